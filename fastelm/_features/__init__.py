@@ -7,11 +7,13 @@ from a sample of the training rows, how to turn those pieces into numbers.
 from .base import Encoder, Features, Raw
 from .encoding import encoder_from_state, fit_encoder
 from .inputs import as_features, concat
+from .stream import StreamedTable
 
 __all__ = [
     "Encoder",
     "Features",
     "Raw",
+    "StreamedTable",
     "as_features",
     "concat",
     "encoder_from_state",

@@ -57,7 +57,7 @@ def as_array(X: Any) -> np.ndarray:
     if array.dtype.kind != "O":
         check_real(array.dtype)
     if isinstance(X, np.ndarray) and hasattr(X, "mask"):
-        return _from_objects(np.where(X.mask, None, array)) if array.dtype.kind == "O" else X
+        return _from_objects(np.where(X.mask, np.nan, array)) if array.dtype.kind == "O" else X
     return _from_objects(array) if array.dtype.kind == "O" else array
 
 

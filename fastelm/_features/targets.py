@@ -1,0 +1,63 @@
+"""The labels, as the label-informed encodings see them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+MAX_GROUPS = 16  # bounds the number of evidence columns: more classes than this share them
+_MAX_FOLDS = 5
+
+
+class Targets(NamedTuple):
+    groups: np.ndarray  # each row's class, or group of classes, from 0
+    n_groups: int
+    weight: np.ndarray
+    counts: np.ndarray  # how many observations each row stands for
+    folds: np.ndarray  # from 0
+
+    @property
+    def scored_groups(self) -> range:
+        """Of two groups, the evidence for one says it all."""
+        return range(self.n_groups) if self.n_groups > 2 else range(1, self.n_groups)
+
+    def splits(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield each fold's rows, and the counts with those rows left out.
+
+        A row encoded from its own label would look far more telling than any new row can.
+        """
+        for fold in np.unique(self.folds):
+            held_out = self.folds == fold
+            yield np.flatnonzero(held_out), np.where(held_out, 0.0, self.counts)
+
+
+def make_targets(codes: np.ndarray, weight: np.ndarray, folds: np.ndarray) -> Targets:
+    classes = np.unique(codes, return_inverse=True)[1]
+    groups = classes % MAX_GROUPS
+    weight = np.asarray(weight, dtype=np.float64)
+    return Targets(
+        groups,
+        int(groups.max(initial=0)) + 1,
+        weight,
+        _counts(classes, weight),
+        _complete_folds(classes, np.asarray(folds)),
+    )
+
+
+def _counts(classes: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Whole weights are repeated rows; others have no unit, and get mean 1 in each class."""
+    if (weight == np.floor(weight)).all() and weight.max(initial=0) < 2**53:
+        return weight
+    return weight / np.bincount(classes, weight / np.bincount(classes)[classes])[classes]
+
+
+def _complete_folds(classes: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """Merge the given folds into a few, and deal each class's other rows into new ones."""
+    loose = folds < 0
+    if (folds == folds[:1]).all():
+        loose[:] = True
+    complete = np.empty(len(folds), dtype=np.intp)
+    complete[~loose] = np.unique(folds[~loose], return_inverse=True)[1] % _MAX_FOLDS
+    by_class = np.flatnonzero(loose)[np.argsort(classes[loose], kind="stable")]
+    complete[by_class] = _MAX_FOLDS + np.arange(len(by_class)) % _MAX_FOLDS
+    return complete

@@ -1,0 +1,203 @@
+"""The encoding of sparse input too wide to be made dense, even a block at a time."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .base import Encoder, Raw, State, check_width
+from .evidence import fit_evidence
+from .numeric import dense_numbers
+from .sparse import as_csr, entry_rows, is_sparse, row_blocks, tidy
+from .stored import read_only, require, stored_array, stored_count
+from .targets import MAX_GROUPS, Targets
+
+MAX_DENSE_COLUMNS = 512  # up to here, sparse input is encoded as its dense array would be
+_N_FREQUENT = 64
+_N_BUCKETS = 128
+_N_TELLING = 32
+_LEAST_TELLING_SHARE = 0.01  # of the rows, for a column to be worth keeping as it is
+_LEAST_TELLING_Z = 4.0
+_MAX_LOOKUP = 1 << 22
+
+
+@dataclass(frozen=True, eq=False)
+class WideEncoder(Encoder):
+    """A few columns as they are, then a hash sketch of the rest or each class's evidence.
+
+    The hidden nodes weigh all encoded columns alike, so noise dilutes signal. With labels to go
+    by, the encoding therefore has no sketch, and keeps only columns that are telling or dense.
+    """
+
+    n_columns: int
+    known: np.ndarray  # the sorted input columns that are kept or scored
+    kept: np.ndarray  # positions in `known`
+    n_buckets: int
+    scales: np.ndarray  # each known column's typical magnitude
+    by_presence: np.ndarray  # known columns by scores: coefficients of "is not zero"
+    by_value: np.ndarray  # and of the squashed value
+
+    @property
+    def n_features(self) -> int:
+        return self.n_columns
+
+    @property
+    def width(self) -> int:
+        return len(self.kept) + self.n_buckets + self.by_presence.shape[1] + self.by_value.shape[1]
+
+    def encode(self, raw: Raw) -> np.ndarray:
+        from scipy.sparse import csr_array
+
+        matrix = as_csr(raw) if is_sparse(raw) else csr_array(dense_numbers(raw, self.n_columns))
+        check_width(matrix.shape[1], self.n_columns)
+        out = np.zeros((matrix.shape[0], self.width))
+        for start, block in row_blocks(matrix):
+            self._encode_block(block, out[start : start + block.shape[0]])
+        return out
+
+    def _encode_block(self, block: Any, out: np.ndarray) -> None:
+        rows, positions = entry_rows(block), self._positions(block.indices)
+        slots = self._slots[positions]
+        kept = slots >= 0
+        out[rows[kept], slots[kept]] = block.data[kept]
+        finite = np.isfinite(block.data)
+        sketch, evidence = np.hsplit(out[:, len(self.kept) :], [self.n_buckets])
+        if self.n_buckets:
+            rest = finite & ~kept
+            _sketch(rows[rest], block.indices[rest], block.data[rest], sketch)
+        if evidence.size:
+            presence, value = _views(block, positions, self.scales)
+            evidence[:] = np.hstack([presence @ self.by_presence, value @ self.by_value])
+        out[rows[np.isinf(block.data)], 0] = np.inf  # for the engine to find and refuse
+
+    def _positions(self, columns: np.ndarray) -> np.ndarray:
+        """Return each column's position in `known`, or -1."""
+        if self.n_columns <= _MAX_LOOKUP:
+            return self._lookup[columns]
+        nearest = np.searchsorted(self.known, columns)
+        return np.where(np.append(self.known, -1)[nearest] == columns, nearest, -1)
+
+    @cached_property
+    def _lookup(self) -> np.ndarray:
+        return _inverse(self.known, self.n_columns)
+
+    @cached_property
+    def _slots(self) -> np.ndarray:
+        return _inverse(self.kept, len(self.known) + 1)  # the spare end is for position -1
+
+    @classmethod
+    def fit(
+        cls, matrix: Any, targets: Targets, *, supervised: bool
+    ) -> tuple["WideEncoder", np.ndarray]:
+        matrix = tidy(as_csr(matrix))
+        known, positions = np.unique(matrix.indices.astype(np.int64), return_inverse=True)
+        weight = targets.weight[entry_rows(matrix)]
+        filled = np.bincount(positions, weight, len(known))
+        if not supervised or targets.n_groups < 2 or not len(known):
+            known = np.sort(known[np.argsort(-filled, kind="stable")[:_N_FREQUENT]])
+            n, unscored = len(known), np.empty((len(known), 0))
+            encoder = cls(
+                matrix.shape[1], known, np.arange(n), _N_BUCKETS, np.ones(n), unscored, unscored
+            )
+            return encoder, encoder.encode(matrix)
+
+        magnitudes = np.nan_to_num(np.abs(matrix.data)) * (weight / filled[positions])
+        scales = np.clip(np.bincount(positions, magnitudes), 1e-300, 1e300)
+        presence, value = _views(matrix, positions, scales)
+        by_presence, scores = fit_evidence(presence, targets)
+        by_value = np.empty((len(known), 0))
+        if not np.allclose(value.data[presence.data > 0], 0.5):  # else values add nothing
+            by_value, value_scores = fit_evidence(value, targets)
+            scores = np.hstack([scores, value_scores])
+        kept = _telling_columns(presence, value, filled / targets.weight.sum(), targets)
+        encoder = cls(matrix.shape[1], known, kept, 0, scales, by_presence, by_value)
+        sample = encoder.encode(matrix)
+        sample[:, len(kept) :] = scores
+        return encoder, sample
+
+    def __post_init__(self) -> None:
+        for array in self.state()[1].values():
+            read_only(array)
+
+    def state(self) -> State:
+        meta = {"kind": "wide", "n_features": self.n_columns, "n_buckets": self.n_buckets}
+        names = ("known", "kept", "scales", "by_presence", "by_value")
+        return meta, {name: getattr(self, name) for name in names}
+
+    @classmethod
+    def from_state(cls, meta: dict[str, Any], arrays: dict[str, np.ndarray]) -> "WideEncoder":
+        n_columns = stored_count(meta, "n_features", least=1)
+        known = stored_array(arrays, "known", np.int64, (None,))
+        encoder = cls(
+            n_columns,
+            known,
+            stored_array(arrays, "kept", np.int64, (None,)),
+            stored_count(meta, "n_buckets", most=MAX_DENSE_COLUMNS),
+            stored_array(arrays, "scales", np.float64, known.shape),
+            stored_array(arrays, "by_presence", np.float64, (len(known), None)),
+            stored_array(arrays, "by_value", np.float64, (len(known), None)),
+        )
+        require(_ascends_below(known, n_columns), "the known columns are out of order or range")
+        require(_ascends_below(encoder.kept, len(known)), "the kept columns are not known ones")
+        require((encoder.scales > 0).all(), "a column's scale is not positive")
+        n_scores = max(encoder.by_presence.shape[1], encoder.by_value.shape[1])
+        require(encoder.width > 0 and n_scores <= MAX_GROUPS, "its width is out of range")
+        require(len(known) or not n_scores, "it scores no columns")
+        return encoder
+
+
+def _views(block: Any, positions: np.ndarray, scales: np.ndarray) -> tuple[Any, Any]:
+    """Over the known columns: 1 where there is a value, and the value squashed into (-1, 1)."""
+    from scipy.sparse import csr_array
+
+    usable = (positions >= 0) & np.isfinite(block.data)
+    values = np.clip(np.where(usable, block.data, 0.0), -1e300, 1e300)
+    positions = np.maximum(positions, 0)
+    squashed = values / (np.abs(values) + scales[positions])
+    shape = (block.shape[0], len(scales))
+    return (
+        csr_array((usable.astype(np.float64), positions, block.indptr), shape=shape),
+        csr_array((squashed, positions, block.indptr), shape=shape),
+    )
+
+
+def _telling_columns(presence: Any, value: Any, filled: np.ndarray, targets: Targets) -> np.ndarray:
+    """Choose common columns that clearly differ by class, or are dense enough to interact.
+
+    This choice is not cross-fitted, so its bar is set where chance seldom reaches.
+    """
+    common = np.flatnonzero(filled >= _LEAST_TELLING_SHARE)
+    in_group = (targets.groups[:, None] == np.arange(targets.n_groups)) * targets.counts[:, None]
+    sizes, total = in_group.sum(axis=0), targets.counts.sum()
+    z = np.zeros(len(common))
+    for view in (presence[:, common], value[:, common]):
+        sums = view.T @ in_group
+        mean = sums.sum(axis=1, keepdims=True) / total
+        variance = np.maximum((view.power(2).T @ targets.counts)[:, None] / total - mean**2, 0)
+        # The added 1 keeps a few chance hits in a rare class from looking significant.
+        spread = np.sqrt(variance * sizes * (1 - sizes / total) + 1)
+        z = np.maximum(z, (np.abs(sums - mean * sizes) / spread).max(axis=1))
+    ranked = np.argsort(-z, kind="stable")
+    worthy = (z >= _LEAST_TELLING_Z) | (filled[common] >= 0.5)
+    return np.sort(common[ranked[worthy[ranked]][:_N_TELLING]])
+
+
+def _sketch(rows: np.ndarray, columns: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
+    """Add each value's signed logarithm to one bucket, with a sign; both depend on its column."""
+    hashed = (columns.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    hashed = (hashed ^ (hashed >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (hashed >> np.uint64(33)).astype(np.int64)
+    signed = np.copysign(np.log1p(np.abs(values)), values) * (1 - 2 * (bits & 1))
+    cells = rows * out.shape[1] + (bits >> 1) % out.shape[1]
+    out[:] = np.bincount(cells, signed, out.size).reshape(out.shape)
+
+
+def _inverse(members: np.ndarray, size: int) -> np.ndarray:
+    inverse = np.full(size, -1, dtype=np.int32)
+    inverse[members] = np.arange(len(members))
+    return inverse
+
+
+def _ascends_below(values: np.ndarray, limit: int) -> bool:
+    return bool((values[:-1] < values[1:]).all() and ((values >= 0) & (values < limit)).all())
