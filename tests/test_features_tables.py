@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import roc_auc_score
@@ -167,6 +168,14 @@ def test_unusable_columns_are_named(make, value):
         fit(make({"fine": [1, 2], "odd": [value, value]}))
 
 
+def test_odd_arrow_and_polars_columns():
+    runs = pc.run_end_encode(pa.array(["a", "b"]))
+    table = pa.table({"runs": runs, "price": pa.array([Decimal("1.1"), None], pa.decimal256(9, 2))})
+    assert_array_equal(fit(table)[1], [[1, 0, 1.1], [0, 1, NAN]])
+    patterns = pl.DataFrame({"^x$": ["a", None] * 600, "*": ["b"] * 1200})
+    assert_array_equal(fit(patterns)[1][:2], [[1, 0, 1], [0, 1, 1]])
+
+
 def test_odd_pandas_columns():
     with pytest.raises(TypeError, match=r"'a' of X mixes numbers, such as 1.5.*'n/a'"):
         fit(pd.DataFrame({"a": [1.5] * 200 + ["n/a"]}))
@@ -203,6 +212,7 @@ def test_a_changed_kind_is_read_rightly_or_named(make):
         assert read(codes, values) == [[0, 1, 0], [1, 0, 0], [0, 0, 1], [0, 0, 0]]
     assert read(pd.Categorical([2**60, 2**60 + 1]), [2**60 + 1]) == [[0, 1]]
     assert read(pd.Categorical([True, False]), [True]) == [[0, 1]]
+    assert read(pd.Categorical([0.1, 0.2]), np.float32([0.2])) == [[0, 1]]
     assert read(["1", "2"], [2]) == [[0, 1]]
     assert read(["a", None], [NAN]) == read(["a", None], [None]) == [[0, 1]]
     assert read([1, 2], [2.5]) == [[2.5]]

@@ -83,7 +83,7 @@ class Column:
         try:
             levels = self._factorize()
         except (TypeError, NotImplementedError) as error:
-            raise self._type_error("holds lists, dicts or other compound values") from error
+            raise self._type_error("holds lists, dicts or other objects") from error
         if dtype not in (nw.Categorical, nw.Enum):
             self._check_text_or_numbers(levels.values)
         return _without_nan(levels)
@@ -92,14 +92,19 @@ class Column:
         if self._library.is_pandas():
             return self._native.dtype.kind in "fiub"
         dtype = self._series.dtype
-        return dtype.is_numeric() or dtype.is_boolean()
+        return dtype.is_numeric() or dtype.is_boolean() or self._is_decimal()
+
+    def _is_decimal(self) -> bool:
+        if self._library.is_pyarrow():  # Narwhals doesn't know Arrow's narrow decimals
+            return str(self._native.type).startswith("decimal")
+        return self._series.dtype.is_decimal()
 
     def _stored_numbers(self) -> np.ndarray:
         native = self._native
         if self._library.is_pandas():
             return native.to_numpy(dtype=np.float64, na_value=np.nan)
         # Decimals go through their text: a direct cast can differ from float(value) by an ulp.
-        decimal = self._series.dtype.is_decimal()
+        decimal = self._is_decimal()
         if self._library.is_polars():
             return (native.cast(str) if decimal else native).cast(float).to_numpy()
         native = native.cast("string") if decimal else native
@@ -156,8 +161,10 @@ def level_text(value: Any) -> str:
         return str(int(value))
     if isinstance(value, NUMBER_TYPES):
         number = float(value)
-        exact = value if isinstance(value, Decimal) else number
-        return str(int(exact)) if number.is_integer() else repr(number)
+        if number.is_integer():
+            return str(int(value) if isinstance(value, Decimal) else int(number))
+        single = np.float32(number)  # 0.1 stored as float32 is still the level "0.1"
+        return repr(float(str(single)) if float(single) == number else number)
     return str(value)
 
 
@@ -171,19 +178,26 @@ def number_text(text: str) -> str | None:
     return None
 
 
+def plain_arrow(column: Any) -> Any:
+    """Undo the Arrow layouts that most of Arrow's own functions, `take` among them, refuse."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    if pa.types.is_run_end_encoded(column.type):
+        column = pc.run_end_decode(column)
+    return column.cast(pa.large_string()) if pa.types.is_string_view(column.type) else column
+
+
 def _factorize_arrow(column: Any) -> Levels:
     import pyarrow as pa
     import pyarrow.compute as pc
 
+    column = plain_arrow(column)
     if pa.types.is_dictionary(column.type):  # chunks' dictionaries differ, and hold unused values
-        plain = column.type.value_type
-        plain = pa.large_string() if plain == pa.string_view() else plain
-        decoded = [chunk.dictionary.cast(plain).take(chunk.indices) for chunk in column.chunks]
-        column = pa.chunked_array(decoded, plain)
+        decoded = [plain_arrow(chunk.dictionary).take(chunk.indices) for chunk in column.chunks]
+        column = pa.chunked_array(decoded or [pa.nulls(0)])
     if column.null_count == len(column):
         return Levels(np.full(len(column), -1), [])
-    if column.type == pa.string_view():
-        column = column.cast(pa.large_string())
     encoded = pc.dictionary_encode(column).combine_chunks()
     return Levels(encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary.to_pylist())
 
@@ -192,7 +206,7 @@ def _factorize_polars(series: Any) -> Levels:
     import polars as pl
 
     if series.dtype in (pl.String, pl.Categorical, pl.Enum) and len(series) > 1000:
-        text = series.cast(pl.String)
+        text = series.alias("text").cast(pl.String)  # Polars reads some names as patterns
         values = text.drop_nulls().unique(maintain_order=True)
         codes = text.cast(pl.Enum(values)).to_physical().cast(pl.Int64).fill_null(-1)
         return Levels(codes.to_numpy(), values.to_list())

@@ -6,8 +6,8 @@ import numpy as np
 
 from .targets import Targets
 
-_PRIOR_COUNT = 10.0  # a column's coefficient is halved when it is seen about this often
-_STEPS = 12
+_PRIOR_COUNT = 4.0  # a column's coefficient is halved when it is seen about this often
+_STEPS = 8
 
 
 def fit_evidence(design: Any, targets: Targets) -> tuple[np.ndarray, np.ndarray]:

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from .base import BLOCK_CELLS, Features, Raw, check_shape, infinity_error
-from .columns import Column
+from .base import Features, Raw, check_shape, infinity_error
+from .columns import Column, plain_arrow
 
+_PASS_ROWS = 1 << 18  # a pass copies one column of this many rows at a time
 _TABLE_CLASSES = (
     ("pandas", "DataFrame"),
     ("polars", "DataFrame"),
@@ -102,7 +103,7 @@ class TableSource(Features):
 
     def _tables(self) -> Iterator[tuple[int, Table]]:
         start = 0
-        for piece in self.chunks(BLOCK_CELLS):
+        for piece in self.chunks(_PASS_ROWS):
             table = Table(piece)
             yield start, table
             start += table.n_rows
@@ -154,11 +155,15 @@ def list_names(names: Sequence[str], most: int = 10) -> str:
 
 def _gather(table: Table, rows: np.ndarray) -> Raw:
     native = table.frame.to_native()
-    if table.frame.implementation.is_pyarrow():
-        import pyarrow as pa
-
-        # Arrow can't take rows from its view types, which are what Polars hands over.
-        plain = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
-        fields = [field.with_type(plain.get(field.type, field.type)) for field in native.schema]
-        return native.cast(pa.schema(fields)).take(rows)
-    return table.frame[rows].to_native() if len(rows) else native.head(0)
+    if not table.frame.implementation.is_pyarrow():
+        return table.frame[rows].to_native() if len(rows) else native.head(0)
+    columns = {}
+    for name, column in zip(table.names, native.columns, strict=True):
+        try:
+            columns[name] = plain_arrow(column).take(rows)
+        except NotImplementedError as error:
+            raise TypeError(
+                f"Column {name!r} of X has type {column.type}, which fastelm can't use. "
+                "Convert it to columns of numbers, booleans or text, or drop it."
+            ) from error
+    return sys.modules["pyarrow"].table(columns)
