@@ -1,0 +1,85 @@
+"""From the caller's rows to what the networks train on: classes, folds, encoding and scaling."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastelm._engine.classes import (
+    Census,
+    encode_classes,
+    find_classes,
+    require_two_classes,
+    shuffle_rows,
+)
+from fastelm._engine.dataset import Dataset
+from fastelm._engine.rows import (
+    BlockReader,
+    Layout,
+    ResidentRows,
+    Rows,
+    StreamedRows,
+    class_factors,
+    normalise,
+)
+from fastelm._engine.sample import Sample, draw_sample
+from fastelm._engine.scaling import (
+    Scaler,
+    column_range,
+    range_scaler,
+    standard_scaler,
+    streamed_range,
+)
+from fastelm._engine.splits import Splits, assign_splits, weigh_rows
+from fastelm._features import Encoder, fit_encoder
+from fastelm._options import Options
+from fastelm._runtime.pool import Pool
+
+
+@dataclass(frozen=True)
+class Prepared:
+    data: Dataset
+    census: Census
+    class_factors: np.ndarray | None
+    splits: Splits  # of the rows that the networks train on
+    streams: bool  # whether those are all the rows, and too many to hold; else the sample
+    sample: Sample
+    encoder: Encoder
+    scaler: Scaler
+    Z: np.ndarray  # the sample, scaled
+
+    def sample_rows(self, dtype: str) -> ResidentRows:
+        layout, sample = Layout.of(self.splits, self.class_factors), self.sample
+        Z = self.Z.astype(dtype, copy=False)
+        return ResidentRows(layout.block(Z, sample.codes, sample.weight, sample.folds), layout)
+
+    def training_rows(self, sample: ResidentRows) -> Rows:
+        reader = BlockReader(self.encoder, self.scaler, sample.layout, sample.dtype)
+        return StreamedRows(self.data, reader) if self.streams else sample
+
+
+def prepare(data: Dataset, options: Options, rng: np.random.Generator, pool: Pool) -> Prepared:
+    preset = options.preset
+    classes = find_classes(data)
+    require_two_classes(classes)
+    factors = class_factors(options.class_weight, classes)
+    data, census = encode_classes(data, classes)
+    data = shuffle_rows(data, census, rng)
+    data, splits = assign_splits(data, census, options.cv, preset, rng)
+
+    raw, sample = draw_sample(data, census, pool)
+    streams = not sample.complete and not preset.balanced
+    if not sample.complete and not streams:
+        splits = weigh_rows(sample.codes, sample.weight, sample.folds, len(splits), len(classes))
+
+    # Label-informed columns are safe only for the sample, whose values are cross-fitted.
+    supervised = preset.balanced and not options.updatable
+    folds = sample.folds if splits.complement else np.full(len(sample.codes), -1)
+    encoder, encoded = fit_encoder(raw, sample.codes, sample.weight, folds, supervised=supervised)
+    if preset.balanced:
+        balanced = sample.weight * normalise(None, census.weights)[sample.codes]
+        scaler = standard_scaler(encoded, balanced)
+    else:
+        extent = streamed_range(data, encoder, pool) if streams else column_range(encoded)
+        scaler = range_scaler(encoded, extent)
+    Z = scaler.scale(encoded, "float64")
+    return Prepared(data, census, factors, splits, streams, sample, encoder, scaler, Z)

@@ -1,0 +1,197 @@
+"""Turn every form of `cv` into per-row fold data, once, and check it.
+
+`Targets.folds` takes one of two forms:
+
+- 1-D: each row's fold, or -1 for a row that is in every training set. Split k validates on fold
+  k and trains on all the rest, so the splits can share their work.
+- 2-D: (rows, splits), holding TRAIN, VALIDATE or 0 for neither. This is for supplied splits that
+  don't have that shape, such as time-ordered ones.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from fastelm import _labels
+from fastelm._engine.classes import Census
+from fastelm._engine.dataset import Dataset, Targets
+from fastelm._engine.folds import deal_folds
+from fastelm._options import MAX_FOLDS, Preset, check_count
+
+TRAIN, VALIDATE = 1, 2
+
+
+@dataclass(frozen=True)
+class Splits:
+    complement: bool  # whether the folds have the 1-D form
+    train_weight: np.ndarray  # (splits + 1, classes); the last row is for the final fit
+    valid_weight: np.ndarray  # (splits, classes)
+
+    def __len__(self) -> int:
+        return len(self.valid_weight)
+
+
+def assign_splits(
+    data: Dataset,
+    census: Census,
+    cv: Any,
+    preset: Preset,
+    rng: np.random.Generator,
+    name: str = "cv",
+) -> tuple[Dataset, Splits]:
+    if cv is None or isinstance(cv, Number):
+        wanted = preset.n_folds if cv is None else check_count(name, cv, 2, MAX_FOLDS)
+        data, n_splits = deal_folds(
+            data, census, wanted, rng, stratified=preset.stratified, at_most=cv is None
+        )
+    else:
+        folds, n_splits = _supplied_folds(data, cv, name)
+        if data.grouped:
+            _check_groups(_collect(data, "groups"), _collect(data, "codes"), folds, n_splits, name)
+        data = data.annotate(_set_folds, data.cut(folds))
+    splits = _add_up(data.survey(partial(_weigh, n_splits, len(census.classes))))
+    for fold, class_weights in enumerate(splits.train_weight[:-1]):
+        if not class_weights.all():
+            raise ValueError(
+                f"Fold {fold} of {name} has no training rows of class "
+                f"{_labels.show(census.classes[class_weights == 0])}. Every training set needs "
+                "every class: change the split, or pass a fold count."
+            )
+    return data, splits
+
+
+def sides(folds: np.ndarray, split: int) -> tuple[np.ndarray, np.ndarray]:
+    """Masks of a split's training and validation rows."""
+    if folds.ndim == 1:
+        return folds != split, folds == split
+    return folds[:, split] == TRAIN, folds[:, split] == VALIDATE
+
+
+def weigh_rows(
+    codes: np.ndarray, weight: np.ndarray | None, folds: np.ndarray, n_splits: int, n_classes: int
+) -> Splits:
+    bins = n_classes + 1  # the first is for the rows of weight 0
+    if folds.ndim == 1:
+        cells = (folds + 1).astype(np.int64) * bins + codes + 1
+        table = np.bincount(cells, weight, (n_splits + 1) * bins).reshape(-1, bins)[:, 1:] * 1.0
+        # Sums from both ends, not total - fold: a tiny weight mustn't round to none.
+        before, after = table.cumsum(axis=0), table[::-1].cumsum(axis=0)[::-1]
+        train = before + np.vstack([after[2:], np.zeros((2, n_classes))])
+        return Splits(True, train, table[1:])
+
+    def weigh(rows: Any) -> np.ndarray:
+        return np.bincount(codes[rows] + 1, None if weight is None else weight[rows], bins)[1:]
+
+    totals = np.array([[weigh(side) for side in sides(folds, k)] for k in range(n_splits)], float)
+    return Splits(False, np.vstack([totals[:, 0], weigh(slice(None))]), totals[:, 1])
+
+
+def _weigh(n_splits: int, n_classes: int, targets: Targets) -> Splits:
+    return weigh_rows(targets.codes, targets.weight, targets.folds, n_splits, n_classes)
+
+
+def _add_up(parts: list[Splits]) -> Splits:
+    return Splits(
+        parts[0].complement,
+        np.sum([part.train_weight for part in parts], axis=0),
+        np.sum([part.valid_weight for part in parts], axis=0),
+    )
+
+
+def _set_folds(targets: Targets, folds: np.ndarray) -> Targets:
+    return replace(targets, folds=folds)
+
+
+def _collect(data: Dataset, name: str) -> np.ndarray:
+    pieces = data.survey(lambda targets: getattr(targets, name))
+    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+
+
+def is_splitter(cv: Any) -> bool:
+    return hasattr(cv, "split") and not isinstance(cv, str | bytes)
+
+
+def run_splitter(splitter: Any, y: np.ndarray, groups: np.ndarray | None) -> Iterable[Any]:
+    # A splitter reads only the length of X, so the features stay where they are.
+    return splitter.split(np.broadcast_to(0.0, (len(y), 1)), y, groups)
+
+
+def _supplied_folds(data: Dataset, cv: Any, name: str) -> tuple[np.ndarray, int]:
+    if is_splitter(cv):
+        groups = _collect(data, "groups") if data.grouped else None
+        cv = run_splitter(cv, _collect(data, "y"), groups)
+    if isinstance(cv, str | bytes) or not isinstance(cv, Iterable):
+        raise TypeError(
+            f"{name} must be a fold count, one fold id a row, a list of (train, validation) "
+            f"indices or a scikit-learn splitter, not {cv!r}."
+        )
+    if not hasattr(cv, "__len__") and not hasattr(cv, "shape"):
+        cv = list(islice(cv, MAX_FOLDS + 1))
+    if len(getattr(cv, "shape", ())) == 1 or (len(cv) and np.isscalar(next(iter(cv)))):
+        return _from_fold_ids(_labels.as_column(cv, name, data.n_rows), name)
+    check_count(f"The number of splits in {name}", len(cv), 1, MAX_FOLDS)
+    return _from_pairs(cv, _collect(data, "codes") >= 0, name), len(cv)
+
+
+def _from_fold_ids(ids: np.ndarray, name: str) -> tuple[np.ndarray, int]:
+    names = _labels.distinct(ids, name)
+    names = names[[value != -1 for value in names.tolist()]]
+    check_count(f"The number of distinct fold ids in {name}", len(names), 1, MAX_FOLDS)
+    return _labels.encode(ids, names), len(names)
+
+
+def _from_pairs(pairs: Any, counted: np.ndarray, name: str) -> np.ndarray:
+    n_rows = len(counted)
+    roles = np.zeros((n_rows, len(pairs)), np.int8, order="F")
+    for fold, pair in enumerate(pairs):
+        where = f"Fold {fold} of {name}"
+        if not hasattr(pair, "__len__") or len(pair) != 2:
+            raise ValueError(f"{where} must be a pair: (training rows, validation rows).")
+        train = _row_mask(pair[0], n_rows, where, "training")
+        valid = _row_mask(pair[1], n_rows, where, "validation")
+        if (both := train & valid).any():
+            raise ValueError(f"{where} has overlapping sides: row {both.argmax()} is in both.")
+        roles[train, fold], roles[valid, fold] = TRAIN, VALIDATE
+    validated = roles == VALIDATE
+    if not roles[counted].all() or validated.sum(axis=1).max() > 1:
+        return roles
+    return np.where(validated.any(axis=1), validated.argmax(axis=1), -1).astype(np.int32)
+
+
+def _row_mask(rows: Any, n_rows: int, where: str, side: str) -> np.ndarray:
+    rows = np.asarray(rows)
+    if rows.dtype == bool and rows.shape == (n_rows,):
+        rows = np.flatnonzero(rows)
+    if rows.size == 0:
+        raise ValueError(f"{where} is empty: it has no {side} rows.")
+    if rows.ndim != 1 or rows.dtype.kind not in "iu":
+        raise ValueError(f"{where} must give its {side} rows as a 1-D list of row numbers.")
+    if rows.min() < 0 or rows.max() >= n_rows:
+        raise ValueError(f"{where} has {side} rows outside the range 0 to {n_rows - 1}.")
+    mask = np.zeros(n_rows, bool)
+    mask[rows] = True
+    if mask.sum() != len(rows):
+        raise ValueError(f"{where} repeats a {side} row. To repeat rows, use sample_weight.")
+    return mask
+
+
+def _check_groups(
+    groups: np.ndarray, codes: np.ndarray, folds: np.ndarray, n_splits: int, name: str
+) -> None:
+    names = _labels.distinct(groups, "groups")
+    members = _labels.encode(groups, names)
+    for fold in range(n_splits):
+        train, valid = (
+            np.bincount(members[side & (codes >= 0)], minlength=len(names)) > 0
+            for side in sides(folds, fold)
+        )
+        if (train & valid).any():
+            raise ValueError(
+                f"Fold {fold} of {name} has group {_labels.show(names[train & valid][:1])} on "
+                "both sides. Use a split that keeps groups whole, or pass a fold count."
+            )

@@ -1,0 +1,218 @@
+"""`fastelm.evaluate`: held-out scores from outer splits whose test rows inform nothing."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+from inspect import signature
+from typing import Any, NamedTuple, overload
+
+import numpy as np
+
+from fastelm import _labels
+from fastelm._curves import class_margin, cut_scores, rarest
+from fastelm._engine.classes import (
+    Census,
+    encode_classes,
+    find_classes,
+    require_two_classes,
+    shuffle_rows,
+)
+from fastelm._engine.dataset import LocalDataset, local_dataset
+from fastelm._engine.ensemble import winners
+from fastelm._engine.predictor import Predictor
+from fastelm._engine.score import fold_recalls, geometric_mean, selection_recalls
+from fastelm._engine.splits import assign_splits, is_splitter, run_splitter, sides
+from fastelm._engine.train import train
+from fastelm._evaluation import Comparison, Evaluation
+from fastelm._fit import fit
+from fastelm._inputs import is_dask
+from fastelm._metrics import confusion_of_codes
+from fastelm._options import PRESETS, Options, check_count, check_flag, check_jobs, check_options
+from fastelm._records import freeze
+from fastelm._runtime.pool import Pool, open_pool
+from fastelm._runtime.progress import Progress
+
+MAX_REPEATS = 10_000
+
+
+class _Outcome(NamedTuple):
+    confusion: np.ndarray
+    ranking: tuple[float, float]  # ROC AUC and average precision
+    fit_seconds: float
+
+
+@overload
+def evaluate(
+    X: Any, y: Any, outer_cv: Any = ..., n_repeats: int = ..., *, method: str = ..., **options: Any
+) -> Evaluation: ...
+
+
+@overload
+def evaluate(
+    X: Any,
+    y: Any,
+    outer_cv: Any = ...,
+    n_repeats: int = ...,
+    *,
+    method: list[str] | tuple[str, ...],
+    **options: Any,
+) -> Comparison: ...
+
+
+def evaluate(
+    X: Any,
+    y: Any,
+    outer_cv: Any = 5,
+    n_repeats: int = 1,
+    *,
+    method: str | list[str] | tuple[str, ...] = "balanced",
+    **options: Any,
+) -> Evaluation | Comparison:
+    """Score `fastelm.fit` on rows that it never saw.
+
+    Args:
+        outer_cv: The outer splits, in any form that `cv` takes. A count gives stratified folds.
+        n_repeats: How often to repeat them, each time with new folds and networks.
+        method: One method gives an `Evaluation`; a list, a `Comparison` on the same splits.
+        options: Those of `fit`. `groups` and `sample_weight` apply to the outer splits too. A
+            splitter in `cv` splits each outer training set; fold ids or indices refer to rows of X.
+    """
+    if unknown := options.keys() - signature(fit).parameters.keys():
+        raise TypeError(f"evaluate() got an unexpected keyword argument {min(unknown)!r}")
+    if is_dask(X):
+        raise TypeError("evaluate doesn't take Dask input. Fit on one part and predict on another.")
+    options = {**(fit.__kwdefaults__ or {}), **options}
+    del options["method"]
+    n_jobs = check_jobs(options.pop("n_jobs"))
+    shown = check_flag("progress", options.pop("progress"))
+    per_row = options.pop("sample_weight"), options.pop("groups")
+    options["cv"], outer_cv = _reusable(options["cv"]), _reusable(outer_cv)
+    several = isinstance(method, list | tuple)
+    methods = [check_options(method=name, **options) for name in (method if several else [method])]
+    if not methods or len({each.method for each in methods}) < len(methods):
+        raise ValueError(f"method must list at least one method, and each once, not {method!r}.")
+    n_repeats = check_count("n_repeats", n_repeats, 1, MAX_REPEATS)
+
+    data = local_dataset(X, y, *per_row)
+    classes = find_classes(data)
+    require_two_classes(classes)
+    coded, census = encode_classes(data, classes)
+    seed = methods[0].seed
+    rng = np.random.default_rng(seed)
+    outcomes: list[list[_Outcome]] = [[] for _ in methods]
+    with open_pool(n_jobs) as pool, closing(Progress(shown)) as progress:
+        progress.start("evaluating", n_repeats * len(methods))
+        for _ in range(n_repeats):
+            shuffled = shuffle_rows(coded, census, rng)
+            dealt, splits = assign_splits(
+                shuffled, census, outer_cv, PRESETS["balanced"], rng, "outer_cv"
+            )
+            codes, folds = dealt.survey(lambda targets: (targets.codes, targets.folds))[0]
+            del shuffled, dealt
+            for split in range(len(splits)):
+                training, test = (side & (codes >= 0) for side in sides(folds, split))
+                fit_seed = int(rng.integers(2**32))
+                for each, results in zip(methods, outcomes, strict=True):
+                    predictor, seconds = _fit_on(data, training, replace(each, seed=fit_seed), pool)
+                    results.append(
+                        _Outcome(*_test(predictor, data, codes, test, census, pool), seconds)
+                    )
+                    progress.advance(1 / len(splits))
+
+    evaluations = [
+        _summarise(each.method, seed, classes, results, data.targets.weight is not None)
+        for each, results in zip(methods, outcomes, strict=True)
+    ]
+    _warn_of_missing_classes(evaluations[0])
+    return Comparison(evaluations) if several else evaluations[0]
+
+
+def _reusable(cv: Any) -> Any:
+    return list(cv) if isinstance(cv, Iterator) else cv
+
+
+def _fit_on(
+    data: LocalDataset, training: np.ndarray, options: Options, pool: Pool
+) -> tuple[Predictor, float]:
+    """A weight of 0 removes a row from every stage, so X needn't be copied to hide test rows."""
+    targets = data.targets
+    weight = training * (1.0 if targets.weight is None else targets.weight)
+    if is_splitter(options.cv):
+        rows = np.flatnonzero(training)
+        groups = None if targets.groups is None else targets.groups[rows]
+        pairs = run_splitter(options.cv, targets.y[rows], groups)
+        options = replace(options, cv=[(rows[inner], rows[valid]) for inner, valid in pairs])
+    masked = LocalDataset(data.features, replace(targets, weight=weight))
+    predictor, report = train(masked, options, pool)
+    return predictor, sum(report.timings.values())
+
+
+def _test(
+    predictor: Predictor,
+    data: LocalDataset,
+    codes: np.ndarray,
+    test: np.ndarray,
+    census: Census,
+    pool: Pool,
+) -> tuple[np.ndarray, tuple[float, float]]:
+    margins = np.concatenate(list(predictor.stream(data.features, predictor.margins, pool, test)))
+    truth, weight = codes[test], data.targets.weights(np.flatnonzero(test))
+    n_classes = len(census.classes)
+    confusion = confusion_of_codes(truth, winners(margins), weight, n_classes)
+    present = np.flatnonzero(confusion.any(axis=1))
+    if len(present) < 2:
+        return confusion, (np.nan, np.nan)
+    positives = [rarest(census.weights)] if n_classes == 2 else present
+    curves = (cut_scores(class_margin(margins, c), truth == c, weight) for c in positives)
+    areas = np.mean([(cuts.roc_auc, cuts.average_precision) for cuts in curves], axis=0)
+    return confusion, (areas[0], areas[1])
+
+
+def _summarise(
+    method: str, seed: int, classes: np.ndarray, outcomes: list[_Outcome], weighted: bool
+) -> Evaluation:
+    confusions = np.array([outcome.confusion for outcome in outcomes])
+    # In the shape that inner folds are scored in, so that a split without some class counts alike.
+    hits, totals = confusions.diagonal(axis1=1, axis2=2)[None, :, None], confusions.sum(axis=2)
+    each_split, counted = fold_recalls(hits, totals)[0, :, 0], selection_recalls(hits, totals)
+    recalls = np.ma.masked_invalid(each_split)
+    ranking = np.ma.masked_invalid([outcome.ranking for outcome in outcomes])
+    roc_auc, average_precision = ranking.mean(axis=0).filled(np.nan).tolist()
+    # With a class that is never tested, a G-mean over the others would pass for the real one.
+    gmeans = geometric_mean(counted) if totals.any(axis=0).all() else np.array([np.nan])
+    evaluation = Evaluation(
+        method=method,
+        seed=seed,
+        classes=classes,
+        gmean=float(gmeans.mean()),
+        gmean_std=float(gmeans.std()),
+        gmeans=geometric_mean(each_split),
+        recall=recalls.mean(axis=0).filled(np.nan),
+        recall_std=recalls.std(axis=0).filled(np.nan),
+        balanced_accuracy=float(recalls.mean(axis=0).filled(np.nan).mean()),
+        roc_auc=roc_auc,
+        average_precision=average_precision,
+        confusion_matrix=confusions.sum(axis=0).astype(np.float64 if weighted else np.int64),
+        fit_seconds=float(np.mean([outcome.fit_seconds for outcome in outcomes])),
+    )
+    freeze(evaluation)
+    return evaluation
+
+
+def _warn_of_missing_classes(evaluation: Evaluation) -> None:
+    lacking, n_splits = int(np.isnan(evaluation.gmeans).sum()), len(evaluation.gmeans)
+    if len(untested := evaluation.classes[np.isnan(evaluation.recall)]):
+        message = (
+            f"Class {_labels.show(untested)} is in no test set (a class with one row, or in one "
+            "group, stays in training), so the G-mean is unknown."
+        )
+    elif lacking:
+        handling = "left out of the mean" if lacking < n_splits else "pooled for the G-mean"
+        message = (
+            f"{lacking} of {n_splits} test sets lack a class, and are {handling}. "
+            "The scores rest on few rows; try a smaller outer_cv."
+        )
+    else:
+        return
+    warnings.warn(message, stacklevel=3)

@@ -1,0 +1,1 @@
+"""Being a good guest in a process: threads, BLAS settings, memory and progress."""

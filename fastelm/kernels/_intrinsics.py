@@ -1,0 +1,88 @@
+"""What kernels need and Numba lacks: LAPACK without the GIL, bit casts and wide vectors."""
+
+import ctypes
+from typing import Any
+
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import get_cython_function_address, intrinsic
+
+_ROUTINES = {
+    "cython_blas": "dgemm sgemm dgemv sgemv dsyrk ssyrk dtrmm strmm",
+    "cython_lapack": "dgelsd dgeqrt dpocon dpotrf dpotrs dtrtri",
+}
+
+# Cached machine code refers to the routines by name, so they are registered before any loads.
+for _module, _names in _ROUTINES.items():
+    for _name in _names.split():
+        _address = get_cython_function_address(f"scipy.linalg.{_module}", _name)
+        binding.add_symbol(f"fastelm_{_name}", _address)
+
+_FORTRAN_INT = ir.IntType(8 * ctypes.sizeof(ctypes.c_int))
+_BYTE = ir.IntType(8)
+
+
+@intrinsic(prefer_literal=True)
+def lapack(typing_context: Any, name: Any, arguments: Any) -> Any:
+    """Call a BLAS or LAPACK routine of SciPy's: `lapack("potrf", ("L", n, A, n, 0))`.
+
+    The first array sets the precision. Everything goes by reference, as Fortran wants; an array
+    goes as the address of its first element. Returns the last argument, if it is an integer,
+    which is where LAPACK puts `info`. Sizes are 32-bit: the limits on options keep them so.
+    """
+    if not isinstance(name, types.StringLiteral):
+        return None
+    real = next(kind.dtype for kind in arguments if isinstance(kind, types.Array))
+    symbol = f"fastelm_{'d' if real == types.float64 else 's'}{name.literal_value}"
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def address(kind: Any, value: Any) -> Any:
+            if isinstance(kind, types.Array):
+                return context.make_array(kind)(context, builder, value).data
+            if isinstance(kind, types.StringLiteral):
+                value = _BYTE(ord(kind.literal_value))
+            elif isinstance(kind, types.Integer):
+                value = context.cast(builder, value, kind, types.intc)
+            else:
+                value = context.cast(builder, value, kind, real)
+            return cgutils.alloca_once_value(builder, value)
+
+        unpacked = cgutils.unpack_tuple(builder, values[1])
+        pointers = [address(*pair) for pair in zip(arguments, unpacked, strict=True)]
+        prototype = ir.FunctionType(ir.VoidType(), [_BYTE.as_pointer()] * len(pointers))
+        routine = cgutils.get_or_insert_function(builder.module, prototype, symbol)
+        builder.call(routine, [builder.bitcast(p, _BYTE.as_pointer()) for p in pointers])
+        has_info = isinstance(arguments[-1], types.Integer)
+        return builder.load(pointers[-1]) if has_info else _FORTRAN_INT(0)
+
+    return types.intc(name, arguments), generate
+
+
+@intrinsic
+def shift_into_exponent(typing_context: Any, value: Any) -> Any:
+    """The float whose exponent field is the lowest mantissa bits of `value`."""
+    mantissa_bits = {32: 23, 64: 52}[value.bitwidth]
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        integer = ir.IntType(value.bitwidth)
+        shifted = builder.shl(builder.bitcast(values[0], integer), integer(mantissa_bits))
+        return builder.bitcast(shifted, values[0].type)
+
+    return value(value), generate
+
+
+@intrinsic
+def prefer_wide_vectors(typing_context: Any) -> Any:
+    """Let LLVM use 512-bit vectors in the calling function, on a processor that has them.
+
+    It holds back to 256 bits by default, to keep the clock up; but the BLAS calls on either
+    side of our loops use 512 bits anyway. Other processors ignore the hint.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        # llvmlite's own `add` knows no string attributes.
+        set.add(builder.function.attributes, '"prefer-vector-width"="512"')
+        return context.get_dummy_value()
+
+    return types.none(), generate

@@ -1,0 +1,108 @@
+"""Output weights from LAPACK.
+
+LAPACK is column-major, so it sees each C-ordered matrix transposed: our upper triangle is its
+lower one ("L"). Gram matrices are those of [H | T], with h nodes first and the targets last.
+"""
+
+import numpy as np
+
+from fastelm.kernels._compile import (
+    CodesOut,
+    Floats2,
+    Floats3,
+    FloatsOut,
+    FloatsOut2,
+    FloatsOut4,
+    helper,
+    kernel,
+)
+from fastelm.kernels._intrinsics import lapack
+
+
+@helper
+def _load_training_gram(
+    total: np.ndarray, part: np.ndarray, total_share: float, part_share: float, out: np.ndarray
+) -> None:
+    for i in range(len(out)):
+        whole, own, target = total[i][i:], part[i][i:], out[i][i:]
+        for j in range(len(target)):
+            target[j] = total_share * whole[j] + part_share * own[j]
+
+
+@kernel
+def solve_grams(
+    grams: Floats3,
+    total: Floats2,
+    complement: bool,
+    ridges: Floats2,
+    smallest_eigenvalue: float,
+    factor: FloatsOut2,
+    work: FloatsOut,
+    integer_work: CodesOut,
+    betas: FloatsOut4,
+) -> bool:
+    """Solve (G + diag(ridges[a])) β = HᵀT into betas[split, a], (outputs, h), by Cholesky.
+
+    The last split trains on `total`. Split k trains on total - grams[k] if `complement`, and
+    on grams[k] if not. Returns False, at once, on meeting a system whose smallest eigenvalue
+    seems to be below `smallest_eigenvalue`: rounding errors in G would spoil its solution.
+    """
+    n_splits, n_ridges, n_outputs, h = betas.shape
+    w = len(total)
+    for split in range(n_splits - 1, -1, -1):
+        last = split == n_splits - 1
+        total_share = 1.0 if last or complement else 0.0
+        part_share = 0.0 if last else (-1.0 if complement else 1.0)
+        for a in range(n_ridges):
+            _load_training_gram(total, grams[split], total_share, part_share, factor)
+            beta = betas[split, a]
+            for node in range(h):
+                factor[node, node] += ridges[a, node]
+                for output in range(n_outputs):
+                    beta[output, node] = factor[node, h + output]
+            if lapack("potrf", ("L", h, factor, w, 0)) != 0:
+                return False
+            if ridges[a, 0] < smallest_eigenvalue:  # else the ridge alone vouches for it
+                lapack("pocon", ("L", h, factor, w, 1.0, work, work[1:], integer_work, 0))
+                if not work[0] >= smallest_eigenvalue:
+                    return False
+            lapack("potrs", ("L", h, n_outputs, factor, w, beta, h, 0))
+    return True
+
+
+@kernel
+def invert_cholesky(gram: FloatsOut2) -> bool:
+    """Replace the upper triangle of G = RᵀR by R⁻¹. Returns whether G is positive definite."""
+    h = len(gram)
+    if lapack("potrf", ("L", h, gram, h, 0)) != 0:
+        return False
+    return lapack("trtri", ("L", "N", h, gram, h, 0)) == 0
+
+
+@kernel
+def triangularise(columns: FloatsOut2, work: FloatsOut2) -> None:
+    """Householder QR in place, of the matrix with these columns. `work` is (2, block * columns)."""
+    n, m = columns.shape
+    block = work.shape[1] // n
+    lapack("geqrt", (m, n, block, columns, m, work[0], block, work[1], 0))
+
+
+@kernel
+def solve_minimum_norm(
+    columns: FloatsOut2,
+    targets: FloatsOut2,
+    tolerance: float,
+    singular_values: FloatsOut,
+    work: FloatsOut,
+    integer_work: CodesOut,
+) -> bool:
+    """Overwrite the start of each row of `targets` with A⁺t, by the SVD of A = columnsᵀ."""
+    n, m = columns.shape
+    n_outputs, length = targets.shape
+    rank = 0
+    info = lapack(
+        "gelsd",
+        (m, n, n_outputs, columns, m, targets, length, singular_values, tolerance, rank,
+         work, len(work), integer_work, 0),
+    )  # fmt: skip
+    return info == 0
