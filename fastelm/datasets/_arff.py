@@ -1,11 +1,12 @@
 """Parse ARFF, and KEEL's dialect of it, into named columns."""
 
 import math
-import os
 import re
 import textwrap
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import TextIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,7 @@ _KEYWORD = re.compile(r"@(\w+)\s*(.*)")
 _ATTRIBUTE = re.compile(rf"({_QUOTED}|[^\s{{]+)\s*(.*)")
 _NUMERIC_TYPE = re.compile(r"(real|integer|numeric)\s*(\[.*\])?", re.IGNORECASE)
 _SPARSE_CELL = re.compile(r"(\d+)\s+(.+)")
+_UNDECODED = re.compile("[\0\udc80-\udcff]")
 _MISSING = frozenset({"?", "<null>", ""})
 
 
@@ -46,6 +48,14 @@ class Attribute:
     def numbers(self) -> NDArray[np.float64]:
         return np.array(self.values, dtype=np.float64)
 
+    def as_nominal(self) -> "Attribute":
+        if self.levels is not None:
+            return self
+        nominal = Attribute(self.name, {}, is_open=True)
+        for text in self.texts():
+            nominal.append(text or "?")
+        return nominal
+
     def texts(self) -> list[str | None]:
         """Each value as text, or None where it is missing."""
         if self.levels is None:
@@ -65,10 +75,11 @@ class Relation:
     lines: list[int] = field(default_factory=list)
 
 
-def parse_arff(path: str | os.PathLike[str], encoding: str = "utf-8") -> Relation:
-    relation = Relation(os.fspath(path))
+def parse_arff(file: TextIO, path: str) -> Relation:
+    """Parse a file opened with errors="surrogateescape", which lets any bytes be in a comment."""
+    relation = Relation(path)
     in_data = False
-    for number, line in _content_lines(relation.path, encoding):
+    for number, line in _content_lines(file, path):
         try:
             if in_data:
                 _add_row(relation, line)
@@ -82,18 +93,16 @@ def parse_arff(path: str | os.PathLike[str], encoding: str = "utf-8") -> Relatio
     return relation
 
 
-def _content_lines(path: str, encoding: str) -> Iterator[tuple[int, str]]:
-    # Undecodable bytes are let through here so that they are harmless inside a comment.
-    with open(path, encoding=encoding, errors="replace") as file:
-        for number, line in enumerate(file, start=1):
-            line = _strip_comment(line.lstrip("\ufeff")).strip()
-            if "\ufffd" in line or "\0" in line:
-                raise ValueError(
-                    f"{path}, line {number}: the text is not {encoding}. "
-                    "Give the file's encoding, such as cp1252 or utf-16"
-                )
-            if line:
-                yield number, line
+def _content_lines(file: TextIO, path: str) -> Iterator[tuple[int, str]]:
+    for number, line in enumerate(file, start=1):
+        line = _strip_comment(line.lstrip("\ufeff")).strip()
+        if _UNDECODED.search(line):
+            raise ValueError(
+                f"{path}, line {number}: the text is not {file.encoding}. Give its encoding, "
+                "as in encoding='cp1252' or, on the command line, --encoding cp1252"
+            )
+        if line:
+            yield number, unicodedata.normalize("NFC", line)
 
 
 def _strip_comment(line: str) -> str:

@@ -25,7 +25,8 @@ def read_keel(
     A nominal input becomes one 0/1 column for each declared level. A missing value is NaN, unless
     `drop_incomplete` leaves out the rows that have one.
     """
-    relation = parse_arff(path, encoding)
+    with open(os.fspath(path), encoding=encoding, errors="surrogateescape") as file:
+        relation = parse_arff(file, os.fspath(path))
     if not relation.inputs:
         raise ValueError(f"{relation.path} declares no input beside {relation.output!r}")
     X, feature_names = one_hot(relation.attributes[name] for name in relation.inputs)

@@ -1,0 +1,73 @@
+"""KEEL and ARFF files, which are read whole and don't need PyArrow."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from fastelm._extras import require
+from fastelm.datasets._arff import Attribute, Relation
+from fastelm.datasets._keel import one_hot
+
+from .source import Kind, Piece, Source, Wanted
+
+
+class ArffSource(Source):
+    def __init__(self, relation: Relation) -> None:
+        self.name, self.columns = relation.path, list(relation.attributes)
+        self.inputs, self.target = [*relation.inputs, relation.output], relation.output
+        self._relation = relation
+
+    def pieces(self, wanted: Wanted) -> Iterator[Piece]:
+        attributes = self._relation.attributes
+        yield Piece(
+            self._array(wanted) if wanted.as_array else self._table(wanted),
+            {name: attributes[name].texts() for name in wanted.verbatim},
+            self._numbers(attributes[wanted.weight]) if wanted.weight else None,
+            np.array(self._relation.lines),
+        )
+
+    def scan(self, wanted: Wanted, visit: Callable[[Piece], None]) -> Any:
+        (piece,) = self.pieces(wanted)
+        visit(piece)
+        return piece.X
+
+    def undeclared(self, wanted: Wanted) -> list[str]:
+        """The categories whose levels the header doesn't fix, so that they vary between files."""
+        attributes = self._relation.attributes
+        return [
+            name
+            for name, kind in wanted.features.items()
+            if attributes[name].is_open or (kind == "category" and attributes[name].levels is None)
+        ]
+
+    def _array(self, wanted: Wanted) -> np.ndarray:
+        attributes = self._relation.attributes
+        return one_hot(
+            attributes[name].as_nominal() if kind == "category" else attributes[name]
+            for name, kind in wanted.features.items()
+        )[0]
+
+    def _table(self, wanted: Wanted) -> Any:
+        pa = require("pyarrow", "cli")
+        return pa.table(
+            {
+                name: self._column(pa, self._relation.attributes[name], kind)
+                for name, kind in wanted.features.items()
+            }
+        )
+
+    def _column(self, pa: Any, attribute: Attribute, kind: Kind | None) -> Any:
+        if kind == "category" or (kind is None and attribute.levels is not None):
+            return pa.array(attribute.texts(), pa.string())
+        return pa.array(self._numbers(attribute))
+
+    def _numbers(self, attribute: Attribute) -> np.ndarray:
+        if attribute.levels is None:
+            return attribute.numbers()
+        try:
+            return np.array([np.nan if text is None else float(text) for text in attribute.texts()])
+        except ValueError:
+            raise ValueError(
+                f"{self.name}: {attribute.name!r} must hold numbers, but it is declared nominal."
+            ) from None

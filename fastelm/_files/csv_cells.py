@@ -1,0 +1,237 @@
+"""Turn a CSV column's text into numbers or categories."""
+
+import math
+import shlex
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .layout import Layout
+from .source import MISSING_WORDS, Kind, tidy
+
+_Guess = Literal["number", "category", "boolean", "date"]
+
+_NO_TEXT = pa.scalar(None, pa.string())
+_BOOLEANS = pa.array(["false", "true"])
+_SPACES = r" '\x{a0}\x{202f}"  # what may stand between thousands, beside a point or a comma
+_AMBIGUOUS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_DIGITS = rf"(\p{{Nd}}+|\d{{1,3}}([.,{_SPACES}]\d{{2,3}})*[.,{_SPACES}]\d{{3}})"
+_AMOUNT = rf"({_DIGITS}([.,]\p{{Nd}}*)?|[.,]\d+)([eE][+-]?\d+)?"
+# What a person would call a number, whether or not we can read it: (1,200.50), $5, 12 kg, 7%.
+_NUMBER_LIKE = (
+    r"^[(+\-−]?(\p{Sc} ?-?)?"
+    rf"({_AMOUNT}(\pZ?[%\p{{Sc}}]|\pZ°?\pL{{1,3}})?|\d+[.,]\d+\pL{{1,3}})[)-]?$"
+    r"|^[+-]?(?i:inf|infinity)$"
+)
+_DATE = (
+    r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d"
+    r"|\d\d?[ -]\pL{3,9}[ -](\d\d){1,2}|\pL{3,9} \d\d?, \d{4})([T ]\d\d?:\d\d.*)?$"
+    r"|^\d\d?:\d\d:\d\d"
+)
+
+
+def trim(cells: pa.Array) -> pa.Array:
+    """Strip the padding, and make an empty cell null."""
+    cells = pc.utf8_trim_whitespace(cells)
+    return pc.if_else(pc.equal(cells, ""), _NO_TEXT, cells)
+
+
+class Notation:
+    """How one file writes numbers and missing values."""
+
+    def __init__(self, layout: Layout, missing: tuple[str, ...]) -> None:
+        self._decimal = layout.decimal
+        self._allows_grouping = layout.is_decimal_certain
+        # Semicolons are the mark of a country where 1.234 may be a thousand and more.
+        self._doubts_points = layout.delimiter == ";" and not layout.is_decimal_certain
+        self._missing = pa.array(["", *MISSING_WORDS, *missing])
+        self._missing_numbers = pc.drop_null(self._parse_carefully(pa.array(missing, pa.string())))
+
+    def text(self, cells: pa.Array) -> pa.Array:
+        """The cells without padding, and null where they are missing."""
+        cells = pc.utf8_trim_whitespace(cells)
+        return pc.if_else(pc.is_in(cells, self._missing), _NO_TEXT, cells)
+
+    def plain_numbers(self, cells: pa.Array) -> pa.Array | None:
+        """The quick way, for cells that are all finite numbers as Python writes them, or null."""
+        if self._decimal == "." and not self._doubts_points:
+            with suppress(pa.ArrowInvalid):
+                cells[:16].cast(pa.float64())  # failing on a whole column of words is slow
+                numbers = cells.cast(pa.float64())
+                if pc.all(pc.is_finite(numbers), min_count=0).as_py():
+                    return self._drop_missing(numbers)
+        return None
+
+    def numbers(self, text: pa.Array) -> tuple[pa.Array, pa.Array]:
+        """The numbers, and a mask of the cells that are neither a number nor missing."""
+        numbers = self._parse_carefully(text)
+        is_finite = pc.fill_null(pc.is_finite(numbers), False)
+        return self._drop_missing(numbers), pc.and_not(pc.is_valid(text), is_finite)
+
+    def _parse_carefully(self, text: pa.Array) -> pa.Array:
+        mark, other = (r"\.", ",") if self._decimal == "." else (",", ".")
+        grouping = f"[{other}{_SPACES}]"
+        whole = rf"(\d+|[1-9]\d{{0,2}}({grouping}\d{{3}})+)" if self._allows_grouping else r"\d+"
+        text = pc.replace_substring(text, "−", "-")
+        is_number = pc.match_substring_regex(
+            text, rf"^[+-]?({whole}({mark}\d*)?|{mark}\d+)([eE][+-]?\d+)?$"
+        )
+        if self._doubts_points:
+            is_number = pc.and_not(is_number, pc.match_substring_regex(text, _AMBIGUOUS))
+        text = pc.replace_substring_regex(pc.if_else(is_number, text, _NO_TEXT), grouping, "")
+        return pc.replace_substring(text, ",", ".").cast(pa.float64())
+
+    def _drop_missing(self, numbers: pa.Array) -> pa.Array:
+        if not len(self._missing_numbers):
+            return numbers
+        return pc.if_else(pc.is_in(numbers, self._missing_numbers), math.nan, numbers)
+
+
+class ColumnParser:
+    """Parses one column block by block. If no kind is given, its first values decide."""
+
+    def __init__(
+        self,
+        file: str,
+        name: str,
+        kind: Kind | None,
+        notation: Notation,
+        levels: Sequence[str | None] = (),
+    ) -> None:
+        self._file, self._name, self._notation = file, name, notation
+        self.kind: _Guess | None = kind
+        known = set(levels)
+        # A model fitted in Python may know " Private" or "NA" as levels.
+        self._spellings = {
+            tidy(level): level
+            for level in levels
+            if level and (tidy(level) in MISSING_WORDS or tidy(level) not in known)
+        }
+        self._is_guessed = kind is None
+        self._census = _Census()
+        self._first_word: tuple[int, str] | None = None
+
+    def parse(self, cells: pa.Array, lines: np.ndarray) -> pa.Array:
+        may_be_numbers = self.kind in (None, "number")
+        if may_be_numbers and (numbers := self._notation.plain_numbers(cells)) is not None:
+            self.kind = "number"
+            return numbers
+        text = self._notation.text(cells)
+        if self.kind is None and text.null_count < len(text):
+            self.kind = _guess_kind(text)
+        match self.kind:
+            case "number":
+                return self._numbers(text, lines)
+            case "boolean":
+                return self._booleans(text, lines)
+            case "category":
+                return self._respell(self._levels(text, lines), cells)
+        return pa.nulls(len(text), pa.float64())
+
+    def finish(self) -> pa.DataType:
+        """The column's type, once it is sure that words at the top didn't hide numbers below."""
+        if self._first_word and self._census.is_numeric():
+            raise self._stray_error(*self._first_word, "numbers")
+        return pa.string() if self.kind == "category" else pa.float64()
+
+    def _numbers(self, text: pa.Array, lines: np.ndarray) -> pa.Array:
+        if (numbers := self._notation.plain_numbers(text)) is not None:
+            return numbers
+        if not self._is_guessed and _are_booleans(text):  # a model may know them as 0 and 1
+            return self._booleans(text, lines)
+        numbers, is_stray = self._notation.numbers(text)
+        if is_stray.true_count:
+            raise self._stray_error(*_first(is_stray, text, lines), "numbers")
+        return numbers
+
+    def _booleans(self, text: pa.Array, lines: np.ndarray) -> pa.Array:
+        lower = pc.utf8_lower(text)
+        is_stray = pc.and_not(pc.is_valid(text), pc.is_in(lower, _BOOLEANS))
+        if is_stray.true_count:
+            raise self._stray_error(*_first(is_stray, text, lines), "true or false")
+        return pc.equal(lower, "true").cast(pa.float64())
+
+    def _levels(self, text: pa.Array, lines: np.ndarray) -> pa.Array:
+        if self._is_guessed and text.null_count < len(text):
+            self._census.add(text)
+            if self._first_word is None:
+                is_word = pc.invert(pc.match_substring_regex(text, _NUMBER_LIKE))
+                self._first_word = _first(is_word, text, lines)
+        if pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+            return text
+        return _map_distinct(tidy, text)
+
+    def _respell(self, levels: pa.Array, cells: pa.Array) -> pa.Array:
+        if not self._spellings:
+            return levels
+        return pc.coalesce(_map_distinct(lambda c: self._spellings.get(tidy(c)), cells), levels)
+
+    def _stray_error(self, line: int, cell: str, expected: str) -> ValueError:
+        remedies = [
+            "correct or remove the row",
+            f"pass --missing={shlex.quote(cell[:40])} if it means no value",
+        ]
+        if expected == "numbers" and _has_separators(cell):
+            remedies = ["say which mark is the decimal one with --decimal . or --decimal ,"]
+        if self._is_guessed:
+            column = shlex.quote(self._name)
+            remedies.append(f"pass --categorical {column} or --ignore {column}")
+        return ValueError(
+            f"{self._file}, line {line}: column {self._name!r} should hold {expected}, but has "
+            f"{cell[:40]!r}. To go on, {'; or '.join(remedies)}"
+        )
+
+
+class _Census:
+    """Weighs a column's numbers against its words."""
+
+    def __init__(self) -> None:
+        self._lead_of_numbers = 0
+        self._distinct_numbers = self._distinct_words = 0
+
+    def add(self, text: pa.Array) -> None:
+        values, counts = pc.value_counts(pc.drop_null(text)).flatten()
+        is_number = pc.match_substring_regex(values, _NUMBER_LIKE)
+        self._lead_of_numbers += pc.sum(pc.if_else(is_number, counts, pc.negate(counts))).as_py()
+        self._distinct_numbers = max(self._distinct_numbers, is_number.true_count)
+        self._distinct_words = max(self._distinct_words, is_number.false_count)
+
+    def is_numeric(self) -> bool:
+        """Half the cells are numbers, or most of the variety is: "-" may fill a sparse column."""
+        return self._lead_of_numbers >= 0 or self._distinct_numbers > 5 * self._distinct_words
+
+
+def _guess_kind(text: pa.Array) -> _Guess:
+    if _are_booleans(text):
+        return "boolean"
+    is_date = pc.match_substring_regex(text, _DATE)
+    if is_date.true_count > is_date.false_count:
+        return "date"
+    census = _Census()
+    census.add(text)
+    return "number" if census.is_numeric() else "category"
+
+
+def _are_booleans(text: pa.Array) -> bool:
+    return pc.is_in(pc.utf8_lower(text), _BOOLEANS).true_count == len(text) - text.null_count
+
+
+def _map_distinct(function: Callable[[str], str | None], text: pa.Array) -> pa.Array:
+    encoded = text.dictionary_encode()
+    mapped = [function(value) for value in encoded.dictionary.to_pylist()]
+    return pa.array(mapped, pa.string()).take(encoded.indices)
+
+
+def _first(mask: pa.Array, text: pa.Array, lines: np.ndarray) -> tuple[int, str]:
+    row = pc.index(mask, True).as_py()
+    return int(lines[row]), text[row].as_py()
+
+
+def _has_separators(cell: str) -> bool:
+    """Whether the cell is only digits, with marks that --decimal would make sense of."""
+    pattern = rf"^[+\-−]?\d+([.,{_SPACES}]\d+)+$"
+    return bool(pc.match_substring_regex(cell, pattern).as_py())

@@ -1,0 +1,126 @@
+"""Split CSV text into blocks of text cells, knowing the line of every row."""
+
+import csv
+import re
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain
+from typing import TextIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from .layout import Layout, find_layout
+from .source import ReadOptions
+
+_BLOCK_CHARACTERS = 1 << 21
+_SAMPLE_CHARACTERS = 1 << 18
+_SAMPLE_LINES = 60  # however long they are: enough to see past a title
+
+Block = tuple[list[pa.Array], np.ndarray]  # a text array for each column, and each row's line
+
+
+class CsvRows:
+    """One pass over a CSV file, which may be a pipe.
+
+    PyArrow parses each block in which every line is one full row. It can't skip padding before a
+    quote or say on which line a row began, so other blocks go to the slower `csv` module.
+    """
+
+    def __init__(self, file: TextIO, name: str, options: ReadOptions) -> None:
+        self._file, self._name = file, name
+        sample = file.readlines(_SAMPLE_CHARACTERS)
+        while len(sample) < _SAMPLE_LINES + (options.header_line or 0) and (
+            line := file.readline()
+        ):
+            sample.append(line)
+        self._to_utf8(sample, first_line=1)
+        self.layout: Layout = find_layout(sample, name, options)
+        self._sample = sample[self.layout.header_line :]
+        self._width = len(self.layout.header)
+        delimiter = re.escape(self.layout.delimiter)
+        self._blank_row = re.compile(rf'\n[ \t"{delimiter}]*\n'.encode())
+
+    def blocks(self) -> Iterator[Block]:
+        size = _BLOCK_CHARACTERS * min(8, 1 + self._width // 200)  # each column has a fixed cost
+        first_line, lines = self.layout.header_line + 1, self._sample
+        while lines := lines + self._file.readlines(size):
+            block = self._parse_regular(lines, first_line) or self._parse_any(lines, first_line)
+            if len(block[1]):
+                yield block
+            first_line, lines = first_line + len(lines), []
+
+    def _parse_regular(self, lines: list[str], first_line: int) -> Block | None:
+        content = self._to_utf8(lines, first_line)
+        has_blank_row = self._blank_row.search(b"\n" + content.removesuffix(b"\n") + b"\n")
+        if has_blank_row or b' "' in content or lines[-1].count('"') % 2:
+            return None
+        names = [str(position) for position in range(self._width)]
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(content),
+                pyarrow.csv.ReadOptions(
+                    column_names=names, use_threads=False, block_size=len(content) + 1
+                ),
+                pyarrow.csv.ParseOptions(delimiter=self.layout.delimiter, newlines_in_values=True),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            )
+        except pa.ArrowInvalid:
+            return None
+        if len(table) != len(lines):
+            return None
+        columns = [column.combine_chunks() for column in table.columns]
+        return columns, np.arange(first_line, first_line + len(lines))
+
+    def _parse_any(self, lines: list[str], first_line: int) -> Block:
+        """Parse `lines`, adding to them any further lines that finish the last row."""
+        n_lines, start = len(lines), 0
+        read = partial(csv.reader, delimiter=self.layout.delimiter, skipinitialspace=True)
+        reader = read(chain(lines.copy(), self._more_lines(lines)))
+        rows, starts = [], []
+        try:
+            while start < n_lines:
+                cells = next(reader)
+                if reader.line_num > start + 1 or (cells and cells[-1].endswith("\n")):
+                    # An unclosed quote swallows the rows after it, unless it is read strictly.
+                    next(read(lines[start : reader.line_num], strict=True))
+                if any(map(str.strip, cells)):
+                    rows.append(self._fit_to_header(cells, first_line + start))
+                    starts.append(first_line + start)
+                start = reader.line_num
+        except csv.Error as error:
+            raise ValueError(
+                f"{self._name}, line {first_line + start}: a quote is not closed ({error}). "
+                'Close it, and write a quote inside quotes as "".'
+            ) from None
+        self._to_utf8(lines[n_lines:], first_line + n_lines)
+        return [pa.array(cells, pa.string()) for cells in zip(*rows, strict=True)], np.array(starts)
+
+    def _more_lines(self, seen: list[str]) -> Iterator[str]:
+        while line := self._file.readline():
+            seen.append(line)
+            yield line
+
+    def _fit_to_header(self, cells: list[str], line: int) -> list[str]:
+        """Allow for separators at the end of only the header, or only the row."""
+        if len(cells) == self._width:
+            return cells
+        if any(map(str.strip, cells[self._width :])) or any(self.layout.header[len(cells) :]):
+            raise ValueError(
+                f"{self._name}, line {line}: expected {self._width} cells separated by "
+                f"{self.layout.delimiter!r}, found {len(cells)}. Correct the line (a cell that "
+                "holds the separator needs quotes), or give --delimiter or --header-line."
+            )
+        return (cells + [""] * self._width)[: self._width]
+
+    def _to_utf8(self, lines: list[str], first_line: int) -> bytes:
+        text = "".join(lines)
+        try:
+            return text.encode()
+        except UnicodeEncodeError as error:  # the file was opened with errors="surrogateescape"
+            line = first_line + text.count("\n", 0, error.start)
+            raise ValueError(
+                f"{self._name}, line {line}: the text is not {self._file.encoding}. Give its "
+                "encoding, such as --encoding cp1252 for a file from Excel on Windows."
+            ) from None

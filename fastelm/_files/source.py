@@ -1,0 +1,109 @@
+"""What the commands ask of a table in a file."""
+
+import difflib
+import shlex
+import textwrap
+import unicodedata
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+Kind = Literal["number", "category"]
+
+MISSING_WORDS = ("?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "null", "NULL", "<null>")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """The flags that settle an ambiguous text file; None leaves the choice to the reader."""
+
+    delimiter: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    header_line: int | None = None
+    missing: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The columns to read."""
+
+    features: Mapping[str, Kind | None]  # None: the file's type, or else a guess from the cells
+    verbatim: tuple[str, ...] = ()  # labels, groups and ids, which are never converted
+    weight: str | None = None
+    as_array: bool = False  # features as an ndarray rather than an Arrow table
+    levels: Mapping[str, Sequence[str | None]] = field(default_factory=dict)  # a model's spellings
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Consecutive rows. `places` has the line or row number of each, for messages."""
+
+    X: Any
+    verbatim: dict[str, list[Any]]  # None where a cell is empty
+    weights: np.ndarray | None
+    places: np.ndarray
+
+
+class Source(ABC):
+    """An open table. It may be a pipe, so only one of `pieces` and `scan` is called, once."""
+
+    name: str
+    columns: list[str]
+    inputs: list[str]  # the columns that may be features
+    target: str | None = None  # if the file declares one
+    missing_words: tuple[str, ...] = ()  # still to be looked for in verbatim columns
+    place_name = "line"
+    naming_advice = ""
+
+    @abstractmethod
+    def pieces(self, wanted: Wanted) -> Iterator[Piece]:
+        """Yield all rows, a bounded number at a time."""
+
+    @abstractmethod
+    def scan(self, wanted: Wanted, visit: Callable[[Piece], None]) -> Any:
+        """Show `visit` all rows, perhaps without features, and return an X for `fit`."""
+
+    def arrow_type(self, column: str) -> Any:
+        """The type of a verbatim column, as PyArrow takes it."""
+        return "string"
+
+    def where(self, piece: Piece, row: int) -> str:
+        return f"{self.name}, {self.place_name} {piece.places[row]}"
+
+    def leave_out_dates(self, wanted: Wanted, dates: list[str]) -> list[str]:
+        """The other features. As categories, dates would match no later row."""
+        for column in dates:
+            quoted = shlex.quote(column)
+            warnings.warn(
+                f"{self.name}: column {column!r} holds dates or times, so it is left out. Derive "
+                f"numbers from it, or pass --ignore {quoted} or --categorical {quoted}",
+                stacklevel=1,
+            )
+        if len(dates) == len(wanted.features):
+            raise ValueError(f"{self.name} has no column left to learn from.")
+        return [column for column in wanted.features if column not in dates]
+
+    def find(self, column: str, wanted_by: str) -> str:
+        """The column of this name, or else the only one that differs just in case or padding."""
+        if column in self.columns:
+            return column
+        folded = tidy(column).casefold()
+        alike = [name for name in self.columns if tidy(name).casefold() == folded]
+        if len(alike) == 1:
+            return alike[0]
+        if close := alike or difflib.get_close_matches(column, self.columns, n=1, cutoff=0.75):
+            advice = f"Did you mean {close[0]!r}?"
+        else:
+            listing = textwrap.shorten(", ".join(map(repr, self.columns)), 300, placeholder=" ...")
+            advice = f"Its columns are {listing}. {self.naming_advice}".strip()
+        raise ValueError(f"{self.name} has no column {column!r}, which {wanted_by}. {advice}")
+
+
+def tidy(text: str) -> str:
+    """Drop the differences that can't be seen: padding, and how accents are stored."""
+    return unicodedata.normalize("NFC", text.strip())
