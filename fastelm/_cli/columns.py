@@ -1,0 +1,40 @@
+"""Match what the user typed to a file's columns and a model's classes."""
+
+from argparse import Namespace
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+from fastelm._files import ReadOptions, Source, open_source
+from fastelm._files.source import tidy
+
+
+def open_data(arguments: Namespace) -> AbstractContextManager[Source]:
+    options = ReadOptions(
+        delimiter=arguments.delimiter,
+        decimal=arguments.decimal,
+        encoding=arguments.encoding,
+        header_line=arguments.header_line,
+        missing=tuple(map(tidy, arguments.missing)),
+    )
+    return open_source(arguments.data, options)
+
+
+def find_columns(source: Source, listings: list[str], flag: str) -> list[str]:
+    """The columns of a repeatable flag. Commas separate names, unless they are part of one."""
+    names = [
+        name
+        for listing in listings
+        for name in ([listing] if listing in source.columns else listing.split(","))
+    ]
+    return list(dict.fromkeys(source.find(name, f"{flag} names") for name in names))
+
+
+def find_label(text: str, classes: Sequence[Any], flag: str) -> Any:
+    """The class that is written as `text`: a model's labels may be numbers or booleans."""
+    for label in classes:
+        spellings = (str(label), str(label).lower(), f"{label:.0f}" if type(label) is float else "")
+        if tidy(text) in ([tidy(label)] if isinstance(label, str) else spellings):
+            return label
+    listing = ", ".join(map(str, classes[:20]))
+    raise ValueError(f"{flag} names {text!r}, which is not one of the classes: {listing}.")

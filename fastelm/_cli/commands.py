@@ -1,0 +1,152 @@
+"""One function for each command."""
+
+import textwrap
+from argparse import Namespace
+from typing import Any
+
+import fastelm
+from fastelm import Model, kernels
+from fastelm._features.table_encoder import TableEncoder
+from fastelm._labels import plain
+
+from .columns import find_label, open_data
+from .exits import UsageError
+from .output import check_output, show, shows_progress
+from .scoring import column_kinds, score
+from .training import Training, read_training
+
+_AIMS = ("recall", "precision", "false_positive_rate", "flag_rate")
+
+
+def fit(arguments: Namespace) -> None:
+    _check_flags(arguments)
+    if arguments.output == "-":
+        raise UsageError("a model needs a file: give its name with -o.")
+    check_output(arguments.output, arguments.data)
+    with open_data(arguments) as source:
+        data = read_training(source, arguments)
+        point = _operating_point(arguments, data.classes)
+        model = fastelm.fit(data.X, data.y, **_fit_options(arguments, data, arguments.method))
+    if point:
+        model = model.at_operating_point(**point)
+    model.save(arguments.output)
+    text, document = _describe(model)
+    show(
+        f"{_heading(source.name, data)}\n{text}\nSaved to {arguments.output}",
+        {"model": arguments.output, "target": data.target, "rows": len(data.y)} | document,
+        arguments.json,
+    )
+
+
+def evaluate(arguments: Namespace) -> None:
+    _check_flags(arguments)
+    methods = list(dict.fromkeys(arguments.method or [None]))
+    with open_data(arguments) as source:
+        data = read_training(source, arguments)
+        result = fastelm.evaluate(
+            data.X,
+            data.y,
+            outer_cv=arguments.outer_cv,
+            n_repeats=arguments.repeats,
+            **_fit_options(arguments, data, methods if len(methods) > 1 else methods[0]),
+        )
+    show(f"{_heading(source.name, data)}\n{result}", result.to_dict(), arguments.json)
+
+
+def predict(arguments: Namespace) -> None:
+    _check_flags(arguments)
+    to_file = arguments.output not in (None, "-")
+    if to_file:
+        check_output(arguments.output, arguments.data, arguments.model)
+    elif arguments.json:
+        raise UsageError("--json prints a summary, so the predictions need a file: add -o FILE.")
+    model = fastelm.load(arguments.model)
+    if point := _operating_point(arguments, model.classes.tolist()):
+        model = model.at_operating_point(**point)
+    with open_data(arguments) as source:
+        counts = score(model, source, arguments)
+    if to_file and (arguments.json or not arguments.output.startswith("/dev/")):
+        n_rows = sum(counts.values())
+        tally = ", ".join(f"{count:,} {label}" for label, count in counts.items())
+        show(
+            f"Wrote {n_rows:,} predictions to {arguments.output}: {tally}",
+            {"output": arguments.output, "rows": n_rows, "predicted": counts},
+            arguments.json,
+        )
+
+
+def inspect(arguments: Namespace) -> None:
+    show(*_describe(fastelm.load(arguments.model)), arguments.json)
+
+
+def warmup(arguments: Namespace) -> None:
+    folder = kernels.warm_up()
+    if folder is None:
+        raise OSError("no cache folder can be written to. Set NUMBA_CACHE_DIR to one that can.")
+    show(f"The kernels are compiled and cached in {folder}", {"cache": folder}, arguments.json)
+
+
+def _check_flags(arguments: Namespace) -> None:
+    if arguments.jobs == 0:
+        raise UsageError("--jobs can't be 0: give a thread count, or -1 for every core.")
+    if getattr(arguments, "positive", None) is not None and not _aim(arguments):
+        raise UsageError(
+            "--positive needs --recall, --precision, --false-positive-rate or --flag-rate."
+        )
+
+
+def _aim(arguments: Namespace) -> dict[str, Any]:
+    return {aim: share for aim in _AIMS if (share := getattr(arguments, aim)) is not None}
+
+
+def _operating_point(arguments: Namespace, classes: list[Any]) -> dict[str, Any]:
+    point = _aim(arguments)
+    if arguments.positive is not None:
+        point["positive"] = find_label(arguments.positive, classes, "--positive")
+    return point
+
+
+def _fit_options(arguments: Namespace, data: Training, method: Any) -> dict[str, Any]:
+    class_weight = arguments.class_weight
+    if isinstance(class_weight, dict):
+        class_weight = dict.fromkeys(data.classes, 1.0) | {
+            find_label(text, data.classes, "--class-weight"): weight
+            for text, weight in class_weight.items()
+        }
+    options = {
+        "method": method,
+        "n_hidden": arguments.nodes,
+        "n_networks": arguments.networks,
+        "combine": arguments.combine,
+        "cv": arguments.cv,
+        "groups": data.groups,
+        "sample_weight": data.weights,
+        "class_weight": class_weight,
+        "alpha": arguments.alpha,
+        "random_state": arguments.seed,
+        "n_jobs": arguments.jobs,
+        "dtype": arguments.dtype,
+        "progress": shows_progress(),
+    }
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _heading(name: str, data: Training) -> str:
+    return f"{name}: {len(data.y):,} rows, target {data.target!r}"
+
+
+def _describe(model: Model) -> tuple[str, dict[str, Any]]:
+    encoder = model._predictor.encoder
+    kinds = column_kinds(encoder) if isinstance(encoder, TableEncoder) else {}
+    lines = [str(model), str(model.report)]
+    for kind, title in (("number", "Numbers"), ("category", "Categories"), (None, "Empty")):
+        if names := [name for name in kinds if kinds[name] == kind]:
+            listing = f"{title} ({len(names):,}): {', '.join(names)}"
+            lines.append(textwrap.fill(listing, 100, max_lines=4, subsequent_indent="  "))
+    document = {
+        "classes": [plain(label) for label in model.classes],
+        "n_features": model.n_features,
+        "columns": {name: kind or "empty" for name, kind in kinds.items()} or None,
+        "report": model.report.to_dict(),
+    }
+    return "\n".join(lines), document

@@ -1,0 +1,52 @@
+"""What the commands show: results on standard output, progress on a terminal."""
+
+import errno
+import json
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from .exits import UsageError
+
+
+def show(text: str, document: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(document, indent=2))
+    else:  # a label that the terminal's encoding lacks must not fail a finished fit
+        encoding = sys.stdout.encoding or "utf-8"
+        print(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def shows_progress() -> bool:
+    return sys.stderr is not None and sys.stderr.isatty()
+
+
+@contextmanager
+def row_counter(stage: str, wanted: bool = True) -> Iterator[Callable[[int], object]]:
+    """Yield a function that counts rows done. A pipe or a CSV doesn't say how many will come."""
+    if not (wanted and shows_progress()):
+        yield lambda _: None
+        return
+    from tqdm import tqdm
+
+    with tqdm(desc=stage, unit=" rows", unit_scale=True, leave=False) as bar:
+        yield bar.update
+
+
+def check_output(path: str, *inputs: str) -> None:
+    """Find before the work, rather than after it, that its result can't be saved."""
+    if os.path.isfile(path) and any(
+        os.path.isfile(p) and os.path.samefile(p, path) for p in inputs
+    ):
+        raise UsageError(f"the output {path} would replace an input. Choose another name.")
+    if os.path.isdir(path) or not os.path.basename(path):
+        raise OSError(errno.EISDIR, "is a folder; give a file's name", path)
+    if os.path.exists(path) and not os.path.isfile(path):
+        return
+    folder = os.path.dirname(os.path.realpath(path))
+    if not os.path.isdir(folder):
+        raise OSError(errno.ENOENT, "its folder doesn't exist", path)
+    if not os.access(folder, os.W_OK):
+        raise OSError(errno.EACCES, "its folder can't be written to", path)

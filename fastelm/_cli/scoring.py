@@ -1,0 +1,120 @@
+"""Stream a file's rows through a model."""
+
+from argparse import Namespace
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from fastelm import Model
+from fastelm._features.categories import CategoryCoding
+from fastelm._features.table_encoder import TableEncoder
+from fastelm._files import Kind, Piece, Source, Wanted
+from fastelm._files.arff_source import ArffSource
+from fastelm._labels import plain
+
+from .columns import find_columns
+from .exits import UsageError
+from .output import row_counter
+from .writers import open_writer
+
+_LABEL_TYPES = {bool: "bool", int: "int64", float: "float64"}
+
+
+def score(model: Model, source: Source, arguments: Namespace) -> dict[Any, int]:
+    """Write a prediction for every row, and return how many rows each class got."""
+    ids = tuple(find_columns(source, arguments.id, "--id"))
+    ignored = find_columns(source, arguments.ignore, "--ignore")
+    encoder = model._predictor.encoder
+    if isinstance(encoder, TableEncoder):
+        wanted = _by_name(encoder, source, ids, ignored)
+    else:
+        wanted = _by_position(source, ids, ignored)
+    labels, label_type = _output_labels(model.classes)
+    types = {"prediction": label_type} | {f"probability_{label}": "float64" for label in labels}
+    if clash := types.keys() & set(ids):
+        raise UsageError(f"--id {min(clash)} has the name of an output column. Rename it.")
+    types = {name: source.arrow_type(name) for name in ids} | types
+
+    counts: Counter[int] = Counter()
+    output = None if arguments.output == "-" else arguments.output
+    with open_writer(output, types) as write, row_counter("scoring", bool(output)) as count:
+        for piece in source.pieces(wanted):
+            X = _model_input(model, source, piece)
+            probabilities = model.predict_proba(X, n_jobs=arguments.jobs)
+            codes = probabilities.argmax(axis=1).tolist()
+            if arguments.prior != "decision":
+                probabilities = model.predict_proba(X, prior=arguments.prior, n_jobs=arguments.jobs)
+            predictions = [labels[code] for code in codes]
+            write([*piece.verbatim.values(), predictions, *probabilities.T.tolist()])
+            counts.update(codes)
+            count(len(codes))
+    return {label: counts[code] for code, label in enumerate(labels)}
+
+
+def column_kinds(encoder: TableEncoder) -> dict[str, Kind | None]:
+    """How the model takes each column; None if the column was empty in training."""
+    return {
+        name: "category"
+        if isinstance(coding, CategoryCoding)
+        else "number"
+        if coding == "numeric"
+        else None
+        for name, coding in zip(encoder.names, encoder.codings, strict=True)
+    }
+
+
+def _by_name(
+    encoder: TableEncoder, source: Source, ids: tuple[str, ...], ignored: list[str]
+) -> Wanted:
+    features: dict[str, Kind | None] = {}
+    levels = {}
+    for (name, kind), coding in zip(column_kinds(encoder).items(), encoder.codings, strict=True):
+        column = source.find(name, "the model needs")
+        if column in ignored:
+            raise UsageError(f"--ignore names {column!r}, which the model needs.")
+        if column in features:
+            raise ValueError(f"{source.name} has no column {name!r}, which the model needs.")
+        features[column] = kind
+        if isinstance(coding, CategoryCoding):
+            levels[column] = coding.levels
+            if coding.of_numbers and set(coding.levels) <= {"0", "1", None}:
+                features[column] = "number"  # which a file may also spell true and false
+    return Wanted(features, ids, levels=levels)
+
+
+def _by_position(source: Source, ids: tuple[str, ...], ignored: list[str]) -> Wanted:
+    """For a model fitted on an array, which knows no names."""
+    skipped = {*ids, *ignored, source.target}
+    names = [name for name in source.inputs if name not in skipped]
+    if not names:
+        raise ValueError(f"{source.name} has no column left for the model.")
+    if not isinstance(source, ArffSource):
+        return Wanted(dict.fromkeys(names, "number"), ids, as_array=True)
+    wanted = Wanted(dict.fromkeys(names), ids, as_array=True)
+    if undeclared := source.undeclared(wanted):
+        raise ValueError(
+            f"{source.name}: {undeclared[0]!r} declares no levels, so it can't be matched to a "
+            "model without column names. Leave it out with --ignore, or declare its levels."
+        )
+    return wanted
+
+
+def _model_input(model: Model, source: Source, piece: Piece) -> Any:
+    if model.feature_names is not None:
+        return piece.X.rename_columns(list(model.feature_names))
+    if piece.X.shape[1] != model.n_features:
+        raise ValueError(
+            f"The model has no column names and takes {model.n_features} columns in order, but "
+            f"{source.name} gives {piece.X.shape[1]}. Name any others with --id or --ignore."
+        )
+    return piece.X
+
+
+def _output_labels(classes: np.ndarray) -> tuple[list[Any], str]:
+    """The labels as Python values of one type, and that type's Arrow name."""
+    labels = [plain(label) for label in classes]
+    kinds = set(map(type, labels))
+    if len(kinds) == 1 and (name := _LABEL_TYPES.get(kinds.pop())):
+        return labels, name
+    return list(map(str, labels)), "string"

@@ -1,0 +1,213 @@
+"""Read a file into the X, y, groups and weights of a fit."""
+
+import hashlib
+import shlex
+import unicodedata
+import warnings
+from argparse import Namespace
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from fastelm._extras import missing_extra
+from fastelm._files import Piece, Source, Wanted
+from fastelm._files.arff_source import ArffSource
+from fastelm._files.source import tidy
+from fastelm._options import MAX_CLASSES
+
+from .columns import find_columns
+from .exits import UsageError
+from .output import row_counter
+
+
+@dataclass(frozen=True)
+class Training:
+    X: Any
+    y: np.ndarray
+    groups: np.ndarray | None
+    weights: np.ndarray | None
+    target: str
+    classes: list[Any]
+
+
+def read_training(source: Source, arguments: Namespace) -> Training:
+    target, group, wanted = _choose_columns(source, arguments)
+    if isinstance(source, ArffSource):
+        wanted = _choose_arff_form(source, wanted, arguments.command)
+    as_written = target in find_columns(source, arguments.categorical, "--categorical")
+    labels = _Labels(source, target, () if as_written else source.missing_words)
+    groups, weights = [], []
+
+    with row_counter("reading") as count:
+
+        def visit(piece: Piece) -> None:
+            labels.add(piece)
+            if group:
+                groups.append(_group_ids(source, piece, group))
+            if piece.weights is not None:
+                weights.append(_check_weights(source, piece, piece.weights))
+            count(len(piece.places))
+
+        X = source.scan(wanted, visit)
+    return Training(
+        X,
+        labels.finish(),
+        np.concatenate(groups) if groups else None,
+        np.concatenate(weights) if weights else None,
+        target,
+        labels.classes,
+    )
+
+
+def _choose_columns(source: Source, arguments: Namespace) -> tuple[str, str | None, Wanted]:
+    target, group, weight = (
+        None if (name := getattr(arguments, role)) is None else source.find(name, f"--{role} names")
+        for role in ("target", "group", "weight")
+    )
+    skipped = find_columns(source, arguments.ignore, "--ignore")
+    skipped += find_columns(source, arguments.id, "--id")
+    categorical = find_columns(source, arguments.categorical, "--categorical")
+    other_roles = {group, weight, *skipped}
+    free = [name for name in source.inputs if name not in other_roles]
+    target = target or source.target or (free[-1] if free else None)
+    if target is not None and target in other_roles:
+        raise UsageError(f"{target!r} can't be the target and have another role too.")
+    features = [name for name in free if name != target]
+    if target is None or not features:
+        raise ValueError(
+            f"{source.name} needs a target and at least one other column to learn from, but the "
+            f"columns on offer are {free}. {source.naming_advice}"
+        )
+    verbatim = (target, group) if group else (target,)
+    return (
+        target,
+        group,
+        Wanted(
+            {name: "category" if name in categorical else None for name in features},
+            verbatim,
+            weight,
+        ),
+    )
+
+
+def _choose_arff_form(source: ArffSource, wanted: Wanted, command: str) -> Wanted:
+    """Use `read_keel`'s array, except that a saved model keeps column names if it can."""
+    if command == "fit" and find_spec("pyarrow"):
+        return wanted
+    if command == "fit" and (undeclared := source.undeclared(wanted)):
+        raise missing_extra(
+            f"{undeclared[0]!r} declares no levels, and so needs pyarrow, which", "cli"
+        )
+    return replace(wanted, as_array=True)
+
+
+class _Labels:
+    """Gathers the target column, at two bytes a row until the end."""
+
+    def __init__(self, source: Source, column: str, missing_words: tuple[str, ...]) -> None:
+        self._source, self._column, self._missing_words = source, column, missing_words
+        self.classes: list[Any] = []
+        self._codes: dict[Any, int] = {}  # from each spelling to its place in `classes`
+        self._first_places: list[str] = []
+        self._pieces: list[np.ndarray] = []
+
+    def add(self, piece: Piece) -> None:
+        labels = piece.verbatim[self._column]
+        if labels and isinstance(labels[0], list | dict):
+            raise ValueError(
+                f"{self._source.name}: {self._column!r} can't be the target: it nests."
+            )
+        for label in dict.fromkeys(labels):
+            if label not in self._codes:
+                self._admit(label, self._source.where(piece, labels.index(label)))
+        self._pieces.append(
+            np.fromiter(map(self._codes.__getitem__, labels), np.int16, len(labels))
+        )
+
+    def finish(self) -> np.ndarray:
+        if not self.classes:
+            raise ValueError(f"{self._source.name} has no rows.")
+        codes = np.concatenate(self._pieces)
+        self._check_discrete(len(codes))
+        self._warn_of_lookalikes()
+        # An object array shares its strings, where a text array would pad a copy for each row.
+        are_text = isinstance(self.classes[0], str)
+        return np.array(self.classes, object if are_text else None)[codes]
+
+    def _admit(self, label: Any, place: str) -> None:
+        if label is None or label != label or label in self._missing_words:
+            quoted = shlex.quote(self._column)
+            advice = f"If {label!r} is a class, pass --categorical {quoted}" * isinstance(
+                label, str
+            )
+            raise ValueError(
+                f"{place}: the target {self._column!r} has no value. "
+                f"Remove the row, or name another column with --target. {advice}".strip()
+            )
+        is_csv_text = isinstance(label, str) and self._source.missing_words
+        name = tidy(label) if is_csv_text else label
+        if name not in self.classes:
+            self.classes.append(name)
+            self._first_places.append(place)
+        self._codes[label] = self.classes.index(name)
+        if len(self.classes) > MAX_CLASSES:
+            raise self._not_classes(f"has over {MAX_CLASSES:,} different values")
+
+    def _check_discrete(self, n_rows: int) -> None:
+        numbers = [_as_number(label) for label in self.classes]
+        has_fractions = None not in numbers and any(number % 1 for number in numbers if number)
+        # A few fractions, such as ratings of 0.5 to 5, are classes.
+        if has_fractions and len(numbers) > min(20, max(2, n_rows // 2)):
+            raise self._not_classes(f"looks continuous ({self.classes[0]}, {self.classes[1]}, ...)")
+
+    def _not_classes(self, reason: str) -> ValueError:
+        return ValueError(
+            f"{self._source.name}: the target {self._column!r} {reason}. "
+            "Name the column of class labels with --target."
+        )
+
+    def _warn_of_lookalikes(self) -> None:
+        seen: dict[object, Any] = {}
+        for label, place in zip(self.classes, self._first_places, strict=True):
+            number = _as_number(label)
+            folded = unicodedata.normalize("NFKC", str(label)).casefold().strip(" .")
+            if (earlier := seen.setdefault(folded if number is None else number, label)) != label:
+                warnings.warn(
+                    f"{place}: the label {label!r} looks like {earlier!r}, but is taken as another "
+                    "class. If they are one, spell them alike.",
+                    stacklevel=1,
+                )
+
+
+def _as_number(label: Any) -> float | None:
+    try:
+        return float(str(label).replace(",", "."))
+    except ValueError:
+        return None
+
+
+def _group_ids(source: Source, piece: Piece, column: str) -> np.ndarray:
+    """A 64-bit digest of each row's group, so that millions of names need not be kept."""
+    ids = {}
+    names = piece.verbatim[column]
+    for name in dict.fromkeys(names):
+        if name is None or name != name or name == "?":
+            raise ValueError(
+                f"{source.where(piece, names.index(name))}: the group {column!r} has no value. "
+                "Give every row a group."
+            )
+        ids[name] = hashlib.blake2b(tidy(str(name)).encode(), digest_size=8).digest()
+    return np.frombuffer(b"".join(map(ids.__getitem__, names)), "<i8")
+
+
+def _check_weights(source: Source, piece: Piece, weights: np.ndarray) -> np.ndarray:
+    is_unusable = ~((weights >= 0) & np.isfinite(weights))
+    if is_unusable.any():
+        row = int(is_unusable.argmax())
+        found = "missing" if np.isnan(weights[row]) else weights[row]
+        raise ValueError(
+            f"{source.where(piece, row)}: the weight is {found}. Give every row a number from 0 up."
+        )
+    return weights
