@@ -1,0 +1,208 @@
+"""A scikit-learn estimator over `fastelm.fit` and `Model.update`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from fastelm import _labels
+from fastelm._extras import missing_extra
+from fastelm._fit import fit
+from fastelm._inputs import is_dask
+from fastelm._model import Model
+from fastelm._options import check_choice, check_number, check_options
+
+try:
+    from sklearn.base import BaseEstimator, ClassifierMixin
+    from sklearn.utils import Tags
+    from sklearn.utils.validation import check_is_fitted, column_or_1d
+except ImportError as error:
+    raise missing_extra("scikit-learn 1.6 or later", "sklearn") from error
+
+__all__ = ["EnsembleELMClassifier"]
+
+# Being updatable costs one more pass over all the rows, and a Gram matrix for each network and
+# class. updatable="auto" pays that only where both are small.
+_AUTO_ROWS = 10_000
+_AUTO_BYTES = 2**27
+_TYPICAL_NETWORKS, _TYPICAL_NODES = 10, 256
+_SMALLEST_ALPHA = 1e-8
+
+
+class EnsembleELMClassifier(ClassifierMixin, BaseEstimator):
+    """An ensemble of extreme learning machines for imbalanced classes.
+
+    X goes to `fastelm.fit` as it is, so text columns, NaN and sparse matrices need no
+    preprocessing. The parameters are those of `fastelm.fit`, but for these two.
+
+    Args:
+        updatable: Whether `partial_fit` can carry on after `fit`. "auto" allows it where that is
+            cheap: a ridge solve on up to 10,000 rows, with a model of moderate size.
+        forgetting: Each `partial_fit` first multiplies the weight of all earlier rows by this.
+
+    Attributes:
+        model_: The fitted `fastelm.Model`, for its report, operating points and `save`.
+        classes_: The labels, sorted.
+        n_features_in_: The number of input columns.
+        feature_names_in_: Their names, if X was a table whose names are all text.
+    """
+
+    def __init__(
+        self,
+        *,
+        method: str = "balanced",
+        n_hidden: int | None = None,
+        n_networks: int | None = None,
+        combine: str | None = None,
+        cv: Any = None,
+        class_weight: str | Mapping[Any, float] | None = None,
+        alpha: float | Sequence[float] | None = None,
+        random_state: int | np.random.Generator | np.random.RandomState | None = None,
+        n_jobs: int | None = None,
+        dtype: DTypeLike = "float64",
+        progress: bool = False,
+        updatable: bool | Literal["auto"] = "auto",
+        forgetting: float = 1.0,
+    ) -> None:
+        self.method = method
+        self.n_hidden = n_hidden
+        self.n_networks = n_networks
+        self.combine = combine
+        self.cv = cv
+        self.class_weight = class_weight
+        self.alpha = alpha
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.dtype = dtype
+        self.progress = progress
+        self.updatable = updatable
+        self.forgetting = forgetting
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit a new model. No group is on both sides of an inner split."""
+        y, updatable = _flatten(y), self.updatable
+        if isinstance(updatable, str):
+            check_choice("updatable", updatable, ("auto",), ", True or False")
+            updatable = not is_dask(X) and self._cheap_to_update(y)
+        return self._adopt(self._new_model(X, y, sample_weight, groups, updatable), X)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from one more batch.
+
+        The first batch is a full fit, which fixes the encoding, hidden layers, threshold and
+        calibration, so it needs rows of every class. Later ones change only the output weights,
+        and may hold any of the classes. `classes`, if given, is checked against the model's.
+        """
+        y = _flatten(y)
+        if not hasattr(self, "model_"):
+            if classes is not None and not is_dask(y):
+                _check_first_batch(_distinct(y, "y"), _distinct(classes, "classes"))
+            model = self._new_model(X, y, sample_weight, None, updatable=True)
+            _check_classes(classes, model)
+            return self._adopt(model, X)
+        if not self.model_.updatable:
+            raise ValueError(
+                "partial_fit can't carry on from this fit, which didn't keep what an update "
+                "needs. Fit again with updatable=True, or use partial_fit from the first batch."
+            )
+        _check_classes(classes, self.model_)
+        self.model_: Model = self.model_.update(
+            X, y, sample_weight=sample_weight, forgetting=self.forgetting, n_jobs=self.n_jobs
+        )
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """A label for each row."""
+        check_is_fitted(self)
+        return self.model_.predict(X, n_jobs=self.n_jobs)
+
+    def decision_function(self, X: Any) -> Any:
+        """For two classes a score a row, above 0 for `classes_[1]`; else a column a class."""
+        check_is_fitted(self)
+        return self.model_.decision_function(X, n_jobs=self.n_jobs)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Probabilities whose argmax is the prediction: the "decision" prior of `model_`."""
+        check_is_fitted(self)
+        return self.model_.predict_proba(X, n_jobs=self.n_jobs)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        # `string` and `categorical` stay off: they describe arrays, and only tables may hold text.
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
+        return tags
+
+    def _model_options(self) -> dict[str, Any]:
+        names = "method", "n_hidden", "n_networks", "combine", "cv", "class_weight", "alpha"
+        return {name: getattr(self, name) for name in (*names, "dtype")}
+
+    def _new_model(self, X: Any, y: Any, sample_weight: Any, groups: Any, updatable: Any) -> Model:
+        check_number("forgetting", self.forgetting, highest=1, zero=False)
+        return fit(
+            X,
+            y,
+            sample_weight=sample_weight,
+            groups=groups,
+            random_state=self.random_state,
+            n_jobs=self.n_jobs,
+            progress=self.progress,
+            updatable=updatable,
+            **self._model_options(),
+        )
+
+    def _cheap_to_update(self, y: Any) -> bool:
+        options = check_options(**self._model_options(), random_state=0, updatable=False)
+        y = _labels.as_column(y, "y")
+        if len(y) > _AUTO_ROWS or (options.alphas and min(options.alphas) < _SMALLEST_ALPHA):
+            return False
+        n_classes = len(_labels.distinct(y, "y"))
+        side = (options.n_hidden or _TYPICAL_NODES) + n_classes
+        return 8 * (options.n_networks or _TYPICAL_NETWORKS) * n_classes * side**2 <= _AUTO_BYTES
+
+    def _adopt(self, model: Model, X: Any) -> Self:
+        self.model_ = model
+        self.classes_ = model.classes.copy()
+        self.n_features_in_ = model.n_features
+        self.__dict__.pop("feature_names_in_", None)
+        if model.feature_names is not None and _has_text_names(X):
+            self.feature_names_in_ = np.array(model.feature_names, object)
+        return self
+
+
+def _flatten(y: Any) -> Any:
+    """A column vector is accepted with scikit-learn's usual warning."""
+    shape = getattr(y, "shape", ())
+    return column_or_1d(y, warn=True) if shape[1:] == (1,) and not is_dask(y) else y
+
+
+def _has_text_names(table: Any) -> bool:
+    names = table.schema.names if hasattr(type(table), "column_names") else table.columns
+    return all(isinstance(name, str) for name in names)
+
+
+def _distinct(values: Any, name: str) -> np.ndarray:
+    values = list(values) if isinstance(values, set | frozenset) else values
+    return _labels.distinct(_labels.as_column(values, name), name)
+
+
+def _check_first_batch(found: np.ndarray, classes: np.ndarray) -> None:
+    if len(found) and len(lacking := classes[_labels.encode(classes, found) < 0]):
+        raise ValueError(
+            f"The first batch has no rows of class {_labels.show(lacking)}. It chooses the "
+            "networks and the threshold, so it needs every class: join batches until it has "
+            "several rows of each. Later batches may lack a class."
+        )
+
+
+def _check_classes(classes: Any, model: Model) -> None:
+    if classes is None:
+        return
+    given = _distinct(classes, "classes")
+    if len(given) != len(model.classes) or (_labels.encode(given, model.classes) < 0).any():
+        raise ValueError(
+            f"classes is [{_labels.show(given)}], but the first rows learnt from had "
+            f"[{_labels.show(model.classes)}]. The two must agree: to change the classes, start "
+            "again with rows of each."
+        )

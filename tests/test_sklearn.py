@@ -1,0 +1,234 @@
+"""The scikit-learn estimator: its conformance checks, and the tools that it must work inside."""
+
+import pickle
+import subprocess
+import sys
+from inspect import signature
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import sklearn
+from scipy import sparse
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics import make_scorer
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import fastelm
+from fastelm.sklearn import EnsembleELMClassifier
+
+SMALL = {"n_hidden": 24, "n_networks": 3, "random_state": 0}
+
+
+def blobs(n_rows=600, seed=0):
+    rng = np.random.default_rng(seed)
+    y = (rng.random(n_rows) < 0.15).astype(int)
+    return rng.normal(size=(n_rows, 4)) + 1.8 * y[:, None], y
+
+
+def assert_learnt(estimator):
+    X, y = blobs(seed=99)
+    assert fastelm.gmean(y, estimator.predict(X)) > 0.85
+
+
+@pytest.mark.filterwarnings("ignore:.*folds have no validation rows")
+@parametrize_with_checks([EnsembleELMClassifier()])
+def test_conformance(estimator, check):
+    check(estimator)
+
+
+def test_every_option_of_fit_is_a_parameter_with_the_same_default():
+    options = dict(fastelm.fit.__kwdefaults__)
+    for name in "groups", "sample_weight":
+        assert signature(EnsembleELMClassifier.fit).parameters[name].default is options.pop(name)
+    assert EnsembleELMClassifier().get_params() == {**options, "updatable": "auto", "forgetting": 1}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"method": "stratified", "combine": "mean", "cv": 3},
+        {"alpha": [0.1, 1.0], "class_weight": {0: 1, 1: 3}},
+        {"alpha": 0},
+    ],
+)
+def test_it_gives_the_results_of_fit(options):
+    X, y = blobs()
+    rows = {"sample_weight": 1 + np.arange(600) % 3, "groups": np.arange(600) // 5}
+    estimator = EnsembleELMClassifier(**SMALL, **options).fit(X, y, **rows)
+    model = fastelm.fit(X, y, **SMALL, **options, **rows)
+    np.testing.assert_allclose(
+        estimator.decision_function(X), model.decision_function(X), atol=1e-6
+    )
+    np.testing.assert_allclose(estimator.predict_proba(X), model.predict_proba(X), atol=1e-6)
+    np.testing.assert_array_equal(estimator.predict(X), model.predict(X))
+
+
+@pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_tables_with_text_and_gaps_pass_through(table):
+    X, y = blobs()
+    columns = {"size": np.where(X[:, 0] > 2, np.nan, X[:, 0]), "kind": np.array(["a", "b"])[y]}
+    labels = np.array(["fine", "fraud"])[y]
+    estimator = EnsembleELMClassifier(**SMALL).fit(table(columns), labels)
+    assert estimator.feature_names_in_.tolist() == ["size", "kind"]
+    assert estimator.n_features_in_ == 2
+    assert estimator.classes_.tolist() == ["fine", "fraud"]
+    assert estimator.score(table(dict(reversed(columns.items()))), labels) > 0.98
+    with pytest.raises(ValueError, match="'kind'"):
+        estimator.predict(table({"size": columns["size"]}))
+
+
+@pytest.mark.parametrize("unnamed", [np.asarray, pd.DataFrame, sparse.csr_array])
+def test_a_refit_without_text_names_forgets_the_old_ones(unnamed):
+    X, y = blobs()
+    estimator = EnsembleELMClassifier(**SMALL).fit(pd.DataFrame(X, columns=list("abcd")), y)
+    assert not hasattr(estimator.fit(unnamed(X), y), "feature_names_in_")
+    assert_learnt(estimator)
+
+
+def test_pipeline():
+    scale = make_column_transformer((StandardScaler(), [0, 1]), remainder="passthrough")
+    assert_learnt(make_pipeline(scale, EnsembleELMClassifier(**SMALL)).fit(*blobs()))
+
+
+def test_imbalanced_learn_pipeline():
+    from imblearn.over_sampling import SMOTE
+    from imblearn.pipeline import make_pipeline
+
+    pipeline = make_pipeline(SMOTE(random_state=0), EnsembleELMClassifier(**SMALL)).fit(*blobs())
+    assert len(set(pipeline[-1].model_.report.class_counts)) == 1
+    assert_learnt(pipeline)
+
+
+def test_grid_search_in_worker_processes_equals_a_serial_one():
+    def search(n_jobs):
+        estimator, grid = EnsembleELMClassifier(**SMALL), {"n_hidden": [2, 24]}
+        scoring = make_scorer(fastelm.gmean)
+        return GridSearchCV(
+            estimator, grid, scoring=scoring, cv=3, n_jobs=n_jobs, error_score="raise"
+        ).fit(*blobs())
+
+    parallel, serial = search(2), search(1)
+    np.testing.assert_array_equal(
+        parallel.cv_results_["mean_test_score"], serial.cv_results_["mean_test_score"]
+    )
+    assert_learnt(parallel)
+
+
+def test_calibrated_classifier():
+    calibrated = CalibratedClassifierCV(EnsembleELMClassifier(**SMALL), cv=3).fit(*blobs())
+    X, y = blobs(seed=99)
+    assert np.mean((calibrated.predict_proba(X)[:, 1] - y) ** 2) < y.var() / 2
+
+
+def test_groups_reach_the_inner_splits_through_metadata_routing():
+    X, y = blobs()
+    groups = np.arange(600) // 10
+    with sklearn.config_context(enable_metadata_routing=True):
+        estimator = EnsembleELMClassifier(**SMALL).set_fit_request(groups=True)
+        result = cross_validate(
+            make_pipeline(estimator),
+            X,
+            y,
+            cv=GroupKFold(3),
+            params={"groups": groups},
+            return_estimator=True,
+            return_indices=True,
+            error_score="raise",
+        )
+    rows, routed = result["indices"]["train"][0], result["estimator"][0][-1].model_.report
+    grouped = fastelm.fit(X[rows], y[rows], groups=groups[rows], **SMALL).report
+    ungrouped = fastelm.fit(X[rows], y[rows], **SMALL).report
+    np.testing.assert_array_equal(routed.fold_scores, grouped.fold_scores)
+    assert not np.array_equal(routed.fold_scores, ungrouped.fold_scores)
+
+
+@pytest.mark.parametrize("start", ["fit", "partial_fit"])
+def test_partial_fit_carries_on_as_update_does(start):
+    X, y = blobs()
+    later, later_y = blobs(seed=1)
+    weight = np.linspace(1, 2, 600)
+    estimator = getattr(EnsembleELMClassifier(forgetting=0.5, **SMALL), start)(X, y)
+    estimator = pickle.loads(pickle.dumps(estimator))
+    estimator.partial_fit(later, later_y, classes=[1, 0], sample_weight=weight)
+    estimator.partial_fit(X[y == 0], y[y == 0])
+    model = fastelm.fit(X, y, updatable=True, **SMALL)
+    model = model.update(later, later_y, sample_weight=weight, forgetting=0.5)
+    model = model.update(X[y == 0], y[y == 0], forgetting=0.5)
+    np.testing.assert_array_equal(estimator.decision_function(X), model.decision_function(X))
+    assert estimator.fit(X, y).model_.report.rows_updated == 0
+
+
+def test_forgetting_follows_a_change():
+    X, y = blobs()
+    estimator = EnsembleELMClassifier(forgetting=0.01, **SMALL).partial_fit(X, y, classes=[0, 1])
+    assert fastelm.gmean(1 - y, estimator.partial_fit(X, 1 - y).predict(X)) > 0.8
+
+
+@pytest.mark.parametrize(
+    ("options", "n_rows"),
+    [({"updatable": False}, 600), ({"method": "stratified"}, 600), ({}, 10_001)],
+)
+def test_partial_fit_after_a_fit_that_kept_nothing_says_what_to_do(options, n_rows):
+    X, y = blobs(n_rows)
+    estimator = EnsembleELMClassifier(**SMALL, **options).fit(X, y)
+    with pytest.raises(ValueError, match="Fit again with updatable=True"):
+        estimator.partial_fit(X, y)
+    estimator.set_params(updatable=True, alpha=1e-3).fit(X, y).partial_fit(X[:7], y[:7])
+    assert estimator.model_.report.rows_updated == 7
+
+
+def test_a_first_batch_needs_exactly_the_classes():
+    X, y = blobs()
+    estimator = EnsembleELMClassifier(**SMALL)
+    with pytest.raises(ValueError, match=r"first batch has no rows of class 1.*join batches"):
+        estimator.partial_fit(X[y == 0], y[y == 0], classes=[0, 1])
+    with pytest.raises(ValueError, match="first batch has no rows of class 2"):
+        estimator.partial_fit(X, y, classes=[0, 1, 2])
+    with pytest.raises(ValueError, match=r"classes is \[0, 1\], but .* had \[0, 1, 2\]"):
+        estimator.partial_fit(X, np.arange(600) % 3, classes=[0, 1])
+    with pytest.raises(NotFittedError):
+        estimator.predict(X)
+
+
+def test_a_refused_batch_leaves_the_model_as_it_was():
+    X, y = blobs()
+    estimator = EnsembleELMClassifier(**SMALL).partial_fit(X, y)
+    model = estimator.model_
+    with pytest.raises(ValueError, match=r"classes is \[0, 1, 2\]"):
+        estimator.partial_fit(X, y, classes=[0, 1, 2])
+    with pytest.raises(ValueError, match="y holds 2"):
+        estimator.partial_fit(X, y + 1)
+    assert estimator.model_ is model
+
+
+@pytest.mark.parametrize("options", [{"forgetting": 0}, {"updatable": "yes"}, {"n_hidden": 0}])
+def test_a_bad_parameter_is_named_at_fit(options):
+    with pytest.raises(ValueError, match=f"{next(iter(options))} must be"):
+        EnsembleELMClassifier(**options).fit(*blobs())
+
+
+def test_the_core_imports_no_optional_library():
+    code = (
+        "import sys, numpy as np, fastelm\n"
+        "X = np.random.default_rng(0).normal(size=(100, 3))\n"
+        "fastelm.fit(X, X[:, 0] > 0).predict(X)\n"
+        "print([name for name in ('sklearn', 'pandas', 'matplotlib') if name in sys.modules])"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=300)
+    assert done.stdout.strip() == "[]", done.stderr
+
+
+def test_without_scikit_learn_the_error_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "sklearn.base", None)
+    monkeypatch.delitem(sys.modules, "fastelm.sklearn")
+    with pytest.raises(ImportError, match=r"scikit-learn.*\[sklearn\]"):
+        __import__("fastelm.sklearn")
