@@ -1,0 +1,202 @@
+"""The plots draw the right numbers, checked against scikit-learn's metrics."""
+
+import sys
+
+import matplotlib
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from sklearn import metrics
+
+import fastelm
+from fastelm import plot
+from fastelm.sklearn import EnsembleELMClassifier
+
+SMALL = {"n_hidden": 16, "n_networks": 4, "random_state": 0}
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+@pytest.fixture(autouse=True)
+def no_windows(monkeypatch):
+    matplotlib.use("Agg")
+    monkeypatch.setattr(plt, "show", lambda *_, **__: pytest.fail("A plot called show()"))
+    yield
+    plt.close("all")
+
+
+def blobs(labels=("rare", "usual"), seed=0):
+    """The first label is the rarest."""
+    rng = np.random.default_rng(seed)
+    codes = np.repeat(np.arange(len(labels)), [40] + [160] * (len(labels) - 1))
+    return rng.normal(size=(len(codes), 3)) + codes[:, None], np.array(labels)[codes]
+
+
+@pytest.fixture(scope="module")
+def model():
+    return fastelm.fit(*blobs(), **SMALL)
+
+
+@pytest.fixture(scope="module")
+def results():
+    return fastelm.evaluate(*blobs(), outer_cv=3, method=["balanced", "stratified"], **SMALL)
+
+
+def line(ax, label):
+    (found,) = (line for line in ax.lines if line.get_label().startswith(label))
+    return found.get_xydata()
+
+
+def tick_texts(axis):
+    return [tick.get_text() for tick in axis.get_ticklabels()]
+
+
+@pytest.mark.parametrize(("positive", "sign"), [(None, -1), ("usual", 1)])
+def test_curves_on_given_rows(model, positive, sign):
+    X, y = blobs(seed=1)
+    wanted, flagged = y == (positive or "rare"), model.predict(X) == (positive or "rare")
+    scores = sign * model.decision_function(X)
+
+    ax = plot.roc(model, X, y, positive=positive)
+    expected = metrics.roc_curve(wanted, scores, drop_intermediate=False)[:2]
+    np.testing.assert_allclose(line(ax, "class").T, expected)
+    np.testing.assert_allclose(
+        line(ax, "recall"), [[flagged[~wanted].mean(), flagged[wanted].mean()]]
+    )
+    assert "200 given rows" in ax.get_title()
+
+    ax = plot.precision_recall(model, X, y, positive=positive)
+    recall, precision = line(ax, "class").T
+    area = metrics.average_precision_score(wanted, scores)
+    assert np.diff(recall) @ precision[1:] == pytest.approx(area)
+    assert f"{area:.3f}" in ax.get_legend().get_texts()[0].get_text()
+    np.testing.assert_allclose(
+        line(ax, "recall"), [[flagged[wanted].mean(), wanted[flagged].mean()]]
+    )
+
+
+@pytest.mark.parametrize("labels", [("a", "b"), ("b", "a"), ("b", "a", "c")])
+@pytest.mark.parametrize("draw", [plot.roc, plot.precision_recall])
+def test_the_out_of_fold_operating_point_is_on_the_curve(draw, labels):
+    moved = fastelm.fit(*blobs(labels), **SMALL).at_operating_point(recall=0.9)
+    ax = draw(moved)
+    (point,) = line(ax, "recall")
+    assert point[1 if draw is plot.roc else 0] == pytest.approx(0.9)
+    assert np.abs(line(ax, f"class {labels[0]}") - point).sum(axis=1).min() < 1e-9
+    assert "out-of-fold" in ax.get_title()
+
+
+def test_the_operating_point_follows_multiclass_costs():
+    X, y = blobs((0, 1, 2))
+    costs = [[0, 9, 9], [1, 0, 1], [1, 1, 0]]
+    model = fastelm.fit(X, y, **SMALL).at_operating_point(costs=costs)
+    flagged = model.predict(X) == 1
+    point = line(plot.roc(model, X, y, positive=1), "recall")
+    np.testing.assert_allclose(point, [[flagged[y != 1].mean(), flagged[y == 1].mean()]])
+
+
+def test_a_model_that_flags_nothing_has_no_precision(model):
+    ax = plot.precision_recall(model.at_operating_point(costs=[[0, 0], [1, 0]]))
+    assert np.isnan(line(ax, "flags no rows")[0, 1])
+
+
+def test_confusion_matrix(model, results):
+    X, y = blobs(seed=1)
+    for ax, counts in [
+        (plot.confusion_matrix(model, X, y), metrics.confusion_matrix(y, model.predict(X))),
+        (plot.confusion_matrix(results["balanced"]), results["balanced"].confusion_matrix),
+    ]:
+        np.testing.assert_allclose(ax.images[0].get_array(), counts / [[40], [160]])
+        for text in ax.texts:
+            predicted, true = text.get_position()
+            assert int(text.get_text().split()[0]) == counts[true, predicted]
+        assert len(ax.texts) == 4
+        assert tick_texts(ax.xaxis) == tick_texts(ax.yaxis) == ["rare", "usual"]
+
+
+def test_confusion_matrix_keeps_a_class_that_the_rows_lack(model):
+    X, y = blobs()
+    shares = plot.confusion_matrix(model, X[40:], y[40:]).images[0].get_array()
+    np.testing.assert_allclose(shares.sum(axis=1), [0, 1])
+
+
+@pytest.mark.parametrize("combine", ["best", "weighted"])
+def test_selection_scores(combine):
+    model = fastelm.fit(*blobs(), combine=combine, **SMALL)
+    ax, report = plot.selection_scores(model), model.report
+    np.testing.assert_array_equal(line(ax, "fold")[:, 1], report.fold_scores.ravel())
+    assert line(ax, "best").tolist() == [[report.best, report.selection_scores[report.best]]]
+    assert line(ax, "kept")[:, 0].tolist() == np.flatnonzero(report.shares).tolist()
+    if combine == "best":
+        assert len(line(ax, "dropped")) == 3
+    else:
+        shares = [int(text.split()[1]) for text in tick_texts(ax.xaxis)]
+        np.testing.assert_allclose(shares, 100 * report.shares, atol=0.5)
+
+
+def test_comparison(results):
+    ax = plot.comparison(results)
+    assert tick_texts(ax.yaxis) == [f"{name}\n{r.gmean:.3f}" for name, r in results.items()]
+    assert line(ax, "split")[:, 0].tolist() == [g for r in results.values() for g in r.gmeans]
+    assert ax.containers[0][0].get_xdata().tolist() == [r.gmean for r in results.values()]
+
+
+def test_a_given_axes_is_drawn_on_and_no_figure_is_opened(model, results):
+    for draw, source in [
+        (plot.selection_scores, model),
+        (plot.precision_recall, model),
+        (plot.roc, model),
+        (plot.confusion_matrix, results["balanced"]),
+        (plot.comparison, results),
+    ]:
+        ax = Figure().subplots()
+        assert draw(source, ax=ax) is ax
+        assert ax.has_data()
+    assert plt.get_fignums() == []
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        (r"$\nonsense{$", "$5 to $10", r"\$^$", "_x\n\ty", ""),
+        ("W" * 500 + "1", "W" * 500 + "2"),
+        tuple(range(30)),
+    ],
+    ids=["symbols", "long", "many"],
+)
+def test_awkward_labels_are_drawn(labels):
+    X, y = blobs(labels)
+    model = fastelm.fit(X, y, **SMALL)
+    matrix = plot.confusion_matrix(model, X, y)
+    for ax in matrix, plot.roc(model):
+        ax.figure.canvas.draw()
+        assert ax.get_position().width > 0.3
+    assert len(set(tick_texts(matrix.yaxis))) == len(matrix.get_yticks())
+
+
+def test_mistakes_are_named_before_a_figure_is_opened(model, results):
+    X, y = blobs()
+    estimator = EnsembleELMClassifier(**SMALL).fit(X, y)
+    for call, error, message in [
+        (lambda: plot.roc(model, X), ValueError, "both X and y"),
+        (lambda: plot.roc(model, X, y[1:]), ValueError, "Mismatched lengths"),
+        (lambda: plot.roc(model, X[:0], y[:0]), ValueError, "empty"),
+        (lambda: plot.roc(model, X[40:], y[40:]), ValueError, "'rare'.*none of that class"),
+        (lambda: plot.roc(model, X[:40], y[:40]), ValueError, "no others"),
+        (lambda: plot.roc(model, X, y == "rare"), ValueError, "y holds False, True"),
+        (lambda: plot.roc(model, positive="other"), ValueError, "positive names 'other'"),
+        (lambda: plot.selection_scores(estimator), TypeError, "estimator's model_"),
+        (lambda: plot.confusion_matrix(model), ValueError, "both X and y"),
+        (lambda: plot.confusion_matrix(results), TypeError, "Pick one method"),
+        (lambda: plot.confusion_matrix(results["balanced"], X, y), ValueError, "only with a model"),
+        (lambda: plot.comparison(results["balanced"]), TypeError, "method is a list"),
+    ]:
+        with pytest.raises(error, match=message):
+            call()
+    assert plt.get_fignums() == []
+
+
+def test_without_matplotlib_the_error_names_the_extra(model, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
+    with pytest.raises(ImportError, match=r"matplotlib.*\[plot\]"):
+        plot.roc(model)
