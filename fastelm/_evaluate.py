@@ -163,7 +163,7 @@ def _test(
     present = np.flatnonzero(confusion.any(axis=1))
     if len(present) < 2:
         return confusion, (np.nan, np.nan)
-    positives = [rarest(census.weights)] if n_classes == 2 else present
+    positives = [rarest(census.weights)] if n_classes == 2 else present.tolist()
     curves = (cut_scores(class_margin(margins, c), truth == c, weight) for c in positives)
     areas = np.mean([(cuts.roc_auc, cuts.average_precision) for cuts in curves], axis=0)
     return confusion, (areas[0], areas[1])

@@ -79,7 +79,7 @@ class Predictor:
         self, features: Features, finish: Callable[[np.ndarray], np.ndarray], n_jobs: int | None
     ) -> np.ndarray:
         if features.n_rows * self.ensemble.layers[0].size <= _TINY_PRODUCT:
-            chunks = list(features.chunks(_TINY_PRODUCT))
+            chunks = list(features.chunks(_TINY_PRODUCT)) or [features.take(np.arange(0))]
             if len(chunks) == 1:
                 return finish(self.scores(chunks[0]))
         empty = self.nothing(finish)

@@ -33,8 +33,8 @@ def write_container(path: Path, header: dict[str, Any], arrays: Arrays) -> None:
         raise ValueError("The model's column names and labels take over 64 MB, too much to save.")
     digest = hashlib.sha256()
     with atomic_write(path) as file:
-        contents = (array.reshape(-1).view(np.uint8).data for array in arrays.values())
-        for piece in (_PREFIX.pack(MAGIC, VERSION, len(text)), text, *contents):
+        contents: list[Any] = [array.reshape(-1).view(np.uint8) for array in arrays.values()]
+        for piece in [_PREFIX.pack(MAGIC, VERSION, len(text)), text, *contents]:
             digest.update(piece)
             file.write(piece)
         file.write(digest.digest())

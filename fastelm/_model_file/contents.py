@@ -36,7 +36,7 @@ def flatten(predictor: Predictor, report: Report) -> tuple[dict[str, Any], Array
         header["classes"] = [_storable(label) for label in predictor.classes]
     else:
         arrays["classes"] = predictor.classes
-    sections = {
+    sections: dict[str, Any] = {
         "scaler": predictor.scaler,
         "ensemble": predictor.ensemble,
         "calibration": predictor.calibration,

@@ -29,7 +29,7 @@ class Pool:
         else:
             self._size = n_jobs if n_jobs > 0 else max(1, usable_cores() + 1 + n_jobs)
         self._executor: ThreadPoolExecutor | None = None
-        self._pending: deque[Future[Any]] = deque()
+        self._abandoned: list[Future[Any]] = []
 
     @property
     def threads(self) -> int:
@@ -47,26 +47,30 @@ class Pool:
         if self._executor is None:
             self._executor = ThreadPoolExecutor(self._size, "fastelm", limit_worker_thread)
         window = 4 * threads if threads == self._size else threads
-        for item in items:
-            if len(self._pending) >= window:
-                yield self._next_result()
-            self._pending.append(self._executor.submit(function, item))
-        while self._pending:
-            yield self._next_result()
-
-    def _next_result(self) -> Any:
-        result = self._pending[0].result()
-        self._pending.popleft()
-        return result
+        pending: deque[Future[Result]] = deque()
+        try:
+            for item in items:
+                pending.append(self._executor.submit(function, item))
+                if len(pending) >= window:
+                    yield _pop_result(pending)
+            while pending:
+                yield _pop_result(pending)
+        finally:  # tasks are left only after an error or Ctrl-C
+            self._abandoned += [task for task in pending if not task.cancel()]
 
     def close(self) -> None:
         self.progress.close()
         if self._executor is not None:
-            # Tasks are left only after an error or Ctrl-C. One that is deep in LAPACK can't be
-            # stopped; it is left to end by itself, on arrays that nothing else uses.
-            running = [task for task in self._pending if not task.cancel()]
-            unfinished = wait(running, _INTERRUPT_GRACE_SECONDS).not_done
+            # A task deep in LAPACK can't be stopped. It is left to end by itself, on arrays that
+            # nothing else uses.
+            unfinished = wait(self._abandoned, _INTERRUPT_GRACE_SECONDS).not_done
             self._executor.shutdown(wait=not unfinished, cancel_futures=True)
+
+
+def _pop_result(pending: deque[Future[Result]]) -> Result:
+    result = pending[0].result()  # an interrupted wait leaves the task in the queue
+    pending.popleft()
+    return result
 
 
 @contextmanager

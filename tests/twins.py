@@ -1,0 +1,109 @@
+"""Slow, obvious versions of every kernel and solver. Nothing here comes from the package."""
+
+import numpy as np
+
+RANK_TOLERANCE = 1e-13
+
+
+def sigmoid(x):
+    with np.errstate(over="ignore"):
+        return 1 / (1 + np.exp(-x))
+
+
+def hidden(Z, weights, biases):
+    return sigmoid(Z @ weights + biases)
+
+
+def scale_to_range(X, training):
+    low, high = training.min(axis=0), training.max(axis=0)
+    span = np.where(high > low, high - low, np.inf)
+    return (2 * X - low - high) / span
+
+
+def targets(codes, n_classes):
+    one_hot = np.where(codes[:, None] == np.arange(n_classes), 1.0, -1.0)
+    return one_hot[:, 1:] if n_classes == 2 else one_hot
+
+
+def decide(outputs):
+    return (outputs[:, 0] > 0).astype(int) if outputs.shape[1] == 1 else outputs.argmax(axis=1)
+
+
+def minimum_norm(H, T):
+    return np.linalg.pinv(H, rcond=RANK_TOLERANCE) @ T
+
+
+def ridge(H, T, weight, penalties):
+    """Minimise the weighted mean squared error plus sum(penalties * beta**2)."""
+    root = np.sqrt(weight)[:, None]
+    stacked = np.vstack([H * root, np.diag(np.sqrt(penalties))])
+    return minimum_norm(stacked, np.vstack([T * root, np.zeros((H.shape[1], T.shape[1]))]))
+
+
+def balanced_weights(codes, weight):
+    classes = np.unique(codes)
+    totals = {code: weight[codes == code].sum() for code in classes}
+    return np.array([w / totals[c] / len(classes) for c, w in zip(codes, weight, strict=True)])
+
+
+def confusion(truth, predicted, n_classes, weight=None):
+    counts = np.zeros((n_classes, n_classes))
+    for row, (t, p) in enumerate(zip(truth, predicted, strict=True)):
+        counts[t, p] += 1 if weight is None else weight[row]
+    return counts
+
+
+def gmean(truth, predicted, n_classes):
+    if len(set(truth)) < n_classes:
+        return np.nan
+    recalls = [np.mean(predicted[truth == code] == code) for code in range(n_classes)]
+    return np.prod(recalls) ** (1 / n_classes)
+
+
+def fold_scores(H, codes, splits):
+    """The published loop for one network: a pinv for each fold."""
+    n_classes = codes.max() + 1
+    T = targets(codes, n_classes)
+    return [
+        gmean(codes[valid], decide(H[valid] @ minimum_norm(H[train], T[train])), n_classes)
+        for train, valid in splits
+    ]
+
+
+def incumbent(scores):
+    best = 0
+    for challenger, score in enumerate(scores):
+        if score > scores[best] + 1e-12:
+            best = challenger
+    return best
+
+
+def feistel_place(rank, size, bits, key):
+    low_bits, word, mixer = bits // 2, 2**64, 0x9E3779B97F4A7C15
+    while True:
+        high, low = divmod(rank, 2**low_bits)
+        for step in range(6):
+            noise = (key + step * 2**40 + (low if step % 2 else high)) * mixer % word
+            noise = (noise ^ noise >> 32) * mixer % word >> 32
+            if step % 2:
+                high ^= noise % 2 ** (bits - low_bits)
+            else:
+                low ^= noise % 2**low_bits
+        rank = high * 2**low_bits + low
+        if rank < size:
+            return rank
+
+
+def deal_rows(codes, places, n_folds):
+    """Line the rows up by class, then place, and deal them like cards."""
+    folds = np.empty(len(codes), int)
+    folds[np.lexsort((places, codes))] = np.arange(len(codes)) % n_folds
+    return folds
+
+
+def deal_groups(shares, order, n_folds):
+    load, folds = np.zeros((n_folds, shares.shape[1])), np.empty(len(shares), int)
+    for group in order:
+        folds[group] = min(range(n_folds), key=lambda k: (load[k] @ shares[group], load[k].sum()))
+        load[folds[group]] += shares[group]
+    return folds
