@@ -2,9 +2,12 @@
 
 import gzip
 import math
+import tracemalloc
 import warnings
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 
@@ -206,3 +209,34 @@ def test_parquet_keeps_its_types_across_row_groups(read):
     sink = pa.BufferOutputStream()
     pq.write_table(table, sink, row_group_size=2)
     assert read(sink.getvalue().to_pybytes()) == table.to_pydict() | {"x": [0.5, None, None]}
+
+
+def test_a_nested_parquet_column_is_no_label(read):
+    sink = pa.BufferOutputStream()
+    pq.write_table(pa.table({"x": [1], "label": [[1, 2]]}), sink)
+    with pytest.raises(ValueError, match="'label' must hold single values"):
+        read(sink.getvalue().to_pybytes())
+
+
+@pytest.mark.parametrize("write", [pyarrow.csv.write_csv, pq.write_table])
+def test_a_large_file_is_never_held_whole(tmp_path, monkeypatch, write):
+    monkeypatch.setattr(csv_rows, "_BLOCK_CHARACTERS", 1 << 16)
+    monkeypatch.setattr(csv_rows, "_SAMPLE_CHARACTERS", 1)
+    monkeypatch.setattr("fastelm._files.spool._IN_MEMORY_BYTES", 1 << 16)
+    monkeypatch.setattr("fastelm._files.parquet_source._MAX_BATCH_ROWS", 4000)
+    X = np.random.default_rng(0).integers(1000, 2000, (10, 60_000)).astype(float)
+    path = str(tmp_path / "large")
+    write(pa.table(dict(zip("abcdefghi", X, strict=False)) | {"label": X[9]}), path)
+
+    arrow_before, held, total = pa.total_allocated_bytes(), [], 0
+    tracemalloc.start()
+    try:
+        with open_source(path, ReadOptions()) as source:
+            wanted = Wanted(dict.fromkeys("abcdefghi"), ("label",))
+            for chunk in source.scan(wanted, lambda piece: None).chunks(10**6):
+                total += chunk["a"].to_numpy().sum()
+                held.append(tracemalloc.get_traced_memory()[0] + pa.total_allocated_bytes())
+    finally:
+        tracemalloc.stop()
+    assert total == X[0].sum()
+    assert max(held) - arrow_before < X.nbytes / 2

@@ -67,7 +67,7 @@ def predict(arguments: Namespace) -> None:
         counts = score(model, source, arguments)
     if to_file and (arguments.json or not arguments.output.startswith("/dev/")):
         n_rows = sum(counts.values())
-        tally = ", ".join(f"{count:,} {label}" for label, count in counts.items())
+        tally = ", ".join(f"{count:,} of {label!r}" for label, count in counts.items())
         show(
             f"Wrote {n_rows:,} predictions to {arguments.output}: {tally}",
             {"output": arguments.output, "rows": n_rows, "predicted": counts},

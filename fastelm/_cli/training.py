@@ -115,10 +115,6 @@ class _Labels:
 
     def add(self, piece: Piece) -> None:
         labels = piece.verbatim[self._column]
-        if labels and isinstance(labels[0], list | dict):
-            raise ValueError(
-                f"{self._source.name}: {self._column!r} can't be the target: it nests."
-            )
         for label in dict.fromkeys(labels):
             if label not in self._codes:
                 self._admit(label, self._source.where(piece, labels.index(label)))

@@ -38,6 +38,11 @@ class ParquetSource(Source):
 
     def pieces(self, wanted: Wanted) -> Iterator[Piece]:
         names = [*wanted.features, *wanted.verbatim, *([wanted.weight] if wanted.weight else [])]
+        for name in wanted.verbatim:
+            if pa.types.is_nested(kind := self.arrow_type(name)):
+                raise ValueError(
+                    f"{self.name}: column {name!r} must hold single values, not {kind}."
+                )
         start = 1
         for batch in self._batches(list(dict.fromkeys(names))):
             yield Piece(
