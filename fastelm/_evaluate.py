@@ -21,7 +21,7 @@ from fastelm._engine.classes import (
 from fastelm._engine.dataset import LocalDataset, local_dataset
 from fastelm._engine.ensemble import winners
 from fastelm._engine.predictor import Predictor
-from fastelm._engine.score import fold_recalls, geometric_mean, selection_recalls
+from fastelm._engine.recalls import fold_recalls, geometric_mean, selection_recalls
 from fastelm._engine.splits import assign_splits, is_splitter, run_splitter, sides
 from fastelm._engine.train import train
 from fastelm._evaluation import Comparison, Evaluation

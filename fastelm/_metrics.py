@@ -8,7 +8,7 @@ from fastelm import _labels
 from fastelm._engine.classes import encode_classes, find_classes, shuffle_rows
 from fastelm._engine.dataset import local_dataset
 from fastelm._engine.folds import deal_folds
-from fastelm._engine.score import geometric_mean
+from fastelm._engine.recalls import geometric_mean
 from fastelm._options import MAX_FOLDS, check_count, check_seed
 from fastelm.kernels.confusion import count_confusion
 

@@ -7,6 +7,7 @@ import numpy as np
 from fastelm._engine.ensemble import as_votes
 from fastelm._engine.project import fold_outputs, projection_flops
 from fastelm._engine.rows import Block, Parts
+from fastelm._engine.sample import Sample
 from fastelm._runtime.pool import Pool
 
 
@@ -25,15 +26,15 @@ class HeldOut:
         return np.bincount(self.codes, self.weight)
 
 
-def scored_rows(block: Block, codes: np.ndarray, weight: np.ndarray) -> Parts:
+def scored_rows(block: Block, sample: Sample) -> Parts:
     """The validation rows, and as a last part the rows of any class that is never validated.
 
     Such a class is scored by the final fit, which has seen it: that beats having no score.
     """
-    valid = block.valid
+    valid, codes = block.valid, sample.codes
     validated = np.bincount(valid.codes, minlength=codes.max() + 1) > 0
     rows = np.concatenate([valid.rows, np.flatnonzero(~validated[codes])])
-    return Parts(rows, np.append(valid.bounds, len(rows)), codes[rows], weight[rows])
+    return Parts(rows, np.append(valid.bounds, len(rows)), codes[rows], sample.weight[rows])
 
 
 def out_of_fold_scores(
@@ -54,11 +55,3 @@ def hold_out(scores: np.ndarray, parts: Parts, class_weights: np.ndarray) -> Hel
     prevalence = class_weights / class_weights.sum()
     share = parts.weight / np.bincount(parts.codes, parts.weight)[parts.codes]
     return HeldOut(scores, parts.codes, share * prevalence[parts.codes])
-
-
-def distinct_rows(Z: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """How many different rows each class has: its evidence, whatever the weights and repeats."""
-    keys = Z @ np.sin(np.arange(1.0, Z.shape[1] + 1) ** 2)
-    order = np.lexsort((keys, codes))
-    new = (np.diff(keys[order], prepend=-np.inf) > 1e-11) | (np.diff(codes[order], prepend=-1) > 0)
-    return np.bincount(codes[order], new)

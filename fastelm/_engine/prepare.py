@@ -12,22 +12,23 @@ from fastelm._engine.classes import (
     shuffle_rows,
 )
 from fastelm._engine.dataset import Dataset
+from fastelm._engine.pilots import reserve_pilots
 from fastelm._engine.rows import (
     BlockReader,
     Layout,
     ResidentRows,
     Rows,
     StreamedRows,
+    balanced_weights,
     class_factors,
-    normalise,
 )
-from fastelm._engine.sample import Sample, draw_sample
+from fastelm._engine.sample import Sample, draw_sample, sort_rows
 from fastelm._engine.scaling import (
     Scaler,
     column_range,
     range_scaler,
-    standard_scaler,
     streamed_range,
+    two_view_scaler,
 )
 from fastelm._engine.splits import Splits, assign_splits, weigh_rows
 from fastelm._features import Encoder, fit_encoder
@@ -46,6 +47,10 @@ class Prepared:
     encoder: Encoder
     scaler: Scaler
     Z: np.ndarray  # the sample, scaled
+    order: np.ndarray  # see `sort_rows`, for this and the next
+    support: np.ndarray
+    pilot_rows: np.ndarray | None  # in that order
+    pilot_splits: int  # the caller's first splits, which `splits` leaves out
 
     def sample_rows(self, dtype: str) -> ResidentRows:
         layout, sample = Layout.of(self.splits, self.class_factors), self.sample
@@ -68,18 +73,37 @@ def prepare(data: Dataset, options: Options, rng: np.random.Generator, pool: Poo
 
     raw, sample = draw_sample(data, census, pool)
     streams = not sample.complete and not preset.balanced
-    if not sample.complete and not streams:
-        splits = weigh_rows(sample.codes, sample.weight, sample.folds, len(splits), len(classes))
 
     # Label-informed columns are safe only for the sample, whose values are cross-fitted.
     supervised = preset.balanced and not options.updatable
     folds = sample.folds if splits.complement else np.full(len(sample.codes), -1)
     encoder, encoded = fit_encoder(raw, sample.codes, sample.weight, folds, supervised=supervised)
     if preset.balanced:
-        balanced = sample.weight * normalise(None, census.weights)[sample.codes]
-        scaler = standard_scaler(encoded, balanced)
+        balanced = balanced_weights(sample.codes, sample.weight)
+        scaler = two_view_scaler(encoded, sample.weight, balanced)
     else:
         extent = streamed_range(data, encoder, pool) if streams else column_range(encoded)
         scaler = range_scaler(encoded, extent)
-    Z = scaler.scale(encoded, "float64")
-    return Prepared(data, census, factors, splits, streams, sample, encoder, scaler, Z)
+    Z = scaler.scale(encoded)
+    order, support = sort_rows(Z, sample.codes)
+
+    pilot, pilot_splits = None, 0
+    if preset.balanced:
+        sample, pilot_splits, pilot = reserve_pilots(sample, len(splits), support)
+        n_splits = len(splits) - pilot_splits
+        splits = weigh_rows(sample.codes, sample.weight, sample.folds, n_splits, len(classes))
+    return Prepared(
+        data=data,
+        census=census,
+        class_factors=factors,
+        splits=splits,
+        streams=streams,
+        sample=sample,
+        encoder=encoder,
+        scaler=scaler,
+        Z=Z,
+        order=order,
+        support=support,
+        pilot_rows=None if pilot is None else order[pilot[order]],
+        pilot_splits=pilot_splits,
+    )

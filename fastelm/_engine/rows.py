@@ -60,6 +60,10 @@ def normalise(factors: np.ndarray | None, class_totals: np.ndarray) -> np.ndarra
     return factors / (factors * class_totals).sum(axis=-1, keepdims=True)
 
 
+def balanced_weights(codes: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    return weight * normalise(None, np.bincount(codes, weight))[codes]
+
+
 @dataclass(frozen=True)
 class Layout:
     """How to list and weigh a block's rows."""

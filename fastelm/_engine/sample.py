@@ -47,3 +47,15 @@ def _take(
 ) -> list[tuple[Raw, np.ndarray, np.ndarray, np.ndarray]]:
     rows = np.flatnonzero((targets.codes >= 0) & (targets.places < quotas[targets.codes]))
     return [(features.take(rows), targets.codes[rows], targets.weights(rows), targets.folds[rows])]
+
+
+def sort_rows(Z: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """An order by class and content, and the number of distinct rows in each class.
+
+    Rows are drawn along this order, and sizes are set by these counts. So neither depends on the
+    order of the input, or on whether a row is repeated or weighted.
+    """
+    keys = Z @ np.sin(np.arange(1.0, Z.shape[1] + 1) ** 2)
+    order = np.lexsort((keys, codes))
+    new = (np.diff(keys[order], prepend=-np.inf) > 1e-11) | (np.diff(codes[order], prepend=-1) > 0)
+    return order, np.bincount(codes[order], new)

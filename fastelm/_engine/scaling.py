@@ -1,6 +1,6 @@
 """Scale encoded columns, by statistics of the training rows alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -8,9 +8,10 @@ import numpy as np
 from fastelm._engine.dataset import Dataset, Targets, block_rows
 from fastelm._features import Encoder, Features
 from fastelm._runtime.pool import Pool
-from fastelm.kernels.scaling import scale_rows, widen_range
+from fastelm.kernels.scaling import find_knots, scale_rows, widen_range
 
 Range = tuple[np.ndarray, np.ndarray]
+_RAMPS = 16
 
 
 class InfiniteInput(ValueError):
@@ -23,17 +24,23 @@ class Scaler:
 
     linear: np.ndarray
     flagged: np.ndarray
+    ramps: np.ndarray
+
+    @property
+    def linear_width(self) -> int:
+        """The leading columns of Z: the scaled inputs and the missing flags."""
+        return self.linear.shape[1] + len(self.flagged)
 
     @property
     def width(self) -> int:
-        return self.linear.shape[1] + len(self.flagged) + 1
+        return self.linear_width + (self.linear.shape[1] if len(self.ramps) else 0) + 1
 
-    def scale(self, encoded: np.ndarray, dtype: np.dtype | str) -> np.ndarray:
+    def scale(self, encoded: np.ndarray, dtype: np.dtype | str = "float64") -> np.ndarray:
         X = np.ascontiguousarray(encoded, np.float64)
-        Z = np.empty((len(X), self.width), dtype)
-        if not scale_rows(X, self.linear, self.flagged, Z):
+        Z = np.empty((len(X), self.width))
+        if not scale_rows(X, self.linear, self.flagged, self.ramps, Z):
             raise InfiniteInput("X contains infinity, or a number too large for float64.")
-        return Z
+        return Z.astype(dtype, copy=False)
 
 
 def column_range(encoded: np.ndarray, rows: np.ndarray | None = None) -> Range:
@@ -67,24 +74,62 @@ def range_scaler(encoded: np.ndarray, extent: Range) -> Scaler:
     low, high = (np.where(varies, end, 0) for end in extent)
     linear = np.array([low / 4 + high / 4, _reciprocal(high / 4 - low / 4)])
     missing = np.isnan(encoded)
-    return Scaler(linear, np.flatnonzero(missing.any(axis=0) & ~missing.all(axis=0)))
+    flagged = np.flatnonzero(missing.any(axis=0) & ~missing.all(axis=0))
+    return Scaler(linear, flagged, np.empty((0, 4, len(low))))
 
 
-def standard_scaler(encoded: np.ndarray, weight: np.ndarray) -> Scaler:
-    """Each column gets a weighted mean of 0 and standard deviation of 1."""
+def two_view_scaler(encoded: np.ndarray, weight: np.ndarray, balanced: np.ndarray) -> Scaler:
+    """Each column twice: standardised, and as its class-balanced rank, which tames heavy tails.
+
+    Columns are standardised under the plain weights, so one in which a rare class stands far out
+    keeps its pull. Each view as a whole then gets a class-balanced mean square of 1.
+    """
     # Moments are taken after scaling to [-1, 1], where squares can't overflow.
     ranged = range_scaler(encoded, column_range(encoded))
-    values = ranged.scale(encoded, "float64")[:, : encoded.shape[1]]
-    present = ~np.isnan(encoded)
-    total = np.maximum(weight @ present, np.finfo(float).tiny)
+    ramps, d = _rank_ramps(encoded, balanced), encoded.shape[1]
+    Z = replace(ranged, ramps=ramps).scale(encoded)
+    present = ~np.isnan(encoded) if len(ranged.flagged) else None
+
+    _, plain_variance = _moments(Z[:, :d], weight, present)
+    mean, variance = _moments(Z[:, :d], balanced, present)
+    gain = _reciprocal(np.sqrt(plain_variance))
+    gain *= _unit_gain(variance * gain**2)
+    half_unit = _reciprocal(ranged.linear[1])
+    linear = np.array(
+        [ranged.linear[0] + mean * half_unit, _reciprocal(half_unit * _reciprocal(gain))]
+    )
+
+    mean, variance = _moments(Z[:, -1 - d : -1], balanced, present)
+    ramps[0, 3] -= mean
+    ramps[:, 2:] *= _unit_gain(variance)
+    return Scaler(linear, ranged.flagged, ramps)
+
+
+def _rank_ramps(encoded: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    columns = np.ascontiguousarray(encoded.T, np.float64)
+    knots, ranks = np.zeros((2, len(columns), _RAMPS + 1))
+    find_knots(columns, np.argsort(columns), weight, knots, ranks)
+    widths = np.diff(knots / 2)
+    slopes = np.diff(ranks) * _reciprocal(widths, smallest=1e-290)
+    return np.array([knots[:, :-1] / 2, widths, slopes, 0 * slopes]).transpose(2, 0, 1).copy()
+
+
+def _moments(
+    values: np.ndarray, weight: np.ndarray, present: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's weighted mean and variance, over the values that aren't missing."""
+    weight = weight / weight.sum()
+    total = 1 if present is None else np.maximum(weight @ present, np.finfo(float).tiny)
     mean = weight @ values / total
-    deviation = np.sqrt(weight @ (present * (values - mean) ** 2) / total)
-    half_centre, double_gain = ranged.linear
-    half_unit = _reciprocal(double_gain)
-    linear = np.array([half_centre + mean * half_unit, _reciprocal(deviation * half_unit)])
-    return Scaler(linear, ranged.flagged)
+    squares = values - mean
+    squares *= squares if present is None else squares * present
+    return mean, weight @ squares / total
 
 
-def _reciprocal(values: np.ndarray) -> np.ndarray:
+def _unit_gain(variances: np.ndarray) -> float:
+    return float(variances[variances > 0].mean() ** -0.5) if variances.any() else 0.0
+
+
+def _reciprocal(values: np.ndarray, smallest: float = 1e-308) -> np.ndarray:
     """1 / values, or 0 where that isn't finite: such a column is constant, and is ignored."""
-    return np.divide(1, values, out=np.zeros_like(values), where=values > 1e-308)
+    return np.divide(1, values, out=np.zeros_like(values), where=values > smallest)

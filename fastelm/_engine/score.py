@@ -6,9 +6,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from fastelm._engine.held_out import scored_rows
+from fastelm._engine.prepare import Prepared
 from fastelm._engine.project import fold_outputs, for_each_share, projection_flops
-from fastelm._engine.rows import Block, Layout, Rows
-from fastelm._engine.splits import Splits
+from fastelm._engine.recalls import fold_recalls, geometric_mean, selection_recalls
+from fastelm._engine.rows import Block, Layout, ResidentRows
+from fastelm._engine.threshold import SmoothedGmean
 from fastelm._runtime.pool import Pool
 from fastelm.kernels.confusion import count_hits
 
@@ -45,38 +48,38 @@ class Scores(NamedTuple):
     mean_recalls: np.ndarray  # (networks, ridges)
 
 
-def score_candidates(
-    rows: Rows, layers: np.ndarray, betas: np.ndarray, splits: Splits, pool: Pool
+def plain_scores(
+    prepared: Prepared, sample: ResidentRows, layers: np.ndarray, betas: np.ndarray, pool: Pool
 ) -> Scores:
+    """As published: a candidate's selection score is the mean of its folds' G-means."""
+    rows = prepared.training_rows(sample)
     pool.progress.start("scoring", rows.n_rows * len(layers))
     hits = rows.reduce(partial(Hits, layers, betas, rows.layout), pool).hits
-    recalls = selection_recalls(hits, splits.valid_weight)
+    return _scores(hits, prepared.splits.valid_weight)
+
+
+def smoothed_scores(
+    prepared: Prepared, sample: ResidentRows, layers: np.ndarray, betas: np.ndarray, pool: Pool
+) -> Scores:
+    """The selection score is the smoothed G-mean of all the out-of-fold scores together."""
+    counter, Z = Hits(layers, betas, sample.layout), sample.block.Z
+    parts = scored_rows(sample.block, prepared.sample)
+    gmean = SmoothedGmean(parts.codes, parts.weight)
+
+    def score(network: int) -> np.ndarray:
+        outputs = fold_outputs(Z, parts, layers[network], counter.betas[network])
+        count_hits(outputs, parts.bounds[:-1], parts.codes, parts.weight, counter.hits[network])
+        return gmean.at_midpoints(outputs.T.copy().reshape(*betas.shape[2:4], -1))
+
+    flops = len(parts.rows) * projection_flops(layers[0])
+    smoothed = np.array(list(pool.map(score, range(len(layers)), flops)))
+    return _scores(counter.hits, prepared.splits.valid_weight)._replace(selection=smoothed)
+
+
+def _scores(hits: np.ndarray, valid_weight: np.ndarray) -> Scores:
+    recalls = selection_recalls(hits, valid_weight)
     return Scores(
-        folds=geometric_mean(fold_recalls(hits, splits.valid_weight)),
+        folds=geometric_mean(fold_recalls(hits, valid_weight)),
         selection=geometric_mean(recalls).mean(axis=1),
         mean_recalls=recalls.mean(axis=(1, 3)),
     )
-
-
-def geometric_mean(recalls: np.ndarray) -> np.ndarray:
-    """Over the last axis, by logarithms: a product of many recalls would underflow."""
-    with np.errstate(divide="ignore"):
-        return np.exp(np.log(recalls).mean(axis=-1))
-
-
-def fold_recalls(hits: np.ndarray, valid_weight: np.ndarray) -> np.ndarray:
-    """Recalls in the shape of `hits`: NaN where a fold lacks the class."""
-    totals = np.where(valid_weight > 0, valid_weight, np.nan)
-    return np.minimum(hits / totals[:, None], 1)
-
-
-def selection_recalls(hits: np.ndarray, valid_weight: np.ndarray) -> np.ndarray:
-    """The recalls to average: those of the folds with every class, or else of all folds pooled."""
-    complete = valid_weight.all(axis=1)
-    if complete.any():
-        return fold_recalls(hits[:, complete], valid_weight[complete])
-    seen = valid_weight.any(axis=0)
-    if not seen.any():  # no row could be spared for validation
-        return np.zeros_like(hits[:, :1])
-    pooled = fold_recalls(hits.sum(axis=1, keepdims=True), valid_weight.sum(axis=0, keepdims=True))
-    return pooled[..., seen]

@@ -10,12 +10,12 @@ from fastelm._engine import online
 from fastelm._engine.calibration import calibrate
 from fastelm._engine.dataset import Dataset
 from fastelm._engine.ensemble import Ensemble
-from fastelm._engine.held_out import distinct_rows, hold_out, out_of_fold_scores, scored_rows
+from fastelm._engine.held_out import hold_out, out_of_fold_scores, scored_rows
 from fastelm._engine.networks import Candidates, draw_candidates
 from fastelm._engine.predictor import Predictor
 from fastelm._engine.prepare import Prepared, prepare
 from fastelm._engine.rows import ResidentRows
-from fastelm._engine.score import Scores, score_candidates
+from fastelm._engine.score import Scores, plain_scores, smoothed_scores
 from fastelm._engine.select import Selection, select
 from fastelm._engine.solve import TooCoarse, solve_networks
 from fastelm._engine.threshold import best_offsets
@@ -29,11 +29,10 @@ def train(data: Dataset, options: Options, pool: Pool) -> tuple[Predictor, Repor
 
     # Deal the rows into folds, and scale the inputs.
     prepared = prepare(data, options, rng, pool)
-    support = distinct_rows(prepared.Z, prepared.sample.codes)
     clock.lap("prepare")
 
     # Draw the networks. Their hidden layers are never trained.
-    candidates = draw_candidates(prepared, support, options, rng, pool)
+    candidates = draw_candidates(prepared, options, rng, pool)
     clock.lap("draw")
 
     # Solve each network's output weights without each fold, and once on all the rows.
@@ -44,13 +43,13 @@ def train(data: Dataset, options: Options, pool: Pool) -> tuple[Predictor, Repor
     clock.lap("solve")
 
     # Score each network by its G-mean on the folds that it didn't see, and choose.
-    rows = prepared.training_rows(solved.sample)
-    scores = score_candidates(rows, solved.layers, solved.betas, prepared.splits, pool)
-    selection = select(scores.selection, scores.mean_recalls, options.combine)
+    scorer = smoothed_scores if options.preset.balanced else plain_scores
+    scores = scorer(prepared, solved.sample, solved.layers, solved.betas, pool)
+    selection = select(scores, options.combine, prepared.support)
     clock.lap("score")
 
     # Set the threshold and the probabilities from the choice's out-of-fold scores.
-    predictor = _assemble(prepared, candidates, solved, selection, support, options, pool)
+    predictor = _assemble(prepared, candidates, solved, selection, options, pool)
     clock.lap("calibrate")
     return predictor, _report(prepared, candidates, solved, scores, selection, options, clock)
 
@@ -83,7 +82,6 @@ def _assemble(
     candidates: Candidates,
     solved: _Solved,
     selection: Selection,
-    support: np.ndarray,
     options: Options,
     pool: Pool,
 ) -> Predictor:
@@ -92,12 +90,12 @@ def _assemble(
     layers, ridge, shares = solved.layers[kept], selection.ridge[kept], selection.shares[kept]
     betas = solved.betas[kept, :, ridge] * shares[:, None, None, None]
 
-    parts = scored_rows(block, sample.codes, sample.weight)
+    parts = scored_rows(block, sample)
     scores = out_of_fold_scores(block.Z, parts, layers, betas, vote, pool)
     held_out = hold_out(scores, parts, census.weights)
     # A dict of class weights states the user's own trade-off, which a threshold would undo.
     tuned = options.preset.balanced and prepared.class_factors is None
-    offsets = best_offsets(held_out, support) if tuned else np.zeros(scores.shape[1])
+    offsets = best_offsets(held_out, prepared.support) if tuned else np.zeros(scores.shape[1])
 
     final, memory = betas[:, -1].astype(layers.dtype), None
     if options.updatable:
@@ -113,7 +111,7 @@ def _assemble(
         ensemble=Ensemble(layers, np.ascontiguousarray(final), vote),
         offsets=offsets,
         costs=None,
-        calibration=calibrate(held_out, offsets, support),
+        calibration=calibrate(held_out, offsets, prepared.support),
         held_out=held_out,
         memory=memory,
     )
@@ -139,6 +137,7 @@ def _report(
         )
     if solved.sample.dtype != options.dtype:
         warnings.append("float32 is too coarse for this data, so the fit used float64.")
+    folds = scores.folds[np.arange(len(selection.ridge)), :, selection.ridge]
     return Report(
         method=options.method,
         combine=options.combine,
@@ -148,7 +147,7 @@ def _report(
         class_counts=census.counts,
         rows_used=int(census.counts.sum()) if prepared.streams else len(prepared.Z),
         n_hidden=candidates.n_hidden,
-        fold_scores=scores.folds[np.arange(len(selection.ridge)), :, selection.ridge],
+        fold_scores=np.pad(folds, [(0, 0), (prepared.pilot_splits, 0)], constant_values=np.nan),
         selection_scores=selection.scores,
         alphas=np.array(candidates.alphas)[selection.ridge],
         shares=selection.shares,

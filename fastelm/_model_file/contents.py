@@ -100,7 +100,7 @@ def rebuild(header: dict[str, Any], arrays: Arrays) -> tuple[Predictor, Report]:
     stored = {k.removeprefix("encoder."): a for k, a in arrays.items() if k.startswith("encoder.")}
     encoder = encoder_from_state(header["encoder"], stored)
     n_outputs = 1 if len(classes) == 2 else len(classes)
-    sizes = {"classes": len(classes), "outputs": n_outputs, "inputs": encoder.width, "2": 2}
+    sizes = {"classes": len(classes), "outputs": n_outputs, "inputs": encoder.width, "2": 2, "4": 4}
     contents = _Contents(arrays, sizes)
     report = _report(header["report"], contents)
     scaler = _scaler(contents)
@@ -152,6 +152,7 @@ def _scaler(contents: _Contents) -> Scaler:
     return Scaler(
         contents.take("scaler.linear", "2 inputs"),
         contents.take("scaler.flagged", "flags", "int64", 0, last_input),
+        contents.take("scaler.ramps", "ramps 4 inputs"),
     )
 
 

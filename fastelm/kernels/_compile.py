@@ -41,6 +41,7 @@ FloatsOut4 = Annotated[np.ndarray, _Array("float64", 4, written=True)]
 Codes = Annotated[np.ndarray, _Array("int32", 1)]
 CodesOut = Annotated[np.ndarray, _Array("int32", 1, written=True)]
 Indices = Annotated[np.ndarray, _Array("int64", 1)]
+Indices2 = Annotated[np.ndarray, _Array("int64", 2)]
 IndicesOut = Annotated[np.ndarray, _Array("int64", 1, written=True)]
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}

@@ -1,0 +1,74 @@
+"""The default method's hidden nodes: which way each faces, and where it turns."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from fastelm._engine.rows import balanced_weights
+
+# sigmoid(40) rounds to 1, so a node with this bias and no weights is an intercept.
+_INTERCEPT_BIAS = 40.0
+# A sigmoid has no curvature at its centre. Set off by this much, nodes supply quadratic terms.
+_OFF_CENTRE = 1.5
+
+
+class Directions(NamedTuple):
+    """Weights are drawn as shape @ axesᵀ @ noise. Both are (linear columns of Z, rank).
+
+    Noise is drawn for the columns, not the axes, so an eigenvector's arbitrary sign cancels.
+    """
+
+    axes: np.ndarray
+    shape: np.ndarray
+
+
+def dense_nodes(
+    directions: Directions, count: int, width: int, rng: np.random.Generator
+) -> np.ndarray:
+    d = len(directions.axes)
+    weights = np.zeros((count, width))
+    weights[:, :d] = rng.standard_normal((count, d)) @ directions.axes @ directions.shape.T
+    return weights
+
+
+def sparse_nodes(
+    columns: np.ndarray, count: int, width: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Unit vectors in the plane of two of these columns."""
+    weights, angle = np.zeros((count, width)), rng.uniform(0, 2 * np.pi, count)
+    if len(columns):
+        for component in (np.cos(angle), np.sin(angle)):
+            weights[np.arange(count), columns[rng.integers(len(columns), size=count)]] += component
+    return weights
+
+
+def draw_rows(
+    order: np.ndarray, cumulative: np.ndarray, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Rows drawn by weight, given the running total of the weights in `order`."""
+    return order[cumulative[:-1].searchsorted(rng.random(count) * cumulative[-1])]
+
+
+class Anchors(NamedTuple):
+    """Puts each node's turn beside a training row, so that rare classes get their share."""
+
+    Z: np.ndarray
+    order: np.ndarray
+    cumulative: np.ndarray
+
+    @classmethod
+    def of(cls, Z: np.ndarray, order: np.ndarray, codes: np.ndarray, weight: np.ndarray) -> Self:
+        return cls(Z, order, balanced_weights(codes[order], weight[order]).cumsum())
+
+    def place(self, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """A layer of these nodes, and an intercept."""
+        rows = self.Z[draw_rows(self.order, self.cumulative, len(weights), rng)]
+        side = np.where(rng.random(len(weights)) < 0.5, -_OFF_CENTRE, _OFF_CENTRE)
+        layer = np.vstack([weights, np.zeros(weights.shape[1])])
+        layer[:, -1] = np.append(side - np.einsum("ij,ij->i", weights, rows), _INTERCEPT_BIAS)
+        return layer
+
+
+def node_penalties(alphas: tuple[float, ...], n_hidden: int, n_nodes: int) -> np.ndarray:
+    """(alphas, nodes). An intercept, which comes last, has no penalty."""
+    return np.outer(alphas, np.arange(n_nodes) < n_hidden)
