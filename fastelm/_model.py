@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -174,9 +175,9 @@ class Model:
                     f"{_labels.show(old.classes)}. To add a class, fit again."
                 )
             data, census = encode_classes(data, old.classes)
-            layers = old.ensemble.layers
+            rows = partial(online.stream_by_class, data, old.encoder, old.scaler)
             memory, betas = online.learn(
-                old.memory, data, census, old.encoder, old.scaler, layers, pool, forgetting
+                old.memory, rows, census.weights, old.ensemble.layers, pool, forgetting
             )
         new = replace(old, ensemble=replace(old.ensemble, betas=betas), memory=memory)
         rows_updated = self._report.rows_updated + int(census.counts.sum())

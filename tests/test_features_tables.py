@@ -194,11 +194,11 @@ def test_infinity_is_placed(make):
 
 
 @each_library
-def test_unseen_levels_are_zeros(make):
-    encoder, _ = fit(make({"c": ["a", "b", ""]}))
+def test_unseen_levels_are_read_as_the_commonest(make):
+    encoder, _ = fit(make({"c": ["a", "b", "a", ""]}))
     assert_array_equal(
         encoder.encode(make({"c": ["new", None, "b", ""]})),
-        [[0, 0, 0], [0, 0, 0], [0, 0, 1], [1, 0, 0]],
+        [[0, 1, 0], [0, 1, 0], [0, 0, 1], [1, 0, 0]],
     )
 
 
@@ -207,9 +207,9 @@ def test_a_changed_kind_is_read_rightly_or_named(make):
     def read(trained, values):
         return fit(pd.DataFrame({"c": trained}))[0].encode(make({"c": values})).tolist()
 
-    codes = pd.Categorical([10, 2, None])
+    codes = pd.Categorical([10, 2, None, None])
     for values in ([2, 10, None, 5], [2.0, 10.0, NAN, 5.5], ["2", "10.0", None, "5"]):
-        assert read(codes, values) == [[0, 1, 0], [1, 0, 0], [0, 0, 1], [0, 0, 0]]
+        assert read(codes, values) == [[0, 1, 0], [1, 0, 0], [0, 0, 1], [0, 0, 1]]
     assert read(pd.Categorical([2**60, 2**60 + 1]), [2**60 + 1]) == [[0, 1]]
     assert read(pd.Categorical([True, False]), [True]) == [[0, 1]]
     assert read(pd.Categorical([0.1, 0.2]), np.float32([0.2])) == [[0, 1]]

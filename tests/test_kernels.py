@@ -175,16 +175,33 @@ def test_minimum_norm(m, n, rank):
 
 
 def test_range_and_scaling():
-    X = np.random.default_rng(0).normal(size=(50, 3))
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(50, 3))
     X[::7, 1] = np.nan
     low, high = np.full(3, np.inf), np.full(3, -np.inf)
     scaling.widen_range(X, np.arange(40), low, high)
     np.testing.assert_array_equal([low, high], [np.nanmin(X[:40], 0), np.nanmax(X[:40], 0)])
 
-    linear, Z = np.array([(low + high) / 4, 4 / (high - low)]), np.empty((50, 5))
-    assert scaling.scale_rows(X, linear, np.array([1]), Z)
-    scaled = np.nan_to_num(twins.scale_to_range(X, np.array([low, high])))
-    expected = np.column_stack([scaled, np.isnan(X[:, 1]), np.ones(50)])
-    np.testing.assert_allclose(Z, expected, atol=1e-14)
+    linear, Z = np.array([(low + high) / 4, 4 / (high - low)]), np.empty((50, 8))
+    knots, ranks = np.sort(rng.normal(size=(2, 5, 3)), axis=1)
+    widths, bases = np.diff(knots / 2, axis=0), np.tile(ranks[0] / 4, (4, 1))
+    ramps = np.stack([knots[:-1] / 2, widths, np.diff(ranks, axis=0) / widths, bases], axis=1)
+    assert scaling.scale_rows(X, linear, np.array([1]), ramps, Z)
+    ranked = [np.interp(*column) for column in zip(X.T, knots.T, ranks.T, strict=True)]
+    scaled = twins.scale_to_range(X, np.array([low, high]))
+    expected = np.column_stack([scaled, np.isnan(X[:, 1]), *ranked, np.ones(50)])
+    np.testing.assert_allclose(Z, np.nan_to_num(expected), atol=1e-14)
     X[9, 2] = -np.inf
-    assert not scaling.scale_rows(X, linear, np.array([1]), Z)
+    assert not scaling.scale_rows(X, linear, np.array([1]), ramps, Z)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_knots(seed):
+    rng = np.random.default_rng(seed)
+    columns, weight = rng.normal(size=(3, 60)), rng.random(60)
+    columns[1] = columns[1].round()
+    columns[2, ::3] = np.nan
+    knots, ranks = np.zeros((2, 3, 9))
+    scaling.find_knots(columns, np.argsort(columns), weight, knots, ranks)
+    for j, column in enumerate(columns):
+        np.testing.assert_allclose([knots[j], ranks[j]], twins.knots(column, weight, 9))

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import twins
 from samples import blobs
@@ -41,6 +42,15 @@ def test_updates_equal_one_ridge_solve(counts, forgetting, tmp_path, monkeypatch
     assert third.report.rows_updated == 300
     third.save(tmp_path / "later")
     assert abs((tmp_path / "later").stat().st_size - (tmp_path / "model").stat().st_size) < 10
+
+
+def test_being_updatable_does_not_change_a_fit():
+    X, y = blobs((900, 300))
+    table = pd.DataFrame({"x": X[:, 1], "shop": (np.arange(1200) % 150 * 2 + y).astype(str)})
+    plain, kept = (fastelm.fit(table, y, **dict(SMALL, updatable=u)) for u in (False, True))
+    np.testing.assert_allclose(
+        kept.decision_function(table), plain.decision_function(table), atol=1e-8
+    )
 
 
 def test_a_long_absent_class_is_not_forgotten_away():

@@ -77,9 +77,9 @@ def test_the_callers_table_is_unchanged_and_its_index_is_ignored(model):
 
 
 @each_library
-def test_unseen_levels_are_all_alike_and_leave_the_other_columns_working(convert):
-    # The default ensemble: one small network can stray on a row unlike any that it has seen.
-    model = fastelm.fit(*messy(), random_state=0)
+@pytest.mark.parametrize("method", ["balanced", "stratified"])
+def test_unseen_levels_are_all_alike_and_leave_the_other_columns_working(convert, method):
+    model = fastelm.fit(*messy(), method=method, n_hidden=48, n_networks=3, random_state=0)
     new, y = messy(seed=1)
     first, second = (convert(new.assign(tier=level)) for level in ("silver", "bronze"))
     np.testing.assert_array_equal(model.decision_function(first), model.decision_function(second))

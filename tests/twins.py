@@ -107,3 +107,13 @@ def deal_groups(shares, order, n_folds):
         folds[group] = min(range(n_folds), key=lambda k: (load[k] @ shares[group], load[k].sum()))
         load[folds[group]] += shares[group]
     return folds
+
+
+def knots(x, weight, count):
+    """Weighted quantiles, and the weight below each plus half of the weight on it."""
+    x, weight = x[~np.isnan(x)], weight[~np.isnan(x)] / weight[~np.isnan(x)].sum()
+    values = [
+        min(value for value in x if weight[x <= value].sum() >= level - 1e-9)
+        for level in np.linspace(0, 1, count)
+    ]
+    return values, [weight[x < value].sum() + weight[x == value].sum() / 2 for value in values]

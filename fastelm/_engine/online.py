@@ -1,13 +1,14 @@
 """The online sequential ELM: keep each class's Gram matrix, add new rows to it, solve again."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from fastelm._engine.classes import Census
 from fastelm._engine.dataset import Dataset, Targets
-from fastelm._engine.rows import BlockReader, Layout, StreamedRows, normalise
+from fastelm._engine.rows import BlockReader, Layout, ResidentRows, Rows, StreamedRows, normalise
+from fastelm._engine.sample import Sample
 from fastelm._engine.scaling import Scaler
 from fastelm._engine.solve import Problem, solve_by_cholesky
 from fastelm._engine.summaries import Grams
@@ -37,22 +38,19 @@ def empty_memory(
 
 def learn(
     memory: Memory,
-    data: Dataset,
-    census: Census,
-    encoder: Encoder,
-    scaler: Scaler,
+    rows_by_class: Callable[[Layout], Rows],
+    class_weights: np.ndarray,
     layers: np.ndarray,
     pool: Pool,
     forgetting: float = 1.0,
 ) -> tuple[Memory, np.ndarray]:
     """Add the rows to a copy of the memory. Returns it, and the output weights that it gives."""
     kept = forgetting * memory.class_totals
-    totals = np.maximum(kept + census.weights, 1e-280)
-    layout = Layout(True, np.diag(1 / totals))
-    rows = StreamedRows(data.annotate(_by_class), BlockReader(encoder, scaler, layout, "float64"))
-    pool.progress.start("learning", data.n_rows * len(layers))
-    grams = rows.reduce(partial(Grams, layers.astype(np.float64), layout), pool).grams
-    grams = grams + memory.grams * np.where(census.weights > 0, kept / totals, 1)[:, None, None]
+    totals = np.maximum(kept + class_weights, 1e-280)
+    rows = rows_by_class(Layout(True, np.diag(1 / totals)))
+    pool.progress.start("learning", rows.n_rows * len(layers))
+    grams = rows.reduce(partial(Grams, layers.astype(np.float64), rows.layout), pool).grams
+    grams = grams + memory.grams * np.where(class_weights > 0, kept / totals, 1)[:, None, None]
     class_shares = normalise(memory.class_factors, totals) * totals
 
     def solve(network: int) -> np.ndarray:
@@ -64,6 +62,14 @@ def learn(
 
     betas = list(pool.map(solve, range(len(layers)), float(layers.shape[1]) ** 3))
     return replace(memory, grams=grams, class_totals=totals), np.array(betas, layers.dtype)
+
+
+def stream_by_class(data: Dataset, encoder: Encoder, scaler: Scaler, layout: Layout) -> Rows:
+    return StreamedRows(data.annotate(_by_class), BlockReader(encoder, scaler, layout, "float64"))
+
+
+def sample_by_class(Z: np.ndarray, sample: Sample, layout: Layout) -> Rows:
+    return ResidentRows(layout.block(Z, sample.codes, sample.weight, sample.codes), layout)
 
 
 def _by_class(targets: Targets) -> Targets:

@@ -75,7 +75,7 @@ def prepare(data: Dataset, options: Options, rng: np.random.Generator, pool: Poo
     streams = not sample.complete and not preset.balanced
 
     # Label-informed columns are safe only for the sample, whose values are cross-fitted.
-    supervised = preset.balanced and not options.updatable
+    supervised = preset.balanced and (sample.complete or not options.updatable)
     folds = sample.folds if splits.complement else np.full(len(sample.codes), -1)
     encoder, encoded = fit_encoder(raw, sample.codes, sample.weight, folds, supervised=supervised)
     if preset.balanced:

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -101,9 +102,11 @@ def _assemble(
     if options.updatable:
         ridges = candidates.ridges[ridge]
         memory = online.empty_memory(len(census.classes), prepared.class_factors, ridges, shares)
-        memory, final = online.learn(
-            memory, prepared.data, census, prepared.encoder, prepared.scaler, layers, pool
-        )
+        if sample.complete:
+            rows = partial(online.sample_by_class, prepared.Z, sample)
+        else:
+            rows = partial(online.stream_by_class, prepared.data, prepared.encoder, prepared.scaler)
+        memory, final = online.learn(memory, rows, census.weights, layers, pool)
     return Predictor(
         classes=census.classes,
         encoder=prepared.encoder,

@@ -23,13 +23,16 @@ _PRIOR_COUNT = 10.0  # observations at the overall class shares, added to every 
 class CategoryCoding:
     """One-hot flags for the first `n_flags` levels, then each level's row of `scores`.
 
-    The level None is a missing value. An unknown level is all zeros.
+    The level None is a missing value. Where every level has a flag, an unknown one is read as the
+    commonest, since no training row had all its flags off. Elsewhere it is all zeros, as a rare
+    level is.
     """
 
     levels: tuple[str | None, ...]
     n_flags: int
     scores: np.ndarray
     of_numbers: bool  # the training levels were numbers rather than text
+    commonest: int  # a flagged level's position; 0 where there are scores
 
     @property
     def width(self) -> int:
@@ -37,8 +40,8 @@ class CategoryCoding:
 
     def encode(self, column: Column, out: np.ndarray) -> None:
         """Write into `out`, which starts as zeros."""
-        known = self._positions
-        by_code = np.array([known.get(text, -1) for text in [*self._texts(column), None]])
+        known, unknown = self._positions, -1 if self.scores.size else self.commonest
+        by_code = np.array([known.get(text, unknown) for text in [*self._texts(column), None]])
         positions = by_code[column.levels.codes]
         flagged = np.flatnonzero((positions >= 0) & (positions < self.n_flags))
         out[flagged, positions[flagged]] = 1.0
@@ -107,7 +110,10 @@ class TrainingLevels:
                 row_scores[rows] = self._scores(targets, counts, supervised)[self.codes[rows]]
         kept = np.concatenate([flagged, np.setdiff1d(np.flatnonzero(scores.any(axis=1)), flagged)])
         levels = tuple(self.levels[position] for position in kept.tolist())
-        coding = CategoryCoding(levels, len(flagged), read_only(scores[kept]), self.of_numbers)
+        commonest = 0 if scores.size else int(np.bincount(self.codes, targets.weight).argmax())
+        coding = CategoryCoding(
+            levels, len(flagged), read_only(scores[kept]), self.of_numbers, commonest
+        )
         return coding, row_scores
 
     def _heaviest(self, most: int, targets: Targets) -> np.ndarray:

@@ -148,6 +148,7 @@ def _describe(coding: Coding) -> dict[str, Any]:
         "n_flags": coding.n_flags,
         "n_scores": coding.scores.shape[1],
         "of_numbers": coding.of_numbers,
+        "commonest": coding.commonest,
     }
 
 
@@ -175,4 +176,7 @@ def _stored_category(
     require(len(set(levels)) == n_levels, "a column's levels are missing or repeated")
     require(len(scores) == n_levels * n_scores, "a column's scores are missing")
     of_numbers = stored_value(column, "of_numbers", bool)
-    return CategoryCoding(levels, n_flags, scores.reshape(n_levels, n_scores), of_numbers)
+    commonest = stored_count(column, "commonest", most=max(0, n_flags - 1))
+    return CategoryCoding(
+        levels, n_flags, scores.reshape(n_levels, n_scores), of_numbers, commonest
+    )

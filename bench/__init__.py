@@ -1,0 +1,1 @@
+"""Benchmarks: asv's suite, and commands that measure fastelm beside its peers."""

@@ -1,0 +1,37 @@
+"""Markdown tables and the results folder."""
+
+import platform
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+
+from fastelm._runtime.resources import usable_cores
+
+
+def result_path(name: str) -> Path:
+    folder = Path(__file__).parent / "results"
+    folder.mkdir(exist_ok=True)
+    return folder / name
+
+
+def print_row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]] = ()) -> None:
+    print(f"\n## {title}\n")
+    print_row(*header)
+    print_row(*["---"] * len(header))
+    for row in rows:
+        print_row(*row)
+
+
+def print_machine(*packages: str) -> None:
+    processor = platform.machine()
+    with suppress(OSError, IndexError):
+        processor = Path("/proc/cpuinfo").read_text().split("model name\t: ")[1].splitlines()[0]
+    versions = ", ".join(
+        f"{name} {version(name)}" for name in ("numba", "numpy", "scipy", *packages)
+    )
+    print(f"{processor}, {usable_cores()} cores; Python {platform.python_version()}, {versions}")

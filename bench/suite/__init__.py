@@ -1,0 +1,1 @@
+"""The benchmarks that `asv run` tracks from commit to commit."""

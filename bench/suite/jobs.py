@@ -1,0 +1,160 @@
+"""Whole fits and predictions: time, memory, start-up and held-out G-mean."""
+
+import tempfile
+import threading
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import psutil
+
+import fastelm
+from fastelm.kernels import warm_up
+
+from . import workloads
+
+warnings.filterwarnings("ignore", ".*(no validation rows|lack a class)")
+
+
+def _unit(unit: str) -> Callable[[Any], Any]:
+    def mark(benchmark: Any) -> Any:
+        benchmark.unit = unit
+        return benchmark
+
+    return mark
+
+
+class _Long:
+    rounds = number = 1
+    repeat = (1, 3, 8.0)
+    warmup_time = 0
+    timeout = 600
+
+    def setup(self, *_: Any) -> None:
+        warm_up()
+
+
+class Keel(_Long):
+    def setup(self, *_: Any) -> None:
+        warm_up()
+        self.tasks = {name: workloads.keel(name) for name in workloads.KEEL_TASKS}
+
+    def time_stratified_on_the_published_13(self) -> None:
+        for name, nodes in workloads.PUBLISHED_NODES.items():
+            fastelm.fit(*self.tasks[name], method="stratified", n_hidden=nodes, random_state=0)
+
+    def time_default_on_the_100(self) -> None:
+        for task in self.tasks.values():
+            fastelm.fit(*task, random_state=0)
+
+    @_unit("G-mean %")
+    def track_default_on_the_100(self) -> float:
+        scores = [fastelm.evaluate(*task, random_state=0).gmean for task in self.tasks.values()]
+        return 100 * float(np.mean(scores))
+
+    @_unit("G-mean %")
+    def track_stratified_on_the_published_13(self) -> float:
+        results = [
+            fastelm.evaluate(*self.tasks[name], method="stratified", n_hidden=nodes, random_state=0)
+            for name, nodes in workloads.PUBLISHED_NODES.items()
+        ]
+        return 100 * float(np.mean([result.gmean for result in results]))
+
+
+class Stratified200k(_Long):
+    params = ((1, 2), ("float64", "float32"))
+    param_names = ("n_jobs", "dtype")
+
+    def setup(self, *_: Any) -> None:
+        warm_up()
+        self.task = workloads.normal_rows()
+
+    def time_fit(self, n_jobs: int, dtype: str) -> None:
+        options: dict[str, Any] = dict(n_hidden=256, n_jobs=n_jobs, dtype=dtype, random_state=0)
+        fastelm.fit(*self.task, method="stratified", **options)
+
+
+class LargeTask(_Long):
+    def setup_cache(self) -> None:
+        """Saved as files, since peak memory would count the copies that making the data takes."""
+        (X, y), (test_X, test_y) = workloads.large_task()
+        for name, array in dict(X=X, y=y, test_X=test_X, test_y=test_y).items():
+            np.save(name, array)
+        fastelm.fit(X, y, random_state=0).save("default.elm")
+        fastelm.fit(X[:20_000], y[:20_000], method="elm", n_hidden=256, random_state=0).save(
+            "one.elm"
+        )
+
+    def setup(self, *_: Any) -> None:
+        warm_up()
+        self.X, self.y = np.load("X.npy"), np.load("y.npy")
+        self.default, self.one_network = fastelm.load("default.elm"), fastelm.load("one.elm")
+
+    def time_default_fit(self) -> None:
+        fastelm.fit(self.X, self.y, random_state=0)
+
+    def peakmem_default_fit(self) -> None:
+        self.time_default_fit()
+
+    def peakmem_stratified_fit(self) -> None:
+        fastelm.fit(self.X, self.y, method="stratified", random_state=0)
+
+    def time_default_predict(self) -> None:
+        self.default.predict(self.X)
+
+    def time_one_network_predict(self) -> None:
+        self.one_network.predict(self.X)
+
+    def peakmem_one_network_predict(self) -> None:
+        self.time_one_network_predict()
+
+    @_unit("G-mean %")
+    def track_default(self) -> float:
+        predicted = self.default.predict(np.load("test_X.npy"))
+        return 100 * fastelm.gmean(np.load("test_y.npy"), predicted)
+
+
+class OneRow:
+    rounds = 1
+
+    def setup(self) -> None:
+        X, y = workloads.keel("yeast5")
+        self.model, self.row = fastelm.fit(X, y, random_state=0), X[:1]
+        self.time_predict()
+
+    def time_predict(self) -> None:
+        self.model.predict(self.row)
+
+
+class NewProcess(_Long):
+    params = ("cold", "warm")
+    param_names = ("cache",)
+
+    @_unit("× importing numba and scipy.linalg")
+    def track_import_and_first_fit(self, cache: str) -> float:
+        with tempfile.TemporaryDirectory() as folder:
+            seconds = workloads.process_seconds(workloads.FIRST_FIT, folder)
+            if cache == "warm":
+                seconds = min(workloads.process_seconds(workloads.FIRST_FIT, folder) for _ in "123")
+            bare = min(workloads.process_seconds(workloads.BARE_IMPORT, folder) for _ in "123")
+        return seconds / bare
+
+
+def growth_over_fits(n_fits: int) -> tuple[float, int]:
+    """Resident megabytes and threads gained over many small fits on two threads."""
+    (X, y), process = workloads.normal_rows(600), psutil.Process()
+
+    def usage_after(count: int) -> tuple[float, int]:
+        for seed in range(count):
+            fastelm.fit(X, y, n_hidden=48, n_networks=2, alpha=1e-3, n_jobs=2, random_state=seed)
+        return process.memory_info().rss / 1e6, threading.active_count()
+
+    (memory, threads), (later_memory, later_threads) = usage_after(200), usage_after(n_fits)
+    return later_memory - memory, later_threads - threads
+
+
+class ManyFits(_Long):
+    @_unit("MB")
+    def track_memory_gained_in_2000(self) -> float:
+        return growth_over_fits(2000)[0]
