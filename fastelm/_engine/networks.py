@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastelm._engine.budget import check_memory
-from fastelm._engine.directions import learn_directions, whitening_directions
 from fastelm._engine.nodes import Anchors, dense_nodes, node_penalties, sparse_nodes
+from fastelm._engine.pilots import Pilots
 from fastelm._engine.prepare import Prepared
+from fastelm._engine.whitening import whitening_directions
 from fastelm._options import Options
 from fastelm._runtime.pool import Pool
 
@@ -46,38 +47,33 @@ def draw_candidates(
         sample_rows=len(prepared.Z),
         updatable=options.updatable,
     )
-    if options.preset.balanced:
-        layers = _draw_from_data(prepared, n_networks, n_hidden, rng, pool)
-    else:  # as published: weights from U(-1, 1), and biases from U(0, 1)
+    if not options.preset.balanced:  # as published: weights from U(-1, 1), biases from U(0, 1)
         layers = rng.random((n_networks, n_hidden, prepared.scaler.width))
         layers[..., :-1] = 2 * layers[..., :-1] - 1
-    return Candidates(layers, alphas, n_hidden)
+        return Candidates(layers, alphas, n_hidden)
+    anchors = Anchors.of(prepared.Z, prepared.order, prepared.sample.codes, prepared.sample.weight)
+    chances = (np.ptp(prepared.Z, axis=0) > 0) * 1.0
+    directions = whitening_directions(prepared, rng)
+    if learnt:
+        pilots = Pilots(prepared, max(1, n_hidden // 2), rng, pool)
+        chances = pilots.learn_columns(chances)
+        directions = pilots.learn_directions(directions, chances)
+
+    # Sparse nodes read two columns, which suits thresholds and heavy tails. Dense ones read all,
+    # which suits smooth boundaries, and data so wide that no two columns say much.
+    wide = prepared.scaler.linear_width >= prepared.support.sum()
+    drawn = []
+    for network in range(n_networks):
+        if learnt:
+            n_sparse, sparse_scale, dense_scale = n_hidden * (network % 2), _SPARSE_SCALES[-1], 1.0
+        else:
+            n_sparse = 0 if wide else n_hidden // 2
+            sparse_scale, dense_scale = _SPARSE_SCALES[network % 3], _DENSE_SCALES[network % 2]
+        sparse = sparse_nodes(chances, n_sparse, rng) * sparse_scale
+        dense = dense_nodes(directions, n_hidden - n_sparse, len(chances), rng) * dense_scale
+        drawn.append(anchors.place(np.vstack([sparse, dense]), rng))
+    return Candidates(np.array(drawn), alphas, n_hidden)
 
 
 def _default_nodes(distinct_rows: int, learnt: bool) -> int:
     return min(1024, max(384, 64 * round(distinct_rows**0.5 / 12.5))) if learnt else _NODES
-
-
-def _draw_from_data(
-    prepared: Prepared, n_networks: int, n_hidden: int, rng: np.random.Generator, pool: Pool
-) -> np.ndarray:
-    """Half of a network's nodes read two columns, which suits thresholds and heavy tails, and
-    half read all columns, which suits smooth boundaries. Where there are rows for pilots, every
-    other network instead has all its nodes along the directions that the pilots found."""
-    Z, sample = prepared.Z, prepared.sample
-    anchors = Anchors.of(Z, prepared.order, sample.codes, sample.weight)
-    blind = whitening_directions(prepared, rng)
-    learnt = None
-    if prepared.pilot_rows is not None:
-        learnt = learn_directions(prepared, blind, max(1, n_hidden // 2), rng, pool)
-    varying, n_sparse = np.flatnonzero(np.ptp(Z[:, :-1], axis=0)), n_hidden // 2
-    layers = []
-    for network in range(n_networks):
-        if learnt is not None and network % 2 == 0:
-            weights = dense_nodes(learnt, n_hidden, Z.shape[1], rng)
-        else:
-            sparse = sparse_nodes(varying, n_sparse, Z.shape[1], rng) * _SPARSE_SCALES[network % 3]
-            dense = dense_nodes(blind, n_hidden - n_sparse, Z.shape[1], rng)
-            weights = np.vstack([sparse, dense * _DENSE_SCALES[network % 2]])
-        layers.append(anchors.place(weights, rng))
-    return np.array(layers)

@@ -31,21 +31,19 @@ def dense_nodes(
     return weights
 
 
-def sparse_nodes(
-    columns: np.ndarray, count: int, width: int, rng: np.random.Generator
-) -> np.ndarray:
-    """Unit vectors in the plane of two of these columns."""
-    weights, angle = np.zeros((count, width)), rng.uniform(0, 2 * np.pi, count)
-    if len(columns):
-        for component in (np.cos(angle), np.sin(angle)):
-            weights[np.arange(count), columns[rng.integers(len(columns), size=count)]] += component
+def sparse_nodes(chances: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Unit vectors in the plane of two columns, drawn with these relative chances."""
+    weights, angle = np.zeros((count, len(chances))), rng.uniform(0, 2 * np.pi, count)
+    for component in (np.cos(angle), np.sin(angle)):
+        columns = draw_by_weight(np.arange(len(chances)), chances.cumsum(), count, rng)
+        weights[np.arange(count), columns] += component
     return weights
 
 
-def draw_rows(
+def draw_by_weight(
     order: np.ndarray, cumulative: np.ndarray, count: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """Rows drawn by weight, given the running total of the weights in `order`."""
+    """Items of `order`, given the running total of their weights."""
     return order[cumulative[:-1].searchsorted(rng.random(count) * cumulative[-1])]
 
 
@@ -62,7 +60,7 @@ class Anchors(NamedTuple):
 
     def place(self, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A layer of these nodes, and an intercept."""
-        rows = self.Z[draw_rows(self.order, self.cumulative, len(weights), rng)]
+        rows = self.Z[draw_by_weight(self.order, self.cumulative, len(weights), rng)]
         side = np.where(rng.random(len(weights)) < 0.5, -_OFF_CENTRE, _OFF_CENTRE)
         layer = np.vstack([weights, np.zeros(weights.shape[1])])
         layer[:, -1] = np.append(side - np.einsum("ij,ij->i", weights, rows), _INTERCEPT_BIAS)

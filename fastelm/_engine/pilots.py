@@ -1,39 +1,109 @@
-"""Set rows aside for pilot networks, where there are enough.
+"""Pilot networks, which learn where the real networks' nodes should point.
 
-Hidden weights that pilots shape have seen the pilots' labels, so out-of-fold scores of those rows
-would flatter them. Only the last splits are therefore scored, and the pilots get the rows that
-all of those train on. That keeps groups whole and time in order, whatever the splits are.
+Random nodes spread themselves over every column and direction, though the boundary may need few.
+A pilot's input gradients show which ones its output depends on. The next pilot is drawn along
+those, and so finds them more sharply.
 """
 
-from dataclasses import replace
+from collections.abc import Callable
 
 import numpy as np
 
-from fastelm._engine.sample import Sample
-from fastelm._engine.splits import sides
+from fastelm._engine.nodes import Anchors, Directions, dense_nodes, node_penalties, sparse_nodes
+from fastelm._engine.prepare import Prepared
+from fastelm._engine.project import projection_flops
+from fastelm._engine.rows import Layout, ResidentRows, balanced_weights
+from fastelm._engine.solve import solve_networks
+from fastelm._engine.whitening import centred
+from fastelm._runtime.pool import Pool
+from fastelm.kernels.sigmoid import sigmoid
 
-_MIN_ROWS = 5_000
-_MIN_CLASS_ROWS = 100
-_PILOT_SHARE = 0.6
+_ROUNDS, _ROWS, _ALPHA = 3, 16_000, 7e-7
+_SPARSE_SCALE, _DENSE_SCALE = 3.0, 1.5
+_GRADIENT_ROWS = 256
 
 
-def reserve_pilots(
-    sample: Sample, n_splits: int, support: np.ndarray
-) -> tuple[Sample, int, np.ndarray | None]:
-    """The sample with only its scored splits, how many were dropped, and a mask of pilot rows."""
-    if support.sum() < _MIN_ROWS or support.min() < _MIN_CLASS_ROWS:
-        return sample, 0, None
-    dropped = int(_PILOT_SHARE * n_splits)
-    pilot, scored = np.ones(len(sample.codes), bool), np.zeros(len(sample.codes), bool)
-    for split in range(dropped, n_splits):
-        train, valid = sides(sample.folds, split)
-        pilot &= train
-        scored |= valid
-    totals = np.bincount(sample.codes, sample.weight)
-    if any(
-        (np.bincount(sample.codes, sample.weight * s) < totals / 10).any() for s in (pilot, scored)
-    ):
-        return sample, 0, None
-    folds = sample.folds
-    folds = np.maximum(folds - dropped, -1) if folds.ndim == 1 else folds[:, dropped:]
-    return replace(sample, folds=folds), dropped, pilot
+class Pilots:
+    def __init__(
+        self, prepared: Prepared, n_hidden: int, rng: np.random.Generator, pool: Pool
+    ) -> None:
+        assert prepared.pilot_rows is not None
+        rows = _thin(prepared.pilot_rows, prepared.sample.codes)
+        codes, self.plain_weight = prepared.sample.codes[rows], prepared.sample.weight[rows]
+        self.Z, self.weight = prepared.Z[rows], balanced_weights(codes, self.plain_weight)
+        self.anchors = Anchors(self.Z, np.arange(len(rows)), self.weight.cumsum())
+        self.scaler, self.n_hidden, self.rng, self.pool = prepared.scaler, n_hidden, rng, pool
+        # Two parts, only so that two threads can share a pilot.
+        layout = Layout(True, np.ones((2, len(prepared.support))))
+        block = layout.block(self.Z, codes, self.weight, np.arange(len(rows)) % 2)
+        self.rows = ResidentRows(block, layout)
+
+    def learn_columns(self, chances: np.ndarray) -> np.ndarray:
+        """Each column's chance of being read by a sparse node."""
+        d, first_rank = self.scaler.linear.shape[1], self.scaler.linear_width
+        for _ in range(_ROUNDS):
+            weights = sparse_nodes(chances, self.n_hidden, self.rng) * _SPARSE_SCALE
+            energy = self._gradients(weights, weights, lambda g: np.einsum("ij,ij->j", g, g))
+            energy[:d] = energy[first_rank:-1] = energy[:d] + energy[first_rank:-1]  # both views
+            chances = _saturate(energy)
+        return chances
+
+    def learn_directions(self, blind: Directions, chances: np.ndarray) -> Directions:
+        """Shrink the directions along which the output is flat, starting from the columns'."""
+        d = len(blind.shape)
+        U = centred(self.Z[:, :d], self.plain_weight) @ blind.shape  # the whitened coordinates
+        covariance = U.T @ U
+        to_whitened = blind.shape / (blind.shape**2).sum(axis=0)
+
+        def shrunk(keep: np.ndarray) -> Directions:
+            spread = np.sqrt(max((covariance @ keep * keep).sum(), 1e-20))
+            return blind._replace(shape=blind.shape @ keep * (_DENSE_SCALE / spread))
+
+        directions = shrunk(to_whitened.T @ (chances[:d, None] ** 2 * blind.shape))
+        for _ in range(_ROUNDS):
+            weights = dense_nodes(directions, self.n_hidden, self.Z.shape[1], self.rng)
+            moments = self._gradients(weights, weights[:, :d] @ to_whitened, lambda g: g.T @ g)
+            energy, axes = np.linalg.eigh(moments)
+            directions = shrunk(axes * _saturate(energy) @ axes.T)
+        return directions
+
+    def _gradients(
+        self,
+        weights: np.ndarray,
+        coordinates: np.ndarray,
+        moments: Callable[[np.ndarray], np.ndarray],
+    ) -> np.ndarray:
+        """Fit a pilot with these nodes, and add up moments(gradients) over rows and outputs.
+
+        Gradients are taken in the coordinates in which node j's weights are coordinates[j].
+        """
+        layer = self.anchors.place(weights, self.rng)
+        ridges = node_penalties((_ALPHA * self.n_hidden,), self.n_hidden, len(layer))
+        beta = solve_networks(self.rows, layer[None], ridges, self.pool)[0, -1, 0, :, :-1]
+        pulls = beta[:, :, None] * coordinates
+
+        def of_tile(start: int) -> np.ndarray:
+            rows = slice(start, start + _GRADIENT_ROWS)
+            H = self.Z[rows] @ layer[:-1].T
+            sigmoid(H.reshape(-1))
+            H -= H * H
+            gradients = H @ pulls * np.sqrt(self.weight[rows])[:, None]
+            return moments(gradients.reshape(-1, coordinates.shape[1]))
+
+        flops = _GRADIENT_ROWS * (projection_flops(layer) + 2 * pulls.size)
+        return np.asarray(sum(self.pool.map(of_tile, range(0, len(self.Z), _GRADIENT_ROWS), flops)))
+
+
+def _saturate(energy: np.ndarray) -> np.ndarray:
+    """Near 1 for what matters and near 0 for the rest, so that the strongest can't take all."""
+    return (energy + 1e-300) / (energy + energy.mean() + 1e-300)
+
+
+def _thin(rows: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Evenly spaced rows of each class. They come sorted by a projection, so all parts show."""
+    n_classes, kept = codes.max() + 1, []
+    for code in range(n_classes):
+        own = rows[codes[rows] == code]
+        count = min(len(own), _ROWS // n_classes)
+        kept.append(own[np.arange(count) * len(own) // count])
+    return np.concatenate(kept)

@@ -12,7 +12,7 @@ from fastelm._engine.classes import (
     shuffle_rows,
 )
 from fastelm._engine.dataset import Dataset
-from fastelm._engine.pilots import reserve_pilots
+from fastelm._engine.pilot_rows import reserve_pilots
 from fastelm._engine.rows import (
     BlockReader,
     Layout,

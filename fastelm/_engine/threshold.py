@@ -11,7 +11,9 @@ from fastelm._engine.recalls import geometric_mean
 from fastelm.kernels.sigmoid import sigmoid
 
 _PROBIT = 1.702  # sigmoid(1.702 z) is within 0.01 of the normal distribution function
-_BANDWIDTH = 1.5
+_BANDWIDTH = 1.0
+# With fewer rare rows than this, their scores' tail can't be seen, and is taken to be normal.
+_FEW_ROWS = 100
 # Moves to try, the smallest first so that it wins a tie.
 _STEPS = np.array(sorted(np.linspace(-1, 1, 21), key=abs))
 # The search costs classes², and gains little where there are many.
@@ -61,6 +63,8 @@ def best_offsets(held_out: HeldOut, support: np.ndarray) -> np.ndarray:
     """From the midpoints, a coarse and then a fine search along each output in turn."""
     gmean = SmoothedGmean(held_out.codes, held_out.weight)
     scores = np.ascontiguousarray(held_out.scores.T)
+    if len(scores) == 1 and support.min() < _FEW_ROWS:
+        return _between_normals(scores[0], gmean.class_mean, support)
     offsets = gmean.midpoints(scores)
     if len(offsets) > _MAX_SEARCHED_CLASSES:
         return offsets
@@ -71,6 +75,18 @@ def best_offsets(held_out: HeldOut, support: np.ndarray) -> np.ndarray:
             moved = _moved_margins(gmean, scores - offsets[:, None], output, steps[:, None])
             offsets[output] += steps[gmean.of_margins(moved, noise).round(9).argmax()]
     return offsets
+
+
+def _between_normals(scores: np.ndarray, class_mean: np.ndarray, support: np.ndarray) -> np.ndarray:
+    """The threshold that is equally many standard deviations from both classes' means.
+
+    A variance from few rows is pulled toward the pooled one, then widened for the doubt left.
+    """
+    mean = scores @ class_mean
+    variance = np.maximum(scores**2 @ class_mean - mean**2, 1e-12)
+    shrunk = (support * variance + 20 * variance.mean()) / (support + 20)
+    deviation = np.sqrt(shrunk * (1 + 10 / support))
+    return np.array([mean @ deviation[::-1] / deviation.sum()])
 
 
 def _moved_margins(
