@@ -30,6 +30,7 @@ from fastelm._inputs import is_dask
 from fastelm._metrics import confusion_of_codes
 from fastelm._options import PRESETS, Options, check_count, check_flag, check_jobs, check_options
 from fastelm._records import freeze
+from fastelm._report import Report
 from fastelm._runtime.pool import Pool, open_pool
 from fastelm._runtime.progress import Progress
 
@@ -39,7 +40,7 @@ MAX_REPEATS = 10_000
 class _Outcome(NamedTuple):
     confusion: np.ndarray
     ranking: tuple[float, float]  # ROC AUC and average precision
-    fit_seconds: float
+    report: Report
 
 
 @overload
@@ -114,10 +115,14 @@ def evaluate(
                 training, test = (side & (codes >= 0) for side in sides(folds, split))
                 fit_seed = int(rng.integers(2**32))
                 for each, results in zip(methods, outcomes, strict=True):
-                    predictor, seconds = _fit_on(data, training, replace(each, seed=fit_seed), pool)
-                    results.append(
-                        _Outcome(*_test(predictor, data, codes, test, census, pool), seconds)
-                    )
+                    try:
+                        predictor, report = _fit_on(
+                            data, training, replace(each, seed=fit_seed), pool
+                        )
+                    except ValueError as error:
+                        raise ValueError(f"In the fit for outer split {split}: {error}") from error
+                    scores = _test(predictor, data, codes, test, census, pool)
+                    results.append(_Outcome(*scores, report))
                     progress.advance(1 / len(splits))
 
     evaluations = [
@@ -125,6 +130,8 @@ def evaluate(
         for each, results in zip(methods, outcomes, strict=True)
     ]
     _warn_of_missing_classes(evaluations[0])
+    if any(outcome.report.dtype != methods[0].dtype for own in outcomes for outcome in own):
+        warnings.warn("float32 is too coarse for this data, so fits used float64.", stacklevel=2)
     return Comparison(evaluations) if several else evaluations[0]
 
 
@@ -134,7 +141,7 @@ def _reusable(cv: Any) -> Any:
 
 def _fit_on(
     data: LocalDataset, training: np.ndarray, options: Options, pool: Pool
-) -> tuple[Predictor, float]:
+) -> tuple[Predictor, Report]:
     """A weight of 0 removes a row from every stage, so X needn't be copied to hide test rows."""
     targets = data.targets
     weight = training * (1.0 if targets.weight is None else targets.weight)
@@ -142,10 +149,14 @@ def _fit_on(
         rows = np.flatnonzero(training)
         groups = None if targets.groups is None else targets.groups[rows]
         pairs = run_splitter(options.cv, targets.y[rows], groups)
-        options = replace(options, cv=[(rows[inner], rows[valid]) for inner, valid in pairs])
-    masked = LocalDataset(data.features, replace(targets, weight=weight))
-    predictor, report = train(masked, options, pool)
-    return predictor, sum(report.timings.values())
+        try:
+            options = replace(options, cv=[(rows[inner], rows[valid]) for inner, valid in pairs])
+        except IndexError:
+            raise ValueError(
+                "The splitter in cv gave rows beyond the outer training set. To fix inner folds "
+                "for all the rows of X, pass their fold ids as cv."
+            ) from None
+    return train(LocalDataset(data.features, replace(targets, weight=weight)), options, pool)
 
 
 def _test(
@@ -194,7 +205,7 @@ def _summarise(
         roc_auc=roc_auc,
         average_precision=average_precision,
         confusion_matrix=confusions.sum(axis=0).astype(np.float64 if weighted else np.int64),
-        fit_seconds=float(np.mean([outcome.fit_seconds for outcome in outcomes])),
+        fit_seconds=float(np.mean([sum(outcome.report.timings.values()) for outcome in outcomes])),
     )
     freeze(evaluation)
     return evaluation

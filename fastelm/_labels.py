@@ -1,6 +1,7 @@
 """Check the inputs that have one value a row, and turn labels of any type into class codes."""
 
 from collections.abc import Iterable
+from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
 
@@ -17,8 +18,11 @@ def as_column(values: Any, name: str, n_rows: int | None = None) -> np.ndarray:
         raise ValueError(f"This call requires {name} to be passed, but the target {name} is None.")
     if np.ma.isMaskedArray(values) and np.ma.is_masked(values):
         raise _missing(name, int(np.argmax(np.ma.getmaskarray(values))))
+    # NumPy would read the nulls of an Arrow dictionary column as one of its values.
+    if isinstance(nulls := getattr(values, "null_count", None), int) and nulls:
+        raise _missing(name, int(np.argmax(values.is_null())))
     if isinstance(values, list | tuple) and not _is_plain(values):
-        # NumPy would turn [1, "a"] into text, and tuples into columns.
+        # NumPy would turn [1, "a"] into text, enums into their names, and tuples into columns.
         column = np.fromiter(values, object, len(values))
     else:
         try:
@@ -44,8 +48,11 @@ def check_length(name: str, found: int, n_rows: int) -> None:
 
 def _is_plain(values: Iterable[Any]) -> bool:
     kinds = set(map(type, values))
-    families = (Real, np.bool_), (str,), (bytes,), (list, np.ndarray), (np.datetime64,)
-    return any(all(issubclass(kind, family) for kind in kinds) for family in families)
+    if kinds == {int}:
+        return all(-(2**63) <= end < 2**63 for end in (min(values), max(values)))
+    numbers = all(k in (bool, int, float) or issubclass(k, np.number | np.bool_) for k in kinds)
+    families = {str, np.str_}, {bytes, np.bytes_}, {list, np.ndarray}, {np.datetime64}
+    return numbers or any(kinds <= family for family in families)
 
 
 def as_weights(values: Any, n_rows: int, first_row: int = 0) -> np.ndarray | None:
@@ -58,12 +65,12 @@ def as_weights(values: Any, n_rows: int, first_row: int = 0) -> np.ndarray | Non
         weight = np.ascontiguousarray(column, np.float64)
     except (TypeError, ValueError) as error:
         raise TypeError(f"sample_weight must hold real numbers: {error}.") from None
-    wrong = ~((weight >= 0) & (weight <= 1e250))
+    wrong = ~((weight >= 0) & (weight <= 1e100))
     if wrong.any():
         row = int(wrong.argmax())
         raise ValueError(
             f"sample_weight is {weight[row]} at row {first_row + row}, but weights must be "
-            "finite (at most 1e250) and not negative."
+            "finite (at most 1e100) and not negative."
         )
     return weight
 
@@ -124,7 +131,7 @@ def check_discrete(labels: np.ndarray, name: str = "y") -> None:
     """Refuse the distinct values of something that isn't a set of classes."""
     if labels.dtype.kind in "fO":
         for label in labels[: MAX_CLASSES + 1].tolist():
-            fractional = isinstance(label, Real) and not isinstance(label, Integral)
+            fractional = isinstance(label, Real | Decimal) and not isinstance(label, Integral)
             if fractional and not float(label).is_integer():
                 raise ValueError(
                     f"Unknown label type: {name} looks continuous (it holds {label}). "
@@ -154,7 +161,8 @@ def encode(column: np.ndarray, known: np.ndarray) -> np.ndarray:
 
 
 def find_class(label: Any, classes: np.ndarray, name: str) -> int:
-    for code, known in enumerate(classes.tolist()):
+    times = classes.dtype.kind in "mM"  # as a list, nanosecond times would become integers
+    for code, known in enumerate(classes if times else classes.tolist()):
         if label == known:
             return code
     raise ValueError(f"{name} names {label!r}, which is not one of the classes {show(classes)}.")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from samples import blobs, pairs
 from sklearn import metrics
-from sklearn.model_selection import TimeSeriesSplit
+from sklearn.model_selection import PredefinedSplit, TimeSeriesSplit
 
 import fastelm
 from fastelm import _evaluate
@@ -97,6 +97,7 @@ def test_test_sets_without_a_class():
     ("options", "message"),
     [
         (dict(outer_cv=1), "outer_cv must be from 2"),
+        (dict(cv=PredefinedSplit(np.arange(200) % 3)), "outer split 0: The splitter in cv"),
         (dict(n_repeats=0), "n_repeats must be from 1"),
         (dict(method=[]), "at least one method"),
         (dict(nodes=5), "unexpected keyword argument 'nodes'"),

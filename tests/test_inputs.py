@@ -3,8 +3,10 @@
 import copy
 import enum
 import pickle
+from decimal import Decimal
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from samples import blobs
 
@@ -56,6 +58,13 @@ def with_cell(array, index, value):
         (dict(updatable=True, method="elm"), "alpha above 0"),
         (dict(sample_weight=-np.ones(200)), "sample_weight is -1.0 at row 0"),
         (dict(sample_weight=np.zeros(200)), "zero for every row"),
+        (dict(sample_weight=np.where(Y, 1e-200, 1)), "under 1e-100 for class 1"),
+        (dict(sample_weight=np.full(200, 1e200)), "at most 1e100"),
+        (dict(y=[Decimal(i) / 10 for i in range(200)]), "continuous"),
+        (
+            dict(y=pa.chunked_array([pa.array(["a", "b", None, "a"] * 50).dictionary_encode()])),
+            "missing value.*row 2",
+        ),
         (dict(sample_weight=Y), "only one class"),
         (dict(sample_weight=["1"] * 200), "real numbers"),
         (dict(class_weight={"1": 2}), "class_weight names '1'"),
@@ -139,6 +148,9 @@ class Verdict(enum.Enum):
         (1, "1"),
         ((0, 1), (1, 0)),
         (Verdict.FINE, Verdict.FRAUD),
+        tuple(enum.StrEnum("Kind", "FRAUD_CARD FRAUD_WIRE")),
+        tuple(enum.IntEnum("Kind", "A B")),
+        (-1, 2**63 + 1),
     ],
 )
 def test_labels_come_back_as_they_were(labels):

@@ -182,13 +182,16 @@ def test_range_and_scaling():
     scaling.widen_range(X, np.arange(40), low, high)
     np.testing.assert_array_equal([low, high], [np.nanmin(X[:40], 0), np.nanmax(X[:40], 0)])
 
-    linear, Z = np.array([(low + high) / 4, 4 / (high - low)]), np.empty((50, 8))
+    linear, Z = (
+        np.array([(low + high) / 4, 4 / (high - low), [-0.5] * 3, [9] * 3]),
+        np.empty((50, 8)),
+    )
     knots, ranks = np.sort(rng.normal(size=(2, 5, 3)), axis=1)
     widths, bases = np.diff(knots / 2, axis=0), np.tile(ranks[0] / 4, (4, 1))
     ramps = np.stack([knots[:-1] / 2, widths, np.diff(ranks, axis=0) / widths, bases], axis=1)
     assert scaling.scale_rows(X, linear, np.array([1]), ramps, Z)
     ranked = [np.interp(*column) for column in zip(X.T, knots.T, ranks.T, strict=True)]
-    scaled = twins.scale_to_range(X, np.array([low, high]))
+    scaled = twins.scale_to_range(X, np.array([low, high])).clip(-0.5, 9)
     expected = np.column_stack([scaled, np.isnan(X[:, 1]), *ranked, np.ones(50)])
     np.testing.assert_allclose(Z, np.nan_to_num(expected), atol=1e-14)
     X[9, 2] = -np.inf

@@ -1,9 +1,16 @@
 """Every form of cv, groups and weights."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from samples import blobs, pairs
-from sklearn.model_selection import GroupKFold, KFold, PredefinedSplit, TimeSeriesSplit
+from sklearn.model_selection import (
+    GroupKFold,
+    GroupShuffleSplit,
+    KFold,
+    PredefinedSplit,
+    TimeSeriesSplit,
+)
 
 import fastelm
 
@@ -92,7 +99,7 @@ def test_integer_weights_equal_repeated_rows(method, counts):
     options = dict(method=method, random_state=0, n_hidden=None if method == "balanced" else 12)
     weighted = fastelm.fit(data, y, sample_weight=times, cv=FOLDS, **options)
     assert_same_model(weighted, fastelm.fit(data[rows], y[rows], cv=FOLDS[rows], **options))
-    for scale in (1e-200, 1e200):
+    for scale in (1e-80, 1e80):
         scaled = fastelm.fit(data, y, sample_weight=times * scale, cv=FOLDS, **options)
         assert_same_model(weighted, scaled)
 
@@ -155,3 +162,23 @@ def test_selection_ranks_candidates_that_all_score_zero(combine):
     first = fastelm.fit(data, y, n_networks=1, **options)
     assert not model.report.selection_scores.any()
     assert (model.predict(data) == y).mean() > (first.predict(data) == y).mean() + 0.03
+
+
+@pytest.mark.filterwarnings("ignore:The groups parameter is ignored")
+@pytest.mark.parametrize(
+    "cv",
+    [GroupShuffleSplit(3, random_state=0), TimeSeriesSplit(4), np.repeat([-1, 0], [1000, 500])],
+)
+def test_label_informed_encodings_do_not_leak_through_a_group(cv):
+    rng, cards = np.random.default_rng(0), np.repeat(np.arange(300), 10)
+    y = (rng.random(300) < 0.3)[cards]
+    table = pd.DataFrame({"x": rng.normal(size=3000) + 1.5 * y, "card": cards.astype(str)})
+    groups = None if isinstance(cv, TimeSeriesSplit) else cards[:1500]
+    model = fastelm.fit(table[:1500], y[:1500], cv=cv, groups=groups, random_state=0)
+    assert model.report.selection_scores.max() < 0.8
+    assert fastelm.gmean(y[1500:], model.predict(table[1500:])) > 0.68
+
+
+def test_a_split_whose_validation_rows_weigh_nothing_is_refused():
+    with pytest.raises(ValueError, match="Every validation row of cv has a weight of 0"):
+        fastelm.fit(X, Y, cv=[(ROWS[60:], ROWS[:60])], sample_weight=ROWS >= 60)

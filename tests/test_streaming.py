@@ -42,3 +42,13 @@ def test_the_sample_keeps_rare_classes_whole_and_the_prevalence_right(monkeypatc
     model = fastelm.fit(X[order], y[order], random_state=0)
     assert model.report.rows_used == 1000
     assert model.predict_proba(X, prior="observed")[:, 1].mean() == pytest.approx(0.01, abs=0.003)
+
+
+def test_the_sample_keeps_the_rows_that_carry_the_weight(monkeypatch):
+    monkeypatch.setattr(sample, "SAMPLE_ROWS", 1000)
+    X, y = blobs((50_000, 50_000), separation=4)
+    weight = np.where(np.arange(100_000) < 100, 1, 1e-6)
+    model = fastelm.fit(X, y, sample_weight=weight, random_state=0)
+    assert model.report.rows_used <= 1000
+    effective_rows = 1 / np.sum(model._predictor.held_out.weight**2)
+    assert effective_rows == pytest.approx(100, rel=0.01)

@@ -74,7 +74,7 @@ class Block(_Kernel):
         self.time_augmented_hidden()
 
     def time_scale_rows(self) -> None:
-        linear, ramps = np.ones((2, 31)), np.ones((16, 4, 31))
+        linear, ramps = np.ones((4, 31)), np.ones((16, 4, 31))
         scaling.scale_rows(self.Z, linear, np.arange(0), ramps, np.empty((len(self.Z), 63)))
 
     def time_widen_range(self) -> None:

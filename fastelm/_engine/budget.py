@@ -1,5 +1,6 @@
 """Refuse, before any work, a fit that can't fit in memory."""
 
+from fastelm._engine.rows import output_count
 from fastelm._runtime.resources import usable_memory
 
 _LAPACK_MAX_INDEX = 2**31 - 1
@@ -16,7 +17,7 @@ def check_memory(
     sample_rows: int,
     updatable: bool,
 ) -> None:
-    n_outputs = 1 if n_classes == 2 else n_classes
+    n_outputs = output_count(n_classes)
     gram = (n_hidden + n_outputs) ** 2
     doubles = (
         2 * (n_splits + 2) * gram

@@ -52,7 +52,13 @@ def require_two_classes(classes: np.ndarray) -> None:
 def encode_classes(data: Dataset, classes: np.ndarray) -> tuple[Dataset, Census]:
     data = data.annotate(partial(_add_codes, classes))
     counts, weights = zip(*data.survey(partial(_tally, len(classes))), strict=True)
-    return data, Census(classes, np.array(counts), np.sum(weights, axis=0))
+    census = Census(classes, np.array(counts), np.sum(weights, axis=0))
+    if (faint := (census.weights > 0) & (census.weights < 1e-100)).any():
+        raise ValueError(
+            f"sample_weight adds up to under 1e-100 for class {_labels.show(classes[faint])}, "
+            "which is too little to compute with. Scale the weights up."
+        )
+    return data, census
 
 
 def _add_codes(classes: np.ndarray, targets: Targets) -> Targets:

@@ -13,10 +13,12 @@ from fastelm._options import Options
 from fastelm._runtime.pool import Pool
 
 # The default method's sizes. Ridge strengths are for each node, as the nodes' variance adds up.
-_NETWORKS, _NODES, _ALPHAS = 6, 256, (7e-7, 1.4e-5, 2.8e-4)
+_NETWORKS, _NODES, _ALPHAS = 6, 256, (1.5e-6, 4e-5, 8e-4)
+_MULTICLASS_ALPHA = 1.6e-2
 _LEARNT_NETWORKS, _LEARNT_ALPHAS = 2, (7e-9, 7e-7, 7e-5)
 # The networks cycle through these scales, from nearly linear nodes to nearly steps.
-_SPARSE_SCALES, _DENSE_SCALES = (2.0, 3.0, 5.0), (0.7, 1.4)
+_SPARSE_SCALES, _DENSE_SCALES = (3.0, 6.0, 2.0), (1.0, 2.0)
+_SPARSE_SHARE, _LEARNT_SPARSE_SCALE = 0.6, 5.0
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ def draw_candidates(
     learnt = prepared.pilot_rows is not None
     n_networks = options.n_networks or (_LEARNT_NETWORKS if learnt else _NETWORKS)
     n_hidden = options.n_hidden or _default_nodes(int(prepared.support.sum()), learnt)
-    alphas = options.alphas or tuple(n_hidden * a for a in (_LEARNT_ALPHAS if learnt else _ALPHAS))
+    alphas = options.alphas or _default_alphas(n_hidden, len(prepared.support), learnt)
     check_memory(
         n_networks=n_networks,
         n_hidden=n_hidden,
@@ -65,9 +67,9 @@ def draw_candidates(
     drawn = []
     for network in range(n_networks):
         if learnt:
-            n_sparse, sparse_scale, dense_scale = n_hidden * (network % 2), _SPARSE_SCALES[-1], 1.0
+            n_sparse, sparse_scale, dense_scale = n_hidden * (network % 2), _LEARNT_SPARSE_SCALE, 1.0
         else:
-            n_sparse = 0 if wide else n_hidden // 2
+            n_sparse = 0 if wide else int(_SPARSE_SHARE * n_hidden)
             sparse_scale, dense_scale = _SPARSE_SCALES[network % 3], _DENSE_SCALES[network % 2]
         sparse = sparse_nodes(chances, n_sparse, rng) * sparse_scale
         dense = dense_nodes(directions, n_hidden - n_sparse, len(chances), rng) * dense_scale
@@ -77,3 +79,8 @@ def draw_candidates(
 
 def _default_nodes(distinct_rows: int, learnt: bool) -> int:
     return min(1024, max(384, 64 * round(distinct_rows**0.5 / 12.5))) if learnt else _NODES
+
+
+def _default_alphas(n_hidden: int, n_classes: int, learnt: bool) -> tuple[float, ...]:
+    blind = (*_ALPHAS, _MULTICLASS_ALPHA) if n_classes > 2 else _ALPHAS
+    return tuple(n_hidden * alpha for alpha in (_LEARNT_ALPHAS if learnt else blind))

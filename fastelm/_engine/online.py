@@ -7,7 +7,15 @@ from functools import partial
 import numpy as np
 
 from fastelm._engine.dataset import Dataset, Targets
-from fastelm._engine.rows import BlockReader, Layout, ResidentRows, Rows, StreamedRows, normalise
+from fastelm._engine.rows import (
+    BlockReader,
+    Layout,
+    ResidentRows,
+    Rows,
+    StreamedRows,
+    normalise,
+    output_count,
+)
 from fastelm._engine.sample import Sample
 from fastelm._engine.scaling import Scaler
 from fastelm._engine.solve import Problem, solve_by_cholesky
@@ -31,7 +39,7 @@ class Memory:
 def empty_memory(
     n_classes: int, class_factors: np.ndarray | None, ridges: np.ndarray, shares: np.ndarray
 ) -> Memory:
-    w = ridges.shape[1] + (1 if n_classes == 2 else n_classes)
+    w = ridges.shape[1] + output_count(n_classes)
     grams = np.zeros((len(ridges), n_classes, w, w))
     return Memory(grams, np.zeros(n_classes), class_factors, ridges, shares)
 

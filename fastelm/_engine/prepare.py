@@ -22,7 +22,7 @@ from fastelm._engine.rows import (
     balanced_weights,
     class_factors,
 )
-from fastelm._engine.sample import Sample, draw_sample, sort_rows
+from fastelm._engine.sample import Sample, cross_fitting_folds, draw_sample, sort_rows
 from fastelm._engine.scaling import (
     Scaler,
     column_range,
@@ -76,7 +76,7 @@ def prepare(data: Dataset, options: Options, rng: np.random.Generator, pool: Poo
 
     # Label-informed columns are safe only for the sample, whose values are cross-fitted.
     supervised = preset.balanced and (sample.complete or not options.updatable)
-    folds = sample.folds if splits.complement else np.full(len(sample.codes), -1)
+    folds = cross_fitting_folds(sample)
     encoder, encoded = fit_encoder(raw, sample.codes, sample.weight, folds, supervised=supervised)
     if preset.balanced:
         balanced = balanced_weights(sample.codes, sample.weight)

@@ -41,6 +41,11 @@ class Block(NamedTuple):
     valid: Parts  # weighted by the sample weights
 
 
+def output_count(n_classes: int) -> int:
+    """Two classes need one output, as the other would be its negative."""
+    return 1 if n_classes == 2 else n_classes
+
+
 def class_factors(class_weight: Any, classes: np.ndarray) -> np.ndarray | None:
     """The weight of a row of each class, or None for "balanced"."""
     if isinstance(class_weight, str):
@@ -88,7 +93,7 @@ class Layout:
 
     @property
     def n_outputs(self) -> int:
-        return 1 if self.n_classes == 2 else self.n_classes
+        return output_count(self.n_classes)
 
     def block(
         self, Z: np.ndarray, codes: np.ndarray, weight: np.ndarray, folds: np.ndarray
@@ -115,14 +120,14 @@ class Layout:
         return Block(Z, train._replace(weight=root), valid)
 
 
-class Summary(Protocol):
+class BlockSummary(Protocol):
     def add(self, block: Block, pool: Pool) -> None: ...
 
     def merge(self, other: Self) -> Self:
         """A new summary of both. Neither is changed: Dask may run a merge twice."""
 
 
-AnySummary = TypeVar("AnySummary", bound=Summary)
+AnySummary = TypeVar("AnySummary", bound=BlockSummary)
 
 
 class Rows(ABC):

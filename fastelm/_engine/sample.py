@@ -9,9 +9,11 @@ import numpy as np
 from fastelm._engine.classes import Census
 from fastelm._engine.dataset import Dataset, Targets
 from fastelm._features import Features, Raw, concat
+from fastelm._labels import distinct, encode
 from fastelm._runtime.pool import Pool
 
 SAMPLE_ROWS = 50_000
+_CROSS_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,7 @@ class Sample:
     codes: np.ndarray
     weight: np.ndarray  # scaled up so that each class keeps its total over all rows
     folds: np.ndarray
+    groups: np.ndarray | None
     complete: bool  # whether it is all the rows
 
 
@@ -32,21 +35,51 @@ def class_quotas(counts: np.ndarray) -> np.ndarray:
 
 def draw_sample(data: Dataset, census: Census, pool: Pool) -> tuple[Raw, Sample]:
     quotas = class_quotas(census.counts)
-    pieces = data.reduce(partial(_take, quotas), operator.add, pool)
-    raws, *columns = zip(*pieces, strict=True)
+    pieces = data.reduce(partial(_take, census, quotas), operator.add, pool)
+    raws, groups, *columns = zip(*pieces, strict=True)
     codes, weight, folds = map(np.concatenate, columns)
     complete = bool((quotas == census.counts).all())
     if not complete:
         weight *= (census.weights / np.bincount(codes, weight))[codes]
     raw = raws[0] if len(raws) == 1 else concat(list(raws))
-    return raw, Sample(codes, weight, folds, complete)
+    return raw, Sample(
+        codes, weight, folds, np.concatenate(groups) if data.grouped else None, complete
+    )
 
 
 def _take(
-    quotas: np.ndarray, features: Features, targets: Targets, pool: Pool
-) -> list[tuple[Raw, np.ndarray, np.ndarray, np.ndarray]]:
-    rows = np.flatnonzero((targets.codes >= 0) & (targets.places < quotas[targets.codes]))
-    return [(features.take(rows), targets.codes[rows], targets.weights(rows), targets.folds[rows])]
+    census: Census, quotas: np.ndarray, features: Features, targets: Targets, pool: Pool
+) -> list[tuple[Raw, np.ndarray | None, np.ndarray, np.ndarray, np.ndarray]]:
+    """A row is taken if its place is within its allowance, which is its class's quota.
+
+    Under uneven weights half of the quota is shared out by weight, so that a few heavy rows
+    aren't lost. Dividing by a row's chance of being taken keeps the sample unbiased.
+    """
+    counts, codes = census.counts, targets.codes
+    if targets.weight is None:
+        rows = np.flatnonzero(targets.places < quotas[codes])
+        weight = np.ones(len(rows))
+    else:
+        allowance = (0.5 * counts / census.weights)[codes] * targets.weight + 0.5
+        allowance *= np.where(quotas < counts, quotas, np.inf)[codes]
+        rows = np.flatnonzero((codes >= 0) & (targets.places + 0.5 < allowance))
+        weight = targets.weight[rows] / np.minimum(1, allowance[rows] / counts[codes[rows]])
+    groups = None if targets.groups is None else targets.groups[rows]
+    return [(features.take(rows), groups, codes[rows], weight, targets.folds[rows])]
+
+
+def cross_fitting_folds(sample: Sample) -> np.ndarray:
+    """Folds for the encodings that use labels. No row may be encoded from its own group."""
+    folds = sample.folds
+    if folds.ndim == 1 and (sample.groups is None or folds.min() >= 0):
+        return folds
+    if sample.groups is not None:
+        return encode(sample.groups, distinct(sample.groups, "groups")) % _CROSS_FOLDS
+    # These splits may be in time order, so each class is cut into runs of neighbouring rows.
+    runs = np.empty(len(folds), int)
+    for code, count in enumerate(np.bincount(sample.codes)):
+        runs[sample.codes == code] = np.arange(count) * _CROSS_FOLDS // count
+    return runs
 
 
 def sort_rows(Z: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -12,6 +12,10 @@ from fastelm.kernels.scaling import find_knots, scale_rows, widen_range
 
 Range = tuple[np.ndarray, np.ndarray]
 _RAMPS = 16
+# Far past where every sigmoid saturates, yet small enough that no projection overflows.
+LIMIT = 1e12
+# In spans of the middle 7/8 of a column. For normal data this is 10 standard deviations out.
+_FENCE = 3
 
 
 class InfiniteInput(ValueError):
@@ -72,7 +76,8 @@ def range_scaler(encoded: np.ndarray, extent: Range) -> Scaler:
     """The published scaling: each column's training range becomes [-1, 1], or 0 if constant."""
     varies = extent[1] > extent[0]
     low, high = (np.where(varies, end, 0) for end in extent)
-    linear = np.array([low / 4 + high / 4, _reciprocal(high / 4 - low / 4)])
+    limit = np.full(len(low), LIMIT)
+    linear = np.array([low / 4 + high / 4, _reciprocal(high / 4 - low / 4), -limit, limit])
     missing = np.isnan(encoded)
     flagged = np.flatnonzero(missing.any(axis=0) & ~missing.all(axis=0))
     return Scaler(linear, flagged, np.empty((0, 4, len(low))))
@@ -84,20 +89,27 @@ def two_view_scaler(encoded: np.ndarray, weight: np.ndarray, balanced: np.ndarra
     Columns are standardised under the plain weights, so one in which a rare class stands far out
     keeps its pull. Each view as a whole then gets a class-balanced mean square of 1.
     """
-    # Moments are taken after scaling to [-1, 1], where squares can't overflow.
-    ranged = range_scaler(encoded, column_range(encoded))
-    ramps, d = _rank_ramps(encoded, balanced), encoded.shape[1]
+    columns, d = np.ascontiguousarray(encoded.T, np.float64), encoded.shape[1]
+    knots, ranks = np.zeros((2, d, _RAMPS + 1))
+    find_knots(columns, np.argsort(columns), balanced, knots, ranks)
+    widths = np.diff(knots / 2)
+    slopes = np.diff(ranks) * _reciprocal(widths, smallest=1e-290)
+    ramps = np.array([knots[:, :-1] / 2, widths, slopes, 0 * slopes]).transpose(2, 0, 1).copy()
+
+    # Moments are taken after clipping to [-1, 1], where squares can't overflow.
+    ranged = range_scaler(encoded, _fences(knots))
+    ranged.linear[2:] = [[-1], [1]]
     Z = replace(ranged, ramps=ramps).scale(encoded)
     present = ~np.isnan(encoded) if len(ranged.flagged) else None
 
     _, plain_variance = _moments(Z[:, :d], weight, present)
     mean, variance = _moments(Z[:, :d], balanced, present)
-    gain = _reciprocal(np.sqrt(plain_variance))
+    gain = _reciprocal(np.sqrt(plain_variance), smallest=1 / LIMIT)
     gain *= _unit_gain(variance * gain**2)
     half_unit = _reciprocal(ranged.linear[1])
-    linear = np.array(
-        [ranged.linear[0] + mean * half_unit, _reciprocal(half_unit * _reciprocal(gain))]
-    )
+    limits = np.clip((ranged.linear[2:] - mean) * gain, -LIMIT, LIMIT)
+    double_gain = _reciprocal(half_unit * _reciprocal(gain))
+    linear = np.array([ranged.linear[0] + mean * half_unit, double_gain, *limits])
 
     mean, variance = _moments(Z[:, -1 - d : -1], balanced, present)
     ramps[0, 3] -= mean
@@ -105,13 +117,12 @@ def two_view_scaler(encoded: np.ndarray, weight: np.ndarray, balanced: np.ndarra
     return Scaler(linear, ranged.flagged, ramps)
 
 
-def _rank_ramps(encoded: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    columns = np.ascontiguousarray(encoded.T, np.float64)
-    knots, ranks = np.zeros((2, len(columns), _RAMPS + 1))
-    find_knots(columns, np.argsort(columns), weight, knots, ranks)
-    widths = np.diff(knots / 2)
-    slopes = np.diff(ranks) * _reciprocal(widths, smallest=1e-290)
-    return np.array([knots[:, :-1] / 2, widths, slopes, 0 * slopes]).transpose(2, 0, 1).copy()
+def _fences(knots: np.ndarray) -> Range:
+    """The training range, less any wild values: one 9999 would flatten the rest of its column."""
+    low, high = knots[:, 1], knots[:, -2]
+    with np.errstate(over="ignore"):
+        reach = np.where(high > low, _FENCE * (high - low), np.inf)
+        return np.maximum(knots[:, 0], low - reach), np.minimum(knots[:, -1], high + reach)
 
 
 def _moments(

@@ -44,7 +44,8 @@ def assign_splits(
     rng: np.random.Generator,
     name: str = "cv",
 ) -> tuple[Dataset, Splits]:
-    if cv is None or isinstance(cv, Number):
+    generated = cv is None or isinstance(cv, Number)
+    if generated:
         wanted = preset.n_folds if cv is None else check_count(name, cv, 2, MAX_FOLDS)
         data, n_splits = deal_folds(
             data, census, wanted, rng, stratified=preset.stratified, at_most=cv is None
@@ -62,6 +63,10 @@ def assign_splits(
                 f"{_labels.show(census.classes[class_weights == 0])}. Every training set needs "
                 "every class: change the split, or pass a fold count."
             )
+    if not generated and not splits.valid_weight.any():
+        raise ValueError(
+            f"Every validation row of {name} has a weight of 0, so nothing can be scored."
+        )
     return data, splits
 
 
@@ -118,6 +123,8 @@ def is_splitter(cv: Any) -> bool:
 
 def run_splitter(splitter: Any, y: np.ndarray, groups: np.ndarray | None) -> Iterable[Any]:
     # A splitter reads only the length of X, so the features stay where they are.
+    if y.dtype == object:  # scikit-learn can't stratify on these
+        y = _labels.encode(y, _labels.distinct(y, "y"))
     return splitter.split(np.broadcast_to(0.0, (len(y), 1)), y, groups)
 
 
@@ -132,10 +139,14 @@ def _supplied_folds(data: Dataset, cv: Any, name: str) -> tuple[np.ndarray, int]
         )
     if not hasattr(cv, "__len__") and not hasattr(cv, "shape"):
         cv = list(islice(cv, MAX_FOLDS + 1))
-    if len(getattr(cv, "shape", ())) == 1 or (len(cv) and np.isscalar(next(iter(cv)))):
+    if len(getattr(cv, "shape", ())) == 1 or (len(cv) and _is_one_value(next(iter(cv)))):
         return _from_fold_ids(_labels.as_column(cv, name, data.n_rows), name)
     check_count(f"The number of splits in {name}", len(cv), 1, MAX_FOLDS)
     return _from_pairs(cv, _collect(data, "codes") >= 0, name), len(cv)
+
+
+def _is_one_value(item: Any) -> bool:
+    return isinstance(item, str | bytes) or not hasattr(item, "__len__")
 
 
 def _from_fold_ids(ids: np.ndarray, name: str) -> tuple[np.ndarray, int]:

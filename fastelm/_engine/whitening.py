@@ -27,7 +27,7 @@ def whitening_directions(prepared: Prepared, rng: np.random.Generator) -> Direct
         axes = Q.T @ row_axes / np.sqrt(np.maximum(variance, 1e-300))
     mean_variance = variance.sum() / d
     kept = variance > max(1e-8 * mean_variance, 1e-20)
-    gain = 1 / np.sqrt(variance[kept] + mean_variance * (0.02 + (d / n) ** 2))
+    gain = 1 / np.sqrt(variance[kept] + mean_variance * (0.01 + (d / n) ** 2))
     return Directions(axes[:, kept], axes[:, kept] * gain / np.sqrt(variance[kept] @ gain**2))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from .columns import Column, level_text, number_text
 from .stored import read_only
-from .targets import Targets
+from .targets import Supervision
 
 _MOST_FLAGS = 64  # one-hot columns for one categorical column
 _FEWEST_FLAGS = 8  # the budget never cuts a column below this
@@ -95,7 +95,7 @@ class TrainingLevels:
         self.of_numbers = column.holds_numbers()
 
     def fit(
-        self, most_flags: int, targets: Targets, *, supervised: bool
+        self, most_flags: int, targets: Supervision, *, supervised: bool
     ) -> tuple[CategoryCoding, np.ndarray]:
         """Return the coding, and the training rows' scores (cross-fitted, if supervised)."""
         n_levels = len(self.levels)
@@ -116,13 +116,13 @@ class TrainingLevels:
         )
         return coding, row_scores
 
-    def _heaviest(self, most: int, targets: Targets) -> np.ndarray:
+    def _heaviest(self, most: int, targets: Supervision) -> np.ndarray:
         heaviest = np.argsort(-np.bincount(self.codes, targets.weight), kind="stable")[:most]
         # A flag that is nearly always zero is noise that dilutes the other columns.
         counts = np.bincount(self.codes, targets.counts)
         return np.sort(heaviest[counts[heaviest] > max(1, _LEAST_FLAGGED_SHARE * counts.sum())])
 
-    def _scores(self, targets: Targets, counts: np.ndarray, supervised: bool) -> np.ndarray:
+    def _scores(self, targets: Supervision, counts: np.ndarray, supervised: bool) -> np.ndarray:
         """For each level: its log frequency, then the log lift that it gives to each class."""
         n_levels, total = len(self.levels), max(counts.sum(), np.finfo(float).tiny)
         in_level = np.bincount(self.codes, counts, n_levels)

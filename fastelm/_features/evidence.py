@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from .targets import Targets
+from .targets import Supervision
 
 _PRIOR_COUNT = 4.0  # a column's coefficient is halved when it is seen about this often
 _STEPS = 8
 
 
-def fit_evidence(design: Any, targets: Targets) -> tuple[np.ndarray, np.ndarray]:
+def fit_evidence(design: Any, targets: Supervision) -> tuple[np.ndarray, np.ndarray]:
     """Return coefficients (columns by scored groups), and the rows' cross-fitted scores.
 
     The coefficients are the mean of the folds', so new rows score on the scale of held-out ones.
@@ -24,7 +24,7 @@ def fit_evidence(design: Any, targets: Targets) -> tuple[np.ndarray, np.ndarray]
     return coefficients / len(np.unique(targets.folds)), scores
 
 
-def _balanced_ridge(design: Any, targets: Targets, counts: np.ndarray) -> np.ndarray:
+def _balanced_ridge(design: Any, targets: Supervision, counts: np.ndarray) -> np.ndarray:
     """Ridge regression on the group indicators, each group weighing the same.
 
     A fixed number of conjugate-gradient steps, for all groups at once. The sums avoid BLAS, whose

@@ -13,7 +13,7 @@ from .categories import CategoryCoding, TrainingLevels, flags_per_column
 from .numeric import dense_numbers
 from .stored import require, stored_array, stored_count, stored_value
 from .tables import Table, is_table, list_names
-from .targets import MAX_GROUPS, Targets
+from .targets import MAX_GROUPS, Supervision
 
 # An "empty" column had no value in training, so it may turn out to hold numbers or text.
 Coding = CategoryCoding | Literal["numeric", "empty"]
@@ -60,7 +60,7 @@ class TableEncoder(Encoder):
 
     @classmethod
     def fit(
-        cls, table: Table, targets: Targets, *, supervised: bool
+        cls, table: Table, targets: Supervision, *, supervised: bool
     ) -> tuple["TableEncoder", np.ndarray]:
         codings: dict[str, Coding] = {}
         training: dict[str, TrainingLevels] = {}

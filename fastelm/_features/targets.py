@@ -9,7 +9,7 @@ MAX_GROUPS = 16  # bounds the number of evidence columns: more classes than this
 _MAX_FOLDS = 5
 
 
-class Targets(NamedTuple):
+class Supervision(NamedTuple):
     groups: np.ndarray  # each row's class, or group of classes, from 0
     n_groups: int
     weight: np.ndarray
@@ -31,11 +31,11 @@ class Targets(NamedTuple):
             yield np.flatnonzero(held_out), np.where(held_out, 0.0, self.counts)
 
 
-def make_targets(codes: np.ndarray, weight: np.ndarray, folds: np.ndarray) -> Targets:
+def make_targets(codes: np.ndarray, weight: np.ndarray, folds: np.ndarray) -> Supervision:
     classes = np.unique(codes, return_inverse=True)[1]
     groups = classes % MAX_GROUPS
     weight = np.asarray(weight, dtype=np.float64)
-    return Targets(
+    return Supervision(
         groups,
         int(groups.max(initial=0)) + 1,
         weight,

@@ -11,7 +11,7 @@ from .evidence import fit_evidence
 from .numeric import dense_numbers
 from .sparse import as_csr, entry_rows, is_sparse, row_blocks, tidy
 from .stored import read_only, require, stored_array, stored_count
-from .targets import MAX_GROUPS, Targets
+from .targets import MAX_GROUPS, Supervision
 
 MAX_DENSE_COLUMNS = 512  # up to here, sparse input is encoded as its dense array would be
 _N_FREQUENT = 64
@@ -88,7 +88,7 @@ class WideEncoder(Encoder):
 
     @classmethod
     def fit(
-        cls, matrix: Any, targets: Targets, *, supervised: bool
+        cls, matrix: Any, targets: Supervision, *, supervised: bool
     ) -> tuple["WideEncoder", np.ndarray]:
         matrix = tidy(as_csr(matrix))
         known, positions = np.unique(matrix.indices.astype(np.int64), return_inverse=True)
@@ -162,7 +162,9 @@ def _views(block: Any, positions: np.ndarray, scales: np.ndarray) -> tuple[Any, 
     )
 
 
-def _telling_columns(presence: Any, value: Any, filled: np.ndarray, targets: Targets) -> np.ndarray:
+def _telling_columns(
+    presence: Any, value: Any, filled: np.ndarray, targets: Supervision
+) -> np.ndarray:
     """Choose common columns that clearly differ by class, or are dense enough to interact.
 
     This choice is not cross-fitted, so its bar is set where chance seldom reaches.

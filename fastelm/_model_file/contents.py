@@ -11,7 +11,8 @@ from fastelm._engine.ensemble import Ensemble
 from fastelm._engine.held_out import HeldOut
 from fastelm._engine.online import Memory
 from fastelm._engine.predictor import Predictor
-from fastelm._engine.scaling import Scaler
+from fastelm._engine.rows import output_count
+from fastelm._engine.scaling import LIMIT, Scaler
 from fastelm._features import encoder_from_state
 from fastelm._model_file.container import Arrays
 from fastelm._options import (
@@ -99,8 +100,8 @@ def rebuild(header: dict[str, Any], arrays: Arrays) -> tuple[Predictor, Report]:
     classes = _classes(header, arrays)
     stored = {k.removeprefix("encoder."): a for k, a in arrays.items() if k.startswith("encoder.")}
     encoder = encoder_from_state(header["encoder"], stored)
-    n_outputs = 1 if len(classes) == 2 else len(classes)
-    sizes = {"classes": len(classes), "outputs": n_outputs, "inputs": encoder.width, "2": 2, "4": 4}
+    n_outputs = output_count(len(classes))
+    sizes = {"classes": len(classes), "outputs": n_outputs, "inputs": encoder.width, "4": 4}
     contents = _Contents(arrays, sizes)
     report = _report(header["report"], contents)
     scaler = _scaler(contents)
@@ -149,11 +150,14 @@ def _classes(header: dict[str, Any], arrays: Arrays) -> np.ndarray:
 
 def _scaler(contents: _Contents) -> Scaler:
     last_input = contents.sizes["inputs"] - 1
-    return Scaler(
-        contents.take("scaler.linear", "2 inputs"),
+    scaler = Scaler(
+        contents.take("scaler.linear", "4 inputs"),
         contents.take("scaler.flagged", "flags", "int64", 0, last_input),
         contents.take("scaler.ramps", "ramps 4 inputs"),
     )
+    if np.abs(scaler.linear[2:]).max() > LIMIT:
+        raise ValueError("its scaling has no limits")
+    return scaler
 
 
 def _held_out(contents: _Contents) -> HeldOut:

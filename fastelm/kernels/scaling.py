@@ -16,9 +16,6 @@ from fastelm.kernels._compile import (
     kernel,
 )
 
-# Far past where every sigmoid saturates, yet small enough that no projection overflows.
-_LIMIT = 1e12
-
 
 @kernel
 def scale_rows(
@@ -26,13 +23,15 @@ def scale_rows(
 ) -> bool:
     """Fill Z with [scaled X | missing flags | ranks of X | 1]. Returns False on meeting infinity.
 
-    Scaled X is (X / 2 - linear[0]) * linear[1]. `flagged` lists the columns that get a 0/1 flag.
+    Scaled X is (X / 2 - linear[0]) * linear[1], kept from linear[2] to linear[3]. `flagged` lists
+    the columns that get a 0/1 flag.
+
     A rank is a sum of ramps, which needs no search and so vectorises: ramps[k] holds, for each
     column, where ramp k starts, its width, its slope and its base. There may be none, and then
     there are no ranks. A missing value becomes 0 in both views.
     """
     d = X.shape[1]
-    half_centre, double_gain = linear[0], linear[1]
+    half_centre, double_gain, lowest, highest = linear[0], linear[1], linear[2], linear[3]
     for i in range(len(X)):
         x, z = X[i], Z[i]
         infinities = 0
@@ -40,8 +39,8 @@ def scale_rows(
             infinities += abs(x[j]) == math.inf
             value = (0.5 * x[j] - half_centre[j]) * double_gain[j]
             value = value if value == value else 0.0
-            value = value if value < _LIMIT else _LIMIT
-            z[j] = value if value > -_LIMIT else -_LIMIT
+            value = value if value < highest[j] else highest[j]
+            z[j] = value if value > lowest[j] else lowest[j]
         if infinities:
             return False
         for j in range(len(flagged)):
