@@ -11,7 +11,9 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
+from timeit import timeit
 from typing import Any
 
 import numpy as np
@@ -35,7 +37,7 @@ Job = Callable[[], Any]
 
 def timed(job: Job, repeats: int = 1, threads: int | None = None) -> tuple[float, Any]:
     best = np.inf
-    with threadpool_limits(threads):
+    with threadpool_limits(threads) if threads else nullcontext():
         for _ in range(repeats):
             start = time.perf_counter()
             result = job()
@@ -105,15 +107,17 @@ def run_peer(peer: str, experiment: Experiment) -> tuple[float, float]:
 def published_13() -> None:
     """Fits use all the rows, so these G-means are of training rows: they show the work is equal."""
     targets = {"NumPy, a pinv a fold": 40, "hpelm": 6, "scikit-elm": None}
-    ours, theirs = [], []
-    for name, nodes in workloads.PUBLISHED_NODES.items():
-        task = workloads.keel(name)
-        experiment = Experiment(task, task, nodes)
-        seconds, model = timed(experiment.ours, 3)
-        ours.append((seconds, experiment.gmean(model.predict)))
+    tasks = [(workloads.keel(name), nodes) for name, nodes in workloads.PUBLISHED_NODES.items()]
+    experiments = [Experiment(task, task, nodes) for task, nodes in tasks]
+    seconds, theirs = np.inf, []
+    for experiment in experiments:
         theirs.append([run_peer(peer, experiment) for peer in targets])
-    seconds, gmean = np.sum(ours, axis=0) / [1, len(ours)]
-    totals = np.sum(theirs, axis=0) / [1, len(ours)]
+        if len(theirs) % 4 == 1:  # our runs of all 13 are spread over the peers' time
+            time.sleep(0.5)  # a peer's BLAS threads go on spinning for a moment
+            elapsed, models = timed(lambda: [each.ours() for each in experiments])
+            seconds = min(seconds, elapsed)
+    gmean = np.mean([e.gmean(m.predict) for e, m in zip(experiments, models, strict=True)])
+    totals = np.sum(theirs, axis=0) / [1, len(tasks)]
     for (peer, target), (peer_seconds, peer_gmean) in zip(targets.items(), totals, strict=True):
         report("stratified, the 13 sets", peer, seconds, peer_seconds, target, gmean, peer_gmean)
 
@@ -125,10 +129,21 @@ def _normal_experiment() -> Experiment:
 def rows_200k() -> None:
     experiment = _normal_experiment()
     seconds, model = timed(experiment.ours, 2)
-    for peer, target in {"hpelm": 25, "scikit-elm": None}.items():
-        peer_seconds, gmean = run_peer(peer, experiment)
-        ours = experiment.gmean(model.predict)
-        report("stratified, 200,000 × 30", peer, seconds, peer_seconds, target, ours, gmean)
+    work, ours = "stratified, 200,000 × 30", experiment.gmean(model.predict)
+    peer_seconds, gmean = run_peer("hpelm", experiment)
+    report(work, "hpelm", seconds, peer_seconds, 25, ours, gmean)
+    experiment.networks = experiment.networks[:1]
+    peer_seconds, gmean = run_peer("scikit-elm", experiment)
+    # It ran 10 folds and a final fit, of the 111 fits in the whole job.
+    report(
+        work,
+        "scikit-elm (11 fits timed, scaled to 111)",
+        seconds,
+        peer_seconds * 111 / 11,
+        None,
+        ours,
+        gmean,
+    )
 
 
 def hardware() -> None:
@@ -150,8 +165,11 @@ def hardware() -> None:
 
     for dtype in ("float64", "float32"):
         x = np.random.default_rng(0).normal(0, 3, 65_536).astype(dtype)
-        ours = min(timed(partial(sigmoid, x.copy()))[0] for _ in range(100))
-        theirs = timed(partial(expit, x, out=np.empty_like(x)), 100)[0]
+        work, times = np.empty_like(x), []
+        for job in [partial(sigmoid, work), partial(expit, work, out=work)] * 300:
+            work[:] = x
+            times.append(timeit(job, number=1))
+        ours, theirs = min(times[::2]), min(times[1::2])
         report(f"Sigmoid of 65,536 {dtype}", "scipy.special.expit", ours, theirs, 4)
 
 
@@ -217,8 +235,8 @@ def start_up() -> None:
 
 
 def chart() -> None:
-    """G-mean against fit time, on one split of every fifth KEEL task, all on one thread."""
-    splits = [next(outer_splits(workloads.keel(name), [0])) for name in workloads.KEEL_TASKS[::5]]
+    """G-mean against fit time, on one split of every tenth KEEL task, all on one thread."""
+    splits = [next(outer_splits(workloads.keel(name), [0])) for name in workloads.KEEL_TASKS[::10]]
     figure = Figure(figsize=(7.5, 4.2), layout="constrained")
     ax = figure.subplots()
     for name in ["fastelm", *peers.PEERS]:

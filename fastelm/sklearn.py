@@ -26,7 +26,7 @@ __all__ = ["EnsembleELMClassifier"]
 # class. updatable="auto" pays that only where both are small.
 _AUTO_ROWS = 10_000
 _AUTO_BYTES = 2**27
-_TYPICAL_NETWORKS, _TYPICAL_NODES = 10, 256
+_TYPICAL_NETWORKS, _TYPICAL_NODES = 11, 256  # no preset's matrices are larger at this many rows
 _SMALLEST_ALPHA = 1e-8
 
 

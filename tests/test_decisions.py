@@ -74,7 +74,7 @@ def test_goals_are_met_on_new_rows(model, positive):
         "recall": (0.95, lambda flagged: flagged[truth].mean(), 0.02),
         "precision": (0.7 if code else 0.98, lambda flagged: truth[flagged].mean(), 0.04),
         "false_positive_rate": (0.05, lambda flagged: flagged[~truth].mean(), 0.02),
-        "flag_rate": (0.03, np.mean, 0.005),
+        "flag_rate": (0.03 if code else 0.93, np.mean, 0.005),
     }
     before = model.predict(NEW_X)
     for goal, (wanted, measure, slack) in goals.items():

@@ -49,7 +49,7 @@ class Case:
         self.root = rng.random(n).astype(dtype)
         self.H = twins.hidden(self.Z[:, :-1], self.layer[:, :-1].T, self.layer[:, -1])
         self.T = twins.targets(self.codes, self.n_classes)
-        self.gathered = np.empty((self.tile_rows, d + 1), dtype)
+        self.gathered = np.empty(self.tile_rows * (d + 1), dtype)
         self.tile = np.empty(self.tile_rows * self.w, dtype)
         self.spans = [slice(*self.bounds[k : k + 2]) for k in range(4)]
 
@@ -75,7 +75,7 @@ def test_gram_accumulation(seed, dtype, tolerance):
 def test_projections(seed, dtype, tolerance):
     c = Case(seed, dtype)
     columns = np.empty((c.w, len(c.Z)), dtype)
-    projection.augmented_hidden(c.Z, c.layer, c.codes, c.root, columns.ravel())
+    projection.augmented_hidden(c.Z.T.copy(), c.layer, c.codes, c.root, columns.ravel())
     np.testing.assert_allclose(columns.T, np.hstack([c.H, c.T]) * c.root[:, None], atol=tolerance)
 
     betas = c.rng.normal(size=(4, c.n_outputs, c.h)).astype(dtype)
@@ -85,7 +85,8 @@ def test_projections(seed, dtype, tolerance):
     np.testing.assert_allclose(outputs, np.vstack(expected), atol=tolerance)
 
     outputs[:] = 0
-    projection.ensemble_outputs(c.Z, np.array([c.layer, -c.layer]), betas[:2], c.tile, outputs)
+    layers, rows = np.array([c.layer, -c.layer]), np.arange(len(c.Z))
+    projection.ensemble_outputs(c.Z, rows, layers, betas[:2], c.gathered, c.tile, outputs)
     np.testing.assert_allclose(outputs, c.H @ betas[0].T + (1 - c.H) @ betas[1].T, atol=tolerance)
 
 
@@ -137,7 +138,7 @@ def test_gram_solves(complement):
     ridges, betas = np.array([[0.0] * 6, [2.0] * 5 + [0.0]]), np.empty((3, 2, 2, 6))
 
     def solve(floor):
-        scratch = np.empty((8, 8)), np.empty(19), np.empty(6, np.int32)
+        scratch = rng.normal(size=(4, 6)), np.empty((8, 8)), np.empty(6)
         total = grams.sum(axis=0)
         return least_squares.solve_grams(grams, total, complement, ridges, floor, *scratch, betas)
 

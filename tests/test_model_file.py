@@ -4,12 +4,14 @@ import json
 import signal
 import struct
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from processes import run, start
 from samples import blobs
+from scipy.sparse import csr_array
 
 import fastelm
 from fastelm._model_file.container import parse_container, write_container
@@ -150,3 +152,23 @@ def test_inconsistent_headers_with_a_valid_checksum(spoil, saved, no_kernels):
     saved.write_bytes(body + hashlib.sha256(body).digest())
     with pytest.raises(ValueError, match="is inconsistent"):
         fastelm.load(saved)
+
+
+@pytest.mark.parametrize("name", ["table", "array", "sparse"])
+def test_version_1_files_open_for_good(name):
+    """Never regenerate these files: they stand for the ones that users have saved."""
+    folder = Path(__file__).parent / "data"
+    model = fastelm.load(folder / f"version-1-{name}.elm")
+    kept = json.loads((folder / "version-1.json").read_text())[name]
+    rows = pd.DataFrame(kept["rows"]) if name == "table" else np.array(kept["rows"], float)
+    if name == "sparse":
+        rows = csr_array(np.pad(rows, [(0, 0), (0, 600 - rows.shape[1])]))
+    assert model.predict(rows).tolist() == kept["labels"]
+    assert kept["report"].items() <= model.report.to_dict().items()
+    np.testing.assert_allclose(model.predict_proba(rows), kept["decision"], atol=1e-5)
+    np.testing.assert_allclose(
+        model.predict_proba(rows, prior="observed"), kept["observed"], atol=1e-5
+    )
+    moved = model.at_operating_point(recall=0.5)
+    moved = moved.update(rows, kept["labels"]) if model.updatable else moved
+    np.testing.assert_allclose(moved.decision_function(rows), kept["moved"], atol=1e-5)

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
+from fastelm._engine.project import scratch
 from fastelm.kernels import confusion, folds, least_squares, projection, scaling
 from fastelm.kernels.sigmoid import sigmoid
 
@@ -67,7 +68,7 @@ class Block(_Kernel):
         self.Z, self.layer = rng.uniform(-1, 1, (n, 31)), rng.uniform(-1, 1, (256, 31))
         self.rows, self.bounds = rng.permutation(n), np.array([0, n // 2, n])
         self.codes, self.weight = rng.integers(2, size=n, dtype=np.int32), np.ones(n)
-        self.scratch = np.empty((256, 31)), np.empty(256 * 257)
+        self.scratch = scratch(self.Z, n, 257)
         self.betas, self.outputs = rng.normal(size=(2, 1, 256)), np.zeros((n, 1))
         self.columns, self.grams = np.empty((257, n)), np.zeros((2, 257, 257))
         self.time_accumulate_grams()
@@ -86,7 +87,7 @@ class Block(_Kernel):
 
     def time_augmented_hidden(self) -> None:
         tile = self.columns.ravel()
-        projection.augmented_hidden(self.Z, self.layer, self.codes, self.weight, tile)
+        projection.augmented_hidden(self.Z.T.copy(), self.layer, self.codes, self.weight, tile)
 
     def time_accumulate_grams(self) -> None:
         none = np.empty((0, 0))
@@ -98,13 +99,15 @@ class Block(_Kernel):
         projection.fold_outputs(*rows, self.layer, self.betas, *self.scratch, self.outputs)
 
     def time_ensemble_outputs(self) -> None:
-        layers, tile = self.layer[None], self.scratch[1]
-        projection.ensemble_outputs(self.Z, layers, self.betas, tile, self.outputs)
+        layers = self.layer[None]
+        projection.ensemble_outputs(
+            self.Z, self.rows, layers, self.betas, *self.scratch, self.outputs
+        )
 
     def time_solve_grams(self) -> None:
-        scratch = np.empty((257, 257)), np.empty(769), np.empty(256, np.int32)
+        work = np.ones((4, 256)), np.empty((257, 257)), np.empty(256)
         total, ridges, betas = self.grams.sum(axis=0), np.ones((1, 256)), np.empty((2, 1, 1, 256))
-        least_squares.solve_grams(self.grams, total, True, ridges, 1e-9, *scratch, betas)
+        least_squares.solve_grams(self.grams, total, True, ridges, 1e-9, *work, betas)
 
     def time_invert_cholesky(self) -> None:
         least_squares.invert_cholesky(self.grams[0].copy())
@@ -114,5 +117,5 @@ class Block(_Kernel):
 
     def time_solve_minimum_norm(self) -> None:
         columns = self.columns[:, :512].copy()
-        scratch = np.empty(256), np.empty(100_000), np.empty(10_000, np.int32)
-        least_squares.solve_minimum_norm(columns[:256], columns[256:], 1e-13, *scratch)
+        work = np.empty(256), np.empty(100_000), np.empty(10_000, np.int32)
+        least_squares.solve_minimum_norm(columns[:256], columns[256:], 1e-13, *work)

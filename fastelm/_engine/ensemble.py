@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastelm._engine.project import projection_flops, tile_rows
+from fastelm._engine.project import projection_flops, scratch
 from fastelm.kernels.projection import ensemble_outputs
 
 
@@ -40,7 +40,8 @@ class Ensemble:
 
 def _outputs(Z: np.ndarray, layers: np.ndarray, betas: np.ndarray) -> np.ndarray:
     _, n_outputs, h = betas.shape
-    rows = min(len(Z) + 1, tile_rows(h + n_outputs, Z.itemsize, at_least=32))
     outputs = np.zeros((len(Z), n_outputs))
-    ensemble_outputs(Z, layers, betas, np.empty(rows * (h + n_outputs), Z.dtype), outputs)
+    ensemble_outputs(
+        Z, np.arange(len(Z)), layers, betas, *scratch(Z, len(Z), h + n_outputs), outputs
+    )
     return outputs

@@ -67,7 +67,11 @@ def draw_candidates(
     drawn = []
     for network in range(n_networks):
         if learnt:
-            n_sparse, sparse_scale, dense_scale = n_hidden * (network % 2), _LEARNT_SPARSE_SCALE, 1.0
+            n_sparse, sparse_scale, dense_scale = (
+                n_hidden * (network % 2),
+                _LEARNT_SPARSE_SCALE,
+                1.0,
+            )
         else:
             n_sparse = 0 if wide else int(_SPARSE_SHARE * n_hidden)
             sparse_scale, dense_scale = _SPARSE_SCALES[network % 3], _DENSE_SCALES[network % 2]

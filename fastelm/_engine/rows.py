@@ -162,7 +162,13 @@ class BlockReader:
         start = 0
         for raw in features.chunks(block_rows(self.scaler.width)):
             Z = self.scaler.scale(self.encoder.encode(raw), self.dtype)
-            rows = np.arange(start, start + len(Z))
+            order = np.arange(len(Z))
+            if self.layout.complement:  # each network then reads a fold's rows in sequence
+                order = np.argsort(
+                    targets.folds[start : start + len(Z)].astype(np.int16), kind="stable"
+                )
+                Z = Z.take(order, axis=0)
+            rows = start + order
             yield self.layout.block(
                 Z, targets.codes[rows], targets.weights(rows), targets.folds[rows]
             )

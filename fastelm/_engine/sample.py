@@ -12,7 +12,7 @@ from fastelm._features import Features, Raw, concat
 from fastelm._labels import distinct, encode
 from fastelm._runtime.pool import Pool
 
-SAMPLE_ROWS = 50_000
+SAMPLE_ROWS = 40_000
 _CROSS_FOLDS = 5
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from fastelm._engine.score import Scores
 
 # Divided by the root of the rarest class's size, this is about a score's standard error.
-_TEMPERATURE = 0.15
+_TEMPERATURE = 0.2
 
 
 class Selection(NamedTuple):

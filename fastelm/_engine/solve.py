@@ -17,14 +17,14 @@ network that fails takes the next route down:
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 from scipy.linalg.lapack import dgelsd_lwork
 
-from fastelm._engine.rows import Rows
-from fastelm._engine.summaries import Factors, Grams
-from fastelm._runtime.pool import Pool
+from fastelm._engine.rows import ResidentRows, Rows
+from fastelm._engine.summaries import Factors, Grams, TotalGrams
+from fastelm._runtime.pool import LONG_TASK, InlinePool, Pool
 from fastelm.kernels.least_squares import invert_cholesky, solve_grams, solve_minimum_norm
 
 # Singular values below this share of the largest count as zero.
@@ -33,8 +33,10 @@ RANK_TOLERANCE = 1e-13
 # entry. In float64 that keeps about 7 digits of β; in float32, a single digit in its weakest
 # direction, which barely moves the outputs.
 _TRUSTED_EIGENVALUE = {"float64": 1e-9, "float32": 1e-7}
+# With fewer rows a node than this, route 1 seldom passes, and only its ΣG is worth making.
+_FEW_ROWS_A_NODE = 6
 # Networks are solved in batches whose summaries fit in this many bytes.
-_BATCH_BYTES = 64 * 2**20
+_BATCH_BYTES = 96 * 2**20
 
 
 class TooCoarse(Exception):
@@ -66,49 +68,57 @@ def solve_networks(rows: Rows, layers: np.ndarray, ridges: np.ndarray, pool: Poo
     problem = Problem(ridges, rows.layout.complement, rows.dtype)
     w = layers.shape[1] + rows.layout.n_outputs
     pool.progress.start("solving", rows.n_rows * len(layers))
+    flops = w * w * (rows.n_rows + w * rows.layout.n_parts * len(ridges) / 2)
     betas = []
-    for batch in batches(len(layers), 8 * rows.layout.n_parts * w * w):
-        betas += _solve_batch(rows, layers[batch], problem, pool)
+    if isinstance(rows, ResidentRows) and flops < LONG_TASK and len(layers) >= 2 * pool.threads:
+        # A thread takes a network down all its routes, so its summaries never leave the cache.
+        alone = partial(_solve_batch, rows, problem=problem, pool=InlinePool())
+        for solved in pool.map(alone, layers[:, None], 4 * flops):
+            betas += solved
+            pool.progress.advance(rows.n_rows)
+    else:
+        for batch in batches(len(layers), 8 * rows.layout.n_parts * w * w):
+            betas += _solve_batch(rows, layers[batch], problem, pool)
     return np.array(betas)
 
 
 def _solve_batch(rows: Rows, layers: np.ndarray, problem: Problem, pool: Pool) -> list[np.ndarray]:
     solved: dict[int, np.ndarray] = {}
-    bases: dict[int, np.ndarray] = {}
-    flops = rows.layout.n_parts * len(problem.ridges) * float(layers.shape[1]) ** 3
+    h, exact = layers.shape[1], not problem.ridges.any()
+    flops = rows.layout.n_parts * len(problem.ridges) * float(h) ** 3
+    by_cholesky = partial(solve_by_cholesky, problem=problem)
 
-    def first_route(grams: np.ndarray) -> tuple[np.ndarray | None, np.ndarray | None]:
-        betas = solve_by_cholesky(grams, problem)
-        if betas is None and problem.dtype == "float32":
-            raise TooCoarse
-        if betas is not None or problem.ridges.any() or rows.n_rows < layers.shape[1]:
-            return betas, None
-        return None, _orthonormalising_basis(_total(grams, problem), layers.shape[1])
+    totals: dict[int, np.ndarray] = {}
+    if not exact or problem.dtype == "float32" or rows.n_rows >= _FEW_ROWS_A_NODE * h:
+        grams = rows.reduce(partial(Grams, layers, rows.layout), pool).grams
+        for network, betas in enumerate(pool.map(by_cholesky, grams, flops)):
+            if betas is not None:
+                solved[network] = betas
+            elif problem.dtype == "float32":
+                raise TooCoarse
+            elif exact:
+                totals[network] = _total(grams[network], problem)
+        del grams
+    elif rows.n_rows >= h:
+        totals.update(
+            enumerate(rows.reduce(partial(TotalGrams, layers, rows.layout), pool).grams[:, 0])
+        )
 
-    grams = rows.reduce(partial(Grams, layers, rows.layout), pool).grams
-    for network, (betas, basis) in enumerate(pool.map(first_route, grams, flops)):
-        if betas is not None:
-            solved[network] = betas
-        elif basis is not None:
-            bases[network] = basis
-    del grams
-
-    if bases:
+    found = pool.map(partial(_orthonormalising_basis, h=h), totals.values(), 3.0 * h**3)
+    if bases := {n: basis for n, basis in zip(totals, found, strict=True) if basis is not None}:
         pool.progress.start("refining", rows.n_rows * len(bases))
         empty = partial(Grams, layers[list(bases)], rows.layout, list(bases.values()))
-        second_route = partial(solve_by_cholesky, problem=problem)
-        results = pool.map(second_route, rows.reduce(empty, pool).grams, flops)
+        results = pool.map(by_cholesky, rows.reduce(empty, pool).grams, flops)
         for (network, basis), betas in zip(bases.items(), results, strict=True):
             if betas is not None:
-                solved[network] = betas @ basis.T
+                solved[network] = (betas.reshape(-1, h) @ basis.T).reshape(betas.shape)
 
     if left := [network for network in range(len(layers)) if network not in solved]:
         pool.progress.start("factoring", rows.n_rows * len(left))
         factors = rows.reduce(partial(Factors, layers[left], rows.layout), pool).factors
         splits = [(own, split) for own in factors for split in range(rows.layout.n_parts)]
-        results = pool.map(lambda task: _solve_by_svd(*task, problem), splits, 2 * flops)
-        by_network = np.split(np.array(list(results)), len(left))
-        solved.update(zip(left, by_network, strict=True))
+        by_split = list(pool.map(lambda task: _solve_by_svd(*task, problem), splits, 2 * flops))
+        solved.update(zip(left, np.split(np.array(by_split), len(left)), strict=True))
     return [solved[network] for network in range(len(layers))]
 
 
@@ -119,11 +129,18 @@ def _total(grams: np.ndarray, problem: Problem) -> np.ndarray:
 def solve_by_cholesky(grams: np.ndarray, problem: Problem) -> np.ndarray | None:
     """Every split's output weights from one network's Gram matrices, unless one is untrusted."""
     h, (n_parts, w, _) = problem.ridges.shape[1], grams.shape
-    total, betas = _total(grams, problem), problem.empty_betas(n_parts, w)
+    total = _total(grams, problem)
+    betas = problem.empty_betas(n_parts, w)
     floor = _TRUSTED_EIGENVALUE[problem.dtype] * total.diagonal()[:h].max()
-    scratch = np.empty((w, w)), np.empty(3 * h + 1), np.empty(h, np.int32)
+    scratch = _probes(h), np.empty((w, w)), np.empty(h)
     trusted = solve_grams(grams, total, problem.complement, problem.ridges, floor, *scratch, betas)
     return betas if trusted else None
+
+
+@lru_cache(8)
+def _probes(h: int) -> np.ndarray:
+    """With four, an estimate is 100 times too low about once in 5,000: 5 digits are then left."""
+    return np.random.default_rng(0).standard_normal((4, h))
 
 
 def _orthonormalising_basis(total: np.ndarray, h: int) -> np.ndarray | None:

@@ -1,6 +1,7 @@
 """What the solvers need of the rows: for each network and part, a Gram matrix or a QR factor."""
 
 from copy import copy
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -39,6 +40,18 @@ class Grams:
         return merged
 
 
+class TotalGrams(Grams):
+    """grams[network, 0] is the Gram matrix of all the rows."""
+
+    def __init__(self, layers: np.ndarray, layout: Layout) -> None:
+        super().__init__(layers, replace(layout, factors=layout.factors[:1]))
+        self.ends = [0 if layout.complement else -2, -1]
+
+    def add(self, block: Block, pool: Pool) -> None:
+        whole = block.train._replace(bounds=block.train.bounds[self.ends])
+        super().add(block._replace(train=whole), pool)
+
+
 class Factors:
     """factors[network][part] is Rᵀ of the QR factorisation of sqrt(weight) * [H | T].
 
@@ -59,8 +72,8 @@ class Factors:
             for part in range(first, stop):
                 for start in range(bounds[part], bounds[part + 1], _QR_ROWS):
                     span = slice(start, min(start + _QR_ROWS, bounds[part + 1]))
-                    Z, layer = block.Z[rows[span]], self.layers[network]
-                    columns = np.empty((self.w, len(Z)))
+                    Z, layer = block.Z[rows[span]].T.copy(), self.layers[network]
+                    columns = np.empty((self.w, Z.shape[1]))
                     augmented_hidden(Z, layer, codes[span], root_weight[span], columns.ravel())
                     factors[part] = stack_factors([factors[part], columns])
 

@@ -11,8 +11,8 @@ from fastelm._engine.recalls import geometric_mean
 from fastelm.kernels.sigmoid import sigmoid
 
 _PROBIT = 1.702  # sigmoid(1.702 z) is within 0.01 of the normal distribution function
-_BANDWIDTH = 1.0
-# With fewer rare rows than this, their scores' tail can't be seen, and is taken to be normal.
+# With fewer rare rows than this, their scores' tail can't be seen. For two classes it is taken
+# to be normal; for more, the noise is doubled.
 _FEW_ROWS = 100
 # Moves to try, the smallest first so that it wins a tie.
 _STEPS = np.array(sorted(np.linspace(-1, 1, 21), key=abs))
@@ -69,7 +69,8 @@ def best_offsets(held_out: HeldOut, support: np.ndarray) -> np.ndarray:
     if len(offsets) > _MAX_SEARCHED_CLASSES:
         return offsets
     spread = gmean.spread(gmean.margins(scores - offsets[:, None]))
-    noise = _BANDWIDTH * spread * support.min() ** -0.2  # as in kernel density estimation
+    noise = spread * support.min() ** -0.2  # as in kernel density estimation
+    noise *= 2 if support.min() < _FEW_ROWS else 1
     for steps in (_STEPS * spread, _STEPS * spread / 4):
         for output in range(len(offsets)):
             moved = _moved_margins(gmean, scores - offsets[:, None], output, steps[:, None])
@@ -85,7 +86,7 @@ def _between_normals(scores: np.ndarray, class_mean: np.ndarray, support: np.nda
     mean = scores @ class_mean
     variance = np.maximum(scores**2 @ class_mean - mean**2, 1e-12)
     shrunk = (support * variance + 20 * variance.mean()) / (support + 20)
-    deviation = np.sqrt(shrunk * (1 + 10 / support))
+    deviation = np.sqrt(shrunk * (1 + 15 / support))
     return np.array([mean @ deviation[::-1] / deviation.sum()])
 
 

@@ -16,7 +16,7 @@ Result = TypeVar("Result")
 # In floating-point operations a task. Below the first, a hand-over costs more than the task.
 # Above the second, even one thread's work goes to a worker, so that the caller hears Ctrl-C.
 _WORTH_A_THREAD = 2e6
-_LONG_TASK = 3e9
+LONG_TASK = 3e9
 _INTERRUPT_GRACE_SECONDS = 0.5
 
 
@@ -41,7 +41,7 @@ class Pool:
     ) -> Iterator[Result]:
         """Results in order, with few tasks ahead of the reader. `flops` is one task's cost."""
         threads = self.threads
-        if flops < (_WORTH_A_THREAD if threads > 1 else _LONG_TASK):
+        if flops < (_WORTH_A_THREAD if threads > 1 else LONG_TASK):
             yield from map(function, items)
             return
         if self._executor is None:
@@ -65,6 +65,18 @@ class Pool:
             # nothing else uses.
             unfinished = wait(self._abandoned, _INTERRUPT_GRACE_SECONDS).not_done
             self._executor.shutdown(wait=not unfinished, cancel_futures=True)
+
+
+class InlinePool(Pool):
+    """For work inside a task, which already has its thread."""
+
+    def __init__(self) -> None:
+        super().__init__(1, Progress(shown=False))
+
+    def map(
+        self, function: Callable[[Item], Result], items: Iterable[Item], flops: float
+    ) -> Iterator[Result]:
+        return map(function, items)
 
 
 def _pop_result(pending: deque[Future[Result]]) -> Result:

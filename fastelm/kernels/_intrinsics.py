@@ -9,8 +9,8 @@ from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
 
 _ROUTINES = {
-    "cython_blas": "dgemm sgemm dgemv sgemv dsyrk ssyrk dtrmm strmm",
-    "cython_lapack": "dgelsd dgeqrt dpocon dpotrf dpotrs dtrtri",
+    "cython_blas": "dgemm sgemm dsyrk ssyrk dtrmm strmm dtrsv",
+    "cython_lapack": "dgelsd dgeqrt dpotrf dpotrs dtrtri",
 }
 
 # Cached machine code refers to the routines by name, so they are registered before any loads.

@@ -29,6 +29,22 @@ def _load_training_gram(
             target[j] = total_share * whole[j] + part_share * own[j]
 
 
+@helper
+def _inverse_trace(factor: np.ndarray, probes: np.ndarray, work: np.ndarray) -> float:
+    """Estimate trace(G⁻¹), which is at least 1 / the smallest eigenvalue, as the mean of zᵀG⁻¹z.
+
+    That is one triangular solve a probe. LAPACK's `pocon` costs as much as the factorisation.
+    """
+    total, h = 0.0, len(work)
+    for probe in probes:
+        for node in range(h):
+            work[node] = probe[node]
+        lapack("trsv", ("L", "N", "N", h, factor, len(factor), work, 1))
+        for node in range(h):
+            total += work[node] * work[node]
+    return total / len(probes)
+
+
 @kernel
 def solve_grams(
     grams: Floats3,
@@ -36,9 +52,9 @@ def solve_grams(
     complement: bool,
     ridges: Floats2,
     smallest_eigenvalue: float,
+    probes: Floats2,
     factor: FloatsOut2,
     work: FloatsOut,
-    integer_work: CodesOut,
     betas: FloatsOut4,
 ) -> bool:
     """Solve (G + diag(ridges[a])) β = HᵀT into betas[split, a], (outputs, h), by Cholesky.
@@ -46,6 +62,7 @@ def solve_grams(
     The last split trains on `total`. Split k trains on total - grams[k] if `complement`, and
     on grams[k] if not. Returns False, at once, on meeting a system whose smallest eigenvalue
     seems to be below `smallest_eigenvalue`: rounding errors in G would spoil its solution.
+    `probes` are rows of h standard normal numbers, for that estimate.
     """
     n_splits, n_ridges, n_outputs, h = betas.shape
     w = len(total)
@@ -62,11 +79,14 @@ def solve_grams(
                     beta[output, node] = factor[node, h + output]
             if lapack("potrf", ("L", h, factor, w, 0)) != 0:
                 return False
-            if ridges[a, 0] < smallest_eigenvalue:  # else the ridge alone vouches for it
-                lapack("pocon", ("L", h, factor, w, 1.0, work, work[1:], integer_work, 0))
-                if not work[0] >= smallest_eigenvalue:
-                    return False
-            lapack("potrs", ("L", h, n_outputs, factor, w, beta, h, 0))
+            doubtful = ridges[a, 0] < smallest_eigenvalue  # else the ridge alone vouches for it
+            if doubtful and not _inverse_trace(factor, probes, work) * smallest_eigenvalue <= 1:
+                return False
+            if n_outputs > 1:
+                lapack("potrs", ("L", h, n_outputs, factor, w, beta, h, 0))
+            else:  # `potrs` would copy the factor twice, which takes longer than this
+                lapack("trsv", ("L", "N", "N", h, factor, w, beta, 1))
+                lapack("trsv", ("L", "T", "N", h, factor, w, beta, 1))
     return True
 
 

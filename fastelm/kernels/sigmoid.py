@@ -56,13 +56,13 @@ def _sigmoid_for(x: Any) -> Callable[[Any], Any]:
         r = (k * ln2_high - x) + k * ln2_low
         square = r * r
         if double:
-            even = square * (c2 + square * (c4 + square * c6))
-            odd = r * (c1 + square * (c3 + square * c5))
+            even = c0 + square * (c2 + square * (c4 + square * c6))
+            odd = c1 + square * (c3 + square * c5)
         else:
-            even = square * c2
-            odd = r * (c1 + square * c3)
-        below = c0 + (even - odd)
-        return below / (below + shift_into_exponent(rounded) * (c0 + (even + odd)))
+            even = c0 + square * c2
+            odd = c1 + square * c3
+        below, above = even - r * odd, even + r * odd
+        return below / (below + shift_into_exponent(rounded) * above)
 
     return evaluate
 
@@ -74,8 +74,33 @@ def apply_sigmoid(values: np.ndarray, count: int) -> None:
         values[i] = _sigmoid(values[i])
 
 
+@helper
+def apply_weighted_sigmoid(values: np.ndarray, n_columns: int, weight: np.ndarray) -> None:
+    """The product is free here, as the loop waits on its divisions; a second pass is not."""
+    prefer_wide_vectors()
+    for j in range(n_columns):
+        column = values[j * len(weight) :]
+        for i in range(len(weight)):
+            column[i] = weight[i] * _sigmoid(column[i])
+
+
+@helper
+def sum_sigmoids(values: np.ndarray, coefficients: np.ndarray, total: np.ndarray) -> None:
+    """total = sigmoid(values) @ coefficients, for column-major values. Fused, as above."""
+    prefer_wide_vectors()
+    for i in range(len(total)):
+        total[i] = 0
+    for j in range(len(coefficients)):
+        column, coefficient = values[j * len(total) :], coefficients[j]
+        for i in range(len(total)):
+            total[i] += coefficient * _sigmoid(column[i])
+
+
 @kernel
 def sigmoid(values: RealsOut) -> None:
     """Replace each value by its sigmoid."""
     prefer_wide_vectors()
-    apply_sigmoid(values, len(values))
+    # The values before the first cache line go apart, so that no vector straddles two lines.
+    head = min(len(values), int(-np.int64(values.ctypes.data)) % 64 // values.itemsize)
+    apply_sigmoid(values, head)
+    apply_sigmoid(values[head:], len(values) - head)
