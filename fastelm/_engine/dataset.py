@@ -5,14 +5,14 @@ each on some worker. Either way a stage sends a function to the rows and gets a 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
-from fastelm._features import Features, as_features
+from fastelm._features import Features, Raw, as_features
 from fastelm._labels import as_column, as_weights
 from fastelm._runtime.pool import Pool
 
@@ -107,3 +107,10 @@ def local_dataset(X: Any, y: Any, sample_weight: Any, groups: Any) -> LocalDatas
 def block_rows(width: int) -> int:
     """Rows to read at a time: at most 8 MB of them. This never depends on `n_jobs`."""
     return max(64, min(32_768, 2**20 // width))
+
+
+def positioned_chunks(features: Features, max_rows: int) -> Iterator[tuple[slice, Raw]]:
+    start = 0
+    for raw in features.chunks(max_rows):
+        yield slice(start, start + raw.shape[0]), raw
+        start += raw.shape[0]

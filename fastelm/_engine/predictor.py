@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastelm._engine.calibration import Calibration, softmax
-from fastelm._engine.dataset import block_rows
+from fastelm._engine.dataset import block_rows, positioned_chunks
 from fastelm._engine.ensemble import Ensemble, winners
 from fastelm._engine.held_out import HeldOut
 from fastelm._engine.online import Memory
@@ -101,13 +101,9 @@ class Predictor:
         """finish(scores) of each chunk in order, for the rows in `mask`, or for all."""
         row_flops = self.ensemble.row_flops
         size = min(block_rows(self.scaler.width), max(512, int(_CHUNK_FLOPS / row_flops)))
-
-        def chunks() -> Iterator[tuple[Raw, np.ndarray | None]]:
-            start = 0
-            for raw in features.chunks(size):
-                stop = start + raw.shape[0]
-                yield raw, None if mask is None else np.flatnonzero(mask[start:stop])
-                start = stop
-
+        chunks = (
+            (raw, None if mask is None else np.flatnonzero(mask[span]))
+            for span, raw in positioned_chunks(features, size)
+        )
         flops = size * row_flops if features.n_rows > size else 0
-        return pool.map(lambda chunk: finish(self.scores(*chunk)), chunks(), flops)
+        return pool.map(lambda chunk: finish(self.scores(*chunk)), chunks, flops)

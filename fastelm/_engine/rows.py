@@ -17,13 +17,16 @@ from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
-from fastelm._engine.dataset import Dataset, Targets, block_rows
+from fastelm._engine.dataset import Dataset, Targets, block_rows, positioned_chunks
 from fastelm._engine.scaling import Scaler
 from fastelm._engine.splits import Splits, sides
-from fastelm._features import Encoder, Features
+from fastelm._features import Encoder, Features, Raw
 from fastelm._labels import find_class
 from fastelm._options import check_number
 from fastelm._runtime.pool import Pool
+
+# Scaling and sorting a value takes about as long as this many operations in BLAS.
+_CELL_FLOPS = 200
 
 
 class Parts(NamedTuple):
@@ -158,21 +161,19 @@ class BlockReader:
     layout: Layout
     dtype: str
 
-    def blocks(self, features: Features, targets: Targets) -> Iterator[Block]:
-        start = 0
-        for raw in features.chunks(block_rows(self.scaler.width)):
-            Z = self.scaler.scale(self.encoder.encode(raw), self.dtype)
-            order = np.arange(len(Z))
-            if self.layout.complement:  # each network then reads a fold's rows in sequence
-                order = np.argsort(
-                    targets.folds[start : start + len(Z)].astype(np.int16), kind="stable"
-                )
-                Z = Z.take(order, axis=0)
-            rows = start + order
-            yield self.layout.block(
-                Z, targets.codes[rows], targets.weights(rows), targets.folds[rows]
-            )
-            start += len(Z)
+    def blocks(self, features: Features, targets: Targets, pool: Pool) -> Iterator[Block]:
+        """The next block is made while the threads work on this one."""
+        chunks = positioned_chunks(features, block_rows(self.scaler.width))
+        flops = block_rows(self.scaler.width) * self.scaler.width * _CELL_FLOPS
+        return pool.map(lambda chunk: self._block(targets, *chunk), chunks, flops, ahead=2)
+
+    def _block(self, targets: Targets, span: slice, raw: Raw) -> Block:
+        Z = self.scaler.scale(self.encoder.encode(raw), self.dtype)
+        rows = np.arange(span.start, span.stop)
+        if self.layout.complement:  # each network then reads a fold's rows in sequence
+            order = np.argsort(targets.folds[span].astype(np.int16), kind="stable")
+            Z, rows = Z.take(order, axis=0), rows[order]
+        return self.layout.block(Z, targets.codes[rows], targets.weights(rows), targets.folds[rows])
 
 
 class StreamedRows(Rows):
@@ -192,7 +193,7 @@ def _reduce_partition(
     pool: Pool,
 ) -> AnySummary:
     summary = empty()
-    for block in reader.blocks(features, targets):
+    for block in reader.blocks(features, targets, pool):
         summary.add(block, pool)
     return summary
 

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from fastelm._engine.dataset import Dataset, Targets, block_rows
+from fastelm._engine.dataset import Dataset, Targets, block_rows, positioned_chunks
 from fastelm._features import Encoder, Features
 from fastelm._runtime.pool import Pool
 from fastelm.kernels.scaling import find_knots, scale_rows, widen_range
@@ -59,12 +59,10 @@ def streamed_range(data: Dataset, encoder: Encoder, pool: Pool) -> Range:
 
 
 def _partition_range(encoder: Encoder, features: Features, targets: Targets, pool: Pool) -> Range:
-    result, start = column_range(np.empty((0, encoder.width))), 0
-    for raw in features.chunks(block_rows(encoder.width)):
-        encoded = encoder.encode(raw)
-        rows = np.flatnonzero(targets.codes[start : start + len(encoded)] >= 0)
-        result = _merge_ranges(result, column_range(encoded, rows))
-        start += len(encoded)
+    result = column_range(np.empty((0, encoder.width)))
+    for span, raw in positioned_chunks(features, block_rows(encoder.width)):
+        rows = np.flatnonzero(targets.codes[span] >= 0)
+        result = _merge_ranges(result, column_range(encoder.encode(raw), rows))
     return result
 
 

@@ -37,16 +37,20 @@ class Pool:
         return max(1, self._size // max(1, active_callers())) if self._automatic else self._size
 
     def map(
-        self, function: Callable[[Item], Result], items: Iterable[Item], flops: float
+        self,
+        function: Callable[[Item], Result],
+        items: Iterable[Item],
+        flops: float,
+        ahead: int = 0,
     ) -> Iterator[Result]:
-        """Results in order, with few tasks ahead of the reader. `flops` is one task's cost."""
+        """Results in order, with few tasks, or `ahead`, in hand. `flops` is one task's cost."""
         threads = self.threads
         if flops < (_WORTH_A_THREAD if threads > 1 else LONG_TASK):
             yield from map(function, items)
             return
         if self._executor is None:
             self._executor = ThreadPoolExecutor(self._size, "fastelm", limit_worker_thread)
-        window = 4 * threads if threads == self._size else threads
+        window = ahead or (4 * threads if threads == self._size else threads)
         pending: deque[Future[Result]] = deque()
         try:
             for item in items:
@@ -74,7 +78,11 @@ class InlinePool(Pool):
         super().__init__(1, Progress(shown=False))
 
     def map(
-        self, function: Callable[[Item], Result], items: Iterable[Item], flops: float
+        self,
+        function: Callable[[Item], Result],
+        items: Iterable[Item],
+        flops: float,
+        ahead: int = 0,
     ) -> Iterator[Result]:
         return map(function, items)
 
