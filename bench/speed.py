@@ -237,15 +237,14 @@ def start_up() -> None:
 def chart() -> None:
     """G-mean against fit time, on one split of every tenth KEEL task, all on one thread."""
     splits = [next(outer_splits(workloads.keel(name), [0])) for name in workloads.KEEL_TASKS[::10]]
-    figure = Figure(figsize=(7.5, 4.2), layout="constrained")
+    figure = Figure(figsize=(8, 4.2), layout="constrained")
     ax = figure.subplots()
-    for name in ["fastelm", *peers.PEERS]:
+    for name, marker in zip(["fastelm", *peers.PEERS], "*osD^vPX<", strict=True):
         with threadpool_limits(1):
             gmean, seconds = np.mean([fit_and_score(name, *split) for split in splits], axis=0)
-        ax.scatter(seconds, gmean, 60, "tab:red" if name == "fastelm" else "tab:gray")
-        ax.annotate(name, (seconds, gmean), (7, -3), textcoords="offset points", fontsize=9)
+        ax.scatter(seconds, gmean, 220 if name == "fastelm" else 55, marker=marker, label=name)
+    figure.legend(loc="outside right center", frameon=False)
     ax.set(xscale="log", xlabel="Mean fit time on one thread (s)", ylabel="Held-out G-mean (%)")
-    ax.margins(0.25, 0.1)
     ax.grid(alpha=0.3)
     figure.savefig(result_path("speed.png"), dpi=100)
     print(f"\nChart: {result_path('speed.png')}")
