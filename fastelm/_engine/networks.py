@@ -18,6 +18,7 @@ _MULTICLASS_ALPHA = 1.6e-2
 _LEARNT_NETWORKS, _LEARNT_ALPHAS = 2, (7e-9, 7e-7, 7e-5)
 # The networks cycle through these scales, from nearly linear nodes to nearly steps.
 _SPARSE_SCALES, _DENSE_SCALES = (3.0, 6.0, 2.0), (1.0, 2.0)
+_WIDE_SCALES = (0.5, 1.0)
 _SPARSE_SHARE, _LEARNT_SPARSE_SCALE = 0.6, 5.0
 
 
@@ -55,26 +56,26 @@ def draw_candidates(
         return Candidates(layers, alphas, n_hidden)
     anchors = Anchors.of(prepared.Z, prepared.order, prepared.sample.codes, prepared.sample.weight)
     chances = (np.ptp(prepared.Z, axis=0) > 0) * 1.0
-    directions = whitening_directions(prepared, rng)
+    # With more columns than rows, no two columns say much, and ranks steady the many small inputs.
+    first_rank = prepared.scaler.linear_width
+    wide = not learnt and first_rank >= prepared.support.sum()
+    view = slice(first_rank, -1) if wide else slice(first_rank)
+    directions = whitening_directions(prepared, view, rng)
     if learnt:
         pilots = Pilots(prepared, max(1, n_hidden // 2), rng, pool)
         chances = pilots.learn_columns(chances)
         directions = pilots.learn_directions(directions, chances)
 
     # Sparse nodes read two columns, which suits thresholds and heavy tails. Dense ones read all,
-    # which suits smooth boundaries, and data so wide that no two columns say much.
-    wide = prepared.scaler.linear_width >= prepared.support.sum()
+    # which suits smooth boundaries.
     drawn = []
     for network in range(n_networks):
+        n_sparse = int(_SPARSE_SHARE * n_hidden)
+        sparse_scale, dense_scale = _SPARSE_SCALES[network % 3], _DENSE_SCALES[network % 2]
         if learnt:
-            n_sparse, sparse_scale, dense_scale = (
-                n_hidden * (network % 2),
-                _LEARNT_SPARSE_SCALE,
-                1.0,
-            )
-        else:
-            n_sparse = 0 if wide else int(_SPARSE_SHARE * n_hidden)
-            sparse_scale, dense_scale = _SPARSE_SCALES[network % 3], _DENSE_SCALES[network % 2]
+            n_sparse, sparse_scale, dense_scale = n_hidden * (network % 2), _LEARNT_SPARSE_SCALE, 1
+        elif wide:
+            n_sparse, dense_scale = 0, _WIDE_SCALES[network % 2]
         sparse = sparse_nodes(chances, n_sparse, rng) * sparse_scale
         dense = dense_nodes(directions, n_hidden - n_sparse, len(chances), rng) * dense_scale
         drawn.append(anchors.place(np.vstack([sparse, dense]), rng))

@@ -13,13 +13,14 @@ _OFF_CENTRE = 1.5
 
 
 class Directions(NamedTuple):
-    """Weights are drawn as shape @ axesᵀ @ noise. Both are (linear columns of Z, rank).
+    """Weights are drawn as shape @ axesᵀ @ noise. Both are (`columns` of Z, rank).
 
     Noise is drawn for the columns, not the axes, so an eigenvector's arbitrary sign cancels.
     """
 
     axes: np.ndarray
     shape: np.ndarray
+    columns: slice
 
 
 def dense_nodes(
@@ -27,7 +28,8 @@ def dense_nodes(
 ) -> np.ndarray:
     d = len(directions.axes)
     weights = np.zeros((count, width))
-    weights[:, :d] = rng.standard_normal((count, d)) @ directions.axes @ directions.shape.T
+    noise = rng.standard_normal((count, d))
+    weights[:, directions.columns] = noise @ directions.axes @ directions.shape.T
     return weights
 
 

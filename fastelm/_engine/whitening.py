@@ -9,12 +9,14 @@ from fastelm._engine.prepare import Prepared
 _MAX_RANK = 1024
 
 
-def whitening_directions(prepared: Prepared, rng: np.random.Generator) -> Directions:
+def whitening_directions(
+    prepared: Prepared, columns: slice, rng: np.random.Generator
+) -> Directions:
     """Partly undo the columns' correlations, so that what they share doesn't drown the rest.
 
     The fewer the rows for each column, the less is undone; nodes stay within the rows' span.
     """
-    S, weight = prepared.Z[:, : prepared.scaler.linear_width], prepared.sample.weight
+    S, weight = prepared.Z[:, columns], prepared.sample.weight
     n, d = int(prepared.support.sum()), S.shape[1]
     if min(n, d) > _MAX_RANK:
         n, order = _MAX_RANK, prepared.order
@@ -28,7 +30,9 @@ def whitening_directions(prepared: Prepared, rng: np.random.Generator) -> Direct
     mean_variance = variance.sum() / d
     kept = variance > max(1e-8 * mean_variance, 1e-20)
     gain = 1 / np.sqrt(variance[kept] + mean_variance * (0.01 + (d / n) ** 2))
-    return Directions(axes[:, kept], axes[:, kept] * gain / np.sqrt(variance[kept] @ gain**2))
+    return Directions(
+        axes[:, kept], axes[:, kept] * gain / np.sqrt(variance[kept] @ gain**2), columns
+    )
 
 
 def centred(S: np.ndarray, weight: np.ndarray) -> np.ndarray:
