@@ -69,7 +69,7 @@ def draw(results: dict[str, np.ndarray], path: Path) -> None:
         ax.set(title=KINDS[kind], xlabel="G-mean (%)", ylim=(len(rows) - 0.5, -0.5))
         ax.set_yticks(rows, list(results))
         ax.grid(alpha=0.3)
-    figure.axes[0].legend(loc="upper left")
+    figure.axes[0].legend(loc="lower left")
     figure.savefig(path, dpi=90)
 
 
