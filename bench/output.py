@@ -6,7 +6,7 @@ from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
-from fastelm._runtime.resources import usable_cores
+from fastelm._base.resources import usable_cores
 
 
 def result_path(name: str) -> Path:

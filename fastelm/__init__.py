@@ -5,14 +5,17 @@ The names below, `fastelm.datasets`, `fastelm.plot` and `fastelm.sklearn` are pu
 """
 
 from importlib import import_module
-from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
-from fastelm._evaluate import evaluate
-from fastelm._evaluation import Comparison, Evaluation
-from fastelm._fit import fit
-from fastelm._metrics import confusion_matrix, gmean, stratified_folds
-from fastelm._model import Model, Network, load
-from fastelm._report import Report
+from ._api.evaluation import Comparison, Evaluation
+from ._api.metrics import confusion_matrix, gmean, stratified_folds
+from ._api.model import Model, Network, load
+from ._base.forking import no_fork
+from ._fitted.report import Report
+
+if TYPE_CHECKING:
+    from ._api.evaluate import evaluate
+    from ._api.fit import fit
 
 __version__ = "0.1.0"
 __all__ = [
@@ -29,8 +32,20 @@ __all__ = [
     "stratified_folds",
 ]
 
+# A pickle names its class by this, and so stays readable when private modules move.
+for _class in (Comparison, Evaluation, Model, Network, Report):
+    _class.__module__ = __name__
 
-def __getattr__(name: str) -> ModuleType:
+
+def __getattr__(name: str) -> Any:
+    """Training and the adapters load on first use, so a process that only predicts skips them."""
     if name in ("datasets", "plot", "sklearn"):
         return import_module(f"fastelm.{name}")
-    raise AttributeError(f"module 'fastelm' has no attribute {name!r}")
+    if name not in ("evaluate", "fit"):
+        raise AttributeError(f"module 'fastelm' has no attribute {name!r}")
+    with no_fork:
+        return globals().setdefault(name, getattr(import_module(f"fastelm._api.{name}"), name))
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -3,18 +3,14 @@
 Each function draws on `ax`, or on a new figure, and returns the Axes. None shows or saves it.
 """
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastelm import _labels
-from fastelm._curves import Cuts, class_margin, cut_scores
-from fastelm._engine.ensemble import winners
-from fastelm._evaluation import Comparison, Evaluation
-from fastelm._extras import require
-from fastelm._metrics import confusion_of_codes
-from fastelm._model import Model
-from fastelm._operating import positive_code
+from ._api.evaluation import Comparison, Evaluation
+from ._api.inspection import Curve, class_curve, confusion_on
+from ._api.model import Model
+from ._base.extras import import_extra
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -56,18 +52,24 @@ def precision_recall(
 
     Without X and y, it uses the fit's out-of-fold scores. `positive` defaults to the rarest class.
     """
-    curve = _curve(model, X, y, positive)
+    curve, name, rows = _curve(model, X, y, positive)
     ax, cuts = _axes(ax), curve.cuts
     (line,) = ax.plot(
         np.append(0, cuts.recall),
         np.append(cuts.precision[0], cuts.precision),
         drawstyle="steps-pre",  # the area under these steps is the average precision
-        label=f"{curve.name}: average precision {cuts.average_precision:.3f}",
+        label=f"{name}: average precision {cuts.average_precision:.3f}",
     )
     ax.axhline(cuts.precision[-1], color="0.7", linestyle=":")
     point = f"recall {curve.recall:.2f}, precision {curve.precision:.2f}"
-    _mark(ax, curve.recall, curve.precision, line, point if curve.flags_any else "flags no rows")
-    ax.set(xlabel="Recall", ylabel="Precision", title=f"Precision and recall, {curve.source}")
+    _mark(
+        ax,
+        curve.recall,
+        curve.precision,
+        line,
+        "flags no rows" if np.isnan(curve.precision) else point,
+    )
+    ax.set(xlabel="Recall", ylabel="Precision", title=f"Precision and recall, {rows}")
     return ax
 
 
@@ -78,17 +80,17 @@ def roc(
 
     Without X and y, it uses the fit's out-of-fold scores. `positive` defaults to the rarest class.
     """
-    curve = _curve(model, X, y, positive)
+    curve, name, rows = _curve(model, X, y, positive)
     ax, cuts = _axes(ax), curve.cuts
     (line,) = ax.plot(
         np.append(0, cuts.false_positive_rate),
         np.append(0, cuts.recall),
-        label=f"{curve.name}: AUC {cuts.roc_auc:.3f}",
+        label=f"{name}: AUC {cuts.roc_auc:.3f}",
     )
     ax.plot([0, 1], [0, 1], color="0.7", linestyle=":")
     point = f"recall {curve.recall:.2f}, false-positive rate {curve.false_positive_rate:.2g}"
     _mark(ax, curve.false_positive_rate, curve.recall, line, point)
-    ax.set(xlabel="False-positive rate", ylabel="Recall", title=f"ROC curve, {curve.source}")
+    ax.set(xlabel="False-positive rate", ylabel="Recall", title=f"ROC curve, {rows}")
     return ax
 
 
@@ -138,71 +140,21 @@ def comparison(results: Comparison, *, ax: "Axes | None" = None) -> "Axes":
     return ax
 
 
-class _Curve(NamedTuple):
-    """One class's cuts, and the rates at the model's own decision."""
-
-    cuts: Cuts
-    name: str
-    source: str
-    flags_any: bool
-    recall: float
-    precision: float
-    false_positive_rate: float
-
-
-def _curve(model: Model, X: Any, y: Any, positive: Any) -> _Curve:
-    predictor = _expect(model, Model, "model")._predictor
-    code = positive_code(predictor, positive)
-    if X is None and y is None:
-        held_out, source = predictor.held_out, "out-of-fold training rows"
-        margins, codes, weight = predictor.margins(held_out.scores), held_out.codes, held_out.weight
-    else:
-        margins, codes = _score(model, X, y)
-        weight, source = np.ones(len(codes)), f"{len(codes):,} given rows"
-    wanted, flagged = codes == code, winners(margins) == code
-    if wanted.all() or not wanted.any():
-        raise ValueError(
-            f"A curve needs rows of class {_labels.show(model.classes[[code]])} and rows of "
-            f"another class, but y has {'no others' if wanted.any() else 'none of that class'}."
-        )
-    hits, false_alarms = weight[flagged & wanted].sum(), weight[flagged & ~wanted].sum()
-    return _Curve(
-        cuts=cut_scores(class_margin(margins, code), wanted, weight),
-        name=f"class {_literal(model.classes[code])}",
-        source=source,
-        flags_any=bool(flagged.any()),
-        recall=hits / weight[wanted].sum(),
-        precision=hits / (hits + false_alarms) if flagged.any() else np.nan,
-        false_positive_rate=false_alarms / weight[~wanted].sum(),
-    )
+def _curve(model: Model, X: Any, y: Any, positive: Any) -> tuple[Curve, str, str]:
+    """The curve, its class's name for the legend, and its rows' name for the title."""
+    curve = class_curve(_expect(model, Model, "model"), X, y, positive)
+    rows = "out-of-fold training rows" if curve.n_rows is None else f"{curve.n_rows:,} given rows"
+    return curve, f"class {_literal(curve.label)}", rows
 
 
 def _confusion(source: Evaluation | Model, X: Any, y: Any) -> tuple[np.ndarray, str]:
     if isinstance(source, Model):
-        margins, codes = _score(source, X, y)
-        counts = confusion_of_codes(codes, winners(margins), None, len(source.classes))
-        return counts, f"{len(codes):,} given rows"
+        counts = confusion_on(source, X, y)
+        return counts, f"{counts.sum():,.0f} given rows"
     _expect(source, Evaluation, "source", " or a fastelm.Model")
     if X is not None or y is not None:
         raise ValueError("An Evaluation holds its own counts: pass X and y only with a model.")
     return source.confusion_matrix, "held-out rows"
-
-
-def _score(model: Model, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The margins of X, as (rows, outputs), and the class codes of y."""
-    if X is None or y is None:
-        raise ValueError("Pass both X and y: the rows to score, and their true labels.")
-    margins = np.asarray(model.decision_function(X))
-    y = _labels.as_column(y, "y", len(margins))
-    if len(y) == 0:
-        raise ValueError("X and y are empty: there is nothing to plot.")
-    labels = _labels.distinct(y, "y")
-    if len(unknown := labels[_labels.encode(labels, model.classes) < 0]):
-        raise ValueError(
-            f"y holds {_labels.show(unknown)}, but the model's classes are "
-            f"{_labels.show(model.classes)}. Drop or relabel those rows."
-        )
-    return margins.reshape(len(y), -1), _labels.encode(y, model.classes)
 
 
 def _expect(value: Any, kind: type, name: str, also: str = "") -> Any:
@@ -223,7 +175,7 @@ def _expect(value: Any, kind: type, name: str, also: str = "") -> Any:
 def _axes(ax: "Axes | None") -> "Axes":
     if ax is not None:
         return ax
-    return require("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
+    return import_extra("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
 
 
 def _mark(ax: "Axes", x: float, y: float, curve: Any, text: str) -> None:

@@ -6,12 +6,13 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fastelm import _labels
-from fastelm._extras import missing_extra
-from fastelm._fit import fit
-from fastelm._inputs import is_dask
-from fastelm._model import Model
-from fastelm._options import check_choice, check_number, check_options
+from fastelm._api.fit import fit
+from fastelm._api.model import Model
+from fastelm._api.options import check_options
+from fastelm._base import labels
+from fastelm._base.extras import missing_extra
+from fastelm._base.parameters import check, check_choice
+from fastelm._data.inputs import is_dask
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin
@@ -139,7 +140,7 @@ class EnsembleELMClassifier(ClassifierMixin, BaseEstimator):
         return {name: getattr(self, name) for name in (*names, "dtype")}
 
     def _new_model(self, X: Any, y: Any, sample_weight: Any, groups: Any, updatable: Any) -> Model:
-        check_number("forgetting", self.forgetting, highest=1, zero=False)
+        check("forgetting", self.forgetting)
         return fit(
             X,
             y,
@@ -154,10 +155,10 @@ class EnsembleELMClassifier(ClassifierMixin, BaseEstimator):
 
     def _cheap_to_update(self, y: Any) -> bool:
         options = check_options(**self._model_options(), random_state=0, updatable=False)
-        y = _labels.as_column(y, "y")
-        if len(y) > _AUTO_ROWS or (options.alphas and min(options.alphas) < _SMALLEST_ALPHA):
+        y = labels.as_column(y, "y")
+        if len(y) > _AUTO_ROWS or (options.alpha and min(options.alpha) < _SMALLEST_ALPHA):
             return False
-        n_classes = len(_labels.distinct(y, "y"))
+        n_classes = len(labels.distinct(y, "y"))
         side = (options.n_hidden or _TYPICAL_NODES) + n_classes
         return 8 * (options.n_networks or _TYPICAL_NETWORKS) * n_classes * side**2 <= _AUTO_BYTES
 
@@ -184,13 +185,13 @@ def _has_text_names(table: Any) -> bool:
 
 def _distinct(values: Any, name: str) -> np.ndarray:
     values = list(values) if isinstance(values, set | frozenset) else values
-    return _labels.distinct(_labels.as_column(values, name), name)
+    return labels.distinct(labels.as_column(values, name), name)
 
 
 def _check_first_batch(found: np.ndarray, classes: np.ndarray) -> None:
-    if len(found) and len(lacking := classes[_labels.encode(classes, found) < 0]):
+    if len(found) and len(lacking := classes[labels.encode(classes, found) < 0]):
         raise ValueError(
-            f"The first batch has no rows of class {_labels.show(lacking)}. It chooses the "
+            f"The first batch has no rows of class {labels.show(lacking)}. It chooses the "
             "networks and the threshold, so it needs every class: join batches until it has "
             "several rows of each. Later batches may lack a class."
         )
@@ -200,9 +201,9 @@ def _check_classes(classes: Any, model: Model) -> None:
     if classes is None:
         return
     given = _distinct(classes, "classes")
-    if len(given) != len(model.classes) or (_labels.encode(given, model.classes) < 0).any():
+    if len(given) != len(model.classes) or (labels.encode(given, model.classes) < 0).any():
         raise ValueError(
-            f"classes is [{_labels.show(given)}], but the first rows learnt from had "
-            f"[{_labels.show(model.classes)}]. The two must agree: to change the classes, start "
+            f"classes is [{labels.show(given)}], but the first rows learnt from had "
+            f"[{labels.show(model.classes)}]. The two must agree: to change the classes, start "
             "again with rows of each."
         )

@@ -4,9 +4,9 @@ import numpy as np
 from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
-from fastelm._engine.project import scratch
+from fastelm._fitted.layer import scratch
 from fastelm.kernels import confusion, folds, least_squares, projection, scaling
-from fastelm.kernels.sigmoid import sigmoid
+from fastelm.kernels.sigmoid import SIGMOID, sigmoid
 
 
 class _Kernel:
@@ -67,12 +67,12 @@ class Block(_Kernel):
         rng, n = np.random.default_rng(0), 4096
         self.Z, self.layer = rng.uniform(-1, 1, (n, 31)), rng.uniform(-1, 1, (256, 31))
         self.rows, self.bounds = rng.permutation(n), np.array([0, n // 2, n])
-        self.codes, self.weight = rng.integers(2, size=n, dtype=np.int32), np.ones(n)
+        self.targets, self.weight = rng.choice([-1.0, 1.0], (n, 1)), np.ones(n)
         self.scratch = scratch(self.Z, n, 257)
         self.betas, self.outputs = rng.normal(size=(2, 1, 256)), np.zeros((n, 1))
         self.columns, self.grams = np.empty((257, n)), np.zeros((2, 257, 257))
         self.time_accumulate_grams()
-        self.time_augmented_hidden()
+        self.time_weighted_columns()
 
     def time_scale_rows(self) -> None:
         linear, ramps = np.ones((4, 31)), np.ones((16, 4, 31))
@@ -85,23 +85,22 @@ class Block(_Kernel):
         columns = self.columns[:30]
         scaling.find_knots(columns, np.argsort(columns), self.weight, *np.zeros((2, 30, 17)))
 
-    def time_augmented_hidden(self) -> None:
-        tile = self.columns.ravel()
-        projection.augmented_hidden(self.Z.T.copy(), self.layer, self.codes, self.weight, tile)
+    def time_weighted_columns(self) -> None:
+        rows = self.Z, self.targets, self.rows, self.weight
+        space = np.empty(self.Z.size), self.columns.ravel()
+        projection.weighted_columns(SIGMOID, *rows, self.layer, *space)
 
     def time_accumulate_grams(self) -> None:
         none = np.empty((0, 0))
-        rows = self.Z, self.rows, self.bounds, self.codes, self.weight
-        projection.accumulate_grams(*rows, self.layer, none, *self.scratch, none, self.grams)
+        rows = self.Z, self.targets, self.rows, self.bounds, self.weight
+        projection.accumulate_grams(
+            SIGMOID, *rows, self.layer, none, *self.scratch, none, self.grams
+        )
 
-    def time_fold_outputs(self) -> None:
+    def time_project_outputs(self) -> None:
         rows = self.Z, self.rows, self.bounds
-        projection.fold_outputs(*rows, self.layer, self.betas, *self.scratch, self.outputs)
-
-    def time_ensemble_outputs(self) -> None:
-        layers = self.layer[None]
-        projection.ensemble_outputs(
-            self.Z, self.rows, layers, self.betas, *self.scratch, self.outputs
+        projection.project_outputs(
+            SIGMOID, *rows, self.layer, self.betas, *self.scratch, self.outputs
         )
 
     def time_solve_grams(self) -> None:

@@ -2,13 +2,16 @@
 
 import argparse
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 from fastelm import __version__
-from fastelm import _options as limits
+from fastelm._base.errors import ParameterError
+from fastelm._base.parameters import CHECKS, COMBINES, DTYPES, METHOD_NAMES, check
 
 from . import values
 from .exits import Exit
+from .flags import flag, with_flags
 
 _EXAMPLES = """examples:
   fastelm evaluate keel:yeast5
@@ -53,14 +56,30 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         if add_flags:
             add_flags(command)
         command.add_argument("--json", action="store_true", help="print the result as JSON")
-    return parser.parse_args(argv)
+    arguments = parser.parse_args(argv)
+    try:  # before any file is read. Methods were checked by name, and may be a list.
+        for name, value in vars(arguments).items():
+            if name in CHECKS and name != "method" and value is not None:
+                check(name, value)
+    except ParameterError as error:
+        commands.choices[arguments.command].error(with_flags(error))
+    return arguments
+
+
+def _add_parameter(group: Any, parameter: str, purpose: str, **options: Any) -> None:
+    """A flag whose value goes to the library's parameter of this name."""
+    group.add_argument(flag(parameter), dest=parameter, help=purpose, **options)
+
+
+def _add_count(group: Any, parameter: str, purpose: str, default: int | None = None) -> None:
+    _add_parameter(group, parameter, purpose, type=int, metavar="N", default=default)
 
 
 def _add_fit(command: argparse.ArgumentParser) -> None:
     command.add_argument("data", metavar="DATA", help=_DATA_HELP)
     command.add_argument("-o", "--output", required=True, metavar="MODEL", help="the file to write")
     _add_training_columns(command)
-    _add_fit_options(command, choices=list(limits.PRESETS), help="default: balanced")
+    _add_fit_options(command, choices=METHOD_NAMES, help="default: balanced")
     _add_operating_point(command)
     _add_reading(command)
     _add_jobs(command)
@@ -68,17 +87,15 @@ def _add_fit(command: argparse.ArgumentParser) -> None:
 
 def _add_evaluate(command: argparse.ArgumentParser) -> None:
     command.add_argument("data", metavar="DATA", help=_DATA_HELP)
-    folds, repeats = values.whole_number(2, limits.MAX_FOLDS), values.whole_number(1, 10_000)
-    add = command.add_argument
-    add("--outer-cv", type=folds, default=5, metavar="N", help="held-out folds (default: 5)")
-    add("--repeats", type=repeats, default=1, metavar="N", help="fresh splits (default: 1)")
+    _add_count(command, "outer_cv", "held-out folds (default: 5)", 5)
+    _add_count(command, "n_repeats", "fresh splits (default: 1)", 1)
     _add_training_columns(command)
     _add_fit_options(
         command,
         type=values.methods,
         action="extend",
         metavar="NAME[,NAME]",
-        help=f"{', '.join(limits.PRESETS)} (default: balanced); several are compared",
+        help=f"{', '.join(METHOD_NAMES)} (default: balanced); several are compared",
     )
     _add_reading(command)
     _add_jobs(command)
@@ -122,41 +139,40 @@ def _add_training_columns(command: argparse.ArgumentParser) -> None:
     _add_columns(group, "--categorical", "columns to take as categories, whatever they look like")
 
 
-def _add_columns(group: Any, flag: str, purpose: str) -> None:
-    group.add_argument(flag, action="append", default=[], metavar="COLUMN[,COLUMN]", help=purpose)
+def _add_columns(group: Any, name: str, purpose: str) -> None:
+    group.add_argument(name, action="append", default=[], metavar="COLUMN[,COLUMN]", help=purpose)
 
 
 def _add_fit_options(command: argparse.ArgumentParser, **method: Any) -> None:
-    add = command.add_argument_group("model (the method sets the other defaults)").add_argument
-    add("--method", **method)
-    for flag, lowest, highest, purpose in (
-        ("--nodes", 1, limits.MAX_NODES, "hidden nodes in each network"),
-        ("--networks", 1, limits.MAX_NETWORKS, "networks to train"),
-        ("--cv", 2, limits.MAX_FOLDS, "folds on which the networks are scored"),
-        ("--seed", 0, 2**64, "repeats a run exactly (default: a fresh one, which is reported)"),
-    ):
-        add(flag, type=values.whole_number(lowest, highest), metavar="N", help=purpose)
-    add("--combine", choices=limits.COMBINES, help="how the networks make one prediction")
-    add("--alpha", type=values.alphas, metavar="A[,A]", help="ridge strength, or several to search")
+    group = command.add_argument_group("model (the method sets the other defaults)")
+    group.add_argument("--method", **method)
+    _add_count(group, "n_hidden", "hidden nodes in each network")
+    _add_count(group, "n_networks", "networks to train")
+    _add_count(group, "cv", "folds on which the networks are scored")
+    _add_count(
+        group, "random_state", "repeats a run exactly (default: a fresh one, which is reported)"
+    )
+    add = partial(_add_parameter, group)
+    add("combine", "how the networks make one prediction", choices=COMBINES)
+    add("alpha", "ridge strength, or several to search", type=values.alphas, metavar="A[,A]")
     add(
-        "--class-weight",
+        "class_weight",
+        "balanced, none, or such as fraud=20,ok=1",
         type=values.class_weight,
         metavar="WEIGHTS",
-        help="balanced, none, or such as fraud=20,ok=1",
     )
-    add("--dtype", choices=["float64", "float32"], help="default: float64; float32 is faster")
+    add("dtype", "default: float64; float32 is faster", choices=DTYPES)
 
 
 def _add_operating_point(command: argparse.ArgumentParser) -> None:
     group = command.add_argument_group("operating point (one share, from 0 to 1)")
-    aims = group.add_mutually_exclusive_group()
-    for flag, purpose in (
-        ("--recall", "catch at least this share of the positive rows"),
-        ("--precision", "be right about at least this share of the flagged rows"),
-        ("--false-positive-rate", "flag at most this share of the other rows"),
-        ("--flag-rate", "flag at most this share of rows like the training rows"),
-    ):
-        aims.add_argument(flag, type=values.share, metavar="SHARE", help=purpose)
+    add = partial(
+        _add_parameter, group.add_mutually_exclusive_group(), type=values.share, metavar="SHARE"
+    )
+    add("recall", "catch at least this share of the positive rows")
+    add("precision", "be right about at least this share of the flagged rows")
+    add("false_positive_rate", "flag at most this share of the other rows")
+    add("flag_rate", "flag at most this share of rows like the training rows")
     group.add_argument(
         "--positive", metavar="LABEL", help="the class to flag (default: the rarest)"
     )
@@ -171,7 +187,7 @@ def _add_reading(command: argparse.ArgumentParser) -> None:
     add("--encoding", type=values.encoding, metavar="NAME", help="such as cp1252 (default: UTF-8)")
     add(
         "--header-line",
-        type=values.whole_number(0, 100_000),
+        type=values.header_line,
         metavar="N",
         help="the line of the column names, or 0 to name the columns 1, 2, ...",
     )
@@ -185,9 +201,4 @@ def _add_reading(command: argparse.ArgumentParser) -> None:
 
 
 def _add_jobs(command: argparse.ArgumentParser) -> None:
-    command.add_argument(
-        "--jobs",
-        type=values.whole_number(-1, limits.MAX_JOBS),
-        metavar="N",
-        help="threads (default: the cores that this process may use)",
-    )
+    _add_count(command, "n_jobs", "threads (default: the cores that this process may use)")

@@ -6,20 +6,21 @@ from typing import Any
 
 import fastelm
 from fastelm import Model, kernels
-from fastelm._features.table_encoder import TableEncoder
-from fastelm._labels import plain
+from fastelm._api.inspection import input_columns
+from fastelm._base.labels import plain
+from fastelm._base.parameters import RATES
 
 from .columns import find_label, open_data
 from .exits import UsageError
 from .output import check_output, show, shows_progress
-from .scoring import column_kinds, score
-from .training import Training, read_training
+from .scoring import score
+from .training import TrainingData, read_training
 
-_AIMS = ("recall", "precision", "false_positive_rate", "flag_rate")
+_PASSED_ON = "n_hidden", "n_networks", "combine", "cv", "alpha", "random_state", "n_jobs", "dtype"
 
 
 def fit(arguments: Namespace) -> None:
-    _check_flags(arguments)
+    _check_positive(arguments)
     if arguments.output == "-":
         raise UsageError("a model needs a file: give its name with -o.")
     check_output(arguments.output, arguments.data)
@@ -39,7 +40,6 @@ def fit(arguments: Namespace) -> None:
 
 
 def evaluate(arguments: Namespace) -> None:
-    _check_flags(arguments)
     methods = list(dict.fromkeys(arguments.method or [None]))
     with open_data(arguments) as source:
         data = read_training(source, arguments)
@@ -47,14 +47,14 @@ def evaluate(arguments: Namespace) -> None:
             data.X,
             data.y,
             outer_cv=arguments.outer_cv,
-            n_repeats=arguments.repeats,
+            n_repeats=arguments.n_repeats,
             **_fit_options(arguments, data, methods if len(methods) > 1 else methods[0]),
         )
     show(f"{_heading(source.name, data)}\n{result}", result.to_dict(), arguments.json)
 
 
 def predict(arguments: Namespace) -> None:
-    _check_flags(arguments)
+    _check_positive(arguments)
     to_file = arguments.output not in (None, "-")
     if to_file:
         check_output(arguments.output, arguments.data, arguments.model)
@@ -86,17 +86,15 @@ def warmup(arguments: Namespace) -> None:
     show(f"The kernels are compiled and cached in {folder}", {"cache": folder}, arguments.json)
 
 
-def _check_flags(arguments: Namespace) -> None:
-    if arguments.jobs == 0:
-        raise UsageError("--jobs can't be 0: give a thread count, or -1 for every core.")
-    if getattr(arguments, "positive", None) is not None and not _aim(arguments):
+def _check_positive(arguments: Namespace) -> None:
+    if arguments.positive is not None and not _aim(arguments):
         raise UsageError(
             "--positive needs --recall, --precision, --false-positive-rate or --flag-rate."
         )
 
 
 def _aim(arguments: Namespace) -> dict[str, Any]:
-    return {aim: share for aim in _AIMS if (share := getattr(arguments, aim)) is not None}
+    return {aim: share for aim in RATES if (share := getattr(arguments, aim)) is not None}
 
 
 def _operating_point(arguments: Namespace, classes: list[Any]) -> dict[str, Any]:
@@ -106,47 +104,34 @@ def _operating_point(arguments: Namespace, classes: list[Any]) -> dict[str, Any]
     return point
 
 
-def _fit_options(arguments: Namespace, data: Training, method: Any) -> dict[str, Any]:
+def _fit_options(arguments: Namespace, data: TrainingData, method: Any) -> dict[str, Any]:
     class_weight = arguments.class_weight
     if isinstance(class_weight, dict):
         class_weight = dict.fromkeys(data.classes, 1.0) | {
             find_label(text, data.classes, "--class-weight"): weight
             for text, weight in class_weight.items()
         }
-    options = {
-        "method": method,
-        "n_hidden": arguments.nodes,
-        "n_networks": arguments.networks,
-        "combine": arguments.combine,
-        "cv": arguments.cv,
-        "groups": data.groups,
-        "sample_weight": data.weights,
-        "class_weight": class_weight,
-        "alpha": arguments.alpha,
-        "random_state": arguments.seed,
-        "n_jobs": arguments.jobs,
-        "dtype": arguments.dtype,
-        "progress": shows_progress(),
-    }
+    options = {name: getattr(arguments, name) for name in _PASSED_ON}
+    options.update(method=method, class_weight=class_weight, progress=shows_progress())
+    options.update(groups=data.groups, sample_weight=data.weights)
     return {name: value for name, value in options.items() if value is not None}
 
 
-def _heading(name: str, data: Training) -> str:
+def _heading(name: str, data: TrainingData) -> str:
     return f"{name}: {len(data.y):,} rows, target {data.target!r}"
 
 
 def _describe(model: Model) -> tuple[str, dict[str, Any]]:
-    encoder = model._predictor.encoder
-    kinds = column_kinds(encoder) if isinstance(encoder, TableEncoder) else {}
+    kinds = {name: column.kind for name, column in input_columns(model).items()}
     lines = [str(model), str(model.report)]
-    for kind, title in (("number", "Numbers"), ("category", "Categories"), (None, "Empty")):
+    for kind, title in (("number", "Numbers"), ("category", "Categories"), ("empty", "Empty")):
         if names := [name for name in kinds if kinds[name] == kind]:
             listing = f"{title} ({len(names):,}): {', '.join(names)}"
             lines.append(textwrap.fill(listing, 100, max_lines=4, subsequent_indent="  "))
     document = {
         "classes": [plain(label) for label in model.classes],
         "n_features": model.n_features,
-        "columns": {name: kind or "empty" for name, kind in kinds.items()} or None,
+        "columns": kinds or None,
         "report": model.report.to_dict(),
     }
     return "\n".join(lines), document

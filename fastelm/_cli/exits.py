@@ -2,7 +2,6 @@
 
 import gzip
 import os
-import re
 import signal
 import sys
 import threading
@@ -13,20 +12,7 @@ from contextlib import contextmanager, suppress
 from enum import IntEnum
 from typing import Any
 
-# The library's messages name its arguments; here the user typed flags.
-_FLAGS = {
-    "n_hidden": "--nodes",
-    "n_networks": "--networks",
-    "n_jobs": "--jobs",
-    "n_repeats": "--repeats",
-    "outer_cv": "--outer-cv",
-    "random_state": "--seed",
-    "class_weight": "--class-weight",
-    "sample_weight": "--weight",
-    "false_positive_rate": "--false-positive-rate",
-    "flag_rate": "--flag-rate",
-}
-_ARGUMENT = re.compile(rf"(?<![\w'/-])({'|'.join(_FLAGS)})(?![\w'/]|\.\w)")
+from .flags import with_flags
 
 
 class Exit(IntEnum):
@@ -90,9 +76,8 @@ def _fail(code: Exit, reason: object) -> Exit:
 
 
 def _say(level: str, message: object) -> None:
-    text = _ARGUMENT.sub(lambda match: _FLAGS[match[1]], str(message))
     with suppress(OSError):
-        print(f"fastelm: {level}: {text}", file=sys.stderr)
+        print(f"fastelm: {level}: {with_flags(message)}", file=sys.stderr)
 
 
 def _discard_output() -> None:

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from fastelm import Model
-from fastelm._features.categories import CategoryCoding
-from fastelm._features.table_encoder import TableEncoder
-from fastelm._files import Kind, Piece, Source, Wanted
+from fastelm._api.inspection import InputColumn, input_columns
+from fastelm._base.labels import plain
+from fastelm._data.columns import Kind
+from fastelm._files import FileBlock, Source, Wanted
 from fastelm._files.arff_source import ArffSource
-from fastelm._labels import plain
 
 from .columns import find_columns
 from .exits import UsageError
@@ -25,9 +25,8 @@ def score(model: Model, source: Source, arguments: Namespace) -> dict[Any, int]:
     """Write a prediction for every row, and return how many rows each class got."""
     ids = tuple(find_columns(source, arguments.id, "--id"))
     ignored = find_columns(source, arguments.ignore, "--ignore")
-    encoder = model._predictor.encoder
-    if isinstance(encoder, TableEncoder):
-        wanted = _by_name(encoder, source, ids, ignored)
+    if inputs := input_columns(model):
+        wanted = _by_name(inputs, source, ids, ignored)
     else:
         wanted = _by_position(source, ids, ignored)
     labels, label_type = _output_labels(model.classes)
@@ -39,47 +38,38 @@ def score(model: Model, source: Source, arguments: Namespace) -> dict[Any, int]:
     counts: Counter[int] = Counter()
     output = None if arguments.output == "-" else arguments.output
     with open_writer(output, types) as write, row_counter("scoring", bool(output)) as count:
-        for piece in source.pieces(wanted):
-            X = _model_input(model, source, piece)
-            probabilities = model.predict_proba(X, n_jobs=arguments.jobs)
+        for block in source.blocks(wanted):
+            X = _model_input(model, source, block)
+            probabilities = model.predict_proba(X, n_jobs=arguments.n_jobs)
             codes = probabilities.argmax(axis=1).tolist()
             if arguments.prior != "decision":
-                probabilities = model.predict_proba(X, prior=arguments.prior, n_jobs=arguments.jobs)
+                probabilities = model.predict_proba(
+                    X, prior=arguments.prior, n_jobs=arguments.n_jobs
+                )
             predictions = [labels[code] for code in codes]
-            write([*piece.verbatim.values(), predictions, *probabilities.T.tolist()])
+            write([*block.verbatim.values(), predictions, *probabilities.T.tolist()])
             counts.update(codes)
             count(len(codes))
     return {label: counts[code] for code, label in enumerate(labels)}
 
 
-def column_kinds(encoder: TableEncoder) -> dict[str, Kind | None]:
-    """How the model takes each column; None if the column was empty in training."""
-    return {
-        name: "category"
-        if isinstance(coding, CategoryCoding)
-        else "number"
-        if coding == "numeric"
-        else None
-        for name, coding in zip(encoder.names, encoder.codings, strict=True)
-    }
-
-
 def _by_name(
-    encoder: TableEncoder, source: Source, ids: tuple[str, ...], ignored: list[str]
+    inputs: dict[str, InputColumn], source: Source, ids: tuple[str, ...], ignored: list[str]
 ) -> Wanted:
     features: dict[str, Kind | None] = {}
     levels = {}
-    for (name, kind), coding in zip(column_kinds(encoder).items(), encoder.codings, strict=True):
+    for name, known in inputs.items():
         column = source.find(name, "the model needs")
         if column in ignored:
             raise UsageError(f"--ignore names {column!r}, which the model needs.")
         if column in features:
             raise ValueError(f"{source.name} has no column {name!r}, which the model needs.")
-        features[column] = kind
-        if isinstance(coding, CategoryCoding):
-            levels[column] = coding.levels
-            if coding.of_numbers and set(coding.levels) <= {"0", "1", None}:
-                features[column] = "number"  # which a file may also spell true and false
+        features[column], levels[column] = (
+            None if known.kind == "empty" else known.kind,
+            known.levels,
+        )
+        if known.of_numbers and set(known.levels) <= {"0", "1", None}:
+            features[column] = "number"  # which a file may also spell true and false
     return Wanted(features, ids, levels=levels)
 
 
@@ -100,15 +90,15 @@ def _by_position(source: Source, ids: tuple[str, ...], ignored: list[str]) -> Wa
     return wanted
 
 
-def _model_input(model: Model, source: Source, piece: Piece) -> Any:
+def _model_input(model: Model, source: Source, block: FileBlock) -> Any:
     if model.feature_names is not None:
-        return piece.X.rename_columns(list(model.feature_names))
-    if piece.X.shape[1] != model.n_features:
+        return block.X.rename_columns(list(model.feature_names))
+    if block.X.shape[1] != model.n_features:
         raise ValueError(
             f"The model has no column names and takes {model.n_features} columns in order, but "
-            f"{source.name} gives {piece.X.shape[1]}. Name any others with --id or --ignore."
+            f"{source.name} gives {block.X.shape[1]}. Name any others with --id or --ignore."
         )
-    return piece.X
+    return block.X
 
 
 def _output_labels(classes: np.ndarray) -> tuple[list[Any], str]:

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from fastelm._extras import missing_extra
-from fastelm._files import Piece, Source, Wanted
+from fastelm._base.extras import missing_extra
+from fastelm._base.labels import MAX_CLASSES
+from fastelm._files import FileBlock, Source, Wanted
 from fastelm._files.arff_source import ArffSource
 from fastelm._files.source import tidy
-from fastelm._options import MAX_CLASSES
 
 from .columns import find_columns
 from .exits import UsageError
@@ -23,7 +23,7 @@ from .output import row_counter
 
 
 @dataclass(frozen=True)
-class Training:
+class TrainingData:
     X: Any
     y: np.ndarray
     groups: np.ndarray | None
@@ -32,7 +32,7 @@ class Training:
     classes: list[Any]
 
 
-def read_training(source: Source, arguments: Namespace) -> Training:
+def read_training(source: Source, arguments: Namespace) -> TrainingData:
     target, group, wanted = _choose_columns(source, arguments)
     if isinstance(source, ArffSource):
         wanted = _choose_arff_form(source, wanted, arguments.command)
@@ -42,16 +42,16 @@ def read_training(source: Source, arguments: Namespace) -> Training:
 
     with row_counter("reading") as count:
 
-        def visit(piece: Piece) -> None:
-            labels.add(piece)
+        def visit(block: FileBlock) -> None:
+            labels.add(block)
             if group:
-                groups.append(_group_ids(source, piece, group))
-            if piece.weights is not None:
-                weights.append(_check_weights(source, piece, piece.weights))
-            count(len(piece.places))
+                groups.append(_group_ids(source, block, group))
+            if block.weights is not None:
+                weights.append(_check_weights(source, block, block.weights))
+            count(len(block.places))
 
         X = source.scan(wanted, visit)
-    return Training(
+    return TrainingData(
         X,
         labels.finish(),
         np.concatenate(groups) if groups else None,
@@ -111,21 +111,21 @@ class _Labels:
         self.classes: list[Any] = []
         self._codes: dict[Any, int] = {}  # from each spelling to its place in `classes`
         self._first_places: list[str] = []
-        self._pieces: list[np.ndarray] = []
+        self._blocks: list[np.ndarray] = []
 
-    def add(self, piece: Piece) -> None:
-        labels = piece.verbatim[self._column]
+    def add(self, block: FileBlock) -> None:
+        labels = block.verbatim[self._column]
         for label in dict.fromkeys(labels):
             if label not in self._codes:
-                self._admit(label, self._source.where(piece, labels.index(label)))
-        self._pieces.append(
+                self._admit(label, self._source.where(block, labels.index(label)))
+        self._blocks.append(
             np.fromiter(map(self._codes.__getitem__, labels), np.int16, len(labels))
         )
 
     def finish(self) -> np.ndarray:
         if not self.classes:
             raise ValueError(f"{self._source.name} has no rows.")
-        codes = np.concatenate(self._pieces)
+        codes = np.concatenate(self._blocks)
         self._check_discrete(len(codes))
         self._warn_of_lookalikes()
         # An object array shares its strings, where a text array would pad a copy for each row.
@@ -184,26 +184,26 @@ def _as_number(label: Any) -> float | None:
         return None
 
 
-def _group_ids(source: Source, piece: Piece, column: str) -> np.ndarray:
+def _group_ids(source: Source, block: FileBlock, column: str) -> np.ndarray:
     """A 64-bit digest of each row's group, so that millions of names need not be kept."""
     ids = {}
-    names = piece.verbatim[column]
+    names = block.verbatim[column]
     for name in dict.fromkeys(names):
         if name is None or name != name or name == "?":
             raise ValueError(
-                f"{source.where(piece, names.index(name))}: the group {column!r} has no value. "
+                f"{source.where(block, names.index(name))}: the group {column!r} has no value. "
                 "Give every row a group."
             )
         ids[name] = hashlib.blake2b(tidy(str(name)).encode(), digest_size=8).digest()
     return np.frombuffer(b"".join(map(ids.__getitem__, names)), "<i8")
 
 
-def _check_weights(source: Source, piece: Piece, weights: np.ndarray) -> np.ndarray:
+def _check_weights(source: Source, block: FileBlock, weights: np.ndarray) -> np.ndarray:
     is_unusable = ~((weights >= 0) & np.isfinite(weights))
     if is_unusable.any():
         row = int(is_unusable.argmax())
         found = "missing" if np.isnan(weights[row]) else weights[row]
         raise ValueError(
-            f"{source.where(piece, row)}: the weight is {found}. Give every row a number from 0 up."
+            f"{source.where(block, row)}: the weight is {found}. Give every row a number from 0 up."
         )
     return weights

@@ -1,50 +1,41 @@
-"""Argparse types: each turns a flag's text into a checked value."""
+"""Argparse types: each turns a flag's text into a value. The library checks its own bounds."""
 
 import io
-import math
 from argparse import ArgumentTypeError
-from collections.abc import Callable
 
-from fastelm._options import PRESETS
+from fastelm._base.parameters import METHOD_NAMES
 
-
-def whole_number(lowest: int, highest: int) -> Callable[[str], int]:
-    def convert(text: str) -> int:
-        if not text.removeprefix("-").isdecimal() or not lowest <= int(text) <= highest:
-            raise ArgumentTypeError(f"expected a whole number from {lowest} to {highest:,}")
-        return int(text)
-
-    return convert
+_LAST_HEADER_LINE = 100_000
 
 
-def share(text: str) -> float:
-    if not 0 <= _number(text) <= 1:
-        raise ArgumentTypeError(f"expected a share from 0 to 1, such as 0.05, not {text!r}")
-    return float(text)
+def header_line(text: str) -> int:
+    if not text.isdecimal() or int(text) > _LAST_HEADER_LINE:
+        raise ArgumentTypeError(f"expected a whole number from 0 to {_LAST_HEADER_LINE:,}")
+    return int(text)
 
 
 def alphas(text: str) -> list[float]:
-    values = [_number(part) for part in text.split(",")]
-    if not all(0 <= value < math.inf for value in values):
-        raise ArgumentTypeError(f"expected numbers from 0 up, such as 0.1 or 0.1,10, not {text!r}")
-    return values
+    return [_number(item, "numbers, such as 0.1 or 0.1,10") for item in text.split(",")]
+
+
+def share(text: str) -> float:
+    return _number(text, "a share, such as 0.05")
 
 
 def methods(text: str) -> list[str]:
     names = [name.strip() for name in text.split(",")]
-    if not set(names) <= set(PRESETS):
-        raise ArgumentTypeError(f"choose from {', '.join(PRESETS)}, not {text!r}")
+    if not set(names) <= set(METHOD_NAMES):
+        raise ArgumentTypeError(f"choose from {', '.join(METHOD_NAMES)}, not {text!r}")
     return names
 
 
 def class_weight(text: str) -> str | dict[str, float]:
     if text in ("balanced", "none"):
         return {} if text == "none" else text
-    pairs = [part.rpartition("=") for part in text.split(",")]
-    weights = {label.strip(): _number(weight) for label, _, weight in pairs}
-    if not all(label and 0 <= weight < math.inf for label, weight in weights.items()):
+    pairs = [item.rpartition("=") for item in text.split(",")]
+    if not all(label.strip() for label, _, _ in pairs):
         raise ArgumentTypeError(f"expected balanced, none or such as fraud=20,ok=1, not {text!r}")
-    return weights
+    return {label.strip(): _number(weight, "a weight") for label, _, weight in pairs}
 
 
 def delimiter(text: str) -> str:
@@ -62,8 +53,8 @@ def encoding(text: str) -> str:
     return text
 
 
-def _number(text: str) -> float:
+def _number(text: str, expected: str) -> float:
     try:
         return float(text)
     except ValueError:
-        return math.nan
+        raise ArgumentTypeError(f"expected {expected}, not {text!r}") from None

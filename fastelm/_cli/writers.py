@@ -1,4 +1,4 @@
-"""Write predictions, a piece at a time, as CSV, TSV or Parquet."""
+"""Write predictions, a block at a time, as CSV, TSV or Parquet."""
 
 import csv
 import gzip
@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from fastelm._atomic import atomic_write
-from fastelm._extras import require
+from fastelm._base.atomic import atomic_write, write_all
+from fastelm._base.extras import import_extra
 
 Write = Callable[[list[list[Any]]], None]  # takes a list of values for each column
 
@@ -51,10 +51,7 @@ def _csv_writer(file: Any, types: Mapping[str, Any], delimiter: str) -> Iterator
         text = _as_csv(rows, delimiter, csv.QUOTE_MINIMAL)
         if "\r" in text:  # before Python 3.13, the writer leaves a lone \r outside quotes
             text = _as_csv(rows, delimiter, csv.QUOTE_NONNUMERIC)
-        # A raw standard output, as under PYTHONUNBUFFERED, may take only part of a write.
-        content = memoryview(text.encode())
-        while content:
-            content = content[file.write(content) :]
+        write_all(file, text.encode())
 
     yield write
     write([[] for _ in types])
@@ -76,7 +73,7 @@ def _defuse(value: Any) -> Any:
 
 @contextmanager
 def _parquet_writer(file: Any, types: Mapping[str, Any]) -> Iterator[Write]:
-    pa, pq = require("pyarrow", "cli"), require("pyarrow.parquet", "cli")
+    pa, pq = import_extra("pyarrow", "cli"), import_extra("pyarrow.parquet", "cli")
     schema = pa.schema(types.items())
     waiting: list[Any] = []
 

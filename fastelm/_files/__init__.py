@@ -1,6 +1,6 @@
 """Tables in files, for the command line: CSV, TSV, Parquet, KEEL and ARFF behind one interface."""
 
 from .opening import open_source
-from .source import Kind, Piece, ReadOptions, Source, Wanted
+from .source import FileBlock, ReadOptions, Source, Wanted
 
-__all__ = ["Kind", "Piece", "ReadOptions", "Source", "Wanted", "open_source"]
+__all__ = ["FileBlock", "ReadOptions", "Source", "Wanted", "open_source"]

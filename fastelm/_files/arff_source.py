@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from fastelm._extras import require
+from fastelm._base.extras import import_extra
+from fastelm._data.columns import Kind
 from fastelm.datasets._arff import Attribute, Relation
 from fastelm.datasets._keel import one_hot
 
-from .source import Kind, Piece, Source, Wanted
+from .source import FileBlock, Source, Wanted
 
 
 class ArffSource(Source):
@@ -18,19 +19,19 @@ class ArffSource(Source):
         self.inputs, self.target = [*relation.inputs, relation.output], relation.output
         self._relation = relation
 
-    def pieces(self, wanted: Wanted) -> Iterator[Piece]:
+    def blocks(self, wanted: Wanted) -> Iterator[FileBlock]:
         attributes = self._relation.attributes
-        yield Piece(
+        yield FileBlock(
             self._array(wanted) if wanted.as_array else self._table(wanted),
             {name: attributes[name].texts() for name in wanted.verbatim},
             self._numbers(attributes[wanted.weight]) if wanted.weight else None,
             np.array(self._relation.lines),
         )
 
-    def scan(self, wanted: Wanted, visit: Callable[[Piece], None]) -> Any:
-        (piece,) = self.pieces(wanted)
-        visit(piece)
-        return piece.X
+    def scan(self, wanted: Wanted, visit: Callable[[FileBlock], None]) -> Any:
+        (block,) = self.blocks(wanted)
+        visit(block)
+        return block.X
 
     def undeclared(self, wanted: Wanted) -> list[str]:
         """The categories whose levels the header doesn't fix, so that they vary between files."""
@@ -49,7 +50,7 @@ class ArffSource(Source):
         )[0]
 
     def _table(self, wanted: Wanted) -> Any:
-        pa = require("pyarrow", "cli")
+        pa = import_extra("pyarrow", "cli")
         return pa.table(
             {
                 name: self._column(pa, self._relation.attributes[name], kind)

@@ -10,10 +10,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .layout import Layout
-from .source import MISSING_WORDS, Kind, tidy
+from fastelm._data.columns import Kind
 
-_Guess = Literal["number", "category", "boolean", "date"]
+from .layout import Layout
+from .source import MISSING_WORDS, tidy
+
+_Guess = Kind | Literal["boolean", "date"]
 
 _NO_TEXT = pa.scalar(None, pa.string())
 _BOOLEANS = pa.array(["false", "true"])

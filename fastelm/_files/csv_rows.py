@@ -18,7 +18,7 @@ _BLOCK_CHARACTERS = 1 << 21
 _SAMPLE_CHARACTERS = 1 << 18
 _SAMPLE_LINES = 60  # however long they are: enough to see past a title
 
-Block = tuple[list[pa.Array], np.ndarray]  # a text array for each column, and each row's line
+Cells = tuple[list[pa.Array], np.ndarray]  # a text array for each column, and each row's line
 
 
 class CsvRows:
@@ -42,7 +42,7 @@ class CsvRows:
         delimiter = re.escape(self.layout.delimiter)
         self._blank_row = re.compile(rf'\n[ \t"{delimiter}]*\n'.encode())
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[Cells]:
         size = _BLOCK_CHARACTERS * min(8, 1 + self._width // 200)  # each column has a fixed cost
         first_line, lines = self.layout.header_line + 1, self._sample
         while lines := lines + self._file.readlines(size):
@@ -51,7 +51,7 @@ class CsvRows:
                 yield block
             first_line, lines = first_line + len(lines), []
 
-    def _parse_regular(self, lines: list[str], first_line: int) -> Block | None:
+    def _parse_regular(self, lines: list[str], first_line: int) -> Cells | None:
         content = self._to_utf8(lines, first_line)
         has_blank_row = self._blank_row.search(b"\n" + content.removesuffix(b"\n") + b"\n")
         if has_blank_row or b' "' in content or lines[-1].count('"') % 2:
@@ -73,7 +73,7 @@ class CsvRows:
         columns = [column.combine_chunks() for column in table.columns]
         return columns, np.arange(first_line, first_line + len(lines))
 
-    def _parse_any(self, lines: list[str], first_line: int) -> Block:
+    def _parse_any(self, lines: list[str], first_line: int) -> Cells:
         """Parse `lines`, adding to them any further lines that finish the last row."""
         n_lines, start = len(lines), 0
         read = partial(csv.reader, delimiter=self.layout.delimiter, skipinitialspace=True)

@@ -8,11 +8,11 @@ from typing import Any, TextIO
 import numpy as np
 import pyarrow as pa
 
-from fastelm._features import StreamedTable
+from fastelm._data.stream import StreamedTable
 
 from .csv_cells import ColumnParser, Notation, trim
-from .csv_rows import Block, CsvRows
-from .source import MISSING_WORDS, Piece, ReadOptions, Source, Wanted
+from .csv_rows import Cells, CsvRows
+from .source import MISSING_WORDS, FileBlock, ReadOptions, Source, Wanted
 from .spool import Spool
 from .tables import to_array
 
@@ -28,15 +28,15 @@ class CsvSource(Source):
         self.missing_words = (*MISSING_WORDS, *options.missing)
         self._notation = Notation(layout, options.missing)
 
-    def pieces(self, wanted: Wanted) -> Iterator[Piece]:
+    def blocks(self, wanted: Wanted) -> Iterator[FileBlock]:
         return self._parse(wanted, self._parsers(wanted), self._rows.blocks())
 
-    def scan(self, wanted: Wanted, visit: Callable[[Piece], None]) -> Any:
+    def scan(self, wanted: Wanted, visit: Callable[[FileBlock], None]) -> Any:
         parsers = self._parsers(wanted)
         spool = self._stack.enter_context(closing(Spool()))
-        for piece in self._parse(wanted, parsers, self._warning_of_unnamed(self._rows.blocks())):
-            visit(piece)
-            spool.append(piece.X)
+        for block in self._parse(wanted, parsers, self._warning_of_unnamed(self._rows.blocks())):
+            visit(block)
+            spool.append(block.X)
         dates = [name for name, parser in parsers.items() if parser.kind == "date"]
         names = self.leave_out_dates(wanted, dates)
         schema = pa.schema({name: parsers[name].finish() for name in names})
@@ -49,15 +49,15 @@ class CsvSource(Source):
         }
 
     def _parse(
-        self, wanted: Wanted, parsers: dict[str, ColumnParser], blocks: Iterator[Block]
-    ) -> Iterator[Piece]:
+        self, wanted: Wanted, parsers: dict[str, ColumnParser], cell_blocks: Iterator[Cells]
+    ) -> Iterator[FileBlock]:
         header = self._rows.layout.header
-        for columns, lines in blocks:
+        for columns, lines in cell_blocks:
             cells = dict(zip(header, columns, strict=True))
             X = pa.table(
                 {name: parser.parse(cells[name], lines) for name, parser in parsers.items()}
             )
-            yield Piece(
+            yield FileBlock(
                 to_array(X, self.name) if wanted.as_array else X,
                 {name: trim(cells[name]).to_pylist() for name in wanted.verbatim},
                 self._weights(wanted.weight, cells, lines) if wanted.weight else None,
@@ -68,9 +68,9 @@ class CsvSource(Source):
         parser = ColumnParser(self.name, name, "number", self._notation)
         return parser.parse(cells[name], lines).to_numpy(zero_copy_only=False)
 
-    def _warning_of_unnamed(self, blocks: Iterator[Block]) -> Iterator[Block]:
+    def _warning_of_unnamed(self, cell_blocks: Iterator[Cells]) -> Iterator[Cells]:
         unnamed = [position for position, name in enumerate(self._rows.layout.header) if not name]
-        for columns, lines in blocks:
+        for columns, lines in cell_blocks:
             for position in [at for at in unnamed if trim(columns[at]).null_count < len(lines)]:
                 unnamed.remove(position)
                 message = f"{self.name}: column {position + 1} has no name, so it is left out."

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from fastelm._extras import require
+from fastelm._base.extras import import_extra
 from fastelm.datasets._arff import parse_arff
 from fastelm.datasets._keel import find_keel
 
@@ -41,7 +41,7 @@ def _recognise(file: Any, name: str, options: ReadOptions, stack: ExitStack) -> 
     if head.startswith(_WORKBOOKS):
         raise ValueError(f"{name} is a workbook or a zip archive. Save the table as CSV.")
     if head.startswith(b"PAR1\x15"):
-        require("pyarrow", "cli")
+        import_extra("pyarrow", "cli")
         from .parquet_source import ParquetSource
 
         return ParquetSource(name)
@@ -51,7 +51,7 @@ def _recognise(file: Any, name: str, options: ReadOptions, stack: ExitStack) -> 
     stack.callback(text.detach)  # standard input must stay open
     if name.lower().endswith(".arff") or _ARFF_DECLARATION.search(head.decode(encoding, "ignore")):
         return ArffSource(parse_arff(text, name))
-    require("pyarrow", "cli")
+    import_extra("pyarrow", "cli")
     from .csv_source import CsvSource
 
     return CsvSource(text, name, options, stack)

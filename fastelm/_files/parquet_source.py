@@ -10,13 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fastelm._features import StreamedTable
+from fastelm._data.stream import StreamedTable
 
-from .source import Piece, Source, Wanted
+from .source import FileBlock, Source, Wanted
 from .tables import to_array
 
-_BATCH_CELLS = 1 << 19
-_MAX_BATCH_ROWS = 1 << 16
+_BLOCK_CELLS = 1 << 19
+_MAX_BLOCK_ROWS = 1 << 16
 _BUFFER_BYTES = 1 << 16  # for each column; without it, a whole row group is read at once
 
 
@@ -36,7 +36,7 @@ class ParquetSource(Source):
         index = (self._schema.pandas_metadata or {}).get("index_columns", [])
         self.inputs = [column for column in self.columns if column not in index]
 
-    def pieces(self, wanted: Wanted) -> Iterator[Piece]:
+    def blocks(self, wanted: Wanted) -> Iterator[FileBlock]:
         names = [*wanted.features, *wanted.verbatim, *([wanted.weight] if wanted.weight else [])]
         for name in wanted.verbatim:
             if pa.types.is_nested(kind := self.arrow_type(name)):
@@ -45,7 +45,7 @@ class ParquetSource(Source):
                 )
         start = 1
         for batch in self._batches(list(dict.fromkeys(names))):
-            yield Piece(
+            yield FileBlock(
                 self._features(batch, wanted),
                 {name: batch[name].to_pylist() for name in wanted.verbatim},
                 self._array(batch, [wanted.weight])[:, 0] if wanted.weight else None,
@@ -53,9 +53,9 @@ class ParquetSource(Source):
             )
             start += len(batch)
 
-    def scan(self, wanted: Wanted, visit: Callable[[Piece], None]) -> Any:
-        for piece in self.pieces(replace(wanted, features={})):
-            visit(piece)
+    def scan(self, wanted: Wanted, visit: Callable[[FileBlock], None]) -> Any:
+        for block in self.blocks(replace(wanted, features={})):
+            visit(block)
         dates = [
             name
             for name, kind in wanted.features.items()
@@ -85,7 +85,7 @@ class ParquetSource(Source):
         return to_array(batch.select(names), self.name)
 
     def _batches(self, names: list[str]) -> Iterator[pa.RecordBatch]:
-        n_rows = min(_MAX_BATCH_ROWS, max(256, _BATCH_CELLS // len(names)))
+        n_rows = min(_MAX_BLOCK_ROWS, max(256, _BLOCK_CELLS // len(names)))
         with self._open() as file:
             # Asked for all row groups at once, the reader keeps some memory from each.
             for group in range(file.num_row_groups):

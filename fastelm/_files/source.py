@@ -8,11 +8,11 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-Kind = Literal["number", "category"]
+from fastelm._data.columns import Kind
 
 MISSING_WORDS = ("?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "null", "NULL", "<null>")
 
@@ -40,7 +40,7 @@ class Wanted:
 
 
 @dataclass(frozen=True)
-class Piece:
+class FileBlock:
     """Consecutive rows. `places` has the line or row number of each, for messages."""
 
     X: Any
@@ -50,7 +50,7 @@ class Piece:
 
 
 class Source(ABC):
-    """An open table. It may be a pipe, so only one of `pieces` and `scan` is called, once."""
+    """An open table. It may be a pipe, so only one of `blocks` and `scan` is called, once."""
 
     name: str
     columns: list[str]
@@ -61,19 +61,19 @@ class Source(ABC):
     naming_advice = ""
 
     @abstractmethod
-    def pieces(self, wanted: Wanted) -> Iterator[Piece]:
+    def blocks(self, wanted: Wanted) -> Iterator[FileBlock]:
         """Yield all rows, a bounded number at a time."""
 
     @abstractmethod
-    def scan(self, wanted: Wanted, visit: Callable[[Piece], None]) -> Any:
+    def scan(self, wanted: Wanted, visit: Callable[[FileBlock], None]) -> Any:
         """Show `visit` all rows, perhaps without features, and return an X for `fit`."""
 
     def arrow_type(self, column: str) -> Any:
         """The type of a verbatim column, as PyArrow takes it."""
         return "string"
 
-    def where(self, piece: Piece, row: int) -> str:
-        return f"{self.name}, {self.place_name} {piece.places[row]}"
+    def where(self, block: FileBlock, row: int) -> str:
+        return f"{self.name}, {self.place_name} {block.places[row]}"
 
     def leave_out_dates(self, wanted: Wanted, dates: list[str]) -> list[str]:
         """The other features. As categories, dates would match no later row."""

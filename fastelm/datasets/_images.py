@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from fastelm._extras import require
-from fastelm.datasets._dataset import Dataset
+from fastelm._base.extras import import_extra
+
+from ._dataset import Dataset
 
 _MAX_SIDE = 4096
 
@@ -44,7 +45,7 @@ def _check_size(size: tuple[int, int]) -> tuple[int, int]:
 
 
 def _list_images(folder: Path) -> tuple[list[Path], list[str]]:
-    image = require("PIL.Image", "images")
+    image = import_extra("PIL.Image", "images")
     formats = image.registered_extensions()
     paths, labels = [], []
     for subfolder in sorted(folder.iterdir()):
@@ -62,7 +63,7 @@ def _list_images(folder: Path) -> tuple[list[Path], list[str]]:
 
 
 def _read_pixels(path: Path, size: tuple[int, int], mode: str) -> NDArray[np.float64]:
-    image, operations = require("PIL.Image", "images"), require("PIL.ImageOps", "images")
+    image, operations = import_extra("PIL.Image", "images"), import_extra("PIL.ImageOps", "images")
     try:
         with image.open(path) as opened:
             picture = operations.exif_transpose(opened)

@@ -4,8 +4,6 @@ Kernels are serial and release the GIL: Numba's threading layers don't survive a
 concurrent callers. They never allocate, so they compile quickly and need no Numba runtime.
 """
 
-import os
-import threading
 from collections.abc import Callable
 from functools import update_wrapper
 from inspect import signature
@@ -15,7 +13,9 @@ import numba
 import numpy as np
 from numba import types
 
-from fastelm.kernels._cache import KernelCache
+from fastelm._base.forking import no_fork
+
+from ._cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -28,9 +28,9 @@ class _Array(NamedTuple):
 
 Reals = Annotated[np.ndarray, _Array("real", 1)]
 Reals2 = Annotated[np.ndarray, _Array("real", 2)]
+Reals3 = Annotated[np.ndarray, _Array("real", 3)]
 RealsOut = Annotated[np.ndarray, _Array("real", 1, written=True)]
 RealsOut2 = Annotated[np.ndarray, _Array("real", 2, written=True)]
-Reals3 = Annotated[np.ndarray, _Array("real", 3)]
 Floats = Annotated[np.ndarray, _Array("float64", 1)]
 Floats2 = Annotated[np.ndarray, _Array("float64", 2)]
 Floats3 = Annotated[np.ndarray, _Array("float64", 3)]
@@ -46,50 +46,46 @@ IndicesOut = Annotated[np.ndarray, _Array("int64", 1, written=True)]
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 # Contraction into fused multiply-adds is the one fast-math flag: NaN and infinity stay honoured.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
-
-# A child forked in mid-compile would inherit Numba's locks in a held state, so forks wait.
-_compiling = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_compiling.acquire,
-        after_in_parent=_compiling.release,
-        after_in_child=_compiling._at_fork_reinit,  # type: ignore[attr-defined]
-    )
+OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
 
 
 class Kernel:
-    """A function that is compiled, for one floating-point precision at a time, when called."""
+    """A function that is compiled when called, for that call's precision and activation."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         update_wrapper(self, function)
         self._function = function
-        self._parameters = [
+        parameters = signature(function).parameters
+        self.takes_activation = next(iter(parameters)) == "activation"
+        self._kinds = [
             getattr(parameter.annotation, "__metadata__", [parameter.annotation])[0]
-            for parameter in signature(function).parameters.values()
+            for parameter in parameters.values()
         ]
-        reals = [i for i, p in enumerate(self._parameters) if getattr(p, "dtype", "") == "real"]
+        reals = [i for i, kind in enumerate(self._kinds) if getattr(kind, "dtype", "") == "real"]
         self._first_real = reals[0] if reals else None
-        self._compiled: dict[str, Any] = {}
+        self._compiled: dict[tuple[str, str | None], Any] = {}
         self.precisions = "df" if reals else "d"
         KERNELS.append(self)
 
     def __call__(self, *args: Any) -> Any:
         precision = "d" if self._first_real is None else args[self._first_real].dtype.char
-        return (self._compiled.get(precision) or self.compile(precision))(*args)
+        return self.compile(precision, args[0] if self.takes_activation else None)(*args)
 
-    def compile(self, precision: str) -> Any:
-        with _compiling:
-            if precision not in self._compiled:
-                self._compiled[precision] = self._build(np.dtype(precision).name)
-            return self._compiled[precision]
+    def compile(self, precision: str, activation: Any) -> Any:
+        key = precision, activation and activation.name
+        if key not in self._compiled:
+            with no_fork:
+                if key not in self._compiled:
+                    self._compiled[key] = self._build(np.dtype(precision).name, activation)
+        return self._compiled[key]
 
-    def _build(self, real: str) -> Any:
+    def _build(self, real: str, activation: Any) -> Any:
         if numba.config.DISABLE_JIT:
             raise RuntimeError("fastelm's kernels must be compiled: unset NUMBA_DISABLE_JIT")
-        dispatcher = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(self._function)
-        dispatcher._cache = KernelCache(f"{self._function.__name__}-{real}")
-        dispatcher.compile(tuple(_numba_type(p, real) for p in self._parameters))
+        dispatcher = numba.njit(no_cfunc_wrapper=True, **OPTIONS)(self._function)
+        variant = f"{activation.name}-{real}" if activation else real
+        dispatcher._cache = KernelCache(f"{self._function.__name__}-{variant}")
+        dispatcher.compile(tuple(_numba_type(kind, real, activation) for kind in self._kinds))
         dispatcher.disable_compile()
         return dispatcher
 
@@ -97,12 +93,12 @@ class Kernel:
 KERNELS: list[Kernel] = []
 
 
-def _numba_type(parameter: Any, real: str) -> types.Type:
-    if not isinstance(parameter, _Array):
-        return _SCALARS[parameter]
-    dtype = getattr(types, real if parameter.dtype == "real" else parameter.dtype)
+def _numba_type(kind: Any, real: str, activation: Any) -> types.Type:
+    if not isinstance(kind, _Array):
+        return _SCALARS[kind] if kind in _SCALARS else numba.typeof(activation)
+    dtype = getattr(types, real if kind.dtype == "real" else kind.dtype)
     # A read-only type accepts writable arrays too.
-    return types.Array(dtype, parameter.ndim, "C", readonly=not parameter.written)
+    return types.Array(dtype, kind.ndim, "C", readonly=not kind.written)
 
 
 def kernel(function: Function) -> Function:
@@ -112,5 +108,5 @@ def kernel(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """Mark a function that only kernels call."""
-    options = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    options = {**OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(Function, numba.njit(**options)(function))

@@ -1,6 +1,6 @@
 """Weighted confusion counting."""
 
-from fastelm.kernels._compile import (
+from ._compile import (
     Codes,
     Floats,
     Floats2,

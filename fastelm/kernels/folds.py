@@ -1,4 +1,4 @@
-"""Fold assignment that depends on the seed and a row's position, not on how rows are chunked.
+"""Fold assignment that depends on the seed and a row's position, not on its partition.
 
 Each row gets a place in a shuffle of its class. Dealing the places round the folds, each class
 starting where the last one stopped, balances every class and the totals to within one row:
@@ -8,13 +8,13 @@ starting where the last one stopped, balances every class and the totals to with
     + first   4 0 6 2 5 1 3   8 9 7     class b starts after a's 7 rows
     fold of 3 1 0 0 2 2 1 0   2 0 1
 
-A chunk needs only the number of earlier rows of each class. The rows whose place is below m
+A partition needs only the number of earlier rows of each class. The rows whose place is below m
 are a uniform sample of m rows of the class.
 """
 
 import numpy as np
 
-from fastelm.kernels._compile import (
+from ._compile import (
     Codes,
     CodesOut,
     Floats2,

@@ -1,12 +1,12 @@
 """Output weights from LAPACK.
 
 LAPACK is column-major, so it sees each C-ordered matrix transposed: our upper triangle is its
-lower one ("L"). Gram matrices are those of [H | T], with h nodes first and the targets last.
+lower one ("L"). Gram matrices are those of [H | T], with H's h columns first and the targets last.
 """
 
 import numpy as np
 
-from fastelm.kernels._compile import (
+from ._compile import (
     CodesOut,
     Floats2,
     Floats3,
@@ -16,17 +16,17 @@ from fastelm.kernels._compile import (
     helper,
     kernel,
 )
-from fastelm.kernels._intrinsics import lapack
+from ._intrinsics import lapack
 
 
 @helper
 def _load_training_gram(
-    total: np.ndarray, part: np.ndarray, total_share: float, part_share: float, out: np.ndarray
+    total: np.ndarray, own: np.ndarray, total_sign: float, own_sign: float, out: np.ndarray
 ) -> None:
     for i in range(len(out)):
-        whole, own, target = total[i][i:], part[i][i:], out[i][i:]
+        total_row, own_row, target = total[i][i:], own[i][i:], out[i][i:]
         for j in range(len(target)):
-            target[j] = total_share * whole[j] + part_share * own[j]
+            target[j] = total_sign * total_row[j] + own_sign * own_row[j]
 
 
 @helper
@@ -68,10 +68,10 @@ def solve_grams(
     w = len(total)
     for split in range(n_splits - 1, -1, -1):
         last = split == n_splits - 1
-        total_share = 1.0 if last or complement else 0.0
-        part_share = 0.0 if last else (-1.0 if complement else 1.0)
+        total_sign = 1.0 if last or complement else 0.0
+        own_sign = 0.0 if last else (-1.0 if complement else 1.0)
         for a in range(n_ridges):
-            _load_training_gram(total, grams[split], total_share, part_share, factor)
+            _load_training_gram(total, grams[split], total_sign, own_sign, factor)
             beta = betas[split, a]
             for node in range(h):
                 factor[node, node] += ridges[a, node]

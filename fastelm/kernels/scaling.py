@@ -5,7 +5,7 @@ Values are halved before anything is subtracted from them, so that no difference
 
 import math
 
-from fastelm.kernels._compile import (
+from ._compile import (
     Floats,
     Floats2,
     Floats3,

@@ -14,12 +14,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba.extending import overload
 
-from fastelm.kernels._compile import RealsOut, helper, kernel
-from fastelm.kernels._intrinsics import prefer_wide_vectors, shift_into_exponent
+from ._intrinsics import shift_into_exponent
+from .activation import Activation, activate
 
-# ln(2) in two parts. The first has trailing zero bits, so k times it is exact.
+# ln(2) as two terms. The first has trailing zero bits, so k times it is exact.
 _LN2 = {
     64: (0.6931471803691238, 1.9082149292705877e-10),
     32: (0.693359375, -2.1219444005469057e-4),
@@ -30,18 +29,14 @@ def _pade_coefficients(order: int) -> list[float]:
     return [math.comb(order, i) / math.perm(2 * order, i) for i in range(order + 1)]
 
 
-def _sigmoid(x: Any) -> Any:
-    """Stands for the overload below, which keeps every constant in the precision of x."""
-
-
-@overload(_sigmoid, jit_options={"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False})
-def _sigmoid_for(x: Any) -> Callable[[Any], Any]:
-    double = x.bitwidth == 64
+def _formula(bits: int) -> Callable[[Any], Any]:
+    """Every constant is in the precision of x, or float32 would be widened."""
+    double = bits == 64
     real = np.float64 if double else np.float32
     limits = np.finfo(real)
     c = tuple(map(real, _pade_coefficients(6) if double else [*_pade_coefficients(3), 0, 0, 0]))
     c0, c1, c2, c3, c4, c5, c6 = c
-    ln2_high, ln2_low = map(real, _LN2[x.bitwidth])
+    ln2_high, ln2_low = map(real, _LN2[bits])
     log2_e = real(1 / math.log(2))
     # Adding this rounds to a whole number, and leaves k + the exponent bias in the lowest bits.
     rounder = real(1.5 * 2**limits.nmant + limits.maxexp - 1)
@@ -67,40 +62,15 @@ def _sigmoid_for(x: Any) -> Callable[[Any], Any]:
     return evaluate
 
 
-@helper
-def apply_sigmoid(values: np.ndarray, count: int) -> None:
-    prefer_wide_vectors()
-    for i in range(count):
-        values[i] = _sigmoid(values[i])
+def sigmoid(values: np.ndarray) -> np.ndarray:
+    """Overwrite a C-ordered array with its sigmoid, and return it."""
+    activate(SIGMOID, values.reshape(-1))
+    return values
 
 
-@helper
-def apply_weighted_sigmoid(values: np.ndarray, n_columns: int, weight: np.ndarray) -> None:
-    """The product is free here, as the loop waits on its divisions; a second pass is not."""
-    prefer_wide_vectors()
-    for j in range(n_columns):
-        column = values[j * len(weight) :]
-        for i in range(len(weight)):
-            column[i] = weight[i] * _sigmoid(column[i])
+def _slope(values: np.ndarray) -> np.ndarray:
+    outputs = sigmoid(values)
+    return outputs - outputs * outputs
 
 
-@helper
-def sum_sigmoids(values: np.ndarray, coefficients: np.ndarray, total: np.ndarray) -> None:
-    """total = sigmoid(values) @ coefficients, for column-major values. Fused, as above."""
-    prefer_wide_vectors()
-    for i in range(len(total)):
-        total[i] = 0
-    for j in range(len(coefficients)):
-        column, coefficient = values[j * len(total) :], coefficients[j]
-        for i in range(len(total)):
-            total[i] += coefficient * _sigmoid(column[i])
-
-
-@kernel
-def sigmoid(values: RealsOut) -> None:
-    """Replace each value by its sigmoid."""
-    prefer_wide_vectors()
-    # The values before the first cache line go apart, so that no vector straddles two lines.
-    head = min(len(values), int(-np.int64(values.ctypes.data)) % 64 // values.itemsize)
-    apply_sigmoid(values, head)
-    apply_sigmoid(values[head:], len(values) - head)
+SIGMOID = Activation("sigmoid", _formula, _slope, flops=30, reaches_one_at=40.0)

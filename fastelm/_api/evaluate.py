@@ -1,0 +1,223 @@
+"""`fastelm.evaluate`: held-out scores from outer splits whose test rows inform nothing."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+from inspect import signature
+from typing import Any, NamedTuple, overload
+
+import numpy as np
+
+from fastelm._base import labels
+from fastelm._base.errors import NamesParameters, Parameter, ParameterError, ParameterWarning
+from fastelm._base.parameters import check
+from fastelm._base.pool import Pool, open_pool
+from fastelm._base.progress import Progress
+from fastelm._base.records import freeze
+from fastelm._data.classes import Census, shuffle_rows, take_census
+from fastelm._data.inputs import is_dask
+from fastelm._data.partitions import LocalPartitions, local_partitions
+from fastelm._data.splits import assign_splits, is_splitter, run_splitter, sides
+from fastelm._fitted.curves import cut_scores, rarest
+from fastelm._fitted.fitted import Fitted
+from fastelm._fitted.outputs import class_margin, winners
+from fastelm._fitted.recalls import fold_recalls, geometric_mean, selection_recalls
+from fastelm._fitted.report import Report
+from fastelm._training.method import Options
+from fastelm._training.train import train
+
+from .evaluation import Comparison, Evaluation
+from .fit import fit
+from .metrics import confusion_of_codes
+from .options import check_options
+
+
+class _Outcome(NamedTuple):
+    confusion: np.ndarray
+    ranking: tuple[float, float]  # ROC AUC and average precision
+    report: Report
+
+
+@overload
+def evaluate(
+    X: Any, y: Any, outer_cv: Any = ..., n_repeats: int = ..., *, method: str = ..., **options: Any
+) -> Evaluation: ...
+
+
+@overload
+def evaluate(
+    X: Any,
+    y: Any,
+    outer_cv: Any = ...,
+    n_repeats: int = ...,
+    *,
+    method: list[str] | tuple[str, ...],
+    **options: Any,
+) -> Comparison: ...
+
+
+def evaluate(
+    X: Any,
+    y: Any,
+    outer_cv: Any = 5,
+    n_repeats: int = 1,
+    *,
+    method: str | list[str] | tuple[str, ...] = "balanced",
+    **options: Any,
+) -> Evaluation | Comparison:
+    """Score `fastelm.fit` on rows that it never saw.
+
+    Args:
+        outer_cv: The outer splits, in any form that `cv` takes. A count gives stratified folds.
+        n_repeats: How often to repeat them, each time with new folds and networks.
+        method: One method gives an `Evaluation`; a list, a `Comparison` on the same splits.
+        options: Those of `fit`. `groups` and `sample_weight` apply to the outer splits too. A
+            splitter in `cv` splits each outer training set; fold ids or indices refer to rows of X.
+    """
+    if unknown := options.keys() - signature(fit).parameters.keys():
+        raise TypeError(f"evaluate() got an unexpected keyword argument {min(unknown)!r}")
+    if is_dask(X):
+        raise TypeError("evaluate doesn't take Dask input. Fit on some rows and predict on others.")
+    options = {**(fit.__kwdefaults__ or {}), **options}
+    del options["method"]
+    n_jobs = check("n_jobs", options.pop("n_jobs"))
+    shown = check("progress", options.pop("progress"))
+    per_row = options.pop("sample_weight"), options.pop("groups")
+    options["cv"], outer_cv = _reusable(options["cv"]), _reusable(outer_cv)
+    several = isinstance(method, list | tuple)
+    methods = [check_options(method=name, **options) for name in (method if several else [method])]
+    if not methods or len({each.method.name for each in methods}) < len(methods):
+        raise ParameterError(
+            Parameter("method"), f" must list at least one method, and each once, not {method!r}."
+        )
+    n_repeats = check("n_repeats", n_repeats)
+
+    data = local_partitions(X, y, *per_row)
+    coded, census = take_census(data)
+    seed = methods[0].random_state
+    rng = np.random.default_rng(seed)
+    outcomes: list[list[_Outcome]] = [[] for _ in methods]
+    with open_pool(n_jobs) as pool, closing(Progress(shown)) as progress:
+        progress.start("evaluating", n_repeats * len(methods))
+        for _ in range(n_repeats):
+            shuffled = shuffle_rows(coded, census, rng)
+            dealt, splits = assign_splits(shuffled, census, outer_cv, rng, name="outer_cv")
+            codes, folds = dealt.survey(lambda info: (info.codes, info.folds))[0]
+            del shuffled, dealt
+            for split in range(len(splits)):
+                training, test = (side & (codes >= 0) for side in sides(folds, split))
+                fit_seed = int(rng.integers(2**32))
+                for each, results in zip(methods, outcomes, strict=True):
+                    try:
+                        fitted = _fit_on(data, training, replace(each, random_state=fit_seed), pool)
+                    except ValueError as error:
+                        phrases = (
+                            error.phrases if isinstance(error, NamesParameters) else [str(error)]
+                        )
+                        raise ParameterError(
+                            f"In the fit for outer split {split}: ", *phrases
+                        ) from error
+                    results.append(_test(fitted, data, codes, test, census, pool))
+                    progress.advance(1 / len(splits))
+
+    evaluations = [
+        _summarise(each.method.name, seed, census.classes, results, data.info.weight is not None)
+        for each, results in zip(methods, outcomes, strict=True)
+    ]
+    _warn_of_missing_classes(evaluations[0])
+    if any(outcome.report.dtype != methods[0].dtype for own in outcomes for outcome in own):
+        warnings.warn("float32 is too coarse for this data, so fits used float64.", stacklevel=2)
+    return Comparison(evaluations) if several else evaluations[0]
+
+
+def _reusable(cv: Any) -> Any:
+    return list(cv) if isinstance(cv, Iterator) else cv
+
+
+def _fit_on(data: LocalPartitions, training: np.ndarray, options: Options, pool: Pool) -> Fitted:
+    """A weight of 0 removes a row from every stage, so X needn't be copied to hide test rows."""
+    info = data.info
+    weight = training * (1.0 if info.weight is None else info.weight)
+    if is_splitter(options.cv):
+        rows = np.flatnonzero(training)
+        groups = None if info.groups is None else info.groups[rows]
+        pairs = run_splitter(options.cv, info.y[rows], groups)
+        try:
+            options = replace(options, cv=[(rows[inner], rows[valid]) for inner, valid in pairs])
+        except IndexError:
+            raise ParameterError(
+                "The splitter in ",
+                Parameter("cv"),
+                " gave rows beyond the outer training set. To fix inner folds "
+                "for all the rows of X, pass their fold ids instead.",
+            ) from None
+    return train(LocalPartitions(data.features, replace(info, weight=weight)), options, pool)
+
+
+def _test(
+    fitted: Fitted,
+    data: LocalPartitions,
+    codes: np.ndarray,
+    test: np.ndarray,
+    census: Census,
+    pool: Pool,
+) -> _Outcome:
+    blocks = fitted.predictor.stream(fitted.decision.margins, data.features, pool, test)
+    margins = np.concatenate(list(blocks))
+    truth, weight = codes[test], data.info.weights(np.flatnonzero(test))
+    n_classes = len(census.classes)
+    confusion = confusion_of_codes(truth, winners(margins), weight, n_classes)
+    present = np.flatnonzero(confusion.any(axis=1))
+    if len(present) < 2:
+        return _Outcome(confusion, (np.nan, np.nan), fitted.report)
+    positives = [rarest(census.weights)] if n_classes == 2 else present.tolist()
+    curves = (cut_scores(class_margin(margins, c), truth == c, weight) for c in positives)
+    areas = np.mean([(cuts.roc_auc, cuts.average_precision) for cuts in curves], axis=0)
+    return _Outcome(confusion, (areas[0], areas[1]), fitted.report)
+
+
+def _summarise(
+    method: str, seed: int, classes: np.ndarray, outcomes: list[_Outcome], weighted: bool
+) -> Evaluation:
+    confusions = np.array([outcome.confusion for outcome in outcomes])
+    # In the shape that inner folds are scored in, so that a split without some class counts alike.
+    hits, totals = confusions.diagonal(axis1=1, axis2=2)[None, :, None], confusions.sum(axis=2)
+    each_split, counted = fold_recalls(hits, totals)[0, :, 0], selection_recalls(hits, totals)
+    recalls = np.ma.masked_invalid(each_split)
+    ranking = np.ma.masked_invalid([outcome.ranking for outcome in outcomes])
+    roc_auc, average_precision = ranking.mean(axis=0).filled(np.nan).tolist()
+    # With a class that is never tested, a G-mean over the others would pass for the real one.
+    gmeans = geometric_mean(counted) if totals.any(axis=0).all() else np.array([np.nan])
+    evaluation = Evaluation(
+        method=method,
+        seed=seed,
+        classes=classes,
+        gmean=float(gmeans.mean()),
+        gmean_std=float(gmeans.std()),
+        gmeans=geometric_mean(each_split),
+        recall=recalls.mean(axis=0).filled(np.nan),
+        recall_std=recalls.std(axis=0).filled(np.nan),
+        balanced_accuracy=float(recalls.mean(axis=0).filled(np.nan).mean()),
+        roc_auc=roc_auc,
+        average_precision=average_precision,
+        confusion_matrix=confusions.sum(axis=0).astype(np.float64 if weighted else np.int64),
+        fit_seconds=float(np.mean([sum(outcome.report.timings.values()) for outcome in outcomes])),
+    )
+    freeze(evaluation)
+    return evaluation
+
+
+def _warn_of_missing_classes(evaluation: Evaluation) -> None:
+    lacking, n_splits = int(np.isnan(evaluation.gmeans).sum()), len(evaluation.gmeans)
+    if len(untested := evaluation.classes[np.isnan(evaluation.recall)]):
+        warnings.warn(
+            f"Class {labels.show(untested)} is in no test set (a class with one row, or in one "
+            "group, stays in training), so the G-mean is unknown.",
+            stacklevel=3,
+        )
+    elif lacking:
+        handling = "left out of the mean" if lacking < n_splits else "pooled for the G-mean"
+        problem = f"{lacking} of {n_splits} test sets lack a class, and are {handling}. "
+        advice = "The scores rest on few rows; try a smaller ", Parameter("outer_cv"), "."
+        warnings.warn(ParameterWarning(problem, *advice), stacklevel=3)

@@ -1,0 +1,90 @@
+"""What plots and the command line may learn of a model, beyond its public members."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastelm._base import labels
+from fastelm._data.columns import Kind
+from fastelm._encoding.categories import CategoryCoding
+from fastelm._encoding.table import TableEncoder
+from fastelm._fitted.curves import Cuts, cut_scores
+from fastelm._fitted.operating import positive_code
+from fastelm._fitted.outputs import class_margin, winners
+
+from .metrics import confusion_of_codes
+from .model import Model
+
+
+class InputColumn(NamedTuple):
+    kind: Kind
+    levels: tuple[str | None, ...] = ()
+    of_numbers: bool = False  # the levels were numbers or booleans in training
+
+
+def input_columns(model: Model) -> dict[str, InputColumn]:
+    """How the model takes each column. Empty unless it was fitted on a table."""
+    encoder = model._fitted.predictor.encoding.encoder
+    if not isinstance(encoder, TableEncoder):
+        return {}
+    return {
+        name: InputColumn("category", coding.levels, coding.of_numbers)
+        if isinstance(coding, CategoryCoding)
+        else InputColumn(coding)
+        for name, coding in zip(encoder.names, encoder.codings, strict=True)
+    }
+
+
+class Curve(NamedTuple):
+    """One class's cuts against the rest, and the rates at the model's own decision."""
+
+    cuts: Cuts
+    label: Any
+    n_rows: int | None  # None for the fit's out-of-fold rows
+    recall: float
+    precision: float  # NaN if no row is flagged
+    false_positive_rate: float
+
+
+def class_curve(model: Model, X: Any, y: Any, positive: Any) -> Curve:
+    decision = model._fitted.decision
+    code, n_rows = positive_code(decision, positive), None
+    if X is None and y is None:
+        scores, codes, weight = decision.held_out
+        margins = decision.margins(scores)
+    else:
+        margins, codes = _score(model, X, y)
+        weight, n_rows = np.ones(len(codes)), len(codes)
+    wanted, flagged = codes == code, winners(margins) == code
+    if wanted.all() or not wanted.any():
+        raise ValueError(
+            f"A curve needs rows of class {labels.show(model.classes[[code]])} and rows of "
+            f"another class, but y has {'no others' if wanted.any() else 'none of that class'}."
+        )
+    hits, false_alarms = weight[flagged & wanted].sum(), weight[flagged & ~wanted].sum()
+    return Curve(
+        cuts=cut_scores(class_margin(margins, code), wanted, weight),
+        label=model.classes[code],
+        n_rows=n_rows,
+        recall=hits / weight[wanted].sum(),
+        precision=hits / (hits + false_alarms) if flagged.any() else np.nan,
+        false_positive_rate=false_alarms / weight[~wanted].sum(),
+    )
+
+
+def confusion_on(model: Model, X: Any, y: Any) -> np.ndarray:
+    """counts[true, predicted], over all the model's classes."""
+    margins, codes = _score(model, X, y)
+    return confusion_of_codes(codes, winners(margins), None, len(model.classes))
+
+
+def _score(model: Model, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The margins of X, as (rows, outputs), and the class codes of y."""
+    if X is None or y is None:
+        raise ValueError("Pass both X and y: the rows to score, and their true labels.")
+    margins = np.asarray(model.decision_function(X))
+    y = labels.as_column(y, "y", len(margins))
+    if len(y) == 0:
+        raise ValueError("X and y are empty: there is nothing to plot.")
+    labels.check_known(labels.distinct(y, "y"), model.classes, "Drop or relabel those rows.")
+    return margins.reshape(len(y), -1), labels.encode(y, model.classes)

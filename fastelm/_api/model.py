@@ -1,0 +1,204 @@
+"""A fitted model."""
+
+import os
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, BinaryIO, Literal
+
+import numpy as np
+
+from fastelm._base import labels
+from fastelm._base.forking import no_fork
+from fastelm._base.parameters import RATES, check
+from fastelm._base.pool import open_pool
+from fastelm._base.records import freeze
+from fastelm._data.inputs import is_dask
+from fastelm._data.routes import as_partitions
+from fastelm._fitted import operating
+from fastelm._fitted.fitted import Fitted
+from fastelm._fitted.predictor import Finish
+from fastelm._fitted.report import Report
+from fastelm._formats import pickling, read_model, write_model
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """One member: its output is sigmoid(Z @ weights + biases) @ output_weights, for scaled Z.
+
+    An intercept shows as a last node with no weights, whose output is always 1.
+    """
+
+    weights: np.ndarray
+    biases: np.ndarray
+    output_weights: np.ndarray
+    share: float
+
+    def __post_init__(self) -> None:
+        freeze(self)
+
+
+class Model:
+    """An ensemble of ELMs, made by `fastelm.fit` or `fastelm.load`.
+
+    It is immutable, picklable and safe to share between threads.
+    """
+
+    __slots__ = ("__weakref__", "_fitted")
+
+    def __init__(self, fitted: Fitted, /) -> None:
+        freeze(fitted.decision)
+        freeze(fitted.report)
+        self._fitted = fitted
+
+    def __getstate__(self) -> pickling.State:
+        return pickling.to_state(self._fitted)
+
+    def __setstate__(self, state: pickling.State) -> None:
+        Model.__init__(self, pickling.from_state(state))
+
+    @property
+    def classes(self) -> np.ndarray:
+        """The labels, sorted. Columns of scores and probabilities are in this order."""
+        return self._fitted.decision.classes
+
+    @property
+    def report(self) -> Report:
+        return self._fitted.report
+
+    @property
+    def n_features(self) -> int:
+        return self._fitted.predictor.encoding.encoder.n_features
+
+    @property
+    def feature_names(self) -> tuple[str, ...] | None:
+        """The columns' names, if the model was fitted on a table."""
+        return self._fitted.predictor.encoding.encoder.feature_names
+
+    @property
+    def updatable(self) -> bool:
+        return self._fitted.update_state is not None
+
+    @property
+    def networks(self) -> tuple[Network, ...]:
+        """The networks that were kept, in the order in which they were drawn."""
+        networks, shares = self._fitted.predictor.ensemble.dense_networks(), self.report.shares
+        return tuple(
+            Network(
+                (W := own.layer.as_nodes())[:, :-1].T, W[:, -1], own.beta.T / share, float(share)
+            )
+            for own, share in zip(networks, shares[shares > 0], strict=True)
+        )
+
+    def predict(self, X: Any, *, n_jobs: int | None = None) -> Any:
+        """A label for each row. Dask input gives a lazy result, here and in the next two."""
+        return self._apply(X, self._fitted.decision.labels, n_jobs)
+
+    def decision_function(self, X: Any, *, n_jobs: int | None = None) -> Any:
+        """For two classes a score a row, above 0 for `classes[1]`; else a column a class."""
+        return self._apply(X, self._fitted.decision.flat_margins, n_jobs)
+
+    def predict_proba(
+        self,
+        X: Any,
+        *,
+        prior: Literal["decision", "observed"] = "decision",
+        n_jobs: int | None = None,
+    ) -> Any:
+        """Probabilities, a column a class, calibrated on out-of-fold scores.
+
+        Under the default prior the largest is the class that `predict` gives. "observed" gives
+        probabilities at the prevalence of the training rows, whatever the operating point.
+        """
+        if check("prior", prior) == "observed":
+            return self._apply(X, self._fitted.decision.observed_probabilities, n_jobs)
+        return self._apply(X, self._fitted.decision.probabilities, n_jobs)
+
+    def _apply(self, X: Any, finish: Finish, n_jobs: Any) -> Any:
+        predictor, n_jobs = self._fitted.predictor, check("n_jobs", n_jobs)
+        if not is_dask(X):
+            return predictor.apply(finish, n_jobs, X)
+        from fastelm._data.dask import map_partitions
+
+        score = partial(predictor.apply, finish, 1)  # Dask's own threads are the parallelism
+        return map_partitions(
+            score, X, predictor.nothing(finish), predictor.encoding.encoder.encode
+        )
+
+    def at_operating_point(
+        self,
+        *,
+        recall: float | None = None,
+        precision: float | None = None,
+        false_positive_rate: float | None = None,
+        flag_rate: float | None = None,
+        costs: Any = None,
+        positive: Any = None,
+    ) -> "Model":
+        """A model with the same networks, whose decision meets one goal on the out-of-fold rows.
+
+        `recall` and `precision` are floors; `false_positive_rate` and `flag_rate`, the share of
+        rows flagged, are ceilings. They refer to class `positive`, by default the rarest.
+        `costs[true][predicted]`, in the order of `classes`, asks for the least expected cost.
+        """
+        rates = recall, precision, false_positive_rate, flag_rate
+        goals = dict(zip(RATES, rates, strict=True), costs=costs)
+        given, decision = [name for name in goals if goals[name] is not None], self._fitted.decision
+        if len(given) != 1:
+            raise ValueError(f"Give exactly one of {', '.join(goals)}; got {len(given)}.")
+        if costs is None:
+            decision, text = operating.reach(
+                decision, given[0], check(given[0], goals[given[0]]), positive
+            )
+        elif positive is None:
+            decision, text = operating.minimise_cost(decision, costs)
+        else:
+            raise ValueError("positive has no meaning with costs, which cover every class.")
+        report = replace(self.report, operating_point=text)
+        return Model(replace(self._fitted, decision=decision, report=report))
+
+    def update(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        sample_weight: Any = None,
+        forgetting: float = 1.0,
+        n_jobs: int | None = None,
+    ) -> "Model":
+        """A model that has also learnt from these rows. Needs `fit(..., updatable=True)`.
+
+        The weight of all earlier rows is first multiplied by `forgetting`. Only the output
+        weights change: hidden layers, scaling, threshold and calibration are kept.
+        """
+        if not self.updatable:
+            raise ValueError("This model can't be updated. Fit it with updatable=True.")
+        with no_fork:
+            from fastelm._training.online import update
+
+        forgetting = check("forgetting", forgetting)
+        with open_pool(check("n_jobs", n_jobs)) as pool:
+            data = as_partitions(X, y, sample_weight, None)
+            return Model(update(self._fitted, data, forgetting, pool))
+
+    def save(self, path: str | os.PathLike[str] | BinaryIO) -> None:
+        """Write a model file to a binary file object, which is left open, or to a path.
+
+        A path is written atomically: a failure leaves an earlier file there whole.
+        """
+        write_model(path, self._fitted)
+
+    def __repr__(self) -> str:
+        report = self._fitted.report
+        return (
+            f"Model(method={report.method!r}, classes=[{labels.show(self.classes)}], "
+            f"features={self.n_features}, networks={np.count_nonzero(report.shares)}, "
+            f"nodes={report.n_hidden}, selection_score={report.selection_scores[report.best]:.3f})"
+        )
+
+
+def load(path: str | os.PathLike[str] | BinaryIO, *, max_bytes: int = 2**31) -> Model:
+    """Read what `Model.save` wrote, from a path or from the rest of a binary file object.
+
+    A file larger than `max_bytes` is refused, and no more than that is read.
+    """
+    return Model(read_model(path, check("max_bytes", max_bytes)))

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, limits, labels, files and threads. It knows of no model."""

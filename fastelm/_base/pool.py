@@ -1,0 +1,103 @@
+"""The threads of one call. They end with it, so a fork or a long-lived host inherits none."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from .blas import active_callers, limit_worker_thread, single_threaded_blas
+from .progress import Progress
+from .resources import default_threads, usable_cores
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# In floating-point operations a task. Below the first, a hand-over costs more than the task.
+# Above the second, even one thread's work goes to a worker, so that the caller hears Ctrl-C.
+_WORTH_A_THREAD = 2e6
+LONG_TASK = 3e9
+_INTERRUPT_GRACE_SECONDS = 0.5
+
+
+class Pool:
+    def __init__(self, n_jobs: int | None, progress: Progress) -> None:
+        self.progress = progress
+        self._automatic = n_jobs is None
+        if n_jobs is None:
+            self._size = default_threads()
+        else:
+            self._size = n_jobs if n_jobs > 0 else max(1, usable_cores() + 1 + n_jobs)
+        self._executor: ThreadPoolExecutor | None = None
+        self._abandoned: list[Future[Any]] = []
+
+    @property
+    def threads(self) -> int:
+        """By default, callers that overlap in one process share its cores."""
+        return max(1, self._size // max(1, active_callers())) if self._automatic else self._size
+
+    def map(
+        self,
+        function: Callable[[Item], Result],
+        items: Iterable[Item],
+        flops: float,
+        ahead: int = 0,
+    ) -> Iterator[Result]:
+        """Results in order, with few tasks, or `ahead`, in hand. `flops` is one task's cost."""
+        threads = self.threads
+        if flops < (_WORTH_A_THREAD if threads > 1 else LONG_TASK):
+            yield from map(function, items)
+            return
+        if self._executor is None:
+            self._executor = ThreadPoolExecutor(self._size, "fastelm", limit_worker_thread)
+        window = ahead or (4 * threads if threads == self._size else threads)
+        pending: deque[Future[Result]] = deque()
+        try:
+            for item in items:
+                pending.append(self._executor.submit(function, item))
+                if len(pending) >= window:
+                    yield _pop_result(pending)
+            while pending:
+                yield _pop_result(pending)
+        finally:  # tasks are left only after an error or Ctrl-C
+            self._abandoned += [task for task in pending if not task.cancel()]
+
+    def close(self) -> None:
+        self.progress.close()
+        if self._executor is not None:
+            # A task deep in LAPACK can't be stopped. It is left to end by itself, on arrays that
+            # nothing else uses.
+            unfinished = wait(self._abandoned, _INTERRUPT_GRACE_SECONDS).not_done
+            self._executor.shutdown(wait=not unfinished, cancel_futures=True)
+
+
+class InlinePool(Pool):
+    """For work inside a task, which already has its thread."""
+
+    def __init__(self) -> None:
+        super().__init__(1, Progress(shown=False))
+
+    def map(
+        self,
+        function: Callable[[Item], Result],
+        items: Iterable[Item],
+        flops: float,
+        ahead: int = 0,
+    ) -> Iterator[Result]:
+        return map(function, items)
+
+
+def _pop_result(pending: deque[Future[Result]]) -> Result:
+    result = pending[0].result()  # an interrupted wait leaves the task in the queue
+    pending.popleft()
+    return result
+
+
+@contextmanager
+def open_pool(n_jobs: int | None, progress: bool = False) -> Iterator[Pool]:
+    with single_threaded_blas():
+        pool = Pool(n_jobs, Progress(progress))
+        try:
+            yield pool
+        finally:
+            pool.close()

@@ -1,0 +1,104 @@
+"""Find the classes, and give each row its class code and its place in that class's shuffle."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from fastelm._base import labels
+from fastelm._base.errors import Parameter, ParameterError
+from fastelm.kernels.folds import shuffle_classes
+
+from .partitions import Partitions, RowInfo
+
+_WEIGHT = Parameter("sample_weight")
+
+
+@dataclass(frozen=True)
+class Census:
+    """Rows of weight 0 count nowhere, here or later: it is as if they had been removed."""
+
+    classes: np.ndarray
+    partition_counts: np.ndarray  # (partitions, classes)
+    weights: np.ndarray  # total sample weight of each class
+
+    @property
+    def counts(self) -> np.ndarray:
+        return self.partition_counts.sum(axis=0)
+
+
+def find_classes(data: Partitions) -> np.ndarray:
+    if data.n_rows == 0:
+        raise ValueError("X and y are empty: there are no rows to learn from.")
+    classes = labels.union(data.survey(_weighted_labels))
+    if len(classes) == 0:
+        raise ParameterError(_WEIGHT, " is zero for every row, so there are no rows to learn from.")
+    labels.check_discrete(classes)
+    return classes
+
+
+def _weighted_labels(info: RowInfo) -> np.ndarray:
+    found = labels.distinct(info.y, "y", info.start)
+    labels.check_discrete(found)
+    if info.weight is None or len(found) == 0:
+        return found
+    return found[np.bincount(labels.encode(info.y, found), info.weight, len(found)) > 0]
+
+
+def take_census(data: Partitions) -> tuple[Partitions, Census]:
+    """Find the classes, of which there must be two or more, and give each row its code."""
+    classes = find_classes(data)
+    if len(classes) < 2:
+        raise ValueError(
+            f"y has only one class ({labels.show(classes)}) among the rows with a weight above "
+            "zero. Classification needs at least two."
+        )
+    return encode_classes(data, classes)
+
+
+def encode_classes(data: Partitions, classes: np.ndarray) -> tuple[Partitions, Census]:
+    data = data.annotate(partial(_add_codes, classes))
+    counts, weights = zip(*data.survey(partial(_tally, len(classes))), strict=True)
+    census = Census(classes, np.array(counts), np.sum(weights, axis=0))
+    if (faint := (census.weights > 0) & (census.weights < 1e-100)).any():
+        raise ParameterError(
+            _WEIGHT,
+            f" adds up to under 1e-100 for class {labels.show(classes[faint])}, "
+            "which is too little to compute with. Scale the weights up.",
+        )
+    return data, census
+
+
+def _add_codes(classes: np.ndarray, info: RowInfo) -> RowInfo:
+    codes = labels.encode(info.y, classes)
+    if info.weight is not None:
+        codes[info.weight == 0] = -1
+    return replace(info, codes=codes)
+
+
+def _tally(n_classes: int, info: RowInfo) -> tuple[np.ndarray, np.ndarray]:
+    bins = info.codes + 1
+    counts = np.bincount(bins, minlength=n_classes + 1)[1:]
+    if info.weight is None:
+        return counts, counts.astype(np.float64)
+    return counts, np.bincount(bins, info.weight, n_classes + 1)[1:]
+
+
+def shuffle_rows(data: Partitions, census: Census, rng: np.random.Generator) -> Partitions:
+    keys = rng.integers(2**62, size=len(census.classes))
+    earlier = census.partition_counts.cumsum(axis=0) - census.partition_counts
+    return data.annotate(partial(_add_places, census.counts, keys), list(earlier))
+
+
+def _add_places(sizes: np.ndarray, keys: np.ndarray, info: RowInfo, earlier: np.ndarray) -> RowInfo:
+    return replace(info, places=shuffled_places(info.codes, sizes, keys, earlier))
+
+
+def shuffled_places(
+    codes: np.ndarray, sizes: np.ndarray, keys: np.ndarray, earlier: np.ndarray
+) -> np.ndarray:
+    # A Feistel network on fewer than 6 bits favours some permutations.
+    bits = np.array([max(6, (size - 1).bit_length()) for size in sizes.tolist()])
+    places = np.empty(len(codes), np.int64)
+    shuffle_classes(codes, sizes, bits, keys, earlier.copy(), places)
+    return places

@@ -1,0 +1,230 @@
+"""Read one column of a table as numbers or as levels, the same way in every library.
+
+Narwhals names the types. The values come out through each library's own calls, because Narwhals
+has no dictionary encoding, and its casts refuse or round values that the libraries can read.
+"""
+
+from decimal import Decimal
+from functools import cached_property
+from numbers import Integral
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from .arrays import NUMBER_TYPES
+
+Kind = Literal["number", "category", "empty"]
+
+
+class Levels(NamedTuple):
+    codes: np.ndarray  # for each row, a position in `values`, or -1 if it is missing
+    values: list[Any]  # the distinct values that occur
+
+
+class Column:
+    def __init__(self, name: str, series: Any) -> None:
+        self.name = name
+        self._series = series
+        self._native = series.to_native()
+        self._library = series.implementation
+
+    def kind(self) -> Kind:
+        """Say how the column would be encoded, or raise if it can't be."""
+        import narwhals as nw
+
+        if self._is_stored_as_numbers():
+            return "empty" if np.isnan(self.numbers()).all() else "number"
+        if not self.levels.values:
+            return "empty"
+        if self._series.dtype in (nw.Categorical, nw.Enum) or not self.holds_numbers():
+            return "category"
+        return "number"
+
+    def holds_numbers(self) -> bool:
+        kinds = set(map(type, self.levels.values))
+        return all(issubclass(kind, NUMBER_TYPES) for kind in kinds)
+
+    def numbers(self) -> np.ndarray:
+        """Return the values as float64, with NaN where one is missing."""
+        if self._is_stored_as_numbers():
+            return self._stored_numbers()
+        codes, values = self.levels
+        if not self.holds_numbers():
+            example = next(value for value in values if not isinstance(value, NUMBER_TYPES))
+            raise ValueError(
+                f"Column {self.name!r} of X holds text, such as {_show(example)}, but the model "
+                "was fitted on numbers there. Convert the column to numbers."
+            )
+        try:
+            return np.array([*values, np.nan], dtype=np.float64)[codes]
+        except OverflowError as error:
+            raise ValueError(
+                f"Column {self.name!r} of X holds a number too large for float64. Rescale it."
+            ) from error
+
+    def first_infinity(self) -> int | None:
+        if self._is_stored_as_numbers():
+            infinite = np.isinf(self._stored_numbers())
+        elif self._library.is_pandas() and self._native.dtype == object:
+            infinite = self._native.isin([np.inf, -np.inf]).to_numpy()
+        else:
+            return None
+        return int(infinite.argmax()) if infinite.any() else None
+
+    @cached_property
+    def levels(self) -> Levels:
+        import narwhals as nw
+
+        dtype = self._series.dtype
+        if dtype.is_temporal() or dtype.is_nested():
+            if self._series.null_count() == len(self._series):
+                return Levels(np.full(len(self._series), -1), [])
+            raise self._type_error(f"has type {dtype}", dates=dtype.is_temporal())
+        try:
+            levels = self._factorize()
+        except (TypeError, NotImplementedError) as error:
+            raise self._type_error("holds lists, dicts or other objects") from error
+        if dtype not in (nw.Categorical, nw.Enum):
+            self._check_text_or_numbers(levels.values)
+        return _without_nan(levels)
+
+    def _is_stored_as_numbers(self) -> bool:
+        if self._library.is_pandas():
+            return self._native.dtype.kind in "fiub"
+        dtype = self._series.dtype
+        return dtype.is_numeric() or dtype.is_boolean() or self._is_decimal()
+
+    def _is_decimal(self) -> bool:
+        if self._library.is_pyarrow():  # Narwhals doesn't know Arrow's narrow decimals
+            return str(self._native.type).startswith("decimal")
+        return self._series.dtype.is_decimal()
+
+    def _stored_numbers(self) -> np.ndarray:
+        native = self._native
+        if self._library.is_pandas():
+            return native.to_numpy(dtype=np.float64, na_value=np.nan)
+        # Decimals go through their text: a direct cast can differ from float(value) by an ulp.
+        decimal = self._is_decimal()
+        if self._library.is_polars():
+            return (native.cast(str) if decimal else native).cast(float).to_numpy()
+        native = native.cast("string") if decimal else native
+        return native.cast("float64", safe=False).to_numpy()
+
+    def _factorize(self) -> Levels:
+        native = self._native
+        if self._library.is_pandas():
+            if not hasattr(native.dtype, "pyarrow_dtype"):
+                codes, values = native.factorize()
+                return Levels(codes, values.tolist())
+            import pyarrow as pa
+
+            return _factorize_arrow(pa.table({"values": native.array}).column(0))
+        if self._library.is_polars():
+            return _factorize_polars(native)
+        return _factorize_arrow(native)
+
+    def _check_text_or_numbers(self, values: list[Any]) -> None:
+        kinds = set(map(type, values))
+        text = {kind for kind in kinds if issubclass(kind, str)}
+        other = {kind for kind in kinds - text if not issubclass(kind, NUMBER_TYPES)}
+        if other:
+            example = next(value for value in values if type(value) in other)
+            raise self._type_error(
+                f"holds values of type {type(example).__name__}, such as {_show(example)}",
+                dates=hasattr(example, "year") or hasattr(example, "hour"),
+            )
+        numbers = (v for v in values if type(v) not in text and v == v)
+        if text and text != kinds and (number := next(numbers, None)) is not None:
+            word = next(value for value in values if type(value) in text)
+            raise TypeError(
+                f"Column {self.name!r} of X mixes numbers, such as {_show(number)}, with text, "
+                f"such as {_show(word)}. Convert it to all numbers (None or NaN marks a missing "
+                "one) or to all text."
+            )
+
+    def _type_error(self, problem: str, *, dates: bool = False) -> TypeError:
+        remedy = (
+            "Derive numbers from it, such as the hour, the weekday or an age in days"
+            if dates
+            else "Convert it to columns of numbers, booleans or text"
+        )
+        return TypeError(
+            f"Column {self.name!r} of X {problem}, which fastelm can't use. {remedy}, or drop it."
+        )
+
+
+def level_text(value: Any) -> str:
+    """Name a level so that equal numbers of any type (1, 1.0, True) share one name."""
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, Integral | np.bool_):
+        return str(int(value))
+    if isinstance(value, NUMBER_TYPES):
+        number = float(value)
+        if number.is_integer():
+            return str(int(value) if isinstance(value, Decimal) else int(number))
+        single = np.float32(number)  # 0.1 stored as float32 is still the level "0.1"
+        return repr(float(str(single)) if float(single) == number else number)
+    return str(value)
+
+
+def number_text(text: str) -> str | None:
+    """Return the `level_text` of the number that this text spells, if it spells one."""
+    for parse in (int, float):
+        try:
+            return level_text(parse(text))
+        except ValueError:
+            continue
+    return None
+
+
+def plain_arrow(column: Any) -> Any:
+    """Undo the Arrow layouts that most of Arrow's own functions, `take` among them, refuse."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    if pa.types.is_run_end_encoded(column.type):
+        column = pc.run_end_decode(column)
+    return column.cast(pa.large_string()) if pa.types.is_string_view(column.type) else column
+
+
+def _factorize_arrow(column: Any) -> Levels:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    column = plain_arrow(column)
+    if pa.types.is_dictionary(column.type):  # chunks' dictionaries differ, and hold unused values
+        decoded = [plain_arrow(chunk.dictionary).take(chunk.indices) for chunk in column.chunks]
+        column = pa.chunked_array(decoded or [pa.nulls(0)])
+    if column.null_count == len(column):
+        return Levels(np.full(len(column), -1), [])
+    encoded = pc.dictionary_encode(column).combine_chunks()
+    return Levels(encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary.to_pylist())
+
+
+def _factorize_polars(series: Any) -> Levels:
+    import polars as pl
+
+    if series.dtype in (pl.String, pl.Categorical, pl.Enum) and len(series) > 1000:
+        text = series.alias("text").cast(pl.String)  # Polars reads some names as patterns
+        values = text.drop_nulls().unique(maintain_order=True)
+        codes = text.cast(pl.Enum(values)).to_physical().cast(pl.Int64).fill_null(-1)
+        return Levels(codes.to_numpy(), values.to_list())
+    # For a few rows, a dict is quicker than starting Polars' queries.
+    seen: dict[Any, int] = {}
+    positions = [-1 if v is None else seen.setdefault(v, len(seen)) for v in series.to_list()]
+    return Levels(np.array(positions, dtype=np.intp), list(seen))
+
+
+def _without_nan(levels: Levels) -> Levels:
+    """Make NaN a missing value: only pandas does so by itself."""
+    if {float, Decimal}.isdisjoint(map(type, levels.values)):
+        return levels
+    present = np.array([value == value for value in levels.values])
+    renumbered = np.append(np.where(present, present.cumsum() - 1, -1), -1)
+    return Levels(renumbered[levels.codes], [value for value in levels.values if value == value])
+
+
+def _show(value: Any) -> str:
+    shown = repr(value)
+    return shown if len(shown) <= 40 else f"{shown[:37]}..."

@@ -1,0 +1,170 @@
+"""Dask collections as `Partitions`: each worker runs a fit's own stages on the rows it holds.
+
+Tasks are pure, and are merged in a fixed tree. So a lost worker's tasks are simply run again,
+with the same result. Nothing is persisted: every pass reads the caller's graph afresh.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import accumulate
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+
+from fastelm._base.labels import as_column, check_length
+from fastelm._base.pool import Pool, open_pool
+
+from .features import Features, check_shape
+from .inputs import as_features, is_dask
+from .partitions import Partitions, RowInfo, Summary, check_row_info
+
+
+def _opaque(value: Any) -> Any:
+    """Put a value in the graph once, and keep Dask from searching or hashing it."""
+    return dask.delayed(value, traverse=False, pure=False)
+
+
+def _call(function: Callable[..., Any], *arguments: Any) -> Any:
+    return function(*arguments)
+
+
+def _task(function: Any, *arguments: Any) -> Any:
+    return dask.delayed(_call, pure=False)(function, *arguments)
+
+
+class DaskPartitions(Partitions):
+    def __init__(
+        self, features: list[Any], info: list[Any], sizes: list[int], grouped: bool
+    ) -> None:
+        self.features, self.info, self.sizes, self.grouped = features, info, sizes, grouped
+
+    def survey(self, function: Callable[[RowInfo], Summary]) -> list[Summary]:
+        shared = _opaque(function)
+        return list(dask.compute(*(_task(shared, info) for info in self.info)))
+
+    def annotate(self, function: Callable[..., RowInfo], *arguments: Sequence[Any]) -> Partitions:
+        shared = _opaque(function)
+        info = [
+            _task(shared, info, *map(_opaque, own))
+            for info, *own in zip(self.info, *arguments, strict=True)
+        ]
+        return DaskPartitions(self.features, info, self.sizes, self.grouped)
+
+    def reduce(
+        self,
+        function: Callable[[Features, RowInfo, Pool], Summary],
+        merge: Callable[[Summary, Summary], Summary],
+        pool: Pool,
+    ) -> Summary:
+        summarise, join = _opaque(partial(_summarise, function)), _opaque(partial(_join, merge))
+        level = [_task(summarise, *pair) for pair in zip(self.features, self.info, strict=True)]
+        while len(level) > 1:
+            pairs = zip(level[::2], level[1::2], strict=False)
+            level = [_task(join, *pair) for pair in pairs] + level[len(level) // 2 * 2 :]
+        return level[0].compute()
+
+
+def _summarise(
+    function: Callable[[Features, RowInfo, Pool], Summary], partition: Any, info: RowInfo
+) -> Summary:
+    features = as_features(partition)
+    check_length("A partition of y", len(info.y), features.n_rows)
+    try:
+        features.check()
+    except ValueError as error:
+        raise ValueError(f"In the partition from row {info.start:,}: {error}") from None
+    with open_pool(1) as pool:  # Dask's own threads are the parallelism
+        return function(features, info, pool)
+
+
+def _join(merge: Callable[[Summary, Summary], Summary], first: Summary, second: Summary) -> Summary:
+    with open_pool(1):
+        return merge(first, second)
+
+
+def _whole_rows(collection: Any, name: str) -> Any:
+    if not hasattr(collection, "npartitions") or not hasattr(collection, "ndim"):
+        raise TypeError(f"{name} must be a Dask array or DataFrame, not {type(collection)}.")
+    if isinstance(collection, da.Array) and collection.ndim == 2 and collection.numblocks[1] > 1:
+        return collection.rechunk({1: -1})
+    return collection
+
+
+def _features(X: Any) -> Any:
+    X = _whole_rows(X, "X")
+    check_shape(X.shape if isinstance(X, da.Array) else (0, *X._meta.shape[1:]))
+    return X
+
+
+def _partitions(collection: Any) -> tuple[list[Any], list[int]]:
+    """Each partition as a task, and its number of rows."""
+    partitions = collection.to_delayed()
+    if isinstance(collection, da.Array):
+        partitions = list(partitions.ravel())
+        if not np.isnan(collection.shape[0]):
+            return partitions, list(collection.chunks[0])
+    return partitions, list(dask.compute(*(_task(_length, partition) for partition in partitions)))
+
+
+def _length(partition: Any) -> int:
+    return int(partition.shape[0])
+
+
+def _aligned(values: Any, name: str, sizes: list[int]) -> list[Any]:
+    """Cut one value a row at the boundaries of X's partitions. Rows pair up by position."""
+    if values is None and name != "y":
+        return [None] * len(sizes)
+    starts = [0, *accumulate(sizes)]
+    if not is_dask(values):
+        return list(map(_opaque, np.split(as_column(values, name, starts[-1]), starts[1:-1])))
+    partitions, own_sizes = _partitions(_whole_rows(values, name))
+    check_length(name, sum(own_sizes), starts[-1])
+    if own_sizes == sizes:
+        return partitions
+    own_starts = np.array([0, *accumulate(own_sizes)])
+    aligned = []
+    for start, size in zip(starts, sizes, strict=False):
+        first = min(int(own_starts.searchsorted(start, "right")), len(partitions)) - 1
+        stop = max(first + 1, int(own_starts.searchsorted(start + size)))
+        aligned.append(_task(_cut, name, start - own_starts[first], size, *partitions[first:stop]))
+    return aligned
+
+
+def _cut(name: str, skip: int, size: int, *partitions: Any) -> np.ndarray:
+    columns = [as_column(partition, name) for partition in partitions]
+    return np.concatenate([c for c in columns if len(c)] or columns)[skip : skip + size]
+
+
+def dask_partitions(X: Any, y: Any, sample_weight: Any, groups: Any) -> DaskPartitions:
+    features, sizes = _partitions(_features(X))
+    columns = {"y": y, "sample_weight": sample_weight, "groups": groups}
+    aligned = [_aligned(values, name, sizes) for name, values in columns.items()]
+    starts = [0, *accumulate(sizes)]
+    filled = [i for i, size in enumerate(sizes) if size]
+    info = [_task(check_row_info, sizes[i], *(a[i] for a in aligned), starts[i]) for i in filled]
+    return DaskPartitions(
+        [features[i] for i in filled], info, [sizes[i] for i in filled], groups is not None
+    )
+
+
+def map_partitions(
+    function: Callable[[Any], np.ndarray], X: Any, empty: np.ndarray, check: Callable[[Any], Any]
+) -> da.Array:
+    """function(partition) for each of X's, as one lazy array. `empty` is the result for no rows.
+
+    `check` is shown an array's width at once, so that a wrong one is refused without computing.
+    """
+    X, shared = _features(X), _opaque(function)
+    partitions = X.to_delayed()
+    if isinstance(X, da.Array):
+        check(np.empty((0, X.shape[1])))
+        partitions, sizes = partitions.ravel(), X.chunks[0]
+    else:
+        sizes = [np.nan] * len(partitions)
+    results = [
+        da.from_delayed(_task(shared, partition), (size, *empty.shape[1:]), meta=empty)
+        for partition, size in zip(partitions, sizes, strict=True)
+    ]
+    return da.concatenate(results)

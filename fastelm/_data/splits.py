@@ -1,0 +1,219 @@
+"""Turn every form of `cv` into per-row fold data, once, and check it.
+
+`RowInfo.folds` takes one of two forms:
+
+- 1-D: each row's fold, or -1 for a row that is in every training set. Split k validates on fold
+  k and trains on all the rest, so the splits can share their work.
+- 2-D: (rows, splits), holding TRAIN, VALIDATE or 0 for neither. This is for supplied splits that
+  don't have that shape, such as time-ordered ones.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from fastelm._base import labels
+from fastelm._base.errors import Parameter, ParameterError, ParameterTypeError
+from fastelm._base.parameters import MAX_FOLDS, check, check_count
+
+from .classes import Census
+from .folds import deal_folds
+from .partitions import Partitions, RowInfo
+
+TRAIN, VALIDATE = 1, 2
+
+
+@dataclass(frozen=True)
+class Splits:
+    complement: bool  # whether the folds have the 1-D form
+    train_weight: np.ndarray  # (splits + 1, classes); the last row is for the final fit
+    valid_weight: np.ndarray  # (splits, classes)
+
+    def __len__(self) -> int:
+        return len(self.valid_weight)
+
+
+def assign_splits(
+    data: Partitions,
+    census: Census,
+    cv: Any,
+    rng: np.random.Generator,
+    n_folds: int = 5,
+    stratified: bool = True,
+    name: str = "cv",
+) -> tuple[Partitions, Splits]:
+    """Give each row its folds. A `cv` of None asks for `n_folds`, or as many as there can be."""
+    generated, name = cv is None or isinstance(cv, Number), Parameter(name)
+    if generated:
+        wanted = n_folds if cv is None else check(name, cv)
+        data, n_splits = deal_folds(
+            data, census, wanted, rng, stratified=stratified, at_most=cv is None
+        )
+    else:
+        folds, n_splits = _supplied_folds(data, cv, name)
+        if data.grouped:
+            _check_groups(_collect(data, "groups"), _collect(data, "codes"), folds, n_splits, name)
+        data = data.annotate(_set_folds, data.cut(folds))
+    splits = _add_up(data.survey(partial(_weigh, n_splits, len(census.classes))))
+    for fold, class_weights in enumerate(splits.train_weight[:-1]):
+        if len(lacking := census.classes[class_weights == 0]):
+            raise _bad_fold(
+                fold,
+                name,
+                f"has no training rows of class {labels.show(lacking)}. Every training set needs "
+                "every class: change the split, or pass a fold count.",
+            )
+    if not generated and not splits.valid_weight.any():
+        problem = " has a weight of 0, so nothing can be scored."
+        raise ParameterError("Every validation row of ", name, problem)
+    return data, splits
+
+
+def _bad_fold(fold: int, name: str, problem: str) -> ValueError:
+    return ParameterError(f"Fold {fold} of ", name, f" {problem}")
+
+
+def sides(folds: np.ndarray, split: int) -> tuple[np.ndarray, np.ndarray]:
+    """Masks of a split's training and validation rows."""
+    if folds.ndim == 1:
+        return folds != split, folds == split
+    return folds[:, split] == TRAIN, folds[:, split] == VALIDATE
+
+
+def weigh_rows(
+    codes: np.ndarray, weight: np.ndarray | None, folds: np.ndarray, n_splits: int, n_classes: int
+) -> Splits:
+    bins = n_classes + 1  # the first is for the rows of weight 0
+    if folds.ndim == 1:
+        cells = (folds + 1).astype(np.int64) * bins + codes + 1
+        table = np.bincount(cells, weight, (n_splits + 1) * bins).reshape(-1, bins)[:, 1:] * 1.0
+        # Sums from both ends, not total - fold: a tiny weight mustn't round to none.
+        before, after = table.cumsum(axis=0), table[::-1].cumsum(axis=0)[::-1]
+        train = before + np.vstack([after[2:], np.zeros((2, n_classes))])
+        return Splits(True, train, table[1:])
+
+    def weigh(rows: Any) -> np.ndarray:
+        return np.bincount(codes[rows] + 1, None if weight is None else weight[rows], bins)[1:]
+
+    totals = np.array([[weigh(side) for side in sides(folds, k)] for k in range(n_splits)], float)
+    return Splits(False, np.vstack([totals[:, 0], weigh(slice(None))]), totals[:, 1])
+
+
+def _weigh(n_splits: int, n_classes: int, info: RowInfo) -> Splits:
+    return weigh_rows(info.codes, info.weight, info.folds, n_splits, n_classes)
+
+
+def _add_up(of_partitions: list[Splits]) -> Splits:
+    return Splits(
+        of_partitions[0].complement,
+        np.sum([own.train_weight for own in of_partitions], axis=0),
+        np.sum([own.valid_weight for own in of_partitions], axis=0),
+    )
+
+
+def _set_folds(info: RowInfo, folds: np.ndarray) -> RowInfo:
+    return replace(info, folds=folds)
+
+
+def _collect(data: Partitions, name: str) -> np.ndarray:
+    columns = data.survey(lambda info: getattr(info, name))
+    return columns[0] if len(columns) == 1 else np.concatenate(columns)
+
+
+def is_splitter(cv: Any) -> bool:
+    return hasattr(cv, "split") and not isinstance(cv, str | bytes)
+
+
+def run_splitter(splitter: Any, y: np.ndarray, groups: np.ndarray | None) -> Iterable[Any]:
+    # A splitter reads only the length of X, so the features stay where they are.
+    if y.dtype == object:  # scikit-learn can't stratify on these
+        y = labels.encode(y, labels.distinct(y, "y"))
+    return splitter.split(np.broadcast_to(0.0, (len(y), 1)), y, groups)
+
+
+def _supplied_folds(data: Partitions, cv: Any, name: str) -> tuple[np.ndarray, int]:
+    if is_splitter(cv):
+        groups = _collect(data, "groups") if data.grouped else None
+        cv = run_splitter(cv, _collect(data, "y"), groups)
+    if isinstance(cv, str | bytes) or not isinstance(cv, Iterable):
+        raise ParameterTypeError(
+            name,
+            " must be a fold count, one fold id a row, a list of (train, validation) "
+            f"indices or a scikit-learn splitter, not {cv!r}.",
+        )
+    if not hasattr(cv, "__len__") and not hasattr(cv, "shape"):
+        cv = list(islice(cv, MAX_FOLDS + 1))
+    if len(getattr(cv, "shape", ())) == 1 or (len(cv) and _is_one_value(next(iter(cv)))):
+        return _from_fold_ids(labels.as_column(cv, name, data.n_rows), name)
+    check_count(("The number of splits in ", name), len(cv), 1, MAX_FOLDS)
+    return _from_pairs(cv, _collect(data, "codes") >= 0, name), len(cv)
+
+
+def _is_one_value(item: Any) -> bool:
+    return isinstance(item, str | bytes) or not hasattr(item, "__len__")
+
+
+def _from_fold_ids(ids: np.ndarray, name: str) -> tuple[np.ndarray, int]:
+    names = labels.distinct(ids, name)
+    names = names[[value != -1 for value in names.tolist()]]
+    check_count(("The number of distinct fold ids in ", name), len(names), 1, MAX_FOLDS)
+    return labels.encode(ids, names), len(names)
+
+
+def _from_pairs(pairs: Any, counted: np.ndarray, name: str) -> np.ndarray:
+    n_rows = len(counted)
+    roles = np.zeros((n_rows, len(pairs)), np.int8, order="F")
+    for fold, pair in enumerate(pairs):
+        refusal = partial(_bad_fold, fold, name)
+        if not hasattr(pair, "__len__") or len(pair) != 2:
+            raise refusal("must be a pair: (training rows, validation rows).")
+        train = _row_mask(pair[0], n_rows, refusal, "training")
+        valid = _row_mask(pair[1], n_rows, refusal, "validation")
+        if (both := train & valid).any():
+            raise refusal(f"has overlapping sides: row {both.argmax()} is in both.")
+        roles[train, fold], roles[valid, fold] = TRAIN, VALIDATE
+    validated = roles == VALIDATE
+    if not roles[counted].all() or validated.sum(axis=1).max() > 1:
+        return roles
+    return np.where(validated.any(axis=1), validated.argmax(axis=1), -1).astype(np.int32)
+
+
+def _row_mask(rows: Any, n_rows: int, refusal: Callable[[str], Exception], side: str) -> np.ndarray:
+    rows = np.asarray(rows)
+    if rows.dtype == bool and rows.shape == (n_rows,):
+        rows = np.flatnonzero(rows)
+    if rows.size == 0:
+        raise refusal(f"is empty: it has no {side} rows.")
+    if rows.ndim != 1 or rows.dtype.kind not in "iu":
+        raise refusal(f"must give its {side} rows as a 1-D list of row numbers.")
+    if rows.min() < 0 or rows.max() >= n_rows:
+        raise refusal(f"has {side} rows outside the range 0 to {n_rows - 1}.")
+    mask = np.zeros(n_rows, bool)
+    mask[rows] = True
+    if mask.sum() != len(rows):
+        raise refusal(f"repeats a {side} row. To repeat rows, use sample_weight.")
+    return mask
+
+
+def _check_groups(
+    groups: np.ndarray, codes: np.ndarray, folds: np.ndarray, n_splits: int, name: str
+) -> None:
+    names = labels.distinct(groups, "groups")
+    members = labels.encode(groups, names)
+    for fold in range(n_splits):
+        train, valid = (
+            np.bincount(members[side & (codes >= 0)], minlength=len(names)) > 0
+            for side in sides(folds, fold)
+        )
+        if (train & valid).any():
+            raise _bad_fold(
+                fold,
+                name,
+                f"has group {labels.show(names[train & valid][:1])} on "
+                "both sides. Use a split that keeps groups whole, or pass a fold count.",
+            )

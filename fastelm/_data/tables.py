@@ -1,0 +1,165 @@
+"""In-memory tables: pandas, Polars and Arrow."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from .columns import Column, plain_arrow
+from .features import Features, Raw, check_shape, infinity_error
+
+_PASS_ROWS = 1 << 18  # a pass copies one column of this many rows at a time
+_TABLE_CLASSES = (
+    ("pandas", "DataFrame"),
+    ("polars", "DataFrame"),
+    ("pyarrow", "Table"),
+    ("pyarrow", "RecordBatch"),
+    ("narwhals", "DataFrame"),
+)
+
+
+def is_table(X: Any) -> bool:
+    # A table can't exist before its library is imported, so nothing is imported to find out.
+    return any(
+        isinstance(X, getattr(sys.modules.get(library), name, ()))
+        for library, name in _TABLE_CLASSES
+    )
+
+
+class Table:
+    """A table whose columns have distinct text names."""
+
+    def __init__(self, native: Any) -> None:
+        import narwhals as nw
+
+        native = nw.to_native(native, pass_through=True)
+        if nw.dependencies.is_pandas_dataframe(native):
+            labels = native.columns.tolist()
+            self.names = tuple(map(str, labels))
+            if list(self.names) != labels:
+                native = native.copy(deep=False)
+                native.columns = list(self.names)
+        elif nw.dependencies.is_polars_dataframe(native):
+            self.names = tuple(native.columns)
+        elif is_table(native):
+            native = sys.modules["pyarrow"].table(native)  # Narwhals takes no record batch
+            self.names = tuple(native.column_names)
+        else:
+            raise TypeError(f"Convert X from {type(native)} to a pandas, Polars or Arrow table.")
+        check_shape(native.shape)
+        if len(set(self.names)) < len(self.names):
+            repeated = [name for name, count in Counter(self.names).items() if count > 1]
+            raise ValueError(
+                f"X has duplicate column names: {list_names(repeated)}. "
+                "Columns are matched by name, so rename or drop the repeats."
+            )
+        self.frame = nw.from_native(native, eager_only=True)
+        self.n_rows = len(native)
+
+    def column(self, name: str) -> Column:
+        return Column(name, self.frame.get_column(name))
+
+    def numbers(self, names: Sequence[str]) -> np.ndarray:
+        """Return these columns as a float64 matrix, with NaN where a value is missing."""
+        plain = self._plain_pandas_names()
+        if plain.issuperset(names) and names:  # one call, where a column at a time costs 30 µs each
+            native = self.frame.to_native()
+            chosen = native if tuple(names) == self.names else native[list(names)]
+            return np.ascontiguousarray(chosen.to_numpy(np.float64))
+        by_column = np.empty((len(names), self.n_rows))
+        for values, name in zip(by_column, names, strict=True):
+            values[:] = self.column(name).numbers()
+        return np.ascontiguousarray(by_column.T)
+
+    def _plain_pandas_names(self) -> set[str]:
+        if not self.frame.implementation.is_pandas():
+            return set()
+        dtypes = zip(self.names, self.frame.to_native().dtypes.tolist(), strict=True)
+        return {name for name, t in dtypes if isinstance(t, np.dtype) and t.kind in "fiub"}
+
+
+class BlockwiseTable(Features):
+    """The passes over a table, written on `blocks` alone so that they serve a stream too."""
+
+    def check(self) -> None:
+        # A column's type is judged when it is encoded: a fitted model ignores extra columns.
+        for start, table in self._tables():
+            for name in table.names:
+                row = table.column(name).first_infinity()
+                if row is not None:
+                    raise infinity_error(start + row, name)
+
+    def take(self, rows: np.ndarray) -> Raw:
+        blocks: list[Raw] = []
+        for start, table in self._tables():
+            low, high = np.searchsorted(rows, (start, start + table.n_rows))
+            if high > low or not blocks:  # the first block keeps the columns, even with no rows
+                blocks.append(_gather(table, rows[low:high] - start))
+        if not blocks:
+            raise ValueError("X has no rows.")
+        return concat_tables(blocks)
+
+    def _tables(self) -> Iterator[tuple[int, Table]]:
+        return ((span.start, Table(raw)) for span, raw in self.placed_blocks(_PASS_ROWS))
+
+
+class TableFeatures(BlockwiseTable):
+    def __init__(self, native: Any) -> None:
+        self._table = Table(native)
+        self.n_rows = self._table.n_rows
+
+    def blocks(self, max_rows: int) -> Iterator[Raw]:
+        frame = self._table.frame
+        if 0 < self.n_rows <= max_rows:
+            yield frame.to_native()
+            return
+        for start in range(0, self.n_rows, max_rows):
+            yield frame[start : min(start + max_rows, self.n_rows)].to_native()
+
+    def take(self, rows: np.ndarray) -> Raw:
+        return super().take(rows) if self.n_rows else self._table.frame.to_native()
+
+
+def concat_tables(blocks: list[Raw]) -> Raw:
+    """Stack tables of one library, keeping categorical columns categorical."""
+    tables = [Table(block) for block in blocks]
+    tables = [table for table in tables if table.n_rows] or tables[:1]
+    first, natives = tables[0], [table.frame.to_native() for table in tables]
+    if len(natives) == 1:
+        return natives[0]
+    if any(table.names != first.names for table in tables):
+        raise ValueError("The partitions of X have different columns. Give them all the same ones.")
+    library = first.frame.implementation.to_native_namespace()
+    if first.frame.implementation.is_pyarrow():
+        return library.concat_tables(natives, promote_options="permissive")
+    if first.frame.implementation.is_polars():
+        as_text = library.selectors.by_dtype(library.Enum).cast(library.String)
+        return library.concat([n.with_columns(as_text) for n in natives], how="vertical_relaxed")
+    # pandas turns categories that differ between blocks into plain values, so integer
+    # categories would become quantities.
+    categorical = {name for n in natives for name in n.select_dtypes("category")}
+    plain = [n.astype(dict.fromkeys(categorical, object)) for n in natives]
+    return library.concat(plain, ignore_index=True).astype(dict.fromkeys(categorical, "category"))
+
+
+def list_names(names: Sequence[str], most: int = 10) -> str:
+    listed = ", ".join(map(repr, names[:most]))
+    return listed if len(names) <= most else f"{listed} and {len(names) - most} more"
+
+
+def _gather(table: Table, rows: np.ndarray) -> Raw:
+    native = table.frame.to_native()
+    if not table.frame.implementation.is_pyarrow():
+        return table.frame[rows].to_native() if len(rows) else native.head(0)
+    columns = {}
+    for name, column in zip(table.names, native.columns, strict=True):
+        try:
+            columns[name] = plain_arrow(column).take(rows)
+        except NotImplementedError as error:
+            raise TypeError(
+                f"Column {name!r} of X has type {column.type}, which fastelm can't use. "
+                "Convert it to columns of numbers, booleans or text, or drop it."
+            ) from error
+    return sys.modules["pyarrow"].table(columns)

@@ -1,0 +1,61 @@
+"""Linear scores that gather a class's evidence from thousands of rare sparse columns."""
+
+from typing import Any
+
+import numpy as np
+
+from .supervision import Supervision
+
+_PRIOR_COUNT = 4.0  # a column's coefficient is halved when it is seen about this often
+_STEPS = 8
+
+
+def fit_evidence(design: Any, labels: Supervision) -> tuple[np.ndarray, np.ndarray]:
+    """Return coefficients (columns by scored classes), and the rows' cross-fitted scores.
+
+    The coefficients are the mean of the folds', so new rows score on the scale of held-out ones.
+    """
+    coefficients = np.zeros((design.shape[1], len(labels.scored_codes)))
+    scores = np.empty((design.shape[0], len(labels.scored_codes)))
+    for rows, counts in labels.splits():
+        of_fold = _balanced_ridge(design, labels, counts)
+        scores[rows] = design[rows] @ of_fold
+        coefficients += of_fold
+    return coefficients / len(np.unique(labels.folds)), scores
+
+
+def _balanced_ridge(design: Any, labels: Supervision, counts: np.ndarray) -> np.ndarray:
+    """Ridge regression on the class indicators, each class weighing the same.
+
+    A fixed number of conjugate-gradient steps, for all classes at once. The sums avoid BLAS, whose
+    rounding depends on its thread count.
+    """
+    in_class = np.bincount(labels.codes, counts, labels.n_codes)
+    present = in_class[in_class > 0]
+    if len(present) < 2:
+        return np.zeros((design.shape[1], len(labels.scored_codes)))
+    # The total is the effective sample size, which the rare classes limit.
+    total = len(present) ** 2 / (1 / present).sum()
+    share = (counts / np.where(in_class > 0, in_class, 1)[labels.codes] / len(present))[:, None]
+    transposed, penalty = design.T, _PRIOR_COUNT / total
+
+    def gather(values: np.ndarray) -> np.ndarray:  # centring stands in for an intercept
+        return transposed @ (share * (values - (share * values).sum(axis=0)))
+
+    diagonal = design.power(2).T @ share + penalty
+    residual = gather(labels.codes[:, None] == np.array(labels.scored_codes))
+    solution, direction = np.zeros_like(residual), residual / diagonal
+    error = (residual * direction).sum(axis=0)
+    for _ in range(_STEPS):
+        curved = gather(design @ direction) + penalty * direction
+        step = _ratio(error, (direction * curved).sum(axis=0))
+        solution += step * direction
+        residual -= step * curved
+        scaled = residual / diagonal
+        error, previous = (residual * scaled).sum(axis=0), error
+        direction = scaled + _ratio(error, previous) * direction
+    return solution
+
+
+def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    return np.divide(top, bottom, out=np.zeros_like(top), where=bottom > 0)

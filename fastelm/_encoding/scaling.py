@@ -1,0 +1,132 @@
+"""Scale encoded columns, by statistics of the training rows alone."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fastelm.kernels.scaling import find_knots, scale_rows, widen_range
+
+Range = tuple[np.ndarray, np.ndarray]
+_RAMPS = 16
+# Far past where any node saturates, yet small enough that no projection overflows.
+LIMIT = 1e12
+# In spans of the middle 7/8 of a column. For normal data this is 10 standard deviations out.
+_FENCE = 3
+
+
+class InfiniteInput(ValueError):
+    """Scaling finds these for free, which spares prediction a scan of its own."""
+
+
+@dataclass(frozen=True)
+class Scaler:
+    """Makes Z = [scaled columns | missing flags | ranks | 1]. `scale_rows` describes the arrays."""
+
+    linear: np.ndarray
+    flagged: np.ndarray
+    ramps: np.ndarray
+
+    @property
+    def n_scaled(self) -> int:
+        return self.linear.shape[1]
+
+    @property
+    def first_rank(self) -> int:
+        return self.n_scaled + len(self.flagged)
+
+    @property
+    def width(self) -> int:
+        return self.first_rank + (self.n_scaled if len(self.ramps) else 0) + 1
+
+    def encoded_columns(self) -> list[int]:
+        """For each column of Z but the constant, the encoded column that it shows."""
+        each = list(range(self.n_scaled))
+        return each + self.flagged.tolist() + (each if len(self.ramps) else [])
+
+    def scale(self, encoded: np.ndarray) -> np.ndarray:
+        X = np.ascontiguousarray(encoded, np.float64)
+        Z = np.empty((len(X), self.width))
+        if not scale_rows(X, self.linear, self.flagged, self.ramps, Z):
+            raise InfiniteInput("X contains infinity, or a number too large for float64.")
+        return Z
+
+
+def column_range(encoded: np.ndarray, rows: np.ndarray | None = None) -> Range:
+    low, high = np.full(encoded.shape[1], np.inf), np.full(encoded.shape[1], -np.inf)
+    rows = np.arange(len(encoded)) if rows is None else rows
+    widen_range(np.ascontiguousarray(encoded, np.float64), rows, low, high)
+    return low, high
+
+
+def range_scaler(encoded: np.ndarray, extent: Range) -> Scaler:
+    """The published scaling: each column's training range becomes [-1, 1], or 0 if constant."""
+    varies = extent[1] > extent[0]
+    low, high = (np.where(varies, end, 0) for end in extent)
+    limit = np.full(len(low), LIMIT)
+    linear = np.array([low / 4 + high / 4, _reciprocal(high / 4 - low / 4), -limit, limit])
+    missing = np.isnan(encoded)
+    flagged = np.flatnonzero(missing.any(axis=0) & ~missing.all(axis=0))
+    return Scaler(linear, flagged, np.empty((0, 4, len(low))))
+
+
+def two_view_scaler(encoded: np.ndarray, weight: np.ndarray, balanced: np.ndarray) -> Scaler:
+    """Each column twice: standardised, and as its class-balanced rank, which tames heavy tails.
+
+    Columns are standardised under the plain weights, so one in which a rare class stands far out
+    keeps its pull. Each view as a whole then gets a class-balanced mean square of 1.
+    """
+    columns, d = np.ascontiguousarray(encoded.T, np.float64), encoded.shape[1]
+    knots, ranks = np.zeros((2, d, _RAMPS + 1))
+    find_knots(columns, np.argsort(columns), balanced, knots, ranks)
+    widths = np.diff(knots / 2)
+    slopes = np.diff(ranks) * _reciprocal(widths, smallest=1e-290)
+    ramps = np.array([knots[:, :-1] / 2, widths, slopes, 0 * slopes]).transpose(2, 0, 1).copy()
+
+    # Moments are taken after clipping to [-1, 1], where squares can't overflow.
+    ranged = range_scaler(encoded, _fences(knots))
+    ranged.linear[2:] = [[-1], [1]]
+    Z = replace(ranged, ramps=ramps).scale(encoded)
+    present = ~np.isnan(encoded) if len(ranged.flagged) else None
+
+    _, plain_variance = _moments(Z[:, :d], weight, present)
+    mean, variance = _moments(Z[:, :d], balanced, present)
+    gain = _reciprocal(np.sqrt(plain_variance), smallest=1 / LIMIT)
+    gain *= _unit_gain(variance * gain**2)
+    half_unit = _reciprocal(ranged.linear[1])
+    limits = np.clip((ranged.linear[2:] - mean) * gain, -LIMIT, LIMIT)
+    double_gain = _reciprocal(half_unit * _reciprocal(gain))
+    linear = np.array([ranged.linear[0] + mean * half_unit, double_gain, *limits])
+
+    mean, variance = _moments(Z[:, -1 - d : -1], balanced, present)
+    ramps[0, 3] -= mean
+    ramps[:, 2:] *= _unit_gain(variance)
+    return Scaler(linear, ranged.flagged, ramps)
+
+
+def _fences(knots: np.ndarray) -> Range:
+    """The training range, less any wild values: one 9999 would flatten the rest of its column."""
+    low, high = knots[:, 1], knots[:, -2]
+    with np.errstate(over="ignore"):
+        reach = np.where(high > low, _FENCE * (high - low), np.inf)
+        return np.maximum(knots[:, 0], low - reach), np.minimum(knots[:, -1], high + reach)
+
+
+def _moments(
+    values: np.ndarray, weight: np.ndarray, present: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's weighted mean and variance, over the values that aren't missing."""
+    weight = weight / weight.sum()
+    total = 1 if present is None else np.maximum(weight @ present, np.finfo(float).tiny)
+    mean = weight @ values / total
+    squares = values - mean
+    squares *= squares if present is None else squares * present
+    return mean, weight @ squares / total
+
+
+def _unit_gain(variances: np.ndarray) -> float:
+    return float(variances[variances > 0].mean() ** -0.5) if variances.any() else 0.0
+
+
+def _reciprocal(values: np.ndarray, smallest: float = 1e-308) -> np.ndarray:
+    """1 / values, or 0 where that isn't finite: such a column is constant, and is ignored."""
+    return np.divide(1, values, out=np.zeros_like(values), where=values > smallest)

@@ -1,0 +1,111 @@
+"""The encoding of a table: its columns by name, in the training order."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from typing import Literal
+
+import numpy as np
+
+from fastelm._data.features import Raw
+from fastelm._data.tables import Table, is_table, list_names
+
+from .categories import CategoryCoding, TrainingLevels, flags_per_column
+from .encoder import Encoder, Origins
+from .numeric import dense_numbers
+from .supervision import Supervision
+
+# An "empty" column had no value in training, so it may turn out to hold numbers or text.
+Coding = CategoryCoding | Literal["number", "empty"]
+
+
+@dataclass(frozen=True, eq=False)
+class TableEncoder(Encoder):
+    names: tuple[str, ...]
+    codings: tuple[Coding, ...]
+
+    @property
+    def n_features(self) -> int:
+        return len(self.names)
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        return self.names
+
+    @property
+    def width(self) -> int:
+        return self._starts[-1]
+
+    def origins(self) -> Origins:
+        return [(column,) for column, n in enumerate(np.diff(self._starts)) for _ in range(n)]
+
+    def encode(self, raw: Raw) -> np.ndarray:
+        if not is_table(raw):
+            if self._categorical:
+                raise TypeError(
+                    "X must be a pandas, Polars or Arrow table, because the model was fitted on "
+                    f"one with categorical columns: {list_names(self._categorical)}."
+                )
+            return dense_numbers(raw, self.n_features)
+        table = Table(raw)
+        self._check_names(table.names)
+        if len(self._numeric) == self.n_features:
+            return table.numbers(self.names)
+        out = np.zeros((table.n_rows, self.width))
+        out[:, list(self._numeric.values())] = table.numbers(list(self._numeric))
+        for name, coding, start in self._columns():
+            if isinstance(coding, CategoryCoding):
+                coding.encode(table.column(name), out[:, start : start + coding.width])
+            elif coding == "empty":
+                column = table.column(name)
+                out[:, start] = column.numbers() if column.kind() == "number" else np.nan
+        return out
+
+    @classmethod
+    def fit(
+        cls, table: Table, labels: Supervision, *, supervised: bool
+    ) -> tuple["TableEncoder", np.ndarray]:
+        codings: dict[str, Coding] = {}
+        training: dict[str, TrainingLevels] = {}
+        for name in table.names:
+            column = table.column(name)
+            if (kind := column.kind()) == "category":
+                training[name] = TrainingLevels(column)
+            else:
+                codings[name] = kind
+        most_flags = flags_per_column([len(levels.levels) for levels in training.values()])
+        row_scores = {}
+        for name, levels in training.items():
+            codings[name], row_scores[name] = levels.fit(most_flags, labels, supervised=supervised)
+
+        encoder = cls(table.names, tuple(codings[name] for name in table.names))
+        sample = encoder.encode(table.frame.to_native())
+        for name, coding, start in encoder._columns():
+            if isinstance(coding, CategoryCoding):
+                sample[:, start + coding.n_flags : start + coding.width] = row_scores[name]
+        return encoder, sample
+
+    def _check_names(self, found: tuple[str, ...]) -> None:
+        present = set(found)
+        if missing := [name for name in self.names if name not in present]:
+            raise ValueError(
+                f"X is missing columns that the model was fitted on: {list_names(missing)}. "
+                f"Columns are matched by name; X has {list_names(found)}."
+            )
+
+    def _columns(self) -> Iterator[tuple[str, Coding, int]]:
+        """Each input's name, its coding, and its first encoded column."""
+        return zip(self.names, self.codings, self._starts[:-1], strict=True)
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [0, *accumulate(1 if isinstance(c, str) else c.width for c in self.codings)]
+
+    @cached_property
+    def _numeric(self) -> dict[str, int]:
+        return {name: start for name, coding, start in self._columns() if coding == "number"}
+
+    @cached_property
+    def _categorical(self) -> list[str]:
+        return [name for name, coding, _ in self._columns() if isinstance(coding, CategoryCoding)]

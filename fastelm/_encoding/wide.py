@@ -1,0 +1,178 @@
+"""The encoding of sparse input too wide to be made dense, even a block at a time."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastelm._data.features import Raw, check_width
+from fastelm._data.sparse import as_csr, canonical, entry_rows, is_sparse, row_blocks
+
+from .encoder import Encoder, Origins
+from .evidence import fit_evidence
+from .numeric import dense_numbers
+from .supervision import Supervision
+
+MAX_DENSE_COLUMNS = 512  # up to here, sparse input is encoded as its dense array would be
+_N_FREQUENT = 64
+_N_BUCKETS = 128
+_N_TELLING = 32
+_LEAST_TELLING_SHARE = 0.01  # of the rows, for a column to be worth keeping as it is
+_LEAST_TELLING_Z = 4.0
+_MAX_LOOKUP = 1 << 22
+
+
+@dataclass(frozen=True, eq=False)
+class WideEncoder(Encoder):
+    """A few columns as they are, then a hash sketch of the rest or each class's evidence.
+
+    The hidden nodes weigh all encoded columns alike, so noise dilutes signal. With labels to go
+    by, the encoding therefore has no sketch, and keeps only columns that are telling or dense.
+    """
+
+    n_columns: int
+    known: np.ndarray  # the sorted input columns that are kept or scored
+    kept: np.ndarray  # positions in `known`
+    n_buckets: int
+    scales: np.ndarray  # each known column's typical magnitude
+    by_presence: np.ndarray  # known columns by scores: coefficients of "is not zero"
+    by_value: np.ndarray  # and of the squashed value
+
+    @property
+    def n_features(self) -> int:
+        return self.n_columns
+
+    @property
+    def width(self) -> int:
+        return len(self.kept) + self.n_buckets + self.by_presence.shape[1] + self.by_value.shape[1]
+
+    def origins(self) -> Origins:
+        """A sum of the sketch may take in any column, even one that training never saw."""
+        kept = [(column,) for column in self.known[self.kept].tolist()]
+        n_scores = self.width - len(kept) - self.n_buckets
+        return [*kept, *[range(self.n_columns)] * self.n_buckets, *[self.known.tolist()] * n_scores]
+
+    def encode(self, raw: Raw) -> np.ndarray:
+        from scipy.sparse import csr_array
+
+        matrix = as_csr(raw) if is_sparse(raw) else csr_array(dense_numbers(raw, self.n_columns))
+        check_width(matrix.shape[1], self.n_columns)
+        out = np.zeros((matrix.shape[0], self.width))
+        for start, block in row_blocks(matrix):
+            self._encode_block(block, out[start : start + block.shape[0]])
+        return out
+
+    def _encode_block(self, block: Any, out: np.ndarray) -> None:
+        rows, positions = entry_rows(block), self._positions(block.indices)
+        slots = self._slots[positions]
+        kept = slots >= 0
+        out[rows[kept], slots[kept]] = block.data[kept]
+        finite = np.isfinite(block.data)
+        sketch, evidence = np.hsplit(out[:, len(self.kept) :], [self.n_buckets])
+        if self.n_buckets:
+            rest = finite & ~kept
+            _sketch(rows[rest], block.indices[rest], block.data[rest], sketch)
+        if evidence.size:
+            presence, value = _views(block, positions, self.scales)
+            evidence[:] = np.hstack([presence @ self.by_presence, value @ self.by_value])
+        out[rows[np.isinf(block.data)], 0] = np.inf  # for the scaler to find and refuse
+
+    def _positions(self, columns: np.ndarray) -> np.ndarray:
+        """Return each column's position in `known`, or -1."""
+        if self.n_columns <= _MAX_LOOKUP:
+            return self._lookup[columns]
+        nearest = np.searchsorted(self.known, columns)
+        return np.where(np.append(self.known, -1)[nearest] == columns, nearest, -1)
+
+    @cached_property
+    def _lookup(self) -> np.ndarray:
+        return _inverse(self.known, self.n_columns)
+
+    @cached_property
+    def _slots(self) -> np.ndarray:
+        return _inverse(self.kept, len(self.known) + 1)  # the spare end is for position -1
+
+    @classmethod
+    def fit(
+        cls, matrix: Any, labels: Supervision, *, supervised: bool
+    ) -> tuple["WideEncoder", np.ndarray]:
+        matrix = canonical(as_csr(matrix))
+        known, positions = np.unique(matrix.indices.astype(np.int64), return_inverse=True)
+        weight = labels.weight[entry_rows(matrix)]
+        filled = np.bincount(positions, weight, len(known))
+        if not supervised or labels.n_codes < 2 or not len(known):
+            known = np.sort(known[np.argsort(-filled, kind="stable")[:_N_FREQUENT]])
+            n, unscored = len(known), np.empty((len(known), 0))
+            encoder = cls(
+                matrix.shape[1], known, np.arange(n), _N_BUCKETS, np.ones(n), unscored, unscored
+            )
+            return encoder, encoder.encode(matrix)
+
+        magnitudes = np.nan_to_num(np.abs(matrix.data)) * (weight / filled[positions])
+        scales = np.clip(np.bincount(positions, magnitudes), 1e-300, 1e300)
+        presence, value = _views(matrix, positions, scales)
+        by_presence, scores = fit_evidence(presence, labels)
+        by_value = np.empty((len(known), 0))
+        if not np.allclose(value.data[presence.data > 0], 0.5):  # else values add nothing
+            by_value, value_scores = fit_evidence(value, labels)
+            scores = np.hstack([scores, value_scores])
+        kept = _telling_columns(presence, value, filled / labels.weight.sum(), labels)
+        encoder = cls(matrix.shape[1], known, kept, 0, scales, by_presence, by_value)
+        sample = encoder.encode(matrix)
+        sample[:, len(kept) :] = scores
+        return encoder, sample
+
+
+def _views(block: Any, positions: np.ndarray, scales: np.ndarray) -> tuple[Any, Any]:
+    """Over the known columns: 1 where there is a value, and the value squashed into (-1, 1)."""
+    from scipy.sparse import csr_array
+
+    usable = (positions >= 0) & np.isfinite(block.data)
+    values = np.clip(np.where(usable, block.data, 0.0), -1e300, 1e300)
+    positions = np.maximum(positions, 0)
+    squashed = values / (np.abs(values) + scales[positions])
+    shape = (block.shape[0], len(scales))
+    return (
+        csr_array((usable.astype(np.float64), positions, block.indptr), shape=shape),
+        csr_array((squashed, positions, block.indptr), shape=shape),
+    )
+
+
+def _telling_columns(
+    presence: Any, value: Any, filled: np.ndarray, labels: Supervision
+) -> np.ndarray:
+    """Choose common columns that clearly differ by class, or are dense enough to interact.
+
+    This choice is not cross-fitted, so its bar is set where chance seldom reaches.
+    """
+    common = np.flatnonzero(filled >= _LEAST_TELLING_SHARE)
+    in_class = (labels.codes[:, None] == np.arange(labels.n_codes)) * labels.counts[:, None]
+    sizes, total = in_class.sum(axis=0), labels.counts.sum()
+    z = np.zeros(len(common))
+    for view in (presence[:, common], value[:, common]):
+        sums = view.T @ in_class
+        mean = sums.sum(axis=1, keepdims=True) / total
+        variance = np.maximum((view.power(2).T @ labels.counts)[:, None] / total - mean**2, 0)
+        # The added 1 keeps a few chance hits in a rare class from looking significant.
+        spread = np.sqrt(variance * sizes * (1 - sizes / total) + 1)
+        z = np.maximum(z, (np.abs(sums - mean * sizes) / spread).max(axis=1))
+    ranked = np.argsort(-z, kind="stable")
+    worthy = (z >= _LEAST_TELLING_Z) | (filled[common] >= 0.5)
+    return np.sort(common[ranked[worthy[ranked]][:_N_TELLING]])
+
+
+def _sketch(rows: np.ndarray, columns: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
+    """Add each value's signed logarithm to one bucket, with a sign; both depend on its column."""
+    hashed = (columns.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    hashed = (hashed ^ (hashed >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (hashed >> np.uint64(33)).astype(np.int64)
+    signed = np.copysign(np.log1p(np.abs(values)), values) * (1 - 2 * (bits & 1))
+    cells = rows * out.shape[1] + (bits >> 1) % out.shape[1]
+    out[:] = np.bincount(cells, signed, out.size).reshape(out.shape)
+
+
+def _inverse(members: np.ndarray, size: int) -> np.ndarray:
+    inverse = np.full(size, -1, dtype=np.int32)
+    inverse[members] = np.arange(len(members))
+    return inverse

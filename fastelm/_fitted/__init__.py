@@ -1,0 +1,1 @@
+"""What a fitted model is, and how it predicts. It knows nothing of how it was trained."""

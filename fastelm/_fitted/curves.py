@@ -1,0 +1,61 @@
+"""Every way to cut ranked scores: behind ROC and precision-recall curves and operating points."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Cuts:
+    """Cut i flags the rows whose score is at least scores[i], which falls as i rises."""
+
+    scores: np.ndarray
+    true_positives: np.ndarray
+    false_positives: np.ndarray
+
+    @property
+    def recall(self) -> np.ndarray:
+        return self.true_positives / self.true_positives[-1]
+
+    @property
+    def false_positive_rate(self) -> np.ndarray:
+        return self.false_positives / self.false_positives[-1]
+
+    @property
+    def precision(self) -> np.ndarray:
+        return self.true_positives / (self.true_positives + self.false_positives)
+
+    @property
+    def flag_rate(self) -> np.ndarray:
+        flagged = self.true_positives + self.false_positives
+        return flagged / flagged[-1]
+
+    @property
+    def roc_auc(self) -> float:
+        return float(
+            np.trapezoid(np.append(0, self.recall), np.append(0, self.false_positive_rate))
+        )
+
+    @property
+    def average_precision(self) -> float:
+        return float(np.diff(self.recall, prepend=0) @ self.precision)
+
+    def threshold(self, cut: int) -> float:
+        """Halfway to the next lower score, where new rows are least likely to fall wrongly."""
+        lower = self.scores[cut + 1] if cut + 1 < len(self.scores) else self.scores[cut] - 1
+        return float(min((self.scores[cut] + lower) / 2, np.nextafter(self.scores[cut], -np.inf)))
+
+
+def cut_scores(scores: np.ndarray, positive: np.ndarray, weight: np.ndarray) -> Cuts:
+    """Weights must be above zero, and both sides present."""
+    order = np.argsort(-scores)
+    scores, positive, weight = scores[order], positive[order], weight[order]
+    ends = np.append(scores[1:] != scores[:-1], True)
+    return Cuts(
+        scores[ends], (weight * positive).cumsum()[ends], (weight * ~positive).cumsum()[ends]
+    )
+
+
+def rarest(class_weights: np.ndarray) -> int:
+    """The default positive class. Of equally rare ones, the last: 1 rather than 0."""
+    return int(np.flatnonzero(class_weights <= class_weights.min() * (1 + 1e-9))[-1])

@@ -1,0 +1,77 @@
+"""From an ensemble's scores to classes and probabilities."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .outputs import winners
+
+
+class HeldOut(NamedTuple):
+    """The ensemble's out-of-fold scores. Thresholds, calibration and curves come from these."""
+
+    scores: np.ndarray  # (rows, outputs)
+    codes: np.ndarray
+    weight: np.ndarray  # each class's rows add up to its share of the training weight
+
+    @property
+    def prevalence(self) -> np.ndarray:
+        return np.bincount(self.codes, self.weight)
+
+
+class Calibration(NamedTuple):
+    """Slopes apply to `logits`. The decision's probabilities have no intercepts: theirs must
+    change hands exactly where the decision does. The observed ones are free to move."""
+
+    decision_slope: float
+    observed_slope: float
+    observed_intercepts: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Decision:
+    """Each method takes the ensemble's scores, as (rows, outputs)."""
+
+    classes: np.ndarray
+    offsets: np.ndarray  # subtracted from the scores; for two classes, the threshold
+    calibration: Calibration
+    held_out: HeldOut
+    costs: np.ndarray | None = None  # costs[true, predicted]; replaces the offsets for 3+ classes
+
+    def margins(self, scores: np.ndarray) -> np.ndarray:
+        if self.costs is None:
+            return scores - self.offsets
+        return -np.log(self.observed_probabilities(scores) @ self.costs + np.finfo(float).tiny)
+
+    def labels(self, scores: np.ndarray) -> np.ndarray:
+        return self.classes.take(winners(self.margins(scores)))
+
+    def flat_margins(self, scores: np.ndarray) -> np.ndarray:
+        margins = self.margins(scores)
+        return margins[:, 0] if margins.shape[1] == 1 else margins
+
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        margins, slope = self.margins(scores), self.calibration.decision_slope
+        result = _softmax(slope * logits(margins) if self.costs is None else margins.T)
+        # Rounding can tie probabilities whose margins differ; the argmax must be the prediction.
+        predicted = winners(margins)
+        tied = np.flatnonzero(result.argmax(axis=1) != predicted)
+        result[tied, predicted[tied]] = np.nextafter(result[tied].max(axis=1), 1)
+        return result
+
+    def observed_probabilities(self, scores: np.ndarray) -> np.ndarray:
+        _, slope, intercepts = self.calibration
+        return _softmax(slope * logits(scores) + intercepts[:, None])
+
+
+def logits(scores: np.ndarray) -> np.ndarray:
+    """(classes, rows). Least squares can give a stray row any output; arcsinh reins those in."""
+    squashed = np.arcsinh(scores.T, order="C")
+    return np.vstack([np.zeros_like(squashed), squashed]) if len(squashed) == 1 else squashed
+
+
+def _softmax(values: np.ndarray) -> np.ndarray:
+    """From (classes, rows) to (rows, classes)."""
+    powers = np.exp(values - values.max(axis=0))
+    return (powers / powers.sum(axis=0)).T

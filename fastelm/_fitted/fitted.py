@@ -1,0 +1,32 @@
+"""All that a `Model` holds, and so all that a model file stores."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .decision import Decision
+from .predictor import Predictor
+from .report import Report
+
+
+@dataclass(frozen=True, eq=False)
+class UpdateState:
+    """All that a ridge solve needs of the rows learnt from. Its size doesn't grow with them.
+
+    `grams`, `penalties` and `shares` have an entry for each network. A network's Gram matrices of
+    [H | T], one for each class, are weighted means, so forgetting can't make a class underflow.
+    """
+
+    grams: list[np.ndarray]
+    penalties: list[np.ndarray]  # the ridge on each column of H
+    shares: np.ndarray
+    class_totals: np.ndarray
+    class_factors: np.ndarray | None  # None: balance the classes
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    predictor: Predictor
+    decision: Decision
+    report: Report
+    update_state: UpdateState | None

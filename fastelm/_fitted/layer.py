@@ -1,0 +1,70 @@
+"""A hidden layer of nodes that each read a whole row of Z."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from fastelm.kernels import projection
+from fastelm.kernels.activation import Activation
+
+# Rows in a tile, as bytes of one column. With TILE_NODES columns it takes under half of a 1 MB L2
+# cache. Fewer rows would leave `syrk` loading and storing its result; a power of two would map
+# the columns to the same few lines of L1.
+_TILE_COLUMN_BYTES = 1536
+TILE_NODES = 256
+_CACHE_LINE = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """Its output H is activation(Z weightsᵀ), and then a column of ones if it has an intercept."""
+
+    weights: np.ndarray  # (nodes, width of Z); the last column holds the biases
+    activation: Activation
+    intercept: bool
+
+    @property
+    def n_columns(self) -> int:
+        """Of H."""
+        return len(self.weights) + self.intercept
+
+    @property
+    def row_flops(self) -> float:
+        return 2.0 * self.weights.size + len(self.weights) * self.activation.flops
+
+    def astype(self, dtype: str) -> Self:
+        return replace(self, weights=self.weights.astype(dtype, copy=False))
+
+    def as_nodes(self) -> np.ndarray:
+        """The weights, with any intercept as a last node that reads nothing and outputs 1."""
+        if not self.intercept:
+            return self.weights
+        nodes = np.vstack([self.weights, np.zeros_like(self.weights[0])])
+        nodes[-1, -1] = self.activation.reaches_one_at
+        return nodes
+
+    def outputs(
+        self, Z: np.ndarray, rows: np.ndarray, bounds: np.ndarray, betas: np.ndarray
+    ) -> np.ndarray:
+        """H betas[s]ᵀ for each subset Z[rows[bounds[s]:bounds[s + 1]]], parallel to `rows`."""
+        n_outputs, betas = betas.shape[1], np.ascontiguousarray(betas, Z.dtype)
+        outputs = np.empty((len(rows), n_outputs))
+        space = scratch(Z, len(rows), min(len(self.weights), TILE_NODES) + n_outputs)
+        projection.project_outputs(
+            self.activation, Z, rows, bounds, self.weights, betas, *space, outputs
+        )
+        return outputs
+
+
+def scratch(Z: np.ndarray, n_rows: int, n_columns: int) -> tuple[np.ndarray, np.ndarray]:
+    """The kernels' `gathered` and `tile`, for a tile of this many columns.
+
+    A vector that straddles two cache lines costs double, so they start on a line: that makes the
+    sigmoid a fifth faster.
+    """
+    rows = max(1, min(n_rows, _TILE_COLUMN_BYTES // Z.itemsize))
+    gathered, tile = rows * Z.shape[1], rows * n_columns
+    space = np.empty(gathered + tile + _CACHE_LINE, Z.dtype)
+    start = -space.ctypes.data % _CACHE_LINE // Z.itemsize
+    return space[start + tile : start + tile + gathered], space[start : start + tile]

@@ -1,0 +1,70 @@
+"""From raw rows to the ensemble's scores, a block at a time."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastelm._base.pool import Pool, open_pool
+from fastelm._data.features import Features, Raw, block_rows
+from fastelm._data.inputs import as_features
+from fastelm._encoding.encoder import Encoding
+from fastelm._encoding.scaling import InfiniteInput
+
+from .ensemble import Ensemble
+
+# Turns a block's scores into what the caller asked for, such as labels or probabilities.
+Finish = Callable[[np.ndarray], np.ndarray]
+# A product this small never wakes BLAS's threads, so it needs neither the limiter nor a pool.
+_TINY_PRODUCT = 2**16
+# Blocks of about this much work keep every thread busy, and let Ctrl-C be heard.
+_BLOCK_FLOPS = 3e8
+
+
+@dataclass(frozen=True)
+class Predictor:
+    encoding: Encoding
+    ensemble: Ensemble
+
+    def scores(self, raw: Raw, rows: np.ndarray | None = None) -> np.ndarray:
+        return self.ensemble.outputs(self.encoding.transform(raw, rows))
+
+    def nothing(self, finish: Finish) -> np.ndarray:
+        """The result for no rows, which shows its type and its columns."""
+        return finish(np.empty((0, self.ensemble.n_outputs)))
+
+    def apply(self, finish: Finish, n_jobs: int | None, X: Any) -> np.ndarray:
+        """finish(scores) for all the rows of local input."""
+        features = as_features(X)
+        try:
+            return self._apply(finish, n_jobs, features)
+        except InfiniteInput:
+            features.check()  # names the row and the column as the caller knows them
+            raise
+
+    def _apply(self, finish: Finish, n_jobs: int | None, features: Features) -> np.ndarray:
+        if features.n_rows * self.ensemble.row_cost[1] <= _TINY_PRODUCT:
+            blocks = list(features.blocks(_TINY_PRODUCT)) or [features.take(np.arange(0))]
+            if len(blocks) == 1:
+                return finish(self.scores(blocks[0]))
+        empty, start = self.nothing(finish), 0
+        result = np.empty((features.n_rows, *empty.shape[1:]), empty.dtype)
+        with open_pool(n_jobs) as pool:
+            for block in self.stream(finish, features, pool):
+                result[start : start + len(block)] = block
+                start += len(block)
+        return result
+
+    def stream(
+        self, finish: Finish, features: Features, pool: Pool, mask: np.ndarray | None = None
+    ) -> Iterator[np.ndarray]:
+        """finish(scores) of each block in order, for the rows in `mask`, or for all."""
+        row_flops = self.ensemble.row_cost[0]
+        size = min(block_rows(self.encoding.scaler.width), max(512, int(_BLOCK_FLOPS / row_flops)))
+        blocks = (
+            (raw, None if mask is None else np.flatnonzero(mask[span]))
+            for span, raw in features.placed_blocks(size)
+        )
+        flops = size * row_flops if features.n_rows > size else 0
+        return pool.map(lambda block: finish(self.scores(*block)), blocks, flops)

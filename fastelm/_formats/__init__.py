@@ -1,0 +1,58 @@
+"""Save and load models. Nothing in a file is executed, or trusted before it is checked.
+
+Each format version has a codec that names every field by hand, so no rename in the package can
+change what is written. A released codec keeps its layout for good. For a new layout, add a codec
+to `_READERS`, and write with it the models that the older ones can't hold.
+"""
+
+import io
+import os
+import stat
+from contextlib import ExitStack
+from typing import Any
+
+from fastelm._base.atomic import atomic_write, write_all
+from fastelm._fitted.fitted import Fitted
+
+from . import container, version1
+from .fields import Fields
+
+_READERS = {1: version1.read}
+
+
+def write_model(file: Any, fitted: Fitted) -> None:
+    contents = container.pack(1, version1.write(fitted))
+    with ExitStack() as stack:
+        stream = file if _is_stream(file, "write") else stack.enter_context(atomic_write(file))
+        for content in contents:
+            write_all(stream, content)
+
+
+def read_model(file: Any, max_bytes: int) -> Fitted:
+    if _is_stream(file, "read"):
+        return _read(file, getattr(file, "name", "The input"), max_bytes)
+    status = os.stat(file)
+    if not stat.S_ISREG(status.st_mode):  # opening a named pipe could wait for ever
+        raise ValueError(f"{file} is not a fastelm model file: it is not a regular file.")
+    container.check_size(file, status.st_size, max_bytes)
+    with open(file, "rb") as stream:
+        return _read(stream, file, max_bytes)
+
+
+def _read(stream: Any, name: object, max_bytes: int) -> Fitted:
+    body = container.read_checked(stream, name, max_bytes, newest=max(_READERS))
+    try:
+        version, document = container.unpack(body)
+        if version not in _READERS:
+            raise ValueError(f"there is no format version {version}")
+        return _READERS[version](Fields(document))
+    except KeyError as error:
+        raise ValueError(f"{name} is inconsistent: it lacks {error}.") from error
+    except (ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+        raise ValueError(f"{name} is inconsistent: {str(error).rstrip('.')}.") from error
+
+
+def _is_stream(file: Any, action: str) -> bool:
+    if isinstance(file, io.TextIOBase):
+        raise TypeError(f"A model file is binary: open it with mode '{action[0]}b'.")
+    return hasattr(file, action) and not isinstance(file, os.PathLike)

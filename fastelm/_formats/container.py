@@ -1,0 +1,103 @@
+"""The bytes of a model file: a JSON header, raw arrays and a checksum. See docs/model-files.md.
+
+A codec sees them as a *document*: a dict of plain values, arrays, and dicts of those two.
+"""
+
+import hashlib
+import json
+import math
+import re
+import struct
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from fastelm._base.errors import Parameter, ParameterError
+
+_MAGIC = b"\x89FASTELM"
+_PREFIX = struct.Struct("<8sIQ")  # magic, version, header length
+_DIGEST_BYTES = hashlib.sha256().digest_size
+_MAX_HEADER_BYTES = 2**26
+_READ_BYTES = 2**20
+# Little-endian numbers, times and fixed-width text. Never objects.
+_DTYPE = re.compile(r"[<|]([biufSU][1-9]\d{0,6}|[mM]8\[\w{1,8}\])")
+
+Document = dict[str, Any]
+
+
+def can_hold(dtype: np.dtype) -> bool:
+    return bool(_DTYPE.fullmatch(dtype.newbyteorder("<").str))
+
+
+def pack(version: int, document: Document) -> list[Any]:
+    """The buffers that make up the file, in order."""
+    arrays: dict[str, np.ndarray] = {}
+
+    def without_arrays(values: Document, prefix: str) -> Document:
+        rest = {}
+        for key, value in values.items():
+            if isinstance(value, np.ndarray):
+                arrays[prefix + key] = np.ascontiguousarray(value, value.dtype.newbyteorder("<"))
+            else:
+                rest[key] = without_arrays(value, f"{key}.") if isinstance(value, dict) else value
+        return rest
+
+    header = without_arrays(document, "")
+    index = [{"name": k, "dtype": a.dtype.str, "shape": a.shape} for k, a in arrays.items()]
+    text = json.dumps({**header, "arrays": index}, allow_nan=False).encode()
+    if len(text) > _MAX_HEADER_BYTES:
+        raise ValueError("The model's column names and labels take over 64 MB, too much to save.")
+    contents: list[Any] = [_PREFIX.pack(_MAGIC, version, len(text)), text]
+    contents += [array.reshape(-1).view(np.uint8) for array in arrays.values()]
+    digest = hashlib.sha256()
+    for content in contents:
+        digest.update(content)
+    return [*contents, digest.digest()]
+
+
+def check_size(name: object, n_bytes: int, max_bytes: int) -> None:
+    if n_bytes > max_bytes:
+        problem = f"{name} is over the cap of {max_bytes:,} bytes. If it is a model that you trust"
+        raise ParameterError(f"{problem}, raise ", Parameter("max_bytes"), ".")
+
+
+def read_checked(stream: BinaryIO, name: object, max_bytes: int, newest: int) -> memoryview:
+    """The bytes up to the checksum, once their kind, size, version and checksum are right."""
+    content = bytearray()
+    while more := stream.read(min(_READ_BYTES, max_bytes + 1 - len(content))):
+        content += more
+        if not _MAGIC.startswith(content[: len(_MAGIC)]):
+            raise ValueError(f"{name} is not a fastelm model file.")
+        check_size(name, len(content), max_bytes)
+    if len(content) < _PREFIX.size + _DIGEST_BYTES:
+        raise ValueError(f"{name} is truncated: it has only {len(content)} bytes.")
+    if (version := _PREFIX.unpack_from(content)[1]) > newest:
+        raise ValueError(
+            f"{name} has format version {version}, newer than the {newest} that this fastelm "
+            "reads. Upgrade fastelm."
+        )
+    body = memoryview(content)[:-_DIGEST_BYTES]
+    if hashlib.sha256(body).digest() != content[-_DIGEST_BYTES:]:
+        raise ValueError(f"{name} is truncated or altered: its checksum doesn't match.")
+    return body
+
+
+def unpack(body: memoryview) -> tuple[int, Document]:
+    _, version, header_bytes = _PREFIX.unpack_from(body)
+    if header_bytes > _MAX_HEADER_BYTES:
+        raise ValueError("its header's length is impossible")
+    start = _PREFIX.size + header_bytes
+    document = json.loads(bytes(body[_PREFIX.size : start]))
+    for entry in document.pop("arrays"):
+        shape = entry["shape"]
+        if not _DTYPE.fullmatch(entry["dtype"]) or any(type(n) is not int or n < 0 for n in shape):
+            raise ValueError(f"array {entry['name']} has an impossible type or shape")
+        dtype = np.dtype(entry["dtype"])
+        stop = start + math.prod(shape) * dtype.itemsize
+        # The copy is aligned and in this machine's byte order, as the kernels need.
+        array = np.frombuffer(body[start:stop], dtype).astype(dtype.newbyteorder("="))
+        section, _, key = entry["name"].rpartition(".")
+        (document[section] if section else document)[key], start = array.reshape(shape), stop
+    if start != len(body):
+        raise ValueError("its arrays don't fill the file")
+    return version, document

@@ -1,0 +1,202 @@
+"""Format version 1: sigmoid networks of one width. Its names and limits must never change."""
+
+from typing import Any
+
+import numpy as np
+
+from fastelm._base import labels
+from fastelm._encoding.encoder import Encoding
+from fastelm._encoding.scaling import Scaler
+from fastelm._fitted.decision import Calibration, Decision, HeldOut
+from fastelm._fitted.ensemble import Ensemble
+from fastelm._fitted.fitted import Fitted, UpdateState
+from fastelm._fitted.layer import Layer
+from fastelm._fitted.networks import DenseNetwork
+from fastelm._fitted.outputs import output_count
+from fastelm._fitted.predictor import Predictor
+from fastelm._fitted.report import Report
+from fastelm.kernels.sigmoid import SIGMOID
+
+from .container import Document, can_hold
+from .fields import Fields, expect
+from .version1_encoders import read_encoder, write_encoder
+
+LABEL_TYPES = bool, int, float, str
+
+
+def write(fitted: Fitted) -> Document:
+    encoding, ensemble = fitted.predictor.encoding, fitted.predictor.ensemble
+    decision, state, report = fitted.decision, fitted.update_state, fitted.report
+    scaler, calibration, held_out = encoding.scaler, decision.calibration, decision.held_out
+    networks, classes = ensemble.dense_networks(), decision.classes
+    kinds = {(n.layer.activation.name, len(n.layer.weights), n.beta.shape) for n in networks}
+    if [kind[:2] for kind in kinds] != [("sigmoid", report.n_hidden)]:
+        raise TypeError("Format version 1 holds only sigmoid networks of one width.")
+    document = {
+        "encoder": write_encoder(encoding.encoder),
+        "offsets": decision.offsets,
+        "costs": decision.costs,
+        "classes": classes if can_hold(classes.dtype) else list(map(_storable, classes)),
+        "scaler": {"linear": scaler.linear, "flagged": scaler.flagged, "ramps": scaler.ramps},
+        "ensemble": {
+            "layers": np.array([network.layer.as_nodes() for network in networks]),
+            "betas": np.array([network.beta for network in networks]),
+            "vote": ensemble.vote,
+        },
+        "calibration": {
+            "decision_slope": calibration.decision_slope,
+            "observed_slope": calibration.observed_slope,
+            "observed_intercepts": calibration.observed_intercepts,
+        },
+        "held_out": {"scores": held_out.scores, "codes": held_out.codes, "weight": held_out.weight},
+        "memory": state and _write_state(state),
+        "report": _write_report(report),
+    }
+    return {key: value for key, value in document.items() if value is not None}
+
+
+def read(document: Fields) -> Fitted:
+    classes, encoder = _read_classes(document), read_encoder(document.section("encoder"))
+    sizes, n_classes = document.sizes, len(classes)
+    sizes.update(
+        {"classes": n_classes, "outputs": output_count(n_classes), "inputs": encoder.width}
+    )
+    report = _read_report(document.section("report"))
+    scaler = _read_scaler(document.section("scaler"))
+    sizes.update(width=scaler.width, networks=int(np.count_nonzero(report.shares)))
+    ensemble = _read_ensemble(document.section("ensemble"), report)
+    state = _read_state(document.section("memory")) if document.has("memory") else None
+    predictor = Predictor(Encoding(encoder, scaler), ensemble)
+    return Fitted(predictor, _read_decision(document, classes), report, state)
+
+
+def _storable(label: Any) -> Any:
+    label = label.item() if isinstance(label, np.generic) else label
+    if type(label) not in LABEL_TYPES:
+        raise TypeError(
+            f"A model file can't hold the label {label!r} of type {type(label).__name__}. "
+            "Fit with labels that are text, numbers or booleans."
+        )
+    return label
+
+
+def _read_classes(document: Fields) -> np.ndarray:
+    classes = document.value("classes", list, np.ndarray)
+    if isinstance(classes, list):
+        classes = np.fromiter(map(_storable, classes), object)
+    expect(classes.ndim == 1 and len(classes) >= 2, "it has fewer than two classes")
+    labels.check_discrete(classes, "its list of classes")
+    ordered = labels.distinct(classes, "its list of classes")
+    expect(ordered.tolist() == classes.tolist(), "its classes aren't distinct and sorted")
+    return classes
+
+
+def _read_scaler(fields: Fields) -> Scaler:
+    fields.sizes["4"] = 4
+    linear = fields.array("linear", "4 inputs")
+    expect(np.abs(linear[2:]).max() <= 1e12, "its scaling has no limits")
+    flagged = fields.array("flagged", "flags", "int64", 0, fields.sizes["inputs"] - 1)
+    return Scaler(linear, flagged, fields.array("ramps", "ramps 4 inputs"))
+
+
+def _read_ensemble(fields: Fields, report: Report) -> Ensemble:
+    """A node beyond the report's count is the intercept, stored as `Layer.as_nodes` gives it."""
+    stored = fields.array("layers", "networks nodes width", report.dtype, -1e15, 1e15)
+    betas = fields.array("betas", "networks outputs nodes", report.dtype, -1e30, 1e30)
+    h, vote = report.n_hidden, fields.value("vote", bool)
+    expect(len(stored) and stored.shape[1] in (h, h + 1), "its networks aren't those of its report")
+    expect(vote == (report.combine == "vote"), "its ensemble and its report disagree about voting")
+    intercepts = stored[:, h:]
+    expect(
+        (intercepts[..., -1] == 40).all() and not intercepts[..., :-1].any(), "an intercept varies"
+    )
+    layers = (Layer(nodes[:h], SIGMOID, intercept=len(nodes) > h) for nodes in stored)
+    return Ensemble(tuple(map(DenseNetwork, layers, betas)), fields.sizes["outputs"], vote)
+
+
+def _read_decision(document: Fields, classes: np.ndarray) -> Decision:
+    fields = document.section("held_out")
+    held_out = HeldOut(
+        fields.array("scores", "rows outputs"),
+        fields.array("codes", "rows", "int32", 0, len(classes) - 1),
+        fields.array("weight", "rows", low=0, high=1),
+    )
+    expect(len(np.unique(held_out.codes)) == len(classes), "its out-of-fold scores lack a class")
+    fields = document.section("calibration")
+    calibration = Calibration(
+        fields.number("decision_slope", 1e-300, 1e6),
+        fields.number("observed_slope", 1e-300, 1e6),
+        fields.array("observed_intercepts", "classes"),
+    )
+    costs = document.array("costs", "classes outputs", low=0) if document.has("costs") else None
+    expect(costs is None or len(classes) > 2, "it has a cost matrix in place of its threshold")
+    return Decision(classes, document.array("offsets", "outputs"), calibration, held_out, costs)
+
+
+def _write_state(state: UpdateState) -> Document:
+    return {
+        "grams": np.array(state.grams),
+        "class_totals": state.class_totals,
+        "class_factors": state.class_factors,
+        "ridges": np.array(state.penalties),
+        "shares": state.shares,
+    }
+
+
+def _read_state(fields: Fields) -> UpdateState:
+    fields.sizes["augmented"] = fields.sizes["nodes"] + fields.sizes["outputs"]
+    weighted = fields.has("class_factors")
+    return UpdateState(
+        grams=list(fields.array("grams", "networks classes augmented augmented")),
+        penalties=list(fields.array("ridges", "networks nodes", low=0)),
+        shares=fields.array("shares", "networks", low=0, high=1),
+        class_totals=fields.array("class_totals", "classes", low=1e-300),
+        class_factors=fields.array("class_factors", "classes", low=5e-324) if weighted else None,
+    )
+
+
+def _write_report(report: Report) -> Document:
+    return {
+        "method": report.method,
+        "combine": report.combine,
+        "seed": report.seed,
+        "dtype": report.dtype,
+        "classes": report.classes,
+        "class_counts": report.class_counts,
+        "rows_used": report.rows_used,
+        "n_hidden": report.n_hidden,
+        "fold_scores": report.fold_scores,
+        "selection_scores": report.selection_scores,
+        "alphas": report.alphas,
+        "shares": report.shares,
+        "best": report.best,
+        "timings": report.timings,
+        "warnings": report.warnings,
+        "operating_point": report.operating_point,
+        "rows_updated": report.rows_updated,
+    }
+
+
+def _read_report(fields: Fields) -> Report:
+    shares, timings = fields.array("shares", "drawn", low=0, high=1), fields.section("timings")
+    classes = fields.value("classes", list)
+    expect(len(classes) == fields.sizes["classes"], "its report lists other classes")
+    return Report(
+        method=fields.choice("method", "balanced", "stratified", "kfold", "elm"),
+        combine=fields.choice("combine", "best", "mean", "vote", "weighted"),
+        seed=fields.count("seed", 0, 2**128),
+        dtype=fields.choice("dtype", "float64", "float32"),
+        classes=tuple(map(_storable, classes)),
+        class_counts=fields.array("class_counts", "classes", "int64", low=1),
+        rows_used=fields.count("rows_used", 1),
+        n_hidden=fields.count("n_hidden", 1, 20_000),
+        fold_scores=fields.array("fold_scores", "drawn folds", low=0, high=1, gaps=True),
+        selection_scores=fields.array("selection_scores", "drawn", low=0, high=1),
+        alphas=fields.array("alphas", "drawn", low=0),
+        shares=shares,
+        best=fields.count("best", 0, len(shares) - 1),
+        timings={stage: timings.number(stage) for stage in timings.values},
+        warnings=tuple(map(str, fields.value("warnings", list))),
+        operating_point=fields.value("operating_point", str, type(None)),
+        rows_updated=fields.count("rows_updated"),
+    )

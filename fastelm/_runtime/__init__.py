@@ -1,1 +1,0 @@
-"""Being a good guest in a process: threads, BLAS settings, memory and progress."""

@@ -1,0 +1,182 @@
+"""Output weights for every network, split and ridge strength, at about the cost of one fit.
+
+Solving each of K splits from its own rows would cost K projections and K factorisations of n
+rows. But a network's H is the same in every split, and the Gram matrix G = HᵀH is a sum over
+rows. So project once, keep G_k for each fold, and train split k on ΣG - G_k: that is K Cholesky
+factorisations of h × h, whatever n is.
+
+G squares H's condition number, so each solve checks that rounding can't have spoilt it. A
+network that fails takes the next route down:
+
+1. Gram matrices of H.
+2. Gram matrices of Q = H R⁻¹, where RᵀR = ΣG from route 1. Q is nearly orthonormal, so these
+   are well conditioned, and β = R⁻¹ β_Q. This is CholeskyQR2, exact up to cond(H) of about 1e8.
+3. Householder QR of each fold, then an SVD for each split. This gives the minimum-norm solution
+   when H is rank-deficient, or has more columns than rows.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache, partial
+from itertools import islice, pairwise
+from typing import Any
+
+import numpy as np
+from scipy.linalg.lapack import dgelsd_lwork
+
+from fastelm._base.pool import LONG_TASK, InlinePool, Pool
+from fastelm._fitted.layer import Layer
+from fastelm.kernels.least_squares import invert_cholesky, solve_grams, solve_minimum_norm
+
+from .problem import Problem, ResidentFeed, Subsets, WeightedBlock
+from .summaries import Factors, Grams
+
+# Singular values below this share of the largest count as zero.
+RANK_TOLERANCE = 1e-13
+# A Gram solve is trusted if its smallest eigenvalue is above this share of the largest diagonal
+# entry. In float64 that keeps about 7 digits of β; in float32, a single digit in its weakest
+# direction, which barely moves the outputs.
+_TRUSTED_EIGENVALUE = {"float64": 1e-9, "float32": 1e-7}
+# With fewer rows a node than this, route 1 seldom passes, and only its ΣG is worth making.
+_FEW_ROWS_A_NODE = 6
+# Networks are solved in waves whose summaries fit in this many bytes.
+_WAVE_BYTES = 96 * 2**20
+
+
+class TooCoarse(Exception):
+    """Single precision can't solve this data."""
+
+
+def penalties(layer: Layer, alphas: Any) -> np.ndarray:
+    """The ridge on each column of H, for one strength or a row for each. An intercept has none."""
+    return np.multiply.outer(alphas, np.arange(layer.n_columns) < len(layer.weights), dtype=float)
+
+
+def solve_networks(
+    problem: Problem, layers: Sequence[Layer], alphas: tuple[float, ...], pool: Pool
+) -> list[np.ndarray]:
+    """For each layer, betas[split, alpha] as (outputs, columns of H). The last is on all rows."""
+    n_rows, w = problem.feed.n_rows, max(layer.n_columns for layer in layers) + problem.n_outputs
+    pool.progress.start("solving", n_rows * len(layers))
+    flops = w * w * (n_rows + w * problem.n_subsets * len(alphas) / 2)
+    resident, betas = isinstance(problem.feed, ResidentFeed), []
+    if resident and flops < LONG_TASK and len(layers) >= 2 * pool.threads:
+        # A thread takes a network down all its routes, so its summaries never leave the cache.
+        alone = partial(_solve_wave, problem, alphas=alphas, pool=InlinePool())
+        for solved in pool.map(alone, [[layer] for layer in layers], 4 * flops):
+            betas += solved
+            pool.progress.advance(n_rows)
+        return betas
+    n_waves = -(-len(layers) // max(1, _WAVE_BYTES // (8 * problem.n_subsets * w * w)))
+    for start, stop in pairwise(len(layers) * wave // n_waves for wave in range(n_waves + 1)):
+        betas += _solve_wave(problem, layers[start:stop], alphas, pool)
+    return betas
+
+
+def _solve_wave(
+    problem: Problem, layers: Sequence[Layer], alphas: tuple[float, ...], pool: Pool
+) -> list[np.ndarray]:
+    """Take these networks down the three routes together, with one pass over the rows for each."""
+    feed, n_subsets, n_outputs, complement = problem
+    h, exact = max(layer.n_columns for layer in layers), not any(alphas)
+    ridges = [penalties(layer, alphas) for layer in layers]
+    flops = n_subsets * len(alphas) * float(h) ** 3
+    solved: dict[int, np.ndarray] = {}
+    totals: dict[int, np.ndarray] = {}
+
+    def by_cholesky(numbered: tuple[int, np.ndarray]) -> np.ndarray | None:
+        return solve_by_cholesky(numbered[1], ridges[numbered[0]], complement, feed.dtype)
+
+    if not exact or feed.dtype == "float32" or feed.n_rows >= _FEW_ROWS_A_NODE * h:
+        grams = feed.reduce(partial(Grams, layers, n_subsets, n_outputs), pool).entries
+        for network, betas in enumerate(pool.map(by_cholesky, enumerate(grams), flops)):
+            if betas is not None:
+                solved[network] = betas
+            elif feed.dtype == "float32":
+                raise TooCoarse
+            elif exact:
+                totals[network] = _total(grams[network], complement)
+        del grams
+    elif feed.n_rows >= h:
+        whole = feed.map(partial(_as_one_subset, complement))
+        grams = whole.reduce(partial(Grams, layers, 1, n_outputs), pool).entries
+        totals = {network: own[0] for network, own in enumerate(grams)}
+
+    found = pool.map(partial(_orthonormalising_basis, n_outputs), totals.values(), 3.0 * h**3)
+    if bases := {n: basis for n, basis in zip(totals, found, strict=True) if basis is not None}:
+        pool.progress.start("refining", feed.n_rows * len(bases))
+        empty = partial(Grams, [layers[n] for n in bases], n_subsets, n_outputs, [*bases.values()])
+        results = pool.map(
+            by_cholesky, zip(bases, feed.reduce(empty, pool).entries, strict=True), flops
+        )
+        for (network, basis), betas in zip(bases.items(), results, strict=True):
+            if betas is not None:
+                solved[network] = (betas.reshape(-1, len(basis)) @ basis.T).reshape(betas.shape)
+
+    if left := [network for network in range(len(layers)) if network not in solved]:
+        pool.progress.start("factoring", feed.n_rows * len(left))
+        summary = feed.reduce(
+            partial(Factors, [layers[n] for n in left], n_subsets, n_outputs), pool
+        )
+        factors = zip(left, summary.entries, strict=True)
+        tasks = [(own, split, ridges[n]) for n, own in factors for split in range(n_subsets)]
+        by_split = pool.map(lambda task: _solve_by_svd(*task, complement), tasks, 2 * flops)
+        in_order = iter(list(by_split))
+        solved.update({n: np.array(list(islice(in_order, n_subsets))) for n in left})
+    return [solved[network] for network in range(len(layers))]
+
+
+def _as_one_subset(complement: bool, block: WeightedBlock) -> WeightedBlock:
+    rows, bounds = block.subsets
+    return block._replace(subsets=Subsets(rows, bounds[[0 if complement else -2, -1]]))
+
+
+def _total(grams: np.ndarray, complement: bool) -> np.ndarray:
+    return grams.sum(axis=0) if complement else grams[-1]
+
+
+def solve_by_cholesky(
+    grams: np.ndarray, ridges: np.ndarray, complement: bool, dtype: str
+) -> np.ndarray | None:
+    """Every split's output weights from one network's Gram matrices, unless one is untrusted."""
+    (n_ridges, h), (n_subsets, w, _) = ridges.shape, grams.shape
+    total, betas = _total(grams, complement), np.empty((n_subsets, n_ridges, w - h, h))
+    floor = _TRUSTED_EIGENVALUE[dtype] * total.diagonal()[:h].max()
+    scratch = _probes(h), np.empty((w, w)), np.empty(h)
+    return betas if solve_grams(grams, total, complement, ridges, floor, *scratch, betas) else None
+
+
+@lru_cache(8)
+def _probes(h: int) -> np.ndarray:
+    """With four, an estimate is 100 times too low about once in 5,000: 5 digits are then left."""
+    return np.random.default_rng(0).standard_normal((4, h))
+
+
+def _orthonormalising_basis(n_outputs: int, total: np.ndarray) -> np.ndarray | None:
+    basis = total[:-n_outputs, :-n_outputs].copy()
+    # The shift outweighs G's rounding errors, so the factorisation goes through. It also bounds
+    # R⁻¹, so a network that passes route 2 has no singular value below the rank tolerance.
+    basis.flat[:: len(basis) + 1] += np.finfo(float).eps * basis.trace()
+    return basis if invert_cholesky(basis) else None
+
+
+def _solve_by_svd(
+    factors: list[np.ndarray], split: int, ridges: np.ndarray, complement: bool
+) -> np.ndarray:
+    h, last = ridges.shape[1], len(factors) - 1
+    if complement:
+        training = [factor for k, factor in enumerate(factors) if k != split or split == last]
+    else:
+        training = [factors[split]]
+    betas = []
+    for ridge in ridges:
+        penalty = [np.eye(len(factors[0]), h) * np.sqrt(ridge)] if ridge.any() else []
+        stacked = np.hstack(training + penalty)
+        m, n_outputs = stacked.shape[1], len(stacked) - h
+        targets = np.zeros((n_outputs, max(m, h)))
+        targets[:, :m] = stacked[h:]
+        n_reals, n_integers, _ = dgelsd_lwork(m, h, n_outputs)
+        scratch = np.empty(min(m, h)), np.empty(int(n_reals)), np.empty(n_integers, np.int32)
+        if not solve_minimum_norm(stacked[:h], targets, RANK_TOLERANCE, *scratch):
+            raise np.linalg.LinAlgError("The SVD did not converge. Try another random_state.")
+        betas.append(targets[:, :h])
+    return np.array(betas)

@@ -1,0 +1,114 @@
+"""What a solver is given: weighted rows with their targets, fed a block at a time.
+
+Every stage reduces blocks to summaries that add up. Threads, files larger than memory, Dask and
+online updates are four ways to feed that one reduction.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from copy import copy
+from itertools import pairwise
+from typing import Any, NamedTuple, Self, TypeVar
+
+import numpy as np
+
+from fastelm._base.pool import Pool
+
+# Tasks this long hide the cost of a hand-over, and are short enough to deal out evenly.
+_TASK_FLOPS = 2e8
+
+
+class Subsets(NamedTuple):
+    """Subset s of a block is rows[bounds[s]:bounds[s + 1]]. Each gets a summary of its own."""
+
+    rows: np.ndarray
+    bounds: np.ndarray
+
+
+class WeightedBlock(NamedTuple):
+    """Its real arrays all have one precision."""
+
+    Z: np.ndarray
+    targets: np.ndarray  # (rows of Z, outputs)
+    subsets: Subsets
+    root_weight: np.ndarray  # the square root of each weight, parallel to `subsets.rows`
+
+
+class Summary(ABC):
+    """What a stage needs of the rows, as an entry for each network."""
+
+    entries: list[Any]
+
+    @abstractmethod
+    def add(self, block: Any, pool: Pool) -> None: ...
+
+    def join(self, ours: Any, theirs: Any) -> Any:
+        """One entry for the rows of both."""
+        return ours + theirs
+
+    def merge(self, other: Self) -> Self:
+        """A new summary of both. Neither is changed: Dask may run a merge twice."""
+        merged = copy(self)
+        merged.entries = list(map(self.join, self.entries, other.entries))
+        return merged
+
+    def run_tasks(
+        self, task: Callable[[int, slice], object], subsets: Subsets, row_flops: float, pool: Pool
+    ) -> None:
+        """Call task(network, some subsets) on the pool, so as to cover every network and subset.
+
+        A subset is never divided, so the division into tasks has no effect on any result.
+        """
+        n_subsets, flops = len(subsets.bounds) - 1, len(subsets.rows) * row_flops
+        n_spans = min(n_subsets, 1 + int(flops / _TASK_FLOPS))
+        edges = [n_subsets * span // n_spans for span in range(n_spans + 1)]
+        tasks = [(n, slice(*span)) for n in range(len(self.entries)) for span in pairwise(edges)]
+        for _ in pool.map(lambda arguments: task(*arguments), tasks, flops / n_spans):
+            pool.progress.advance(len(subsets.rows) / n_spans)
+
+
+AnySummary = TypeVar("AnySummary", bound=Summary)
+
+
+class Feed(ABC):
+    """Blocks that can be read any number of times, always in the same order."""
+
+    n_rows: int
+    dtype: str
+
+    @abstractmethod
+    def map(self, step: Callable[[Any], Any]) -> "Feed":
+        """A feed of step(block). On Dask, `step` travels to the workers."""
+
+    @abstractmethod
+    def reduce(self, empty: Callable[[], AnySummary], pool: Pool) -> AnySummary:
+        """Add every block to a summary that `empty` makes."""
+
+
+class ResidentFeed(Feed):
+    """A single block, held in memory."""
+
+    def __init__(self, block: Any) -> None:
+        self.block, self.n_rows, self.dtype = block, len(block.Z), block.Z.dtype.name
+
+    def map(self, step: Callable[[Any], Any]) -> Feed:
+        return ResidentFeed(step(self.block))
+
+    def reduce(self, empty: Callable[[], AnySummary], pool: Pool) -> AnySummary:
+        summary = empty()
+        summary.add(self.block, pool)
+        return summary
+
+
+class Problem(NamedTuple):
+    """For K splits and then for all the rows, minimise Σ weight |Hβ - target|² + a ridge on β.
+
+    The feed's blocks are `WeightedBlock`s of K + 1 subsets. If `complement`, split k trains on all
+    but subset k, and the last subset is the rows that no split leaves out. If not, split k trains
+    on subset k, and the last subset is all the rows.
+    """
+
+    feed: Feed
+    n_subsets: int
+    n_outputs: int
+    complement: bool

@@ -1,0 +1,107 @@
+"""Pilot networks, which learn where the real networks' nodes should point.
+
+Random nodes spread themselves over every column and direction, though the boundary may need few.
+A pilot's input gradients show which ones its output depends on. The next pilot is drawn along
+those, and so finds them more sharply.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fastelm._encoding.scaling import Scaler
+from fastelm._solve.least_squares import solve_networks
+from fastelm._solve.problem import ResidentFeed
+from fastelm.kernels.activation import Activation
+
+from ..loss import balanced_weights, pose
+from ..method import Run
+from ..rows import ScaledBlock
+from .nodes import Anchors, Directions, dense_nodes, sparse_nodes
+from .whitening import centred
+
+_ROUNDS = 3  # pilots for the columns, and as many for the directions
+_MOST_ROWS, _NODE_ALPHA = 16_000, 7e-7
+_SPARSE_SCALE, _DENSE_SCALE = 3.0, 1.5
+_GRADIENT_ROWS = 256  # a tile of gradients then stays in the cache
+
+
+class Pilots:
+    def __init__(
+        self, sample: ScaledBlock, rows: np.ndarray, activation: Activation, n_hidden: int, run: Run
+    ) -> None:
+        rows = _thin(rows, sample.codes)
+        codes, self.plain_weight = sample.codes[rows], sample.weight[rows]
+        self.Z, self.weight = sample.Z[rows], balanced_weights(codes, self.plain_weight)
+        self.anchors = Anchors(self.Z, np.arange(len(rows)), self.weight.cumsum(), activation)
+        self.n_hidden, self.rng, self.pool = n_hidden, run.rng, run.pool
+        # Two subsets, only so that two threads can work on a pilot.
+        block = ScaledBlock(self.Z, codes, self.weight, np.arange(len(rows)) % 2)
+        self.problem = pose(ResidentFeed(block), np.ones((2, codes.max() + 1)))
+
+    def learn_columns(self, chances: np.ndarray, scaler: Scaler) -> np.ndarray:
+        """Each column's chance of being read by a sparse node."""
+        d, first_rank = scaler.n_scaled, scaler.first_rank
+        for _ in range(_ROUNDS):
+            weights = sparse_nodes(chances, self.n_hidden, self.rng) * _SPARSE_SCALE
+            energy = self._gradients(weights, weights, lambda g: np.einsum("ij,ij->j", g, g))
+            energy[:d] = energy[first_rank:-1] = energy[:d] + energy[first_rank:-1]  # both views
+            chances = _saturate(energy)
+        return chances
+
+    def learn_directions(self, blind: Directions, chances: np.ndarray) -> Directions:
+        """Shrink the directions along which the output is flat, starting from the columns'."""
+        d = len(blind.shape)
+        U = centred(self.Z[:, :d], self.plain_weight) @ blind.shape  # the whitened coordinates
+        covariance = U.T @ U
+        to_whitened = blind.shape / (blind.shape**2).sum(axis=0)
+
+        def shrunk(keep: np.ndarray) -> Directions:
+            spread = np.sqrt(max((covariance @ keep * keep).sum(), 1e-20))
+            return blind._replace(shape=blind.shape @ keep * (_DENSE_SCALE / spread))
+
+        directions = shrunk(to_whitened.T @ (chances[:d, None] ** 2 * blind.shape))
+        for _ in range(_ROUNDS):
+            weights = dense_nodes(directions, self.n_hidden, self.Z.shape[1], self.rng)
+            moments = self._gradients(weights, weights[:, :d] @ to_whitened, lambda g: g.T @ g)
+            energy, axes = np.linalg.eigh(moments)
+            directions = shrunk(axes * _saturate(energy) @ axes.T)
+        return directions
+
+    def _gradients(
+        self,
+        weights: np.ndarray,
+        coordinates: np.ndarray,
+        moments: Callable[[np.ndarray], np.ndarray],
+    ) -> np.ndarray:
+        """Fit a pilot with these nodes, and add up moments(gradients) over rows and outputs.
+
+        Gradients are taken in the coordinates in which node j's weights are coordinates[j].
+        """
+        layer = self.anchors.place(weights, self.rng)
+        (betas,) = solve_networks(self.problem, [layer], (_NODE_ALPHA * self.n_hidden,), self.pool)
+        pulls = betas[-1, 0, :, :-1, None] * coordinates
+
+        def of_tile(start: int) -> np.ndarray:
+            rows = slice(start, start + _GRADIENT_ROWS)
+            slopes = layer.activation.slope(self.Z[rows] @ layer.weights.T)
+            gradients = slopes @ pulls * np.sqrt(self.weight[rows])[:, None]
+            return moments(gradients.reshape(-1, coordinates.shape[1]))
+
+        flops = _GRADIENT_ROWS * (layer.row_flops + 2 * pulls.size)
+        return np.asarray(sum(self.pool.map(of_tile, range(0, len(self.Z), _GRADIENT_ROWS), flops)))
+
+
+def _saturate(energy: np.ndarray) -> np.ndarray:
+    """Near 1 for what matters and near 0 for the rest, so that the strongest can't take all."""
+    return (energy + 1e-300) / (energy + energy.mean() + 1e-300)
+
+
+def _thin(rows: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Evenly spaced rows of each class. They come sorted by a projection, so all regions show."""
+    n_classes, kept = codes.max() + 1, []
+    for code in range(n_classes):
+        own = rows[codes[rows] == code]
+        count = min(len(own), _MOST_ROWS // n_classes)
+        kept.append(own[np.arange(count) * len(own) // count])
+    return np.concatenate(kept)

@@ -1,0 +1,77 @@
+"""Turn scores into probabilities, by logistic fits to the out-of-fold scores."""
+
+import numpy as np
+
+from fastelm._fitted.decision import Calibration, HeldOut, logits
+
+# Scores that carry no signal still get a positive slope, so probabilities keep their order.
+_SLOPE_RANGE = 1e-3, 1e3
+_MAX_STEPS = 50
+
+
+def calibrate(held_out: HeldOut, offsets: np.ndarray, support: np.ndarray) -> Calibration:
+    codes, n_classes = held_out.codes, len(support)
+    # Platt's targets: a class of n rows is trusted to 1 - 1/(n + 2), so that a clean separation
+    # of a few rows doesn't become certainty.
+    doubt = 1 / (support[codes] + 2)
+    targets = np.where(np.arange(n_classes)[:, None] == codes, 1 - doubt, doubt / (n_classes - 1))
+    prevalence = held_out.prevalence
+    balanced = held_out.weight / prevalence[codes] / n_classes
+    slope, _ = _fit_softmax(logits(held_out.scores - offsets), targets, balanced, 1.0, None)
+    observed = _fit_softmax(
+        logits(held_out.scores), targets, held_out.weight, slope, np.log(prevalence)
+    )
+    return Calibration(slope, *observed)
+
+
+def _fit_softmax(
+    x: np.ndarray,
+    targets: np.ndarray,
+    weight: np.ndarray,
+    slope: float,
+    intercepts: np.ndarray | None,
+) -> tuple[float, np.ndarray]:
+    """Damped Newton on the cross-entropy of softmax(slope * x + intercepts), from this start.
+
+    SciPy's optimisers would do, but importing them takes longer than a small fit.
+    """
+    weighted_targets = targets * weight
+    wanted = np.append((weighted_targets * x).sum(), weighted_targets.sum(axis=1))
+    theta = np.append(slope, np.zeros(len(x)) if intercepts is None else intercepts)
+    # Adding one number to every intercept changes nothing, so the last stays where it is.
+    free = np.arange(1 if intercepts is None else len(x))
+
+    def evaluate(theta: np.ndarray) -> tuple[float, np.ndarray]:
+        values = theta[0] * x + theta[1:, None]
+        top = values.max(axis=0)
+        powers = np.exp(values - top)
+        total = powers.sum(axis=0)
+        return weight @ (top + np.log(total)) - theta @ wanted, powers / total
+
+    loss, p = evaluate(theta)
+    for _ in range(_MAX_STEPS):
+        mass, mean = p * weight, (p * x).sum(axis=0)
+        class_mass, spread = mass.sum(axis=1), mass * (x - mean)
+        gradient = np.append(weight @ mean, class_mass) - wanted
+        hessian = np.diag(np.append((spread * x).sum(), class_mass) * (1 + 1e-9) + 1e-300)
+        hessian[1:, 1:] -= mass @ p.T
+        hessian[0, 1:] = hessian[1:, 0] = spread.sum(axis=1)
+        hessian[0, 0] += 1e-12
+        pinned = theta[0] == _SLOPE_RANGE[int(gradient[0] < 0)]
+        moving = free[int(pinned) :]
+        step = np.zeros_like(theta)
+        step[moving] = np.linalg.solve(hessian[np.ix_(moving, moving)], gradient[moving])
+        if step @ gradient < 1e-10 * loss:
+            break
+        step /= max(1, np.abs(step).max() / 10)
+        for _ in range(30):
+            trial = theta - step
+            trial[0] = min(max(trial[0], _SLOPE_RANGE[0]), _SLOPE_RANGE[1])
+            trial_loss, trial_p = evaluate(trial)
+            if trial_loss < loss:
+                break
+            step /= 2
+        else:
+            break
+        theta, loss, p = trial, trial_loss, trial_p
+    return float(theta[0]), theta[1:]

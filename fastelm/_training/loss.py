@@ -1,0 +1,60 @@
+"""Turn classes into the targets and row weights that the solvers take."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fastelm._base.labels import find_class
+from fastelm._data.splits import Splits
+from fastelm._fitted.outputs import output_count, signs
+from fastelm._solve.problem import Feed, Problem, WeightedBlock
+
+from .rows import ScaledBlock
+
+
+class SquaredLoss:
+    """The weighted mean squared error against targets of ±1."""
+
+    def __init__(self, class_weight: str | dict[Any, float] | None, classes: np.ndarray) -> None:
+        self.class_factors: np.ndarray | None = None  # None: balance the classes
+        if not isinstance(class_weight, str):
+            self.class_factors = np.ones(len(classes))
+            for label, factor in (class_weight or {}).items():
+                self.class_factors[find_class(label, classes, "class_weight")] = factor
+
+    def over_splits(self, feed: Feed, splits: Splits) -> Problem:
+        totals = splits.train_weight
+        if splits.complement:  # the folds reuse their rows' products, and so their weights
+            totals = np.broadcast_to(totals[-1], totals.shape)
+        return pose(feed, normalise(self.class_factors, totals), splits.complement)
+
+
+def pose(feed: Feed, factors: np.ndarray, complement: bool = True) -> Problem:
+    """The problem in which a row weighs its own weight times factors[its subset, its class]."""
+    n_subsets, n_classes = factors.shape
+    return Problem(
+        feed.map(partial(_weigh, factors)), n_subsets, output_count(n_classes), complement
+    )
+
+
+def _weigh(factors: np.ndarray, block: ScaledBlock) -> WeightedBlock:
+    n_subsets, n_classes = factors.shape
+    rows, bounds = subsets = block.training_subsets(n_subsets - 1)
+    subset = np.repeat(np.arange(n_subsets), np.diff(bounds))
+    root_weight = np.sqrt(block.weight[rows] * factors[subset, block.codes[rows]])
+    targets, dtype = signs(block.codes, output_count(n_classes)), block.Z.dtype
+    return WeightedBlock(
+        block.Z, targets.astype(dtype, copy=False), subsets, root_weight.astype(dtype)
+    )
+
+
+def normalise(factors: np.ndarray | None, class_totals: np.ndarray) -> np.ndarray:
+    """Class factors under which all the rows weigh 1, so that alpha is relative to a mean loss."""
+    if factors is None:
+        factors = np.divide(1, class_totals, np.zeros_like(class_totals), where=class_totals > 0)
+    return factors / (factors * class_totals).sum(axis=-1, keepdims=True)
+
+
+def balanced_weights(codes: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    return weight * normalise(None, np.bincount(codes, weight))[codes]

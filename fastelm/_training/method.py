@@ -1,0 +1,77 @@
+"""A method as a record of its parts, and what passes between those parts."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastelm._base.pool import Pool
+from fastelm._data.features import Raw
+from fastelm._data.partitions import Partitions
+from fastelm._data.sample import Sample
+from fastelm._encoding.encoder import Encoding
+from fastelm._fitted.decision import HeldOut
+from fastelm._fitted.ensemble import Ensemble
+from fastelm.kernels.activation import Activation
+
+from .loss import SquaredLoss
+from .rows import TrainingRows
+from .select import Selection
+
+
+@dataclass(frozen=True)
+class Method:
+    """`train` runs these parts in order, and is the same for every method."""
+
+    name: str
+    n_folds: int  # unless `cv` is given
+    stratified: bool
+    # The encoding, and the sample as its encoder gives it. The flag says if it must be updatable.
+    encode: Callable[[Raw, Sample, Partitions, bool, Pool], tuple[Encoding, np.ndarray]]
+    activation: Activation
+    loss: type[SquaredLoss]
+    learn: Callable[[TrainingRows, SquaredLoss, "Options", "Run"], "Learnt"]
+    # The offsets, from the out-of-fold scores and each class's distinct rows. None leaves them 0.
+    threshold: Callable[[HeldOut, np.ndarray], np.ndarray] | None
+    presets: dict[str, Any]  # for the options of `fit` that the caller leaves as None
+
+
+@dataclass(frozen=True)
+class Options:
+    """The checked options of a fit. Where one is still None, the method chooses from the data."""
+
+    method: Method
+    n_hidden: int | None
+    n_networks: int | None
+    combine: str
+    cv: Any
+    class_weight: str | dict[Any, float] | None
+    alpha: tuple[float, ...] | None
+    random_state: int
+    dtype: str
+    updatable: bool
+
+
+class Run:
+    """One fit's random numbers, threads and stopwatch."""
+
+    def __init__(self, seed: int, pool: Pool) -> None:
+        self.rng, self.pool = np.random.default_rng(seed), pool
+        self.timings: dict[str, float] = {}
+        self._last = time.perf_counter()
+
+    def lap(self, stage: str) -> None:
+        now = time.perf_counter()
+        self.timings[stage], self._last = now - self._last, now
+
+
+class Learnt(NamedTuple):
+    ensemble: Ensemble
+    scores: np.ndarray  # the ensemble's out-of-fold scores, as (rows, outputs)
+    scored_rows: np.ndarray  # those rows' positions in the sample
+    selection: Selection
+    rows: TrainingRows  # as the method used them
+    n_hidden: int
+    dtype: str

@@ -1,0 +1,84 @@
+"""The online sequential ELM: keep each class's Gram matrix, add new rows to it, solve again."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from fastelm._base.errors import Parameter, ParameterError
+from fastelm._base.labels import check_known
+from fastelm._base.pool import Pool
+from fastelm._data.classes import encode_classes, find_classes
+from fastelm._data.partitions import Partitions
+from fastelm._fitted.ensemble import Ensemble
+from fastelm._fitted.fitted import Fitted, UpdateState
+from fastelm._fitted.networks import DenseNetwork
+from fastelm._solve.least_squares import penalties, solve_by_cholesky
+from fastelm._solve.problem import Feed
+from fastelm._solve.summaries import Grams
+
+from .loss import normalise, pose
+from .rows import ScaledBlock, StreamedFeed
+from .select import Selection
+
+
+def empty_state(
+    ensemble: Ensemble, selection: Selection, n_classes: int, class_factors: np.ndarray | None
+) -> UpdateState:
+    layers, kept = [network.layer for network in ensemble.dense_networks()], selection.shares > 0
+    grams = Grams(layers, n_classes, ensemble.n_outputs).entries
+    ridges = list(map(penalties, layers, selection.alphas[kept]))
+    return UpdateState(grams, ridges, selection.shares[kept], np.zeros(n_classes), class_factors)
+
+
+def update(fitted: Fitted, data: Partitions, forgetting: float, pool: Pool) -> Fitted:
+    predictor, classes, report = fitted.predictor, fitted.decision.classes, fitted.report
+    assert fitted.update_state is not None
+    check_known(find_classes(data), classes, "To add a class, fit again.")
+    data, census = encode_classes(data, classes)
+    feed = StreamedFeed(data, predictor.encoding)
+    state, ensemble = absorb(
+        fitted.update_state, predictor.ensemble, feed, census.weights, pool, forgetting
+    )
+    report = replace(report, rows_updated=report.rows_updated + int(census.counts.sum()))
+    return Fitted(replace(predictor, ensemble=ensemble), fitted.decision, report, state)
+
+
+def absorb(
+    state: UpdateState,
+    ensemble: Ensemble,
+    feed: Feed,
+    class_weights: np.ndarray,
+    pool: Pool,
+    forgetting: float = 1.0,
+) -> tuple[UpdateState, Ensemble]:
+    """Add the rows to a copy of the state, and solve the output weights from that."""
+    layers = [network.layer for network in ensemble.dense_networks()]
+    kept = forgetting * state.class_totals
+    totals = np.maximum(kept + class_weights, 1e-280)
+    problem = pose(feed.map(_by_class), np.diag(1 / totals))
+    pool.progress.start("learning", feed.n_rows * len(layers))
+    empty = partial(
+        Grams, [each.astype("float64") for each in layers], len(totals), problem.n_outputs
+    )
+    added = problem.feed.reduce(empty, pool).entries
+    retained = np.where(class_weights > 0, kept / totals, 1)[:, None, None]
+    grams = [new + old * retained for new, old in zip(added, state.grams, strict=True)]
+    class_shares = normalise(state.class_factors, totals) * totals
+
+    def solve(network: int) -> DenseNetwork:
+        layer, gram = layers[network], np.tensordot(class_shares, grams[network], 1)
+        betas = solve_by_cholesky(gram[None], state.penalties[network][None], False, "float64")
+        if betas is None:
+            problem = " is too small for an updatable model: fit with 1e-8 or more."
+            raise ParameterError(Parameter("alpha"), problem)
+        return DenseNetwork(
+            layer, (betas[0, 0] * state.shares[network]).astype(layer.weights.dtype)
+        )
+
+    networks = tuple(pool.map(solve, range(len(layers)), float(layers[0].n_columns) ** 3))
+    return replace(state, grams=grams, class_totals=totals), replace(ensemble, networks=networks)
+
+
+def _by_class(block: ScaledBlock) -> ScaledBlock:
+    return block._replace(folds=block.codes)

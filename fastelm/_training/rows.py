@@ -1,0 +1,131 @@
+"""The scaled rows that a method learns from: a sample in memory, or all of them as a stream."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from fastelm._base.pool import Pool
+from fastelm._data.features import Features, Raw, block_rows
+from fastelm._data.partitions import Partitions, RowInfo
+from fastelm._data.splits import Splits, sides
+from fastelm._encoding.encoder import Encoding
+from fastelm._encoding.scaling import Scaler
+from fastelm._solve.problem import AnySummary, Feed, ResidentFeed, Subsets, Summary
+
+# Scaling and sorting a value takes about as long as this many operations in BLAS.
+_CELL_FLOPS = 200
+
+
+class ScaledBlock(NamedTuple):
+    """Rows of Z, with what `RowInfo` says of each."""
+
+    Z: np.ndarray
+    codes: np.ndarray
+    weight: np.ndarray
+    folds: np.ndarray
+
+    def astype(self, dtype: str) -> Self:
+        return self._replace(Z=self.Z.astype(dtype, copy=False))
+
+    def training_subsets(self, n_splits: int) -> Subsets:
+        """As `Problem` describes them. Rows of weight 0 are in none."""
+        counted = np.flatnonzero(self.codes >= 0)
+        if self.folds.ndim == 2:
+            return _listed([*self._side(0, counted), counted])
+        subset = (self.folds[counted] % (n_splits + 1)).astype(np.int16)  # 16 bits sort by radix
+        bounds = np.append(0, np.bincount(subset, minlength=n_splits + 1).cumsum())
+        return Subsets(counted[np.argsort(subset, kind="stable")], bounds)
+
+    def validation_subsets(self, n_splits: int) -> Subsets:
+        """Each split's validation rows."""
+        if self.folds.ndim == 2:
+            return _listed(self._side(1, np.flatnonzero(self.codes >= 0)))
+        rows, bounds = self.training_subsets(n_splits)
+        return Subsets(rows[: bounds[-2]], bounds[:-1])
+
+    def _side(self, side: int, rows: np.ndarray) -> list[np.ndarray]:
+        return [rows[sides(self.folds, split)[side][rows]] for split in range(self.folds.shape[1])]
+
+
+def _listed(members: list[np.ndarray]) -> Subsets:
+    return Subsets(np.concatenate(members), np.cumsum([0, *map(len, members)]))
+
+
+class SortedSample(NamedTuple):
+    """Rows are drawn along `order`, and sizes are set by `support`. So neither depends on the
+    order of the input, or on whether a row is repeated or weighted."""
+
+    block: ScaledBlock
+    order: np.ndarray  # sorts the rows by class, and then by content
+    support: np.ndarray  # the number of distinct rows in each class
+
+    @classmethod
+    def of(cls, block: ScaledBlock) -> Self:
+        keys = block.Z @ np.sin(np.arange(1.0, block.Z.shape[1] + 1) ** 2)
+        order = np.lexsort((keys, block.codes))
+        codes = block.codes[order]
+        new = (np.diff(keys[order], prepend=-np.inf) > 1e-11) | (np.diff(codes, prepend=-1) > 0)
+        return cls(block, order, np.bincount(codes, new))
+
+
+class StreamedFeed(Feed):
+    """Reads, encodes and scales the rows afresh on each pass, where they are."""
+
+    def __init__(
+        self, data: Partitions, encoding: Encoding, dtype: str = "float64", steps: tuple = ()
+    ) -> None:
+        self.data, self.encoding, self.dtype, self.steps = data, encoding, dtype, steps
+        self.n_rows = data.n_rows
+
+    def map(self, step: Callable[[Any], Any]) -> Feed:
+        return StreamedFeed(self.data, self.encoding, self.dtype, (*self.steps, step))
+
+    def reduce(self, empty: Callable[[], AnySummary], pool: Pool) -> AnySummary:
+        summarise = partial(_summarise, self.encoding, self.dtype, self.steps, empty)
+        return self.data.reduce(summarise, Summary.merge, pool)
+
+
+def _summarise(
+    encoding: Encoding,
+    dtype: str,
+    steps: tuple,
+    empty: Callable[[], AnySummary],
+    features: Features,
+    info: RowInfo,
+    pool: Pool,
+) -> AnySummary:
+    def make_block(placed: tuple[slice, Raw]) -> Any:
+        span, Z = placed[0], encoding.transform(placed[1])
+        block = ScaledBlock(Z, info.codes[span], info.weights(span), info.folds[span]).astype(dtype)
+        for step in steps:
+            block = step(block)
+        return block
+
+    summary, size = empty(), block_rows(encoding.scaler.width)
+    flops = size * encoding.scaler.width * _CELL_FLOPS
+    # The next block is made while the threads work on this one.
+    for block in pool.map(make_block, features.placed_blocks(size), flops, ahead=2):
+        summary.add(block, pool)
+    return summary
+
+
+class TrainingRows(NamedTuple):
+    sample: SortedSample
+    scaler: Scaler
+    splits: Splits
+    stream: StreamedFeed | None  # all the rows, if the sample leaves some out
+
+    def feed(self, dtype: str) -> Feed:
+        """The rows as `ScaledBlock`s of this precision."""
+        if self.stream is None:
+            return ResidentFeed(self.sample.block.astype(dtype))
+        feed = StreamedFeed(self.stream.data, self.stream.encoding, dtype)
+        return feed.map(_sort_by_fold) if self.splits.complement else feed
+
+
+def _sort_by_fold(block: ScaledBlock) -> ScaledBlock:
+    """Each network then reads a fold's rows in sequence."""
+    order = np.argsort(block.folds.astype(np.int16), kind="stable")
+    return ScaledBlock(*(values.take(order, axis=0) for values in block))

@@ -1,0 +1,100 @@
+"""The smoothed G-mean, and the offsets that maximise it.
+
+With a handful of rare rows the plain G-mean moves in big steps, and its maximum is mostly luck.
+So each row counts as right by the chance that its margin would survive some normal noise.
+"""
+
+import numpy as np
+
+from fastelm._fitted.decision import HeldOut
+from fastelm._fitted.recalls import geometric_mean
+from fastelm.kernels.sigmoid import sigmoid
+
+_PROBIT = 1.702  # sigmoid(1.702 z) is within 0.01 of the normal distribution function
+# With fewer rare rows than this, their scores' tail can't be seen. For two classes it is taken
+# to be normal; for more, the noise is doubled.
+_FEW_ROWS = 100
+# Moves to try, the smallest first so that it wins a tie.
+_STEPS = np.array(sorted(np.linspace(-1, 1, 21), key=abs))
+# The search costs classes², and gains little where there are many.
+_MAX_SEARCHED_CLASSES = 32
+
+
+class SmoothedGmean:
+    """Scores are (..., outputs, rows) here, which keeps NumPy's inner loops long."""
+
+    def __init__(self, codes: np.ndarray, weight: np.ndarray) -> None:
+        self.codes = codes
+        self.own = np.arange(codes.max() + 1)[:, None] == codes
+        # values @ class_mean is each class's weighted mean.
+        self.class_mean = (self.own * (weight / np.bincount(codes, weight)[codes])).T
+
+    def midpoints(self, scores: np.ndarray) -> np.ndarray:
+        """For each output, halfway between its own class's mean score and the others'."""
+        means = scores @ self.class_mean
+        if scores.shape[-2] == 1:
+            return means.mean(axis=-1)
+        own = means.diagonal(axis1=-2, axis2=-1)
+        return (own + (means.sum(axis=-1) - own) / (len(self.own) - 1)) / 2
+
+    def margins(self, scores: np.ndarray) -> np.ndarray:
+        """Each row's score for its own class, less its best for another."""
+        if scores.shape[-2] == 1:
+            return scores[..., 0, :] * (2 * self.codes - 1)
+        return (scores * self.own).sum(axis=-2) - np.where(self.own, -np.inf, scores).max(axis=-2)
+
+    def spread(self, margins: np.ndarray) -> np.ndarray:
+        """The standard deviation within classes, pooled."""
+        variance = margins**2 @ self.class_mean - (margins @ self.class_mean) ** 2
+        return np.sqrt(np.maximum(variance.mean(axis=-1, keepdims=True), 1e-6))
+
+    def of_margins(self, margins: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        chances = sigmoid(np.ascontiguousarray(margins * (_PROBIT / noise)))
+        return geometric_mean(np.clip(chances @ self.class_mean, 1e-12, 1))
+
+    def at_midpoints(self, scores: np.ndarray) -> np.ndarray:
+        """How well the scores separate the classes, whatever their scale and offset."""
+        margins = self.margins(scores - self.midpoints(scores)[..., None])
+        return self.of_margins(margins, self.spread(margins))
+
+
+def best_offsets(held_out: HeldOut, support: np.ndarray) -> np.ndarray:
+    """From the midpoints, a coarse and then a fine search along each output in turn."""
+    gmean = SmoothedGmean(held_out.codes, held_out.weight)
+    scores = np.ascontiguousarray(held_out.scores.T)
+    if len(scores) == 1 and support.min() < _FEW_ROWS:
+        return _between_normals(scores[0], gmean.class_mean, support)
+    offsets = gmean.midpoints(scores)
+    if len(offsets) > _MAX_SEARCHED_CLASSES:
+        return offsets
+    spread = gmean.spread(gmean.margins(scores - offsets[:, None]))
+    noise = spread * support.min() ** -0.2  # as in kernel density estimation
+    noise *= 2 if support.min() < _FEW_ROWS else 1
+    for steps in (_STEPS * spread, _STEPS * spread / 4):
+        for output in range(len(offsets)):
+            moved = _moved_margins(gmean, scores - offsets[:, None], output, steps[:, None])
+            offsets[output] += steps[gmean.of_margins(moved, noise).round(9).argmax()]
+    return offsets
+
+
+def _between_normals(scores: np.ndarray, class_mean: np.ndarray, support: np.ndarray) -> np.ndarray:
+    """The threshold that is equally many standard deviations from both classes' means.
+
+    A variance from few rows is pulled toward the pooled one, then widened for the doubt left.
+    """
+    mean = scores @ class_mean
+    variance = np.maximum(scores**2 @ class_mean - mean**2, 1e-12)
+    shrunk = (support * variance + 20 * variance.mean()) / (support + 20)
+    deviation = np.sqrt(shrunk * (1 + 15 / support))
+    return np.array([mean @ deviation[::-1] / deviation.sum()])
+
+
+def _moved_margins(
+    gmean: SmoothedGmean, scores: np.ndarray, output: int, steps: np.ndarray
+) -> np.ndarray:
+    """The margins after lowering one output by each step, without a copy of all the scores."""
+    if len(scores) == 1:
+        return gmean.margins((scores - steps)[:, None])
+    moved, own = scores[output] - steps, (scores * gmean.own).sum(axis=0)
+    rival = np.delete(np.where(gmean.own, -np.inf, scores), output, axis=0).max(axis=0)
+    return np.where(gmean.own[output], moved - rival, own - np.maximum(rival, moved))

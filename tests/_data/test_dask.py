@@ -1,0 +1,136 @@
+"""Dask input, on a local cluster of worker processes."""
+
+import os
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from samples import blobs
+
+import fastelm
+from fastelm._data import sample
+
+pytestmark = pytest.mark.xdist_group("cluster")
+X, Y = blobs((5000, 700, 300), 5)
+SMALL = dict(n_hidden=16, n_networks=3, random_state=0)
+
+
+@pytest.fixture(scope="module")
+def client():
+    settings = dict(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    with LocalCluster(**settings) as cluster, Client(cluster) as client:
+        yield client
+
+
+@pytest.fixture(autouse=True)
+def small_sample(monkeypatch, client):
+    """So that workers must reduce their own rows, as they do on large data."""
+    monkeypatch.setattr(sample, "SAMPLE_ROWS", 1200)
+
+
+def assert_agree(model, expected, rows=X):
+    assert model.classes.tolist() == expected.classes.tolist()
+    np.testing.assert_allclose(model.report.fold_scores, expected.report.fold_scores, atol=1e-9)
+    np.testing.assert_allclose(model.predict_proba(rows), expected.predict_proba(rows), atol=1e-5)
+
+
+@pytest.mark.parametrize("method", ["balanced", "stratified", "kfold"])
+def test_any_chunking_of_rows_sorted_by_class(method):
+    order = np.argsort(Y, kind="stable")
+    data, y = X[order], Y[order]
+    lazy = (
+        da.from_array(data, chunks=((0, 10, 2990, 0, 2900, 100), 2)),
+        da.from_array(y, chunks=1700),
+    )
+    model = fastelm.fit(*lazy, method=method, **SMALL)
+    assert_agree(model, fastelm.fit(data, y, method=method, **SMALL))
+
+
+def test_unknown_chunk_sizes_with_weights_and_groups():
+    kept = (X[:, 4] > -1) & (np.arange(6000) // 1500 != 1)
+    columns = X, Y, np.arange(6000) % 3, np.arange(6000) % 50
+    lazy = [da.from_array(a, chunks=1500)[da.from_array(kept, chunks=1500)] for a in columns]
+    models = [
+        fastelm.fit(a, b, sample_weight=weight, groups=groups, method="stratified", **SMALL)
+        for a, b, weight, groups in (lazy, [column[kept] for column in columns])
+    ]
+    assert_agree(*models)
+    np.testing.assert_array_equal(models[0].predict(lazy[0]).compute(), models[0].predict(X[kept]))
+
+
+def test_rank_deficient_input_and_supplied_splits():
+    data = np.sign(X[:, :3])
+    splits = [(np.arange(2000), np.arange(2000, 4000)), (np.arange(4000), np.arange(4000, 6000))]
+    options = dict(method="stratified", cv=splits, **dict(SMALL, n_networks=1))
+    model = fastelm.fit(da.from_array(data, chunks=1700), Y, **options)
+    assert_agree(model, fastelm.fit(data, Y, **options), data)
+
+
+def test_dataframes_with_text_and_updates():
+    frame = pd.DataFrame(X, columns=list("abcde")).assign(shop=np.where(X[:, 1] > 1, "x", "y"))
+    labels = pd.Series(np.array(["ok", "fraud", "fault"])[Y])
+    lazy, lazy_labels = (dd.from_pandas(value, npartitions=4) for value in (frame, labels))
+    model = fastelm.fit(lazy, lazy_labels, updatable=True, **SMALL).update(lazy, lazy_labels)
+    expected = fastelm.fit(frame, labels, updatable=True, **SMALL).update(frame, labels)
+    assert_agree(model, expected, frame)
+    np.testing.assert_array_equal(model.predict(lazy).compute(), model.predict(frame))
+
+
+def test_predict_is_lazy():
+    model = fastelm.fit(X, Y, **SMALL)
+    with dask.config.set(scheduler=lambda *_, **__: pytest.fail("predict computed something")):
+        lazy = model.predict_proba(da.from_array(X, chunks=((0, 1000, 5000), 3)))
+        with pytest.raises(ValueError, match="X has 4 features"):
+            model.predict(da.from_array(X[:, :4]))
+    assert lazy.shape == (6000, 3)
+    np.testing.assert_allclose(lazy.compute(), model.predict_proba(X), atol=1e-12)
+
+
+def test_bad_input_is_named():
+    spoilt = X.copy()
+    spoilt[4002, 1] = np.inf
+    with pytest.raises(ValueError, match=r"partition from row 4,000.*row 2, column 1"):
+        fastelm.fit(da.from_array(spoilt, chunks=2000), Y)
+    with pytest.raises(ValueError, match="y has 5,999 values for 6,000 rows"):
+        fastelm.fit(da.from_array(X, chunks=2000), da.from_array(Y[1:]))
+
+
+def test_a_whole_fit_inside_a_worker(client):
+    def work():
+        from fastelm._base.resources import default_threads
+
+        return fastelm.fit(X[:1000], Y[:1000], **SMALL), default_threads()
+
+    model, threads = client.submit(work).result()
+    assert threads == 1
+    assert_agree(model, fastelm.fit(X[:1000], Y[:1000], **SMALL))
+
+
+def test_killing_a_worker_in_mid_fit_gives_the_same_model(client, tmp_path):
+    options = dict(method="stratified", **SMALL)
+    expected = fastelm.fit(da.from_array(X, chunks=1000), Y, **options)
+
+    def stall_once(block, block_id):
+        """The third read of this block is the pass that accumulates Gram matrices."""
+        if block_id[0] == 4:
+            reads = len(list(tmp_path.glob("read*")))
+            (tmp_path / f"read{reads}-{os.getpid()}").touch()
+            time.sleep(200 if reads == 2 else 0)
+        return block
+
+    lazy = da.from_array(X, chunks=1000).map_blocks(stall_once, meta=X[:0])
+    with ThreadPoolExecutor(1) as background:
+        fitting = background.submit(fastelm.fit, lazy, Y, **options)
+        while not (stalled := list(tmp_path.glob("read2-*"))):
+            assert not fitting.done(), fitting.result()
+            time.sleep(0.02)
+        os.kill(int(stalled[0].name.partition("-")[2]), signal.SIGKILL)
+        model = fitting.result(180)
+    np.testing.assert_array_equal(model.decision_function(X), expected.decision_function(X))

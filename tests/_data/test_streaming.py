@@ -1,0 +1,54 @@
+"""Input larger than memory is read a block at a time."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from samples import blobs
+
+import fastelm
+from fastelm._data import sample
+
+
+@pytest.mark.parametrize("method", ["balanced", "stratified"])
+def test_a_memory_map_is_never_copied(method, tmp_path, monkeypatch):
+    monkeypatch.setattr(sample, "SAMPLE_ROWS", 2_000)
+    X, y = blobs((190_000, 10_000), 100, separation=4)
+    np.save(tmp_path / "X.npy", X.astype(np.float32))
+    mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
+    options = dict(method=method, n_hidden=100, n_networks=1, cv=2, random_state=0, n_jobs=1)
+    fastelm.evaluate(mapped[:4000], y[:4000], 2, **options)  # compiling allocates too
+    tracemalloc.start()
+    try:
+        model = fastelm.fit(mapped, y, **options)
+        predicted = model.predict(mapped, n_jobs=1)
+        result = fastelm.evaluate(mapped, y, 2, **options)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 0.7 * mapped.nbytes
+    assert result.confusion_matrix.sum() == 200_000
+    np.testing.assert_array_equal(
+        predicted, fastelm.fit(np.array(mapped), y, **options).predict(mapped)
+    )
+
+
+def test_the_sample_keeps_rare_classes_whole_and_the_prevalence_right(monkeypatch):
+    monkeypatch.setattr(sample, "SAMPLE_ROWS", 1000)
+    assert sample.class_quotas(np.array([5000, 100, 700])).tolist() == [450, 100, 450]
+    assert sample.class_quotas(np.array([900, 100])).tolist() == [900, 100]
+    X, y = blobs((19_800, 200))
+    order = np.argsort(X[:, 1])  # the first rows would be a badly biased sample
+    model = fastelm.fit(X[order], y[order], random_state=0)
+    assert model.report.rows_used == 1000
+    assert model.predict_proba(X, prior="observed")[:, 1].mean() == pytest.approx(0.01, abs=0.003)
+
+
+def test_the_sample_keeps_the_rows_that_carry_the_weight(monkeypatch):
+    monkeypatch.setattr(sample, "SAMPLE_ROWS", 1000)
+    X, y = blobs((50_000, 50_000), separation=4)
+    weight = np.where(np.arange(100_000) < 100, 1, 1e-6)
+    model = fastelm.fit(X, y, sample_weight=weight, random_state=0)
+    assert model.report.rows_used <= 1000
+    effective_rows = 1 / np.sum(model._fitted.decision.held_out.weight**2)
+    assert effective_rows == pytest.approx(100, rel=0.01)

@@ -1,0 +1,49 @@
+"""The solver on its own: any real targets, any weights, and layers of different widths."""
+
+import numpy as np
+import pytest
+import twins
+
+from fastelm._base.pool import open_pool
+from fastelm._fitted.layer import Layer
+from fastelm._solve import least_squares
+from fastelm._solve.problem import Problem, ResidentFeed, Subsets, WeightedBlock
+from fastelm.kernels.sigmoid import SIGMOID
+
+
+@pytest.mark.parametrize("complement", [True, False])
+@pytest.mark.parametrize("n_threads", [1, 2])  # a network at a time, or all of them together
+@pytest.mark.parametrize(
+    ("distinct_rows", "n_rows", "alphas", "by_svd"),
+    [(300, 300, (1e-3, 1.0), False), (300, 300, (0.0,), False), (60, 60, (0.0,), False),
+     (4, 120, (0.0,), True)],
+    ids=["ridge", "exact", "few rows a node", "rank-deficient"],
+)  # fmt: skip
+def test_every_split_matches_a_plain_solve(
+    distinct_rows, n_rows, alphas, by_svd, n_threads, complement, monkeypatch
+):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(distinct_rows, 5))[np.arange(n_rows) % distinct_rows]
+    Z, T, weight = np.c_[X, np.ones(n_rows)], rng.normal(3, 5, (n_rows, 2)), rng.random(n_rows)
+    layers = [Layer(rng.normal(size=(h, 6)), SIGMOID, intercept=h != 7) for h in (5, 7, 12)]
+    every, thirds = np.arange(n_rows), np.split(rng.permutation(n_rows), 3)
+    training = [np.setdiff1d(every, thirds[0]), np.setdiff1d(every, thirds[1]), every]
+    members = thirds if complement else training
+    subsets = Subsets(np.concatenate(members), np.cumsum([0, *map(len, members)]))
+    feed = ResidentFeed(WeightedBlock(Z, T, subsets, np.sqrt(weight[subsets.rows])))
+
+    calls, solve_by_svd = [], least_squares._solve_by_svd
+    monkeypatch.setattr(
+        least_squares, "_solve_by_svd", lambda *a: calls.append(a) or solve_by_svd(*a)
+    )
+    with open_pool(n_threads) as pool:
+        solved = least_squares.solve_networks(Problem(feed, 3, 2, complement), layers, alphas, pool)
+
+    assert bool(calls) == by_svd
+    for layer, betas in zip(layers, solved, strict=True):
+        H = np.c_[twins.sigmoid(Z @ layer.weights.T), np.ones((n_rows, int(layer.intercept)))]
+        for rows, of_split in zip(training, betas, strict=True):
+            for alpha, beta in zip(alphas, of_split, strict=True):
+                penalties = np.r_[[alpha] * len(layer.weights), [0] * layer.intercept]
+                expected = twins.ridge(H[rows], T[rows], weight[rows], penalties)
+                np.testing.assert_allclose(beta.T, expected, atol=1e-7)

@@ -1,0 +1,76 @@
+import numpy as np
+import pandas as pd
+import pytest
+import twins
+from samples import blobs
+
+import fastelm
+from fastelm._data import sample
+
+SMALL = dict(n_hidden=15, n_networks=3, random_state=0, updatable=True)
+
+
+def assert_one_ridge_solve(model, X, y, weight):
+    Z = model._fitted.predictor.encoding.scaler.scale(X)[:, :-1]
+    T, rows = twins.targets(y, len(model.classes)), twins.balanced_weights(y, weight)
+    alphas = model.report.alphas[model.report.shares > 0]
+    for network, alpha in zip(model.networks, alphas, strict=True):
+        H = twins.hidden(Z, network.weights, network.biases)
+        expected = twins.ridge(H, T, rows, np.r_[np.full(15, alpha), 0])
+        np.testing.assert_allclose(network.output_weights, expected, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("counts", [(500, 100), (300, 200, 100)])
+@pytest.mark.parametrize("forgetting", [1.0, 0.5])
+def test_updates_equal_one_ridge_solve(counts, forgetting, tmp_path, monkeypatch):
+    monkeypatch.setattr(sample, "SAMPLE_ROWS", 150)  # all the rows count, not just the sample
+    X, y = blobs(counts)
+    y[500:] = 1  # the last batch has one class
+    weight = np.random.default_rng(0).uniform(0.5, 2, 600)
+    first = fastelm.fit(X[:300], y[:300], sample_weight=weight[:300], **SMALL)
+    second = first.update(
+        X[300:500], y[300:500], sample_weight=weight[300:500], forgetting=forgetting
+    )
+    second.save(tmp_path / "model")
+    third = fastelm.load(tmp_path / "model").update(
+        X[500:], y[500:], sample_weight=weight[500:], forgetting=forgetting
+    )
+    assert_one_ridge_solve(first, X[:300], y[:300], weight[:300])
+    age = np.repeat([2, 1, 0], [300, 200, 100])
+    assert_one_ridge_solve(third, X, y, weight * forgetting**age)
+    np.testing.assert_array_equal(third.networks[0].weights, first.networks[0].weights)
+    assert third.report.rows_updated == 300
+    third.save(tmp_path / "later")
+    assert abs((tmp_path / "later").stat().st_size - (tmp_path / "model").stat().st_size) < 10
+
+
+def test_being_updatable_does_not_change_a_fit():
+    X, y = blobs((900, 300))
+    table = pd.DataFrame({"x": X[:, 1], "shop": (np.arange(1200) % 150 * 2 + y).astype(str)})
+    plain, kept = (fastelm.fit(table, y, **dict(SMALL, updatable=u)) for u in (False, True))
+    np.testing.assert_allclose(
+        kept.decision_function(table), plain.decision_function(table), atol=1e-8
+    )
+
+
+def test_a_long_absent_class_is_not_forgotten_away():
+    X, y = blobs(separation=6)
+    model = fastelm.fit(X, y, **SMALL)
+    for _ in range(5):
+        model = model.update(X[y == 0], y[y == 0], forgetting=1e-100)
+    assert_one_ridge_solve(model, X, y, np.ones(200))
+
+
+def test_refusals():
+    X, y = blobs()
+    model = fastelm.fit(X, y, **SMALL)
+    with pytest.raises(ValueError, match="updatable=True"):
+        fastelm.fit(X, y, method="elm").update(X, y)
+    with pytest.raises(ValueError, match="y holds 2, but the model's classes are 0, 1"):
+        model.update(X, y + 1)
+    with pytest.raises(ValueError, match="y holds '0', '1'"):
+        model.update(X, y.astype(str))
+    with pytest.raises(ValueError, match="forgetting must be above 0 and at most 1"):
+        model.update(X, y, forgetting=0)
+    with pytest.raises(ValueError, match="X has 2 features"):
+        model.update(X[:, :2], y)

@@ -1,0 +1,27 @@
+"""Fit an encoder without a model, and store one without a file."""
+
+import numpy as np
+
+from fastelm._data.inputs import as_features
+from fastelm._encoding.fitting import fit_encoder
+from fastelm._formats import container
+from fastelm._formats.fields import Fields
+from fastelm._formats.version1_encoders import read_encoder, write_encoder
+
+
+def fit(X, y=None, weight=None, folds=None, supervised=True):
+    features = as_features(X)
+    features.check()
+    rows = np.arange(features.n_rows)
+    return fit_encoder(
+        features.take(rows),
+        rows % 2 if y is None else y,
+        np.ones(len(rows)) if weight is None else weight,
+        rows % 5 if folds is None else folds,
+        supervised=supervised,
+    )
+
+
+def through_bytes(encoder):
+    body = b"".join(container.pack(1, write_encoder(encoder))[:-1])
+    return read_encoder(Fields(container.unpack(memoryview(body))[1]))

@@ -1,0 +1,215 @@
+"""Each kernel against its twin."""
+
+import numpy as np
+import pytest
+import twins
+from scipy.special import expit
+
+from fastelm.kernels import confusion, folds, least_squares, projection, scaling
+from fastelm.kernels.sigmoid import SIGMOID, sigmoid
+
+PRECISIONS = [(np.float64, 1e-12), (np.float32, 2e-4)]
+SEEDS = range(8)
+
+
+@pytest.mark.parametrize(("dtype", "reach"), [(np.float64, 700), (np.float32, 85)])
+def test_sigmoid_is_within_4_ulp(dtype, reach):
+    rng = np.random.default_rng(0)
+    tiny = rng.normal(size=10_000) * 10.0 ** rng.uniform(-30, 0, 10_000)
+    x = np.concatenate([rng.normal(0, 4, 200_000), rng.uniform(-reach, reach, 100_000), tiny])
+    x = x.astype(dtype)
+    result = x.copy()
+    sigmoid(result)
+    exact = twins.sigmoid(x.astype(np.longdouble))
+    assert np.max(np.abs(result - exact) / np.spacing(exact.astype(dtype))) <= 4
+    np.testing.assert_allclose(result, expit(x), rtol=4 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_sigmoid_at_the_edges(dtype):
+    x = np.tile(np.array([np.nan, np.inf, -np.inf, 0, 40, 1e30, -1e30, -800], dtype), 9)
+    sigmoid(x)
+    np.testing.assert_array_equal(x, np.tile([np.nan, 1, 0, 0.5, 1, 1, 0, 0], 9))
+
+
+class Case:
+    """Random shapes, with subsets that are empty or end in mid-tile, and perhaps an intercept."""
+
+    def __init__(self, seed, dtype):
+        self.rng = rng = np.random.default_rng(seed)
+        n, d, self.nodes, self.tile_rows = rng.integers(1, [90, 9, 20, 17])
+        self.h = self.nodes + seed // 4
+        self.n_classes = int(rng.integers(2, 5))
+        self.n_outputs = 1 if self.n_classes == 2 else self.n_classes
+        self.w = self.h + self.n_outputs
+        self.Z = np.column_stack([rng.normal(size=(n, d)), np.ones(n)]).astype(dtype)
+        self.layer = rng.normal(size=(self.nodes, d + 1)).astype(dtype)
+        self.rows = rng.permutation(n)
+        self.bounds = np.sort(np.r_[0, n, n, rng.integers(0, n, 2)])
+        self.codes = rng.integers(0, self.n_classes, n).astype(np.int32)
+        self.root = rng.random(n).astype(dtype)
+        self.H = twins.hidden(self.Z[:, :-1], self.layer[:, :-1].T, self.layer[:, -1])
+        self.H = np.column_stack([self.H, np.ones((n, self.h - self.nodes))])
+        self.T = rng.normal(size=(n, self.n_outputs)).astype(dtype)
+        self.gathered = np.empty(self.tile_rows * (d + 1), dtype)
+        self.tile = np.empty(self.tile_rows * self.w, dtype)
+        self.spans = [slice(*self.bounds[k : k + 2]) for k in range(4)]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(("dtype", "tolerance"), PRECISIONS)
+def test_gram_accumulation(seed, dtype, tolerance):
+    c = Case(seed, dtype)
+    none = np.empty((0, 0), dtype)
+    basis = np.triu(c.rng.random((c.h, c.h)) / c.h).astype(dtype) if seed % 2 else none
+    partial = none if dtype == np.float64 else np.empty((c.w, c.w), dtype)
+    grams = np.ones((4, c.w, c.w))
+    weighted = c.Z, c.T, c.rows, c.bounds, c.root
+    projection.accumulate_grams(
+        SIGMOID, *weighted, c.layer, basis, c.gathered, c.tile, partial, grams
+    )
+    A = np.hstack([c.H[c.rows] @ basis if seed % 2 else c.H[c.rows], c.T[c.rows]]) * c.root[:, None]
+    expected = [1 + np.triu(A[span].T @ A[span]) for span in c.spans]
+    np.testing.assert_allclose(grams, expected, atol=tolerance)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(("dtype", "tolerance"), PRECISIONS)
+def test_projections(seed, dtype, tolerance):
+    c = Case(seed, dtype)
+    columns = np.empty((c.w, len(c.Z)), dtype)
+    space = np.empty(c.Z.size, dtype), columns.ravel()
+    projection.weighted_columns(SIGMOID, c.Z, c.T, c.rows, c.root, c.layer, *space)
+    expected = np.hstack([c.H, c.T])[c.rows] * c.root[:, None]
+    np.testing.assert_allclose(columns.T, expected, atol=tolerance)
+
+    betas = c.rng.normal(size=(4, c.n_outputs, c.h)).astype(dtype)
+    expected = [c.H[c.rows[span]] @ beta.T for span, beta in zip(c.spans, betas, strict=True)]
+    for tile_nodes in (1, 3, c.nodes):
+        tile = np.empty(c.tile_rows * (tile_nodes + c.n_outputs), dtype)
+        outputs = np.full((len(c.Z), c.n_outputs), np.nan)
+        projection.project_outputs(
+            SIGMOID, c.Z, c.rows, c.bounds, c.layer, betas, c.gathered, tile, outputs
+        )
+        np.testing.assert_allclose(outputs, np.vstack(expected), atol=tolerance)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_confusion_counting(seed):
+    c = Case(seed, np.float64)
+    outputs = c.rng.integers(-1, 2, (len(c.Z), 3, c.n_outputs)).astype(float)  # with ties
+    hits = np.zeros((4, 3, c.n_classes))
+    confusion.count_hits(outputs.reshape(len(c.Z), -1), c.bounds, c.codes, c.root, hits)
+    for fold, span in enumerate(c.spans):
+        for candidate in range(3):
+            predicted = twins.decide(outputs[span, candidate]).astype(np.int32)
+            expected = twins.confusion(c.codes[span], predicted, c.n_classes, c.root[span])
+            counts = np.zeros_like(expected)
+            confusion.count_confusion(c.codes[span], predicted, c.root[span], counts)
+            np.testing.assert_allclose(counts, expected)
+            np.testing.assert_allclose(hits[fold, candidate], expected.diagonal())
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_fold_assignment(seed):
+    rng = np.random.default_rng(seed)
+    codes = rng.choice(np.array([-1, 0, 1, 2], np.int32), 300, p=[0.1, 0.6, 0.25, 0.05])
+    kept = codes >= 0
+    sizes, bits, keys = np.bincount(codes[kept]), np.array([9, 7, 6]), rng.integers(2**62, size=3)
+    places, seen = np.empty(300, np.int64), np.zeros(3, np.int64)
+    for partition in (slice(0, 111), slice(111, 300)):
+        folds.shuffle_classes(codes[partition], sizes, bits, keys, seen, places[partition])
+    for code, setting in enumerate(zip(sizes.tolist(), bits.tolist(), keys.tolist(), strict=True)):
+        expected = [twins.feistel_place(rank, *setting) for rank in range(sizes[code])]
+        assert places[codes == code].tolist() == expected
+        assert sorted(expected) == list(range(sizes[code]))
+
+    dealt = np.empty(300, np.int32)
+    folds.deal_rows(codes, places, sizes.cumsum() - sizes, 7, dealt)
+    np.testing.assert_array_equal(dealt[kept], twins.deal_rows(codes[kept], places[kept], 7))
+    assert (dealt[~kept] == -1).all()
+
+    shares, order = rng.integers(0, 5, (40, 3)) / 64, rng.permutation(40)
+    folds.deal_groups(shares, order, np.zeros((4, 3)), dealt[:40])
+    np.testing.assert_array_equal(dealt[:40], twins.deal_groups(shares, order, 4))
+
+
+@pytest.mark.parametrize("complement", [True, False])
+def test_gram_solves(complement):
+    rng = np.random.default_rng(0)
+    A, subset = rng.normal(size=(90, 8)), np.arange(90) % 3
+    grams = np.array([np.triu(A[subset == k].T @ A[subset == k]) for k in range(3)])
+    ridges, betas = np.array([[0.0] * 6, [2.0] * 5 + [0.0]]), np.empty((3, 2, 2, 6))
+
+    def solve(floor):
+        scratch = rng.normal(size=(4, 6)), np.empty((8, 8)), np.empty(6)
+        total = grams.sum(axis=0)
+        return least_squares.solve_grams(grams, total, complement, ridges, floor, *scratch, betas)
+
+    assert solve(1e-9)
+    for split in range(3):
+        rows = A if split == 2 else A[(subset == split) != complement]
+        for a, penalties in enumerate(ridges):
+            expected = twins.ridge(rows[:, :6], rows[:, 6:], np.ones(len(rows)), penalties)
+            np.testing.assert_allclose(betas[split, a].T, expected, atol=1e-12)
+    assert not solve(1e3)
+
+
+def test_factorisations():
+    A = np.random.default_rng(0).normal(size=(30, 7))
+    R = np.linalg.cholesky(A.T @ A).T
+    gram = np.triu(A.T @ A)
+    assert least_squares.invert_cholesky(gram)
+    np.testing.assert_allclose(gram, np.linalg.inv(R), atol=1e-13)
+    assert not least_squares.invert_cholesky(-np.eye(3))
+
+    columns = A.T.copy()
+    least_squares.triangularise(columns, np.empty((2, 3 * 7)))
+    np.testing.assert_allclose(np.abs(np.triu(columns.T[:7])), np.abs(R), atol=1e-13)
+
+
+@pytest.mark.parametrize(("m", "n", "rank"), [(20, 6, 6), (20, 6, 3), (5, 9, 5), (5, 9, 2)])
+def test_minimum_norm(m, n, rank):
+    rng = np.random.default_rng(0)
+    A, T = rng.normal(size=(m, rank)) @ rng.normal(size=(rank, n)), rng.normal(size=(m, 2))
+    targets = np.zeros((2, max(m, n)))
+    targets[:, :m] = T.T
+    scratch = np.empty(min(m, n)), np.empty(5000), np.empty(500, np.int32)
+    assert least_squares.solve_minimum_norm(A.T.copy(), targets, twins.RANK_TOLERANCE, *scratch)
+    np.testing.assert_allclose(targets[:, :n].T, twins.minimum_norm(A, T), atol=1e-11)
+
+
+def test_range_and_scaling():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(50, 3))
+    X[::7, 1] = np.nan
+    low, high = np.full(3, np.inf), np.full(3, -np.inf)
+    scaling.widen_range(X, np.arange(40), low, high)
+    np.testing.assert_array_equal([low, high], [np.nanmin(X[:40], 0), np.nanmax(X[:40], 0)])
+
+    linear, Z = (
+        np.array([(low + high) / 4, 4 / (high - low), [-0.5] * 3, [9] * 3]),
+        np.empty((50, 8)),
+    )
+    knots, ranks = np.sort(rng.normal(size=(2, 5, 3)), axis=1)
+    widths, bases = np.diff(knots / 2, axis=0), np.tile(ranks[0] / 4, (4, 1))
+    ramps = np.stack([knots[:-1] / 2, widths, np.diff(ranks, axis=0) / widths, bases], axis=1)
+    assert scaling.scale_rows(X, linear, np.array([1]), ramps, Z)
+    ranked = [np.interp(*column) for column in zip(X.T, knots.T, ranks.T, strict=True)]
+    scaled = twins.scale_to_range(X, np.array([low, high])).clip(-0.5, 9)
+    expected = np.column_stack([scaled, np.isnan(X[:, 1]), *ranked, np.ones(50)])
+    np.testing.assert_allclose(Z, np.nan_to_num(expected), atol=1e-14)
+    X[9, 2] = -np.inf
+    assert not scaling.scale_rows(X, linear, np.array([1]), ramps, Z)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_knots(seed):
+    rng = np.random.default_rng(seed)
+    columns, weight = rng.normal(size=(3, 60)), rng.random(60)
+    columns[1] = columns[1].round()
+    columns[2, ::3] = np.nan
+    knots, ranks = np.zeros((2, 3, 9))
+    scaling.find_knots(columns, np.argsort(columns), weight, knots, ranks)
+    for j, column in enumerate(columns):
+        np.testing.assert_allclose([knots[j], ranks[j]], twins.knots(column, weight, 9))
