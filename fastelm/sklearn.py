@@ -10,6 +10,7 @@ from fastelm._api.fit import fit
 from fastelm._api.model import Model
 from fastelm._api.options import check_options
 from fastelm._base import labels
+from fastelm._base.errors import named
 from fastelm._base.extras import missing_extra
 from fastelm._base.parameters import check, check_choice
 from fastelm._data.inputs import is_dask
@@ -84,7 +85,7 @@ class EnsembleELMClassifier(ClassifierMixin, BaseEstimator):
         """Fit a new model. No group is on both sides of an inner split."""
         y, updatable = _flatten(y), self.updatable
         if isinstance(updatable, str):
-            check_choice("updatable", updatable, ("auto",), ", True or False")
+            check_choice(named("updatable"), updatable, ("auto",), ", True or False")
             updatable = not is_dask(X) and self._cheap_to_update(y)
         return self._adopt(self._new_model(X, y, sample_weight, groups, updatable), X)
 
@@ -141,17 +142,9 @@ class EnsembleELMClassifier(ClassifierMixin, BaseEstimator):
 
     def _new_model(self, X: Any, y: Any, sample_weight: Any, groups: Any, updatable: Any) -> Model:
         check("forgetting", self.forgetting)
-        return fit(
-            X,
-            y,
-            sample_weight=sample_weight,
-            groups=groups,
-            random_state=self.random_state,
-            n_jobs=self.n_jobs,
-            progress=self.progress,
-            updatable=updatable,
-            **self._model_options(),
-        )
+        options = self._model_options() | {"updatable": updatable}
+        options.update(random_state=self.random_state, n_jobs=self.n_jobs, progress=self.progress)
+        return fit(X, y, sample_weight=sample_weight, groups=groups, **options)
 
     def _cheap_to_update(self, y: Any) -> bool:
         options = check_options(**self._model_options(), random_state=0, updatable=False)

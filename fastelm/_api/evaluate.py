@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, overload
 import numpy as np
 
 from fastelm._base import labels
-from fastelm._base.errors import NamesParameters, Parameter, ParameterError, ParameterWarning
+from fastelm._base.errors import ParameterError, ParameterWarning, named
 from fastelm._base.parameters import check
 from fastelm._base.pool import Pool, open_pool
 from fastelm._base.progress import Progress
@@ -88,9 +88,8 @@ def evaluate(
     several = isinstance(method, list | tuple)
     methods = [check_options(method=name, **options) for name in (method if several else [method])]
     if not methods or len({each.method.name for each in methods}) < len(methods):
-        raise ParameterError(
-            Parameter("method"), f" must list at least one method, and each once, not {method!r}."
-        )
+        problem = f"must list at least one method, and each once, not {method!r}"
+        raise ParameterError(f"{named('method')} {problem}.")
     n_repeats = check("n_repeats", n_repeats)
 
     data = local_partitions(X, y, *per_row)
@@ -112,11 +111,9 @@ def evaluate(
                     try:
                         fitted = _fit_on(data, training, replace(each, random_state=fit_seed), pool)
                     except ValueError as error:
-                        phrases = (
-                            error.phrases if isinstance(error, NamesParameters) else [str(error)]
-                        )
+                        cause = getattr(error, "template", error)
                         raise ParameterError(
-                            f"In the fit for outer split {split}: ", *phrases
+                            f"In the fit for outer split {split}: {cause}"
                         ) from error
                     results.append(_test(fitted, data, codes, test, census, pool))
                     progress.advance(1 / len(splits))
@@ -147,12 +144,10 @@ def _fit_on(data: LocalPartitions, training: np.ndarray, options: Options, pool:
             options = replace(options, cv=[(rows[inner], rows[valid]) for inner, valid in pairs])
         except IndexError:
             raise ParameterError(
-                "The splitter in ",
-                Parameter("cv"),
-                " gave rows beyond the outer training set. To fix inner folds "
-                "for all the rows of X, pass their fold ids instead.",
+                f"The splitter in {named('cv')} gave rows beyond the outer training set. To fix "
+                "inner folds for all the rows of X, pass their fold ids as cv."
             ) from None
-    return train(LocalPartitions(data.features, replace(info, weight=weight)), options, pool)
+    return train(LocalPartitions(data.features, info._replace(weight=weight)), options, pool)
 
 
 def _test(
@@ -211,13 +206,13 @@ def _summarise(
 def _warn_of_missing_classes(evaluation: Evaluation) -> None:
     lacking, n_splits = int(np.isnan(evaluation.gmeans).sum()), len(evaluation.gmeans)
     if len(untested := evaluation.classes[np.isnan(evaluation.recall)]):
-        warnings.warn(
+        message = (
             f"Class {labels.show(untested)} is in no test set (a class with one row, or in one "
-            "group, stays in training), so the G-mean is unknown.",
-            stacklevel=3,
+            "group, stays in training), so the G-mean is unknown."
         )
+        warnings.warn(message, stacklevel=3)
     elif lacking:
         handling = "left out of the mean" if lacking < n_splits else "pooled for the G-mean"
-        problem = f"{lacking} of {n_splits} test sets lack a class, and are {handling}. "
-        advice = "The scores rest on few rows; try a smaller ", Parameter("outer_cv"), "."
-        warnings.warn(ParameterWarning(problem, *advice), stacklevel=3)
+        problem = f"{lacking} of {n_splits} test sets lack a class, and are {handling}."
+        advice = f"The scores rest on few rows; try a smaller {named('outer_cv')}."
+        warnings.warn(ParameterWarning(f"{problem} {advice}"), stacklevel=3)

@@ -14,6 +14,7 @@ from fastelm._base.pool import open_pool
 from fastelm._base.records import freeze
 from fastelm._data.inputs import is_dask
 from fastelm._data.routes import as_partitions
+from fastelm._encoding.table import TableEncoder
 from fastelm._fitted import operating
 from fastelm._fitted.fitted import Fitted
 from fastelm._fitted.predictor import Finish
@@ -72,7 +73,8 @@ class Model:
     @property
     def feature_names(self) -> tuple[str, ...] | None:
         """The columns' names, if the model was fitted on a table."""
-        return self._fitted.predictor.encoding.encoder.feature_names
+        encoder = self._fitted.predictor.encoding.encoder
+        return encoder.names if isinstance(encoder, TableEncoder) else None
 
     @property
     def updatable(self) -> bool:
@@ -82,11 +84,10 @@ class Model:
     def networks(self) -> tuple[Network, ...]:
         """The networks that were kept, in the order in which they were drawn."""
         networks, shares = self._fitted.predictor.ensemble.dense_networks(), self.report.shares
+        nodes, kept = [network.layer.as_nodes() for network in networks], shares[shares > 0]
         return tuple(
-            Network(
-                (W := own.layer.as_nodes())[:, :-1].T, W[:, -1], own.beta.T / share, float(share)
-            )
-            for own, share in zip(networks, shares[shares > 0], strict=True)
+            Network(W[:, :-1].T, W[:, -1], network.beta.T / share, float(share))
+            for W, network, share in zip(nodes, networks, kept, strict=True)
         )
 
     def predict(self, X: Any, *, n_jobs: int | None = None) -> Any:
@@ -120,9 +121,8 @@ class Model:
         from fastelm._data.dask import map_partitions
 
         score = partial(predictor.apply, finish, 1)  # Dask's own threads are the parallelism
-        return map_partitions(
-            score, X, predictor.nothing(finish), predictor.encoding.encoder.encode
-        )
+        empty, encoder = predictor.nothing(finish), predictor.encoding.encoder
+        return map_partitions(score, X, empty, check=encoder.encode)
 
     def at_operating_point(
         self,
@@ -146,9 +146,7 @@ class Model:
         if len(given) != 1:
             raise ValueError(f"Give exactly one of {', '.join(goals)}; got {len(given)}.")
         if costs is None:
-            decision, text = operating.reach(
-                decision, given[0], check(given[0], goals[given[0]]), positive
-            )
+            decision, text = operating.reach(decision, given[0], goals[given[0]], positive)
         elif positive is None:
             decision, text = operating.minimise_cost(decision, costs)
         else:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fastelm._base.errors import Parameter, ParameterError
+from fastelm._base.errors import ParameterError, named
 from fastelm._base.parameters import check
 from fastelm._training.method import Options
 from fastelm._training.train import METHODS
@@ -19,6 +19,6 @@ def check_options(*, method: Any, cv: Any, **given: Any) -> Options:
         checked[name] = None if value is None and name in _PRESETTABLE else check(name, value)
     options = Options(method=chosen, cv=cv, **checked)
     if options.updatable and options.alpha and min(options.alpha) == 0:
-        problem = "updatable=True needs a ridge solve: pass an "
-        raise ParameterError(problem, Parameter("alpha"), " above 0, such as 1e-6.")
+        problem = f"pass an {named('alpha')} above 0, such as 1e-6"
+        raise ParameterError(f"updatable=True needs a ridge solve: {problem}.")
     return options

@@ -2,29 +2,29 @@
 
 from collections.abc import Callable
 
+_MARK = "\0"  # users' text reaches a message through repr, which escapes this
 
-class Parameter(str):
-    """A parameter's name, as one of the phrases of a message."""
+
+def named(parameter: str) -> str:
+    """A parameter's place in a message, as in `ParameterError(f"Lower {named('cv')}.")`."""
+    return f"{_MARK}{parameter}{_MARK}"
 
 
 class NamesParameters(Exception):
-    """Its message is the phrases joined, as in `ParameterError("Lower ", Parameter("cv"), ".")`."""
-
-    def __init__(self, *phrases: str) -> None:
-        super().__init__("".join(phrases))
-        self.phrases = phrases
+    def __init__(self, template: str) -> None:
+        self.template, self.parameters = template, tuple(template.split(_MARK)[1::2])
+        super().__init__(self.reworded(str))
 
     def reworded(self, rename: Callable[[str], str]) -> str:
-        return "".join(rename(p) if isinstance(p, Parameter) else p for p in self.phrases)
+        phrases = self.template.split(_MARK)
+        phrases[1::2] = map(rename, self.parameters)
+        return "".join(phrases)
 
 
-class ParameterError(NamesParameters, ValueError):
-    pass
+class ParameterError(NamesParameters, ValueError): ...
 
 
-class ParameterTypeError(NamesParameters, TypeError):
-    pass
+class ParameterTypeError(NamesParameters, TypeError): ...
 
 
-class ParameterWarning(NamesParameters, UserWarning):
-    pass
+class ParameterWarning(NamesParameters, UserWarning): ...

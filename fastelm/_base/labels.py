@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from .errors import Parameter, ParameterError, ParameterTypeError
+from .errors import ParameterError, ParameterTypeError, named
 
 MAX_CLASSES = 1_000
 # Labels are handled in blocks, since sorting or comparing text makes temporary copies.
-_BLOCK_ROWS = 1 << 18
+_BLOCK = 1 << 18
 
 
 def as_column(values: Any, name: str, n_rows: int | None = None) -> np.ndarray:
@@ -29,14 +29,12 @@ def as_column(values: Any, name: str, n_rows: int | None = None) -> np.ndarray:
         try:
             column = np.asarray(values)
         except ValueError as error:
-            raise ParameterError(Parameter(name), f" must hold one value a row: {error}") from None
+            raise ParameterError(f"{named(name)} must hold one value a row: {error}") from None
     if column.ndim == 2 and column.shape[1] == 1:
         column = column[:, 0]
     if column.ndim != 1:
         found = f"a {type(values).__name__} of shape {column.shape}"
-        raise ParameterError(
-            Parameter(name), f" must be 1-D, with one value a row, but it is {found}."
-        )
+        raise ParameterError(f"{named(name)} must be 1-D, with one value a row, but it is {found}.")
     if n_rows is not None:
         check_length(name, len(column), n_rows)
     return column.astype(object) if column.dtype.kind == "T" else column
@@ -44,8 +42,8 @@ def as_column(values: Any, name: str, n_rows: int | None = None) -> np.ndarray:
 
 def check_length(name: str, found: int, n_rows: int) -> None:
     if found != n_rows:
-        counts = f" has {found:,} values for {n_rows:,} rows."
-        raise ParameterError("Mismatched lengths: ", Parameter(name), counts)
+        counts = f"{found:,} values for {n_rows:,} rows"
+        raise ParameterError(f"Mismatched lengths: {named(name)} has {counts}.")
 
 
 def _is_plain(values: Iterable[Any]) -> bool:
@@ -60,28 +58,26 @@ def _is_plain(values: Iterable[Any]) -> bool:
 def as_weights(values: Any, n_rows: int, first_row: int = 0) -> np.ndarray | None:
     if values is None:
         return None
-    name = Parameter("sample_weight")
-    column = as_column(values, name, n_rows)
+    column, name = as_column(values, "sample_weight", n_rows), named("sample_weight")
     try:
         if column.dtype.kind not in "biufO":
             raise TypeError(f"its type is {column.dtype}")
         weight = np.ascontiguousarray(column, np.float64)
     except (TypeError, ValueError) as error:
-        raise ParameterTypeError(name, f" must hold real numbers: {error}.") from None
+        raise ParameterTypeError(f"{name} must hold real numbers: {error}.") from None
     wrong = ~((weight >= 0) & (weight <= 1e100))
     if wrong.any():
         row = int(wrong.argmax())
         raise ParameterError(
-            name,
-            f" is {weight[row]} at row {first_row + row}, but weights must be "
-            "finite (at most 1e100) and not negative.",
+            f"{name} is {weight[row]} at row {first_row + row}, but weights must be "
+            "finite (at most 1e100) and not negative."
         )
     return weight
 
 
 def _missing(name: str, row: int) -> ValueError:
-    problem = f" has a missing value (None, NaN or null) at row {row}. Drop the row or fill it in."
-    return ParameterError(Parameter(name), problem)
+    problem = f"has a missing value (None, NaN or null) at row {row}"
+    return ParameterError(f"{named(name)} {problem}. Drop the row or fill it in.")
 
 
 def _is_missing(value: Any) -> bool:
@@ -106,11 +102,9 @@ def distinct(column: np.ndarray, name: str, first_row: int = 0) -> np.ndarray:
         return _sorted_objects(values)
     if column.dtype.kind in "fmM" and (missing := column != column).any():
         raise _missing(name, first_row + int(missing.argmax()))
-    if len(column) <= _BLOCK_ROWS:
+    if len(column) <= _BLOCK:
         return np.unique(column)
-    return union(
-        [np.unique(column[at : at + _BLOCK_ROWS]) for at in range(0, len(column), _BLOCK_ROWS)]
-    )
+    return union([np.unique(column[at : at + _BLOCK]) for at in range(0, len(column), _BLOCK)])
 
 
 def union(found: list[np.ndarray]) -> np.ndarray:
@@ -155,13 +149,13 @@ def encode(column: np.ndarray, known: np.ndarray) -> np.ndarray:
     comparable = set(kinds) <= set("biuf") or (kinds[0] == kinds[1] != "O")
     codes = np.empty(len(column), np.int32)
     positions = {} if comparable else {value: i for i, value in enumerate(known.tolist())}
-    for at in range(0, len(column), _BLOCK_ROWS):
-        block = column[at : at + _BLOCK_ROWS]
+    for at in range(0, len(column), _BLOCK):
+        block = column[at : at + _BLOCK]
         if comparable:
             found = np.minimum(np.searchsorted(known, block), len(known) - 1)
-            codes[at : at + _BLOCK_ROWS] = np.where(known[found] == block, found, -1)
+            codes[at : at + _BLOCK] = np.where(known[found] == block, found, -1)
         else:
-            codes[at : at + _BLOCK_ROWS] = [positions.get(value, -1) for value in block.tolist()]
+            codes[at : at + _BLOCK] = [positions.get(value, -1) for value in block.tolist()]
     return codes
 
 
@@ -178,8 +172,8 @@ def find_class(label: Any, classes: np.ndarray, name: str) -> int:
     for code, known in enumerate(classes if times else classes.tolist()):
         if label == known:
             return code
-    problem = f" names {label!r}, which is not one of the classes {show(classes)}."
-    raise ParameterError(Parameter(name), problem)
+    problem = f"names {label!r}, which is not one of the classes {show(classes)}"
+    raise ParameterError(f"{named(name)} {problem}.")
 
 
 def show(labels: np.ndarray) -> str:

@@ -8,104 +8,92 @@ from typing import Any
 
 import numpy as np
 
-from .errors import Parameter, ParameterError, ParameterTypeError
+from .errors import ParameterError, ParameterTypeError, named
 
 MAX_FOLDS = 10_000
-MAX_ALPHAS = 100
 METHOD_NAMES = ("balanced", "stratified", "kfold", "elm")
 COMBINES = ("best", "mean", "vote", "weighted")
 DTYPES = ("float64", "float32")
+PRIORS = ("decision", "observed")
 RATES = ("recall", "precision", "false_positive_rate", "flag_rate")
 
-# What a message is about: a parameter's name, or phrases that hold a `Parameter`.
-Subject = str | tuple[str, ...]
 
-
-def _must_be(
-    kind: type[Exception], subject: Subject, rule: str, value: Any, advice: str = ""
-) -> Exception:
-    phrases = [Parameter(subject)] if isinstance(subject, str) else subject
-    return kind(*phrases, f" must be {rule}, not {value!r}.{advice}")
-
-
-def check_choice(name: str, value: Any, choices: tuple[str, ...], also: str = "") -> str:
+def check_choice(subject: str, value: Any, choices: tuple[str, ...], also: str = "") -> str:
+    """`subject`, here and below, is what the message is about, with its parameter `named`."""
     if not isinstance(value, str) or value not in choices:
-        raise _must_be(ParameterError, name, " or ".join(map(repr, choices)) + also, value)
+        listed = " or ".join(map(repr, choices))
+        raise ParameterError(f"{subject} must be {listed}{also}, not {value!r}.")
     return str(value)
 
 
-def check_count(subject: Subject, value: Any, lowest: int, highest: int) -> int:
+def check_count(subject: str, value: Any, lowest: int, highest: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral):
-        raise _must_be(ParameterTypeError, subject, "a whole number", value)
-    if not lowest <= int(value) <= highest:
-        raise _must_be(ParameterError, subject, f"from {lowest:,} to {highest:,}", int(value))
-    return int(value)
+        raise ParameterTypeError(f"{subject} must be a whole number, not {value!r}.")
+    if not lowest <= (count := int(value)) <= highest:
+        raise ParameterError(f"{subject} must be from {lowest:,} to {highest:,}, not {count:,}.")
+    return count
 
 
-def _number(
-    subject: Subject, value: Any, highest: float, zero: bool = True, advice: str = ""
-) -> float:
+def _number(subject: str, value: Any, highest: float, zero: bool = True, advice: str = "") -> float:
     """A number from 0, or from just above it, to `highest`."""
     if isinstance(value, bool) or not isinstance(value, Real):
-        raise _must_be(ParameterTypeError, subject, "a number", value)
-    number = float(value)
-    if not 0 <= number <= highest or not (zero or number):
+        raise ParameterTypeError(f"{subject} must be a number, not {value!r}.")
+    if not 0 <= (number := float(value)) <= highest or not (zero or number):
         rule = f"{'at least' if zero else 'above'} 0 and at most {highest:g}"
-        raise _must_be(ParameterError, subject, rule, number, advice)
+        raise ParameterError(f"{subject} must be {rule}, not {number!r}.{advice}")
     return number
 
 
-def _flag(name: str, value: Any) -> bool:
+def _flag(subject: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
-        raise _must_be(ParameterTypeError, name, "True or False", value)
+        raise ParameterTypeError(f"{subject} must be True or False, not {value!r}.")
     return bool(value)
 
 
-def _jobs(name: str, value: Any) -> int | None:
-    if value is not None and (value := check_count(name, value, -1024, 1024)) == 0:
-        raise ParameterError(
-            Parameter(name), " can't be 0: give a thread count, or -1 for every core."
-        )
+def _jobs(subject: str, value: Any) -> int | None:
+    if value is not None and (value := check_count(subject, value, -1024, 1024)) == 0:
+        raise ParameterError(f"{subject} can't be 0: give a thread count, or -1 for every core.")
     return value
 
 
-def _seed(name: str, value: Any) -> int:
+def _seed(subject: str, value: Any) -> int:
     """One whole number that repeats the run. NumPy's global state is never touched."""
     if value is None:
         return secrets.randbits(32)
     if isinstance(value, np.random.Generator | np.random.RandomState):
         return int.from_bytes(value.bytes(4), "little")
-    return check_count(name, value, 0, 2**128)
+    return check_count(subject, value, 0, 2**128)
 
 
-def _alphas(name: str, value: Any) -> tuple[float, ...]:
+def _alphas(subject: str, value: Any) -> tuple[float, ...]:
     values = value.tolist() if isinstance(value, np.ndarray) else value
     values = values if isinstance(values, list | tuple) else [values]
-    check_count(("The number of values in ", Parameter(name)), len(values), 1, MAX_ALPHAS)
-    return tuple(_number(name, alpha, 1e12) for alpha in values)
+    check_count(f"The number of values in {subject}", len(values), 1, 100)
+    return tuple(_number(subject, alpha, 1e12) for alpha in values)
 
 
-def _class_weight(name: str, value: Any) -> str | dict[Any, float]:
+def _class_weight(subject: str, value: Any) -> str | dict[Any, float]:
     if not isinstance(value, Mapping):
-        return check_choice(name, value, ("balanced",), " or a dict keyed by label")
+        return check_choice(subject, value, ("balanced",), " or a dict keyed by label")
     return {
-        label: _number((Parameter(name), f"[{label!r}]"), weight, 1e30, zero=False)
+        label: _number(f"{subject}[{label!r}]", weight, 1e30, zero=False)
         for label, weight in value.items()
     }
 
 
-def _dtype(name: str, value: Any) -> str:
+def _dtype(subject: str, value: Any) -> str:
     try:
-        return check_choice(name, np.dtype(value).name, DTYPES)
+        return check_choice(subject, np.dtype(value).name, DTYPES)
     except TypeError:
-        return check_choice(name, value, DTYPES)
+        return check_choice(subject, value, DTYPES)
 
 
-# Each takes the name and a value, and returns the value in its plain form.
+_fold_count = partial(check_count, lowest=2, highest=MAX_FOLDS)
+# Each takes a subject and a value, and returns the value in its plain form.
 CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "method": partial(check_choice, choices=METHOD_NAMES),
     "combine": partial(check_choice, choices=COMBINES),
-    "prior": partial(check_choice, choices=("decision", "observed")),
+    "prior": partial(check_choice, choices=PRIORS),
     "n_hidden": partial(check_count, lowest=1, highest=20_000),
     "n_networks": partial(check_count, lowest=1, highest=10_000),
     "n_repeats": partial(check_count, lowest=1, highest=10_000),
@@ -117,12 +105,10 @@ CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "class_weight": _class_weight,
     "dtype": _dtype,
     **dict.fromkeys(("progress", "updatable"), _flag),
-    **dict.fromkeys(
-        ("cv", "outer_cv", "n_folds"), partial(check_count, lowest=2, highest=MAX_FOLDS)
-    ),
+    **dict.fromkeys(("cv", "outer_cv", "n_folds"), _fold_count),
     **dict.fromkeys(RATES, partial(_number, highest=1, advice=" Give a share from 0 to 1.")),
 }
 
 
 def check(name: str, value: Any) -> Any:
-    return CHECKS[name](name, value)
+    return CHECKS[name](named(name), value)

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any, TypeVar
 
 from .blas import active_callers, limit_worker_thread, single_threaded_blas
@@ -21,8 +21,9 @@ _INTERRUPT_GRACE_SECONDS = 0.5
 
 
 class Pool:
-    def __init__(self, n_jobs: int | None, progress: Progress) -> None:
-        self.progress = progress
+    def __init__(self, n_jobs: int | None, progress: bool = False, inline: bool = False) -> None:
+        """An `inline` pool starts no thread. It is for work inside a task, which has its own."""
+        self.progress, self._inline = Progress(progress), inline
         self._automatic = n_jobs is None
         if n_jobs is None:
             self._size = default_threads()
@@ -45,7 +46,7 @@ class Pool:
     ) -> Iterator[Result]:
         """Results in order, with few tasks, or `ahead`, in hand. `flops` is one task's cost."""
         threads = self.threads
-        if flops < (_WORTH_A_THREAD if threads > 1 else LONG_TASK):
+        if self._inline or flops < (_WORTH_A_THREAD if threads > 1 else LONG_TASK):
             yield from map(function, items)
             return
         if self._executor is None:
@@ -71,22 +72,6 @@ class Pool:
             self._executor.shutdown(wait=not unfinished, cancel_futures=True)
 
 
-class InlinePool(Pool):
-    """For work inside a task, which already has its thread."""
-
-    def __init__(self) -> None:
-        super().__init__(1, Progress(shown=False))
-
-    def map(
-        self,
-        function: Callable[[Item], Result],
-        items: Iterable[Item],
-        flops: float,
-        ahead: int = 0,
-    ) -> Iterator[Result]:
-        return map(function, items)
-
-
 def _pop_result(pending: deque[Future[Result]]) -> Result:
     result = pending[0].result()  # an interrupted wait leaves the task in the queue
     pending.popleft()
@@ -95,9 +80,5 @@ def _pop_result(pending: deque[Future[Result]]) -> Result:
 
 @contextmanager
 def open_pool(n_jobs: int | None, progress: bool = False) -> Iterator[Pool]:
-    with single_threaded_blas():
-        pool = Pool(n_jobs, Progress(progress))
-        try:
-            yield pool
-        finally:
-            pool.close()
+    with single_threaded_blas(), closing(Pool(n_jobs, progress)) as pool:
+        yield pool

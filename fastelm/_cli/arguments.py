@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from fastelm import __version__
 from fastelm._base.errors import ParameterError
-from fastelm._base.parameters import CHECKS, COMBINES, DTYPES, METHOD_NAMES, check
+from fastelm._base.parameters import CHECKS, COMBINES, DTYPES, METHOD_NAMES, PRIORS, check
 
 from . import values
 from .exits import Exit
@@ -66,139 +66,91 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     return arguments
 
 
-def _add_parameter(group: Any, parameter: str, purpose: str, **options: Any) -> None:
-    """A flag whose value goes to the library's parameter of this name."""
-    group.add_argument(flag(parameter), dest=parameter, help=purpose, **options)
+def _add(group: Any, name: str, metavar: str | None, purpose: str, **options: Any) -> None:
+    """A flag whose value is stored under `name`, which is the library's parameter if it has one."""
+    group.add_argument(flag(name), dest=name, metavar=metavar, help=purpose, **options)
 
 
-def _add_count(group: Any, parameter: str, purpose: str, default: int | None = None) -> None:
-    _add_parameter(group, parameter, purpose, type=int, metavar="N", default=default)
+def _add_columns(group: Any, name: str, purpose: str) -> None:
+    _add(group, name, "COLUMN[,COLUMN]", purpose, action="append", default=[])
 
 
 def _add_fit(command: argparse.ArgumentParser) -> None:
     command.add_argument("data", metavar="DATA", help=_DATA_HELP)
     command.add_argument("-o", "--output", required=True, metavar="MODEL", help="the file to write")
-    _add_training_columns(command)
-    _add_fit_options(command, choices=METHOD_NAMES, help="default: balanced")
+    _add_training(command, None, "default: balanced", choices=METHOD_NAMES)
     _add_operating_point(command)
-    _add_reading(command)
-    _add_jobs(command)
+    _add_running(command)
 
 
 def _add_evaluate(command: argparse.ArgumentParser) -> None:
     command.add_argument("data", metavar="DATA", help=_DATA_HELP)
-    _add_count(command, "outer_cv", "held-out folds (default: 5)", 5)
-    _add_count(command, "n_repeats", "fresh splits (default: 1)", 1)
-    _add_training_columns(command)
-    _add_fit_options(
-        command,
-        type=values.methods,
-        action="extend",
-        metavar="NAME[,NAME]",
-        help=f"{', '.join(METHOD_NAMES)} (default: balanced); several are compared",
-    )
-    _add_reading(command)
-    _add_jobs(command)
+    _add(command, "outer_cv", "N", "held-out folds (default: 5)", type=int, default=5)
+    _add(command, "n_repeats", "N", "fresh splits (default: 1)", type=int, default=1)
+    purpose = f"{', '.join(METHOD_NAMES)} (default: balanced); several are compared"
+    _add_training(command, "NAME[,NAME]", purpose, type=values.methods, action="extend")
+    _add_running(command)
 
 
 def _add_predict(command: argparse.ArgumentParser) -> None:
     command.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
     command.add_argument("data", metavar="DATA", help=_DATA_HELP)
-    command.add_argument(
-        "-o",
-        "--output",
-        metavar="FILE",
-        help="a .csv, .tsv or .parquet file to write (default: CSV on standard output)",
-    )
-    command.add_argument(
-        "--prior",
-        choices=["decision", "observed"],
-        default="decision",
-        help="decision: the likeliest class is the prediction (default); "
-        "observed: probabilities at the training prevalence",
-    )
-    _add_columns(command, "--id", "columns to copy into the output")
-    _add_columns(command, "--ignore", "columns to skip, if the model has no column names")
+    purpose = "a .csv, .tsv or .parquet file to write (default: CSV on standard output)"
+    command.add_argument("-o", "--output", metavar="FILE", help=purpose)
+    purpose = "decision: the likeliest class is the prediction (default); "
+    purpose += "observed: probabilities at the training prevalence"
+    _add(command, "prior", None, purpose, choices=PRIORS, default="decision")
+    _add_columns(command, "id", "columns to copy into the output")
+    _add_columns(command, "ignore", "columns to skip, if the model has no column names")
     _add_operating_point(command)
-    _add_reading(command)
-    _add_jobs(command)
+    _add_running(command)
 
 
 def _add_inspect(command: argparse.ArgumentParser) -> None:
     command.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
 
 
-def _add_training_columns(command: argparse.ArgumentParser) -> None:
+def _add_training(command: argparse.ArgumentParser, *method: Any, **options: Any) -> None:
+    """The arguments after `command` are those of `_add`, for `--method`."""
     group = command.add_argument_group("columns")
-    add = group.add_argument
-    add("--target", metavar="COLUMN", help="the labels (default: the declared output, or the last)")
-    add("--group", metavar="COLUMN", help="rows with one value here are never split across folds")
-    add("--weight", metavar="COLUMN", help="each row's weight")
-    _add_columns(group, "--ignore", "columns that are not features")
-    _add_columns(group, "--id", "columns that identify a row, and so are not features")
-    _add_columns(group, "--categorical", "columns to take as categories, whatever they look like")
+    _add(group, "target", "COLUMN", "the labels (default: the declared output, or the last)")
+    _add(group, "group", "COLUMN", "rows with one value here are never split across folds")
+    _add(group, "weight", "COLUMN", "each row's weight")
+    _add_columns(group, "ignore", "columns that are not features")
+    _add_columns(group, "id", "columns that identify a row, and so are not features")
+    _add_columns(group, "categorical", "columns to take as categories, whatever they look like")
 
-
-def _add_columns(group: Any, name: str, purpose: str) -> None:
-    group.add_argument(name, action="append", default=[], metavar="COLUMN[,COLUMN]", help=purpose)
-
-
-def _add_fit_options(command: argparse.ArgumentParser, **method: Any) -> None:
-    group = command.add_argument_group("model (the method sets the other defaults)")
-    group.add_argument("--method", **method)
-    _add_count(group, "n_hidden", "hidden nodes in each network")
-    _add_count(group, "n_networks", "networks to train")
-    _add_count(group, "cv", "folds on which the networks are scored")
-    _add_count(
-        group, "random_state", "repeats a run exactly (default: a fresh one, which is reported)"
-    )
-    add = partial(_add_parameter, group)
-    add("combine", "how the networks make one prediction", choices=COMBINES)
-    add("alpha", "ridge strength, or several to search", type=values.alphas, metavar="A[,A]")
-    add(
-        "class_weight",
-        "balanced, none, or such as fraud=20,ok=1",
-        type=values.class_weight,
-        metavar="WEIGHTS",
-    )
-    add("dtype", "default: float64; float32 is faster", choices=DTYPES)
+    add = partial(_add, command.add_argument_group("model (the method sets the other defaults)"))
+    add("method", *method, **options)
+    add("n_hidden", "N", "hidden nodes in each network", type=int)
+    add("n_networks", "N", "networks to train", type=int)
+    add("cv", "N", "folds on which the networks are scored", type=int)
+    add("random_state", "N", "repeats a run exactly (default: a fresh one, reported)", type=int)
+    add("combine", None, "how the networks make one prediction", choices=COMBINES)
+    add("alpha", "A[,A]", "ridge strength, or several to search", type=values.alphas)
+    add("class_weight", "WEIGHTS", "balanced, none, or such as fraud=20,ok=1", type=values.weights)
+    add("dtype", None, "default: float64; float32 is faster", choices=DTYPES)
 
 
 def _add_operating_point(command: argparse.ArgumentParser) -> None:
     group = command.add_argument_group("operating point (one share, from 0 to 1)")
+    add = partial(_add, group.add_mutually_exclusive_group(), type=values.share)
+    add("recall", "SHARE", "catch at least this share of the positive rows")
+    add("precision", "SHARE", "be right about at least this share of the flagged rows")
+    add("false_positive_rate", "SHARE", "flag at most this share of the other rows")
+    add("flag_rate", "SHARE", "flag at most this share of rows like the training rows")
+    _add(group, "positive", "LABEL", "the class to flag (default: the rarest)")
+
+
+def _add_running(command: argparse.ArgumentParser) -> None:
+    _add(command, "n_jobs", "N", "threads (default: the cores that this process may use)", type=int)
     add = partial(
-        _add_parameter, group.add_mutually_exclusive_group(), type=values.share, metavar="SHARE"
+        _add, command.add_argument_group("reading a CSV (an error says when one is needed)")
     )
-    add("recall", "catch at least this share of the positive rows")
-    add("precision", "be right about at least this share of the flagged rows")
-    add("false_positive_rate", "flag at most this share of the other rows")
-    add("flag_rate", "flag at most this share of rows like the training rows")
-    group.add_argument(
-        "--positive", metavar="LABEL", help="the class to flag (default: the rarest)"
-    )
-
-
-def _add_reading(command: argparse.ArgumentParser) -> None:
-    add = command.add_argument_group(
-        "reading a CSV (an error says when one is needed)"
-    ).add_argument
-    add("--delimiter", type=values.delimiter, metavar="CHAR", help="between cells, or the word tab")
-    add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,")
-    add("--encoding", type=values.encoding, metavar="NAME", help="such as cp1252 (default: UTF-8)")
-    add(
-        "--header-line",
-        type=values.header_line,
-        metavar="N",
-        help="the line of the column names, or 0 to name the columns 1, 2, ...",
-    )
-    add(
-        "--missing",
-        action="append",
-        default=[],
-        metavar="WORD",
-        help="one more way to write no value; give the same to fit and predict (may be repeated)",
-    )
-
-
-def _add_jobs(command: argparse.ArgumentParser) -> None:
-    _add_count(command, "n_jobs", "threads (default: the cores that this process may use)")
+    add("delimiter", "CHAR", "between cells, or the word tab", type=values.delimiter)
+    add("decimal", "MARK", "the decimal mark: . or ,", choices=[".", ","])
+    add("encoding", "NAME", "such as cp1252 (default: UTF-8)", type=values.encoding)
+    purpose = "the line of the column names, or 0 to name the columns 1, 2, ..."
+    add("header_line", "N", purpose, type=values.header_line)
+    purpose = "one more way to write no value; give the same to fit and predict (may be repeated)"
+    add("missing", "WORD", purpose, action="append", default=[])

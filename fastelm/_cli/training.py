@@ -13,6 +13,7 @@ import numpy as np
 
 from fastelm._base.extras import missing_extra
 from fastelm._base.labels import MAX_CLASSES
+from fastelm._data.columns import Kind
 from fastelm._files import FileBlock, Source, Wanted
 from fastelm._files.arff_source import ArffSource
 from fastelm._files.source import tidy
@@ -81,15 +82,8 @@ def _choose_columns(source: Source, arguments: Namespace) -> tuple[str, str | No
             f"columns on offer are {free}. {source.naming_advice}"
         )
     verbatim = (target, group) if group else (target,)
-    return (
-        target,
-        group,
-        Wanted(
-            {name: "category" if name in categorical else None for name in features},
-            verbatim,
-            weight,
-        ),
-    )
+    kinds: dict[str, Kind | None] = {n: "category" if n in categorical else None for n in features}
+    return target, group, Wanted(kinds, verbatim, weight)
 
 
 def _choose_arff_form(source: ArffSource, wanted: Wanted, command: str) -> Wanted:

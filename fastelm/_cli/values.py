@@ -29,7 +29,7 @@ def methods(text: str) -> list[str]:
     return names
 
 
-def class_weight(text: str) -> str | dict[str, float]:
+def weights(text: str) -> str | dict[str, float]:
     if text in ("balanced", "none"):
         return {} if text == "none" else text
     pairs = [item.rpartition("=") for item in text.split(",")]

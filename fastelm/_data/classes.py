@@ -1,21 +1,20 @@
 """Find the classes, and give each row its class code and its place in that class's shuffle."""
 
-from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from fastelm._base import labels
-from fastelm._base.errors import Parameter, ParameterError
+from fastelm._base.errors import ParameterError, named
 from fastelm.kernels.folds import shuffle_classes
 
 from .partitions import Partitions, RowInfo
 
-_WEIGHT = Parameter("sample_weight")
+_WEIGHT = named("sample_weight")
 
 
-@dataclass(frozen=True)
-class Census:
+class Census(NamedTuple):
     """Rows of weight 0 count nowhere, here or later: it is as if they had been removed."""
 
     classes: np.ndarray
@@ -32,7 +31,7 @@ def find_classes(data: Partitions) -> np.ndarray:
         raise ValueError("X and y are empty: there are no rows to learn from.")
     classes = labels.union(data.survey(_weighted_labels))
     if len(classes) == 0:
-        raise ParameterError(_WEIGHT, " is zero for every row, so there are no rows to learn from.")
+        raise ParameterError(f"{_WEIGHT} is zero for every row, so there is nothing to learn from.")
     labels.check_discrete(classes)
     return classes
 
@@ -57,23 +56,22 @@ def take_census(data: Partitions) -> tuple[Partitions, Census]:
 
 
 def encode_classes(data: Partitions, classes: np.ndarray) -> tuple[Partitions, Census]:
-    data = data.annotate(partial(_add_codes, classes))
+    data = data.annotate("codes", partial(_codes, classes))
     counts, weights = zip(*data.survey(partial(_tally, len(classes))), strict=True)
     census = Census(classes, np.array(counts), np.sum(weights, axis=0))
     if (faint := (census.weights > 0) & (census.weights < 1e-100)).any():
         raise ParameterError(
-            _WEIGHT,
-            f" adds up to under 1e-100 for class {labels.show(classes[faint])}, "
-            "which is too little to compute with. Scale the weights up.",
+            f"{_WEIGHT} adds up to under 1e-100 for class {labels.show(classes[faint])}, "
+            "which is too little to compute with. Scale the weights up."
         )
     return data, census
 
 
-def _add_codes(classes: np.ndarray, info: RowInfo) -> RowInfo:
+def _codes(classes: np.ndarray, info: RowInfo) -> np.ndarray:
     codes = labels.encode(info.y, classes)
     if info.weight is not None:
         codes[info.weight == 0] = -1
-    return replace(info, codes=codes)
+    return codes
 
 
 def _tally(n_classes: int, info: RowInfo) -> tuple[np.ndarray, np.ndarray]:
@@ -87,18 +85,14 @@ def _tally(n_classes: int, info: RowInfo) -> tuple[np.ndarray, np.ndarray]:
 def shuffle_rows(data: Partitions, census: Census, rng: np.random.Generator) -> Partitions:
     keys = rng.integers(2**62, size=len(census.classes))
     earlier = census.partition_counts.cumsum(axis=0) - census.partition_counts
-    return data.annotate(partial(_add_places, census.counts, keys), list(earlier))
-
-
-def _add_places(sizes: np.ndarray, keys: np.ndarray, info: RowInfo, earlier: np.ndarray) -> RowInfo:
-    return replace(info, places=shuffled_places(info.codes, sizes, keys, earlier))
+    return data.annotate("places", partial(shuffled_places, census.counts, keys), list(earlier))
 
 
 def shuffled_places(
-    codes: np.ndarray, sizes: np.ndarray, keys: np.ndarray, earlier: np.ndarray
+    sizes: np.ndarray, keys: np.ndarray, info: RowInfo, earlier: np.ndarray
 ) -> np.ndarray:
     # A Feistel network on fewer than 6 bits favours some permutations.
     bits = np.array([max(6, (size - 1).bit_length()) for size in sizes.tolist()])
-    places = np.empty(len(codes), np.int64)
-    shuffle_classes(codes, sizes, bits, keys, earlier.copy(), places)
+    places = np.empty(len(info.codes), np.int64)
+    shuffle_classes(info.codes, sizes, bits, keys, earlier.copy(), places)
     return places

@@ -4,7 +4,9 @@ Tasks are pure, and are merged in a fixed tree. So a lost worker's tasks are sim
 with the same result. Nothing is persisted: every pass reads the caller's graph afresh.
 """
 
+import operator
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
 from typing import Any
@@ -16,9 +18,9 @@ import numpy as np
 from fastelm._base.labels import as_column, check_length
 from fastelm._base.pool import Pool, open_pool
 
-from .features import Features, check_shape
+from .features import check_shape
 from .inputs import as_features, is_dask
-from .partitions import Partitions, RowInfo, Summary, check_row_info
+from .partitions import Merge, Partitions, Result, RowInfo, Summarise, check_row_info
 
 
 def _opaque(value: Any) -> Any:
@@ -26,60 +28,46 @@ def _opaque(value: Any) -> Any:
     return dask.delayed(value, traverse=False, pure=False)
 
 
-def _call(function: Callable[..., Any], *arguments: Any) -> Any:
-    return function(*arguments)
-
-
 def _task(function: Any, *arguments: Any) -> Any:
-    return dask.delayed(_call, pure=False)(function, *arguments)
+    return dask.delayed(operator.call, pure=False)(function, *arguments)
 
 
+@dataclass
 class DaskPartitions(Partitions):
-    def __init__(
-        self, features: list[Any], info: list[Any], sizes: list[int], grouped: bool
-    ) -> None:
-        self.features, self.info, self.sizes, self.grouped = features, info, sizes, grouped
+    features: list[Any]  # a task for each partition, as is `info`
+    info: list[Any]
+    sizes: list[int]
+    grouped: bool
 
-    def survey(self, function: Callable[[RowInfo], Summary]) -> list[Summary]:
+    def _update(self, function: Callable[..., RowInfo], each: Sequence[Any]) -> Partitions:
+        shared, items = _opaque(function), zip(self.info, *each, strict=True)
+        return replace(self, info=[_task(shared, info, *map(_opaque, own)) for info, *own in items])
+
+    def survey(self, function: Callable[[RowInfo], Result]) -> list[Result]:
         shared = _opaque(function)
         return list(dask.compute(*(_task(shared, info) for info in self.info)))
 
-    def annotate(self, function: Callable[..., RowInfo], *arguments: Sequence[Any]) -> Partitions:
-        shared = _opaque(function)
-        info = [
-            _task(shared, info, *map(_opaque, own))
-            for info, *own in zip(self.info, *arguments, strict=True)
-        ]
-        return DaskPartitions(self.features, info, self.sizes, self.grouped)
-
-    def reduce(
-        self,
-        function: Callable[[Features, RowInfo, Pool], Summary],
-        merge: Callable[[Summary, Summary], Summary],
-        pool: Pool,
-    ) -> Summary:
-        summarise, join = _opaque(partial(_summarise, function)), _opaque(partial(_join, merge))
-        level = [_task(summarise, *pair) for pair in zip(self.features, self.info, strict=True)]
+    def reduce(self, summarise: Summarise[Result], merge: Merge[Result], pool: Pool) -> Result:
+        leaf, join = _opaque(partial(_summarise, summarise)), _opaque(partial(_join, merge))
+        level = [_task(leaf, *pair) for pair in zip(self.features, self.info, strict=True)]
         while len(level) > 1:
             pairs = zip(level[::2], level[1::2], strict=False)
             level = [_task(join, *pair) for pair in pairs] + level[len(level) // 2 * 2 :]
         return level[0].compute()
 
 
-def _summarise(
-    function: Callable[[Features, RowInfo, Pool], Summary], partition: Any, info: RowInfo
-) -> Summary:
+def _summarise(summarise: Summarise[Result], partition: Any, info: RowInfo) -> Result:
     features = as_features(partition)
-    check_length("A partition of y", len(info.y), features.n_rows)
     try:
+        check_length("y", len(info.y), features.n_rows)
         features.check()
     except ValueError as error:
         raise ValueError(f"In the partition from row {info.start:,}: {error}") from None
     with open_pool(1) as pool:  # Dask's own threads are the parallelism
-        return function(features, info, pool)
+        return summarise(features, info, pool)
 
 
-def _join(merge: Callable[[Summary, Summary], Summary], first: Summary, second: Summary) -> Summary:
+def _join(merge: Merge[Result], first: Result, second: Result) -> Result:
     with open_pool(1):
         return merge(first, second)
 
@@ -105,11 +93,7 @@ def _partitions(collection: Any) -> tuple[list[Any], list[int]]:
         partitions = list(partitions.ravel())
         if not np.isnan(collection.shape[0]):
             return partitions, list(collection.chunks[0])
-    return partitions, list(dask.compute(*(_task(_length, partition) for partition in partitions)))
-
-
-def _length(partition: Any) -> int:
-    return int(partition.shape[0])
+    return partitions, list(dask.compute(*(partition.shape[0] for partition in partitions)))
 
 
 def _aligned(values: Any, name: str, sizes: list[int]) -> list[Any]:
@@ -144,9 +128,8 @@ def dask_partitions(X: Any, y: Any, sample_weight: Any, groups: Any) -> DaskPart
     starts = [0, *accumulate(sizes)]
     filled = [i for i, size in enumerate(sizes) if size]
     info = [_task(check_row_info, sizes[i], *(a[i] for a in aligned), starts[i]) for i in filled]
-    return DaskPartitions(
-        [features[i] for i in filled], info, [sizes[i] for i in filled], groups is not None
-    )
+    features, sizes = [features[i] for i in filled], [sizes[i] for i in filled]
+    return DaskPartitions(features, info, sizes, groups is not None)
 
 
 def map_partitions(

@@ -1,6 +1,5 @@
 """Generate folds: stratified, plain random, or whole groups."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -17,7 +16,6 @@ def deal_folds(
     census: Census,
     n_folds: int,
     rng: np.random.Generator,
-    *,
     stratified: bool = True,
     at_most: bool = False,
     keep_classes: bool = True,
@@ -35,21 +33,21 @@ def deal_folds(
             spread = np.zeros((n_folds, counts.shape[1]), bool)
             np.logical_or.at(spread, folds, counts > 0)
             folds[counts[:, spread.sum(axis=0) == 1].any(axis=1)] = -1
-        return data.annotate(partial(_look_up_groups, groups, folds)), n_folds
+        return data.annotate("folds", partial(_look_up_groups, groups, folds)), n_folds
 
     n_folds = _feasible(n_folds, int(census.counts.sum()), "rows", at_most)
     if stratified:
         first = census.counts.cumsum() - census.counts
-        data = data.annotate(partial(_deal_stratified, first, n_folds))
+        data = data.annotate("folds", partial(_deal, first, n_folds))
         confined = census.counts == 1
     else:
         sizes = census.partition_counts.sum(axis=1, keepdims=True)
         deal = partial(_deal_plain, sizes.sum(axis=0), rng.integers(2**62, size=1), n_folds)
-        data = data.annotate(deal, list(sizes.cumsum(axis=0) - sizes))
+        data = data.annotate("folds", deal, list(sizes.cumsum(axis=0) - sizes))
         spread = np.any(data.survey(partial(_spread, n_folds, len(census.classes))), axis=0)
         confined = spread.sum(axis=0) == 1
     if keep_classes and confined.any():
-        data = data.annotate(partial(_keep_in_training, confined))
+        data = data.annotate("folds", lambda info: np.where(confined[info.codes], -1, info.folds))
     return data, n_folds
 
 
@@ -60,30 +58,24 @@ def _feasible(n_folds: int, available: int, unit: str, at_most: bool) -> int:
     return min(n_folds, available)
 
 
-def _deal_stratified(first: np.ndarray, n_folds: int, info: RowInfo) -> RowInfo:
+def _deal(first: np.ndarray, n_folds: int, info: RowInfo) -> np.ndarray:
     folds = np.empty_like(info.codes)
     deal_rows(info.codes, info.places, first, n_folds, folds)
-    return replace(info, folds=folds)
+    return folds
 
 
 def _deal_plain(
     size: np.ndarray, key: np.ndarray, n_folds: int, info: RowInfo, earlier: np.ndarray
-) -> RowInfo:
-    one_class = np.minimum(info.codes, 0)
-    places = shuffled_places(one_class, size, key, earlier)
-    folds = np.empty_like(one_class)
-    deal_rows(one_class, places, np.zeros(1, np.int64), n_folds, folds)
-    return replace(info, folds=folds)
+) -> np.ndarray:
+    one_class = info._replace(codes=np.minimum(info.codes, 0))
+    places = shuffled_places(size, key, one_class, earlier)
+    return _deal(np.zeros(1, np.int64), n_folds, one_class._replace(places=places))
 
 
 def _spread(n_folds: int, n_classes: int, info: RowInfo) -> np.ndarray:
     present = np.zeros((n_folds + 1, n_classes + 1), bool)
     present[info.folds, info.codes] = True
     return present[:-1, :-1]
-
-
-def _keep_in_training(confined: np.ndarray, info: RowInfo) -> RowInfo:
-    return replace(info, folds=np.where(confined[info.codes], np.int32(-1), info.folds))
 
 
 def _count_groups(data: Partitions, n_classes: int) -> tuple[np.ndarray, np.ndarray]:
@@ -117,7 +109,6 @@ def _deal_groups(counts: np.ndarray, n_folds: int, rng: np.random.Generator) -> 
     return folds
 
 
-def _look_up_groups(groups: np.ndarray, folds: np.ndarray, info: RowInfo) -> RowInfo:
+def _look_up_groups(groups: np.ndarray, folds: np.ndarray, info: RowInfo) -> np.ndarray:
     assert info.groups is not None
-    found = folds[labels.encode(info.groups, groups)]
-    return replace(info, folds=np.where(info.codes >= 0, found, np.int32(-1)))
+    return np.where(info.codes >= 0, folds[labels.encode(info.groups, groups)], -1)

@@ -6,9 +6,7 @@ some worker. Either way a stage sends a function to the rows and gets a summary 
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -18,33 +16,31 @@ from fastelm._base.pool import Pool
 from .features import Features
 from .inputs import as_features
 
-Summary = TypeVar("Summary")
-_unset = partial(np.empty, 0)
 
-
-@dataclass(frozen=True)
-class RowInfo:
+class RowInfo(NamedTuple):
     """All that a partition knows of its rows besides their features. Stages fill in the rest."""
 
     start: int
     y: np.ndarray
     weight: np.ndarray | None
     groups: np.ndarray | None
-    codes: np.ndarray = field(default_factory=_unset)  # class, or -1 where the weight is 0
-    places: np.ndarray = field(default_factory=_unset)  # place in the shuffle of the row's class
-    folds: np.ndarray = field(default_factory=_unset)  # see `splits`
+    codes: np.ndarray = np.empty(0)  # class, or -1 where the weight is 0
+    places: np.ndarray = np.empty(0)  # place in the shuffle of the row's class
+    folds: np.ndarray = np.empty(0)  # in one of the forms that `splits` describes
 
     def weights(self, rows: np.ndarray | slice) -> np.ndarray:
         return np.ones(len(self.y[rows])) if self.weight is None else self.weight[rows]
 
 
+Result = TypeVar("Result")
+Summarise = Callable[[Features, RowInfo, Pool], Result]
+Merge = Callable[[Result, Result], Result]
+
+
 def check_row_info(n_rows: int, y: Any, weight: Any, groups: Any, start: int = 0) -> RowInfo:
-    return RowInfo(
-        start,
-        as_column(y, "y", n_rows),
-        as_weights(weight, n_rows, start),
-        None if groups is None else as_column(groups, "groups", n_rows),
-    )
+    y, weight = as_column(y, "y", n_rows), as_weights(weight, n_rows, start)
+    groups = None if groups is None else as_column(groups, "groups", n_rows)
+    return RowInfo(start, y, weight, groups)
 
 
 class Partitions(ABC):
@@ -55,48 +51,35 @@ class Partitions(ABC):
     def n_rows(self) -> int:
         return sum(self.sizes)
 
-    def cut(self, values: np.ndarray) -> list[np.ndarray]:
-        """Split an array with an entry for each row into one for each partition."""
-        return np.split(values, np.cumsum(self.sizes)[:-1])
+    def annotate(self, field: str, function: Callable, *each: Sequence[Any]) -> "Partitions":
+        """Set a `RowInfo` field to function(info, the partition's item of each sequence)."""
+        return self._update(lambda info, *own: info._replace(**{field: function(info, *own)}), each)
 
     @abstractmethod
-    def survey(self, function: Callable[[RowInfo], Summary]) -> list[Summary]:
+    def _update(self, function: Callable[..., RowInfo], each: Sequence[Any]) -> "Partitions": ...
+
+    @abstractmethod
+    def survey(self, function: Callable[[RowInfo], Result]) -> list[Result]:
         """Summarise each partition's `RowInfo`, without reading its features."""
 
     @abstractmethod
-    def annotate(self, function: Callable[..., RowInfo], *arguments: Sequence[Any]) -> "Partitions":
-        """Replace each partition's `RowInfo` by function(info, its item of each argument)."""
-
-    @abstractmethod
-    def reduce(
-        self,
-        function: Callable[[Features, RowInfo, Pool], Summary],
-        merge: Callable[[Summary, Summary], Summary],
-        pool: Pool,
-    ) -> Summary:
+    def reduce(self, summarise: Summarise[Result], merge: Merge[Result], pool: Pool) -> Result:
         """Summarise each partition, and merge neighbours in a fixed order."""
 
 
 class LocalPartitions(Partitions):
     def __init__(self, features: Features, info: RowInfo) -> None:
-        self.features = features
-        self.info = info
-        self.sizes = [features.n_rows]
-        self.grouped = info.groups is not None
+        self.features, self.info = features, info
+        self.sizes, self.grouped = [features.n_rows], info.groups is not None
 
-    def survey(self, function: Callable[[RowInfo], Summary]) -> list[Summary]:
+    def _update(self, function: Callable[..., RowInfo], each: Sequence[Any]) -> Partitions:
+        return LocalPartitions(self.features, function(self.info, *(items[0] for items in each)))
+
+    def survey(self, function: Callable[[RowInfo], Result]) -> list[Result]:
         return [function(self.info)]
 
-    def annotate(self, function: Callable[..., RowInfo], *arguments: Sequence[Any]) -> Partitions:
-        return LocalPartitions(self.features, function(self.info, *(a[0] for a in arguments)))
-
-    def reduce(
-        self,
-        function: Callable[[Features, RowInfo, Pool], Summary],
-        merge: Callable[[Summary, Summary], Summary],
-        pool: Pool,
-    ) -> Summary:
-        return function(self.features, self.info, pool)
+    def reduce(self, summarise: Summarise[Result], merge: Merge[Result], pool: Pool) -> Result:
+        return summarise(self.features, self.info, pool)
 
 
 def local_partitions(X: Any, y: Any, sample_weight: Any, groups: Any) -> LocalPartitions:

@@ -1,8 +1,8 @@
 """The bounded sample that is held in memory: all rows of small data, and all of a rare class."""
 
 import operator
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,8 +18,7 @@ SAMPLE_ROWS = 40_000
 _CROSS_FOLDS = 5
 
 
-@dataclass(frozen=True)
-class Sample:
+class Sample(NamedTuple):
     codes: np.ndarray
     weight: np.ndarray  # scaled up so that each class keeps its total over all rows
     folds: np.ndarray
@@ -44,9 +43,8 @@ def draw_sample(data: Partitions, census: Census, pool: Pool) -> tuple[Raw, Samp
     if not complete:
         weight *= (census.weights / np.bincount(codes, weight))[codes]
     raw = raws[0] if len(raws) == 1 else concat(list(raws))
-    return raw, Sample(
-        codes, weight, folds, np.concatenate(groups) if data.grouped else None, complete
-    )
+    all_groups = np.concatenate(groups) if data.grouped else None
+    return raw, Sample(codes, weight, folds, all_groups, complete)
 
 
 def _take(

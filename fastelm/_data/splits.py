@@ -8,9 +8,9 @@
   don't have that shape, such as time-ordered ones.
 """
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import reduce
 from itertools import islice
 from numbers import Number
 from typing import Any
@@ -18,12 +18,12 @@ from typing import Any
 import numpy as np
 
 from fastelm._base import labels
-from fastelm._base.errors import Parameter, ParameterError, ParameterTypeError
+from fastelm._base.errors import ParameterError, ParameterTypeError, named
 from fastelm._base.parameters import MAX_FOLDS, check, check_count
 
 from .classes import Census
 from .folds import deal_folds
-from .partitions import Partitions, RowInfo
+from .partitions import Partitions
 
 TRAIN, VALIDATE = 1, 2
 
@@ -37,6 +37,13 @@ class Splits:
     def __len__(self) -> int:
         return len(self.valid_weight)
 
+    def plus(self, other: "Splits") -> "Splits":
+        train, valid = (
+            self.train_weight + other.train_weight,
+            self.valid_weight + other.valid_weight,
+        )
+        return Splits(self.complement, train, valid)
+
 
 def assign_splits(
     data: Partitions,
@@ -48,34 +55,30 @@ def assign_splits(
     name: str = "cv",
 ) -> tuple[Partitions, Splits]:
     """Give each row its folds. A `cv` of None asks for `n_folds`, or as many as there can be."""
-    generated, name = cv is None or isinstance(cv, Number), Parameter(name)
+    generated = cv is None or isinstance(cv, Number)
     if generated:
         wanted = n_folds if cv is None else check(name, cv)
-        data, n_splits = deal_folds(
-            data, census, wanted, rng, stratified=stratified, at_most=cv is None
-        )
+        data, n_splits = deal_folds(data, census, wanted, rng, stratified, at_most=cv is None)
     else:
         folds, n_splits = _supplied_folds(data, cv, name)
         if data.grouped:
             _check_groups(_collect(data, "groups"), _collect(data, "codes"), folds, n_splits, name)
-        data = data.annotate(_set_folds, data.cut(folds))
-    splits = _add_up(data.survey(partial(_weigh, n_splits, len(census.classes))))
+        cut = np.split(folds, np.cumsum(data.sizes)[:-1])
+        data = data.annotate("folds", lambda _, own: own, cut)
+    shape = n_splits, len(census.classes)
+    splits = reduce(
+        Splits.plus, data.survey(lambda i: weigh_rows(i.codes, i.weight, i.folds, *shape))
+    )
     for fold, class_weights in enumerate(splits.train_weight[:-1]):
         if len(lacking := census.classes[class_weights == 0]):
-            raise _bad_fold(
-                fold,
-                name,
-                f"has no training rows of class {labels.show(lacking)}. Every training set needs "
-                "every class: change the split, or pass a fold count.",
+            raise ParameterError(
+                f"Fold {fold} of {named(name)} has no training rows of class {labels.show(lacking)}"
+                ". Every training set needs every class: change the split, or pass a fold count."
             )
     if not generated and not splits.valid_weight.any():
-        problem = " has a weight of 0, so nothing can be scored."
-        raise ParameterError("Every validation row of ", name, problem)
+        problem = "has a weight of 0, so nothing can be scored"
+        raise ParameterError(f"Every validation row of {named(name)} {problem}.")
     return data, splits
-
-
-def _bad_fold(fold: int, name: str, problem: str) -> ValueError:
-    return ParameterError(f"Fold {fold} of ", name, f" {problem}")
 
 
 def sides(folds: np.ndarray, split: int) -> tuple[np.ndarray, np.ndarray]:
@@ -104,22 +107,6 @@ def weigh_rows(
     return Splits(False, np.vstack([totals[:, 0], weigh(slice(None))]), totals[:, 1])
 
 
-def _weigh(n_splits: int, n_classes: int, info: RowInfo) -> Splits:
-    return weigh_rows(info.codes, info.weight, info.folds, n_splits, n_classes)
-
-
-def _add_up(of_partitions: list[Splits]) -> Splits:
-    return Splits(
-        of_partitions[0].complement,
-        np.sum([own.train_weight for own in of_partitions], axis=0),
-        np.sum([own.valid_weight for own in of_partitions], axis=0),
-    )
-
-
-def _set_folds(info: RowInfo, folds: np.ndarray) -> RowInfo:
-    return replace(info, folds=folds)
-
-
 def _collect(data: Partitions, name: str) -> np.ndarray:
     columns = data.survey(lambda info: getattr(info, name))
     return columns[0] if len(columns) == 1 else np.concatenate(columns)
@@ -142,15 +129,14 @@ def _supplied_folds(data: Partitions, cv: Any, name: str) -> tuple[np.ndarray, i
         cv = run_splitter(cv, _collect(data, "y"), groups)
     if isinstance(cv, str | bytes) or not isinstance(cv, Iterable):
         raise ParameterTypeError(
-            name,
-            " must be a fold count, one fold id a row, a list of (train, validation) "
-            f"indices or a scikit-learn splitter, not {cv!r}.",
+            f"{named(name)} must be a fold count, one fold id a row, a list of (train, validation) "
+            f"indices or a scikit-learn splitter, not {cv!r}."
         )
     if not hasattr(cv, "__len__") and not hasattr(cv, "shape"):
         cv = list(islice(cv, MAX_FOLDS + 1))
     if len(getattr(cv, "shape", ())) == 1 or (len(cv) and _is_one_value(next(iter(cv)))):
         return _from_fold_ids(labels.as_column(cv, name, data.n_rows), name)
-    check_count(("The number of splits in ", name), len(cv), 1, MAX_FOLDS)
+    check_count(f"The number of splits in {named(name)}", len(cv), 1, MAX_FOLDS)
     return _from_pairs(cv, _collect(data, "codes") >= 0, name), len(cv)
 
 
@@ -161,7 +147,7 @@ def _is_one_value(item: Any) -> bool:
 def _from_fold_ids(ids: np.ndarray, name: str) -> tuple[np.ndarray, int]:
     names = labels.distinct(ids, name)
     names = names[[value != -1 for value in names.tolist()]]
-    check_count(("The number of distinct fold ids in ", name), len(names), 1, MAX_FOLDS)
+    check_count(f"The number of distinct fold ids in {named(name)}", len(names), 1, MAX_FOLDS)
     return labels.encode(ids, names), len(names)
 
 
@@ -169,13 +155,13 @@ def _from_pairs(pairs: Any, counted: np.ndarray, name: str) -> np.ndarray:
     n_rows = len(counted)
     roles = np.zeros((n_rows, len(pairs)), np.int8, order="F")
     for fold, pair in enumerate(pairs):
-        refusal = partial(_bad_fold, fold, name)
+        where = f"Fold {fold} of {named(name)}"
         if not hasattr(pair, "__len__") or len(pair) != 2:
-            raise refusal("must be a pair: (training rows, validation rows).")
-        train = _row_mask(pair[0], n_rows, refusal, "training")
-        valid = _row_mask(pair[1], n_rows, refusal, "validation")
+            raise ParameterError(f"{where} must be a pair: (training rows, validation rows).")
+        train = _row_mask(pair[0], n_rows, where, "training")
+        valid = _row_mask(pair[1], n_rows, where, "validation")
         if (both := train & valid).any():
-            raise refusal(f"has overlapping sides: row {both.argmax()} is in both.")
+            raise ParameterError(f"{where} has overlapping sides: row {both.argmax()} is in both.")
         roles[train, fold], roles[valid, fold] = TRAIN, VALIDATE
     validated = roles == VALIDATE
     if not roles[counted].all() or validated.sum(axis=1).max() > 1:
@@ -183,20 +169,20 @@ def _from_pairs(pairs: Any, counted: np.ndarray, name: str) -> np.ndarray:
     return np.where(validated.any(axis=1), validated.argmax(axis=1), -1).astype(np.int32)
 
 
-def _row_mask(rows: Any, n_rows: int, refusal: Callable[[str], Exception], side: str) -> np.ndarray:
+def _row_mask(rows: Any, n_rows: int, where: str, side: str) -> np.ndarray:
     rows = np.asarray(rows)
     if rows.dtype == bool and rows.shape == (n_rows,):
         rows = np.flatnonzero(rows)
     if rows.size == 0:
-        raise refusal(f"is empty: it has no {side} rows.")
+        raise ParameterError(f"{where} is empty: it has no {side} rows.")
     if rows.ndim != 1 or rows.dtype.kind not in "iu":
-        raise refusal(f"must give its {side} rows as a 1-D list of row numbers.")
+        raise ParameterError(f"{where} must give its {side} rows as a 1-D list of row numbers.")
     if rows.min() < 0 or rows.max() >= n_rows:
-        raise refusal(f"has {side} rows outside the range 0 to {n_rows - 1}.")
+        raise ParameterError(f"{where} has {side} rows outside the range 0 to {n_rows - 1}.")
     mask = np.zeros(n_rows, bool)
     mask[rows] = True
     if mask.sum() != len(rows):
-        raise refusal(f"repeats a {side} row. To repeat rows, use sample_weight.")
+        raise ParameterError(f"{where} repeats a {side} row. To repeat rows, use sample_weight.")
     return mask
 
 
@@ -211,9 +197,7 @@ def _check_groups(
             for side in sides(folds, fold)
         )
         if (train & valid).any():
-            raise _bad_fold(
-                fold,
-                name,
-                f"has group {labels.show(names[train & valid][:1])} on "
-                "both sides. Use a split that keeps groups whole, or pass a fold count.",
+            raise ParameterError(
+                f"Fold {fold} of {named(name)} has group {labels.show(names[train & valid][:1])} "
+                "on both sides. Use a split that keeps groups whole, or pass a fold count."
             )

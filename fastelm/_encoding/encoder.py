@@ -17,15 +17,7 @@ Origins = list[Sequence[int]]
 class Encoder(ABC):
     """Turns raw rows into dense floats, by rules learnt from the training rows alone."""
 
-    @property
-    @abstractmethod
-    def n_features(self) -> int:
-        """The number of input columns."""
-
-    @property
-    def feature_names(self) -> tuple[str, ...] | None:
-        """The input columns' names, if the training rows were a table."""
-        return None
+    n_features: int  # the number of input columns
 
     @property
     @abstractmethod

@@ -14,21 +14,17 @@ from .encoder import Encoder, Origins
 
 @dataclass(frozen=True)
 class NumericEncoder(Encoder):
-    n_columns: int
-
-    @property
-    def n_features(self) -> int:
-        return self.n_columns
+    n_features: int
 
     @property
     def width(self) -> int:
-        return self.n_columns
+        return self.n_features
 
     def origins(self) -> Origins:
-        return [(column,) for column in range(self.n_columns)]
+        return [(column,) for column in range(self.n_features)]
 
     def encode(self, raw: Raw) -> np.ndarray:
-        return dense_numbers(raw, self.n_columns)
+        return dense_numbers(raw, self.n_features)
 
 
 def dense_numbers(raw: Raw, n_columns: int) -> np.ndarray:

@@ -22,16 +22,9 @@ Coding = CategoryCoding | Literal["number", "empty"]
 
 @dataclass(frozen=True, eq=False)
 class TableEncoder(Encoder):
+    n_features: int
     names: tuple[str, ...]
     codings: tuple[Coding, ...]
-
-    @property
-    def n_features(self) -> int:
-        return len(self.names)
-
-    @property
-    def feature_names(self) -> tuple[str, ...]:
-        return self.names
 
     @property
     def width(self) -> int:
@@ -79,7 +72,7 @@ class TableEncoder(Encoder):
         for name, levels in training.items():
             codings[name], row_scores[name] = levels.fit(most_flags, labels, supervised=supervised)
 
-        encoder = cls(table.names, tuple(codings[name] for name in table.names))
+        encoder = cls(len(codings), table.names, tuple(codings[name] for name in table.names))
         sample = encoder.encode(table.frame.to_native())
         for name, coding, start in encoder._columns():
             if isinstance(coding, CategoryCoding):

@@ -31,17 +31,13 @@ class WideEncoder(Encoder):
     by, the encoding therefore has no sketch, and keeps only columns that are telling or dense.
     """
 
-    n_columns: int
+    n_features: int
     known: np.ndarray  # the sorted input columns that are kept or scored
     kept: np.ndarray  # positions in `known`
     n_buckets: int
     scales: np.ndarray  # each known column's typical magnitude
     by_presence: np.ndarray  # known columns by scores: coefficients of "is not zero"
     by_value: np.ndarray  # and of the squashed value
-
-    @property
-    def n_features(self) -> int:
-        return self.n_columns
 
     @property
     def width(self) -> int:
@@ -51,13 +47,17 @@ class WideEncoder(Encoder):
         """A sum of the sketch may take in any column, even one that training never saw."""
         kept = [(column,) for column in self.known[self.kept].tolist()]
         n_scores = self.width - len(kept) - self.n_buckets
-        return [*kept, *[range(self.n_columns)] * self.n_buckets, *[self.known.tolist()] * n_scores]
+        return [
+            *kept,
+            *[range(self.n_features)] * self.n_buckets,
+            *[self.known.tolist()] * n_scores,
+        ]
 
     def encode(self, raw: Raw) -> np.ndarray:
         from scipy.sparse import csr_array
 
-        matrix = as_csr(raw) if is_sparse(raw) else csr_array(dense_numbers(raw, self.n_columns))
-        check_width(matrix.shape[1], self.n_columns)
+        matrix = as_csr(raw) if is_sparse(raw) else csr_array(dense_numbers(raw, self.n_features))
+        check_width(matrix.shape[1], self.n_features)
         out = np.zeros((matrix.shape[0], self.width))
         for start, block in row_blocks(matrix):
             self._encode_block(block, out[start : start + block.shape[0]])
@@ -80,14 +80,14 @@ class WideEncoder(Encoder):
 
     def _positions(self, columns: np.ndarray) -> np.ndarray:
         """Return each column's position in `known`, or -1."""
-        if self.n_columns <= _MAX_LOOKUP:
+        if self.n_features <= _MAX_LOOKUP:
             return self._lookup[columns]
         nearest = np.searchsorted(self.known, columns)
         return np.where(np.append(self.known, -1)[nearest] == columns, nearest, -1)
 
     @cached_property
     def _lookup(self) -> np.ndarray:
-        return _inverse(self.known, self.n_columns)
+        return _inverse(self.known, self.n_features)
 
     @cached_property
     def _slots(self) -> np.ndarray:

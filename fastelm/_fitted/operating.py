@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from fastelm._base.errors import Parameter, ParameterError
+from fastelm._base.errors import ParameterError, named
 from fastelm._base.labels import find_class, plain
+from fastelm._base.parameters import check
 
 from .curves import cut_scores, rarest
 from .decision import Decision
@@ -22,8 +23,9 @@ def positive_code(decision: Decision, positive: Any) -> int:
     return find_class(positive, decision.classes, "positive")
 
 
-def reach(decision: Decision, goal: str, wanted: float, positive: Any) -> tuple[Decision, str]:
+def reach(decision: Decision, goal: str, wanted: Any, positive: Any) -> tuple[Decision, str]:
     """`goal` is one of the rates of `Cuts`. Returns the moved decision, and a description."""
+    wanted = check(goal, wanted)
     code, held_out = positive_code(decision, positive), decision.held_out
     margins = class_margin(held_out.scores - decision.offsets, code)
     cuts = cut_scores(margins, held_out.codes == code, held_out.weight)
@@ -34,10 +36,9 @@ def reach(decision: Decision, goal: str, wanted: float, positive: Any) -> tuple[
     if len(meets) == 0:
         nearest = int(rates.argmax() if at_least else rates.argmin())
         raise ParameterError(
-            Parameter(goal),
-            f"={wanted:g} can't be reached for class {label!r}. On the out-of-fold rows the "
-            f"{'highest' if at_least else 'lowest'} reachable {goal} is {rates[nearest]:.4g}, "
-            f"at a recall of {cuts.recall[nearest]:.4g}.",
+            f"{named(goal)}={wanted:g} can't be reached for class {label!r}. On the out-of-fold "
+            f"rows the {'highest' if at_least else 'lowest'} reachable {goal} is "
+            f"{rates[nearest]:.4g}, at a recall of {cuts.recall[nearest]:.4g}."
         )
     cut = int(meets[0] if goal == "recall" else meets[-1])
     if goal == "precision":  # false alarms that buy no recall aren't wanted

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from fastelm._base.errors import Parameter, ParameterError
+from fastelm._base.errors import ParameterError, named
 
 _MAGIC = b"\x89FASTELM"
 _PREFIX = struct.Struct("<8sIQ")  # magic, version, header length
@@ -58,7 +58,7 @@ def pack(version: int, document: Document) -> list[Any]:
 def check_size(name: object, n_bytes: int, max_bytes: int) -> None:
     if n_bytes > max_bytes:
         problem = f"{name} is over the cap of {max_bytes:,} bytes. If it is a model that you trust"
-        raise ParameterError(f"{problem}, raise ", Parameter("max_bytes"), ".")
+        raise ParameterError(f"{problem}, raise {named('max_bytes')}.")
 
 
 def read_checked(stream: BinaryIO, name: object, max_bytes: int, newest: int) -> memoryview:

@@ -21,11 +21,11 @@ def write_encoder(encoder: Encoder) -> Document:
     if isinstance(encoder, TableEncoder):
         return _write_table(encoder)
     if isinstance(encoder, NumericEncoder):
-        return {"kind": "numeric", "n_features": encoder.n_columns}
+        return {"kind": "numeric", "n_features": encoder.n_features}
     assert isinstance(encoder, WideEncoder)
     return {
         "kind": "wide",
-        "n_features": encoder.n_columns,
+        "n_features": encoder.n_features,
         "n_buckets": encoder.n_buckets,
         "known": encoder.known,
         "kept": encoder.kept,
@@ -39,14 +39,14 @@ def read_encoder(fields: Fields) -> Encoder:
     kind = fields.choice("kind", "numeric", "table", "wide")
     if kind == "table":
         return _read_table(fields)
-    n_columns = fields.count("n_features", 1)
-    return NumericEncoder(n_columns) if kind == "numeric" else _read_wide(fields, n_columns)
+    n_features = fields.count("n_features", 1)
+    return NumericEncoder(n_features) if kind == "numeric" else _read_wide(fields, n_features)
 
 
-def _read_wide(fields: Fields, n_columns: int) -> WideEncoder:
-    known = fields.array("known", "known", "int64", 0, n_columns - 1)
+def _read_wide(fields: Fields, n_features: int) -> WideEncoder:
+    known = fields.array("known", "known", "int64", 0, n_features - 1)
     encoder = WideEncoder(
-        n_columns,
+        n_features,
         known,
         fields.array("kept", "kept", "int64", 0, len(known) - 1),
         fields.count("n_buckets", 0, _MOST_BUCKETS),
@@ -107,7 +107,7 @@ def _read_table(fields: Fields) -> TableEncoder:
         else:
             codings.append("number" if kind == "numeric" else "empty")
     expect(not list(levels) and not scores.size, "some levels belong to no column")
-    return TableEncoder(names, tuple(codings))
+    return TableEncoder(len(names), names, tuple(codings))
 
 
 def _read_levels(fields: Fields) -> Iterator[str | None]:

@@ -15,7 +15,6 @@ network that fails takes the next route down:
    when H is rank-deficient, or has more columns than rows.
 """
 
-from collections.abc import Sequence
 from functools import lru_cache, partial
 from itertools import islice, pairwise
 from typing import Any
@@ -23,7 +22,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg.lapack import dgelsd_lwork
 
-from fastelm._base.pool import LONG_TASK, InlinePool, Pool
+from fastelm._base.pool import LONG_TASK, Pool
 from fastelm._fitted.layer import Layer
 from fastelm.kernels.least_squares import invert_cholesky, solve_grams, solve_minimum_norm
 
@@ -52,7 +51,7 @@ def penalties(layer: Layer, alphas: Any) -> np.ndarray:
 
 
 def solve_networks(
-    problem: Problem, layers: Sequence[Layer], alphas: tuple[float, ...], pool: Pool
+    problem: Problem, layers: list[Layer], alphas: tuple[float, ...], pool: Pool
 ) -> list[np.ndarray]:
     """For each layer, betas[split, alpha] as (outputs, columns of H). The last is on all rows."""
     n_rows, w = problem.feed.n_rows, max(layer.n_columns for layer in layers) + problem.n_outputs
@@ -61,7 +60,7 @@ def solve_networks(
     resident, betas = isinstance(problem.feed, ResidentFeed), []
     if resident and flops < LONG_TASK and len(layers) >= 2 * pool.threads:
         # A thread takes a network down all its routes, so its summaries never leave the cache.
-        alone = partial(_solve_wave, problem, alphas=alphas, pool=InlinePool())
+        alone = partial(_solve_wave, problem, alphas=alphas, pool=Pool(1, inline=True))
         for solved in pool.map(alone, [[layer] for layer in layers], 4 * flops):
             betas += solved
             pool.progress.advance(n_rows)
@@ -73,7 +72,7 @@ def solve_networks(
 
 
 def _solve_wave(
-    problem: Problem, layers: Sequence[Layer], alphas: tuple[float, ...], pool: Pool
+    problem: Problem, layers: list[Layer], alphas: tuple[float, ...], pool: Pool
 ) -> list[np.ndarray]:
     """Take these networks down the three routes together, with one pass over the rows for each."""
     feed, n_subsets, n_outputs, complement = problem
@@ -87,7 +86,7 @@ def _solve_wave(
         return solve_by_cholesky(numbered[1], ridges[numbered[0]], complement, feed.dtype)
 
     if not exact or feed.dtype == "float32" or feed.n_rows >= _FEW_ROWS_A_NODE * h:
-        grams = feed.reduce(partial(Grams, layers, n_subsets, n_outputs), pool).entries
+        grams = problem.summarise(Grams, layers, pool)
         for network, betas in enumerate(pool.map(by_cholesky, enumerate(grams), flops)):
             if betas is not None:
                 solved[network] = betas
@@ -97,31 +96,27 @@ def _solve_wave(
                 totals[network] = _total(grams[network], complement)
         del grams
     elif feed.n_rows >= h:
-        whole = feed.map(partial(_as_one_subset, complement))
-        grams = whole.reduce(partial(Grams, layers, 1, n_outputs), pool).entries
-        totals = {network: own[0] for network, own in enumerate(grams)}
+        whole = problem._replace(feed=feed.map(partial(_as_one_subset, complement)), n_subsets=1)
+        totals = {n: own[0] for n, own in enumerate(whole.summarise(Grams, layers, pool))}
 
     found = pool.map(partial(_orthonormalising_basis, n_outputs), totals.values(), 3.0 * h**3)
     if bases := {n: basis for n, basis in zip(totals, found, strict=True) if basis is not None}:
         pool.progress.start("refining", feed.n_rows * len(bases))
-        empty = partial(Grams, [layers[n] for n in bases], n_subsets, n_outputs, [*bases.values()])
-        results = pool.map(
-            by_cholesky, zip(bases, feed.reduce(empty, pool).entries, strict=True), flops
-        )
+        in_bases = partial(Grams, bases=tuple(bases.values()))
+        grams = problem.summarise(in_bases, [layers[n] for n in bases], pool)
+        results = pool.map(by_cholesky, zip(bases, grams, strict=True), flops)
         for (network, basis), betas in zip(bases.items(), results, strict=True):
             if betas is not None:
                 solved[network] = (betas.reshape(-1, len(basis)) @ basis.T).reshape(betas.shape)
 
     if left := [network for network in range(len(layers)) if network not in solved]:
         pool.progress.start("factoring", feed.n_rows * len(left))
-        summary = feed.reduce(
-            partial(Factors, [layers[n] for n in left], n_subsets, n_outputs), pool
+        factors = zip(
+            left, problem.summarise(Factors, [layers[n] for n in left], pool), strict=True
         )
-        factors = zip(left, summary.entries, strict=True)
         tasks = [(own, split, ridges[n]) for n, own in factors for split in range(n_subsets)]
-        by_split = pool.map(lambda task: _solve_by_svd(*task, complement), tasks, 2 * flops)
-        in_order = iter(list(by_split))
-        solved.update({n: np.array(list(islice(in_order, n_subsets))) for n in left})
+        by_split = iter([*pool.map(lambda t: _solve_by_svd(*t, complement), tasks, 2 * flops)])
+        solved.update({n: np.array(list(islice(by_split, n_subsets))) for n in left})
     return [solved[network] for network in range(len(layers))]
 
 

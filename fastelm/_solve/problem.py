@@ -7,12 +7,14 @@ online updates are four ways to feed that one reduction.
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import copy
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from fastelm._base.pool import Pool
+from fastelm._fitted.layer import Layer
 
 # Tasks this long hide the cost of a hand-over, and are short enough to deal out evenly.
 _TASK_FLOPS = 2e8
@@ -112,3 +114,7 @@ class Problem(NamedTuple):
     n_subsets: int
     n_outputs: int
     complement: bool
+
+    def summarise(self, kind: Callable[..., Summary], layers: list[Layer], pool: Pool) -> list[Any]:
+        """Pass over the rows once, and return each layer's entry in this kind of summary."""
+        return self.feed.reduce(partial(kind, layers, self.n_subsets, self.n_outputs), pool).entries

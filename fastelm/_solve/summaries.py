@@ -1,7 +1,5 @@
 """What the solvers need of the rows: for each network and subset, a Gram matrix or a QR factor."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from fastelm._base.pool import Pool
@@ -19,11 +17,7 @@ class Grams(Summary):
     """entries[network][subset] is the upper triangle of AᵀA, for A = √weight * [H basis | T]."""
 
     def __init__(
-        self,
-        layers: Sequence[Layer],
-        n_subsets: int,
-        n_outputs: int,
-        bases: Sequence[np.ndarray] = (),
+        self, layers: list[Layer], n_subsets: int, n_outputs: int, bases: tuple = ()
     ) -> None:
         self.layers, self.bases = layers, bases
         sides = [layer.n_columns + n_outputs for layer in layers]
@@ -54,7 +48,7 @@ class Factors(Summary):
     condition number. Stacked on more rows and factored again, it stands for those too.
     """
 
-    def __init__(self, layers: Sequence[Layer], n_subsets: int, n_outputs: int) -> None:
+    def __init__(self, layers: list[Layer], n_subsets: int, n_outputs: int) -> None:
         self.layers = layers
         self.entries = [[np.empty((each.n_columns + n_outputs, 0))] * n_subsets for each in layers]
 

@@ -1,6 +1,6 @@
 """Refuse, before any work, a fit that can't fit in memory."""
 
-from fastelm._base.errors import Parameter, ParameterError
+from fastelm._base.errors import ParameterError, named
 from fastelm._base.resources import usable_memory
 from fastelm._fitted.outputs import output_count
 
@@ -12,10 +12,8 @@ _LAPACK_MAX_INDEX = 2**31 - 1
 def check_memory(
     rows: TrainingRows, n_networks: int, n_hidden: int, n_ridges: int, updatable: bool
 ) -> None:
-    (n_splits, n_classes), (sample_rows, width) = (
-        rows.splits.valid_weight.shape,
-        rows.sample.block.Z.shape,
-    )
+    n_splits, n_classes = rows.splits.valid_weight.shape
+    sample_rows, width = rows.sample.block.Z.shape
     n_outputs = output_count(n_classes)
     gram = (n_hidden + n_outputs) ** 2
     doubles = (
@@ -28,18 +26,11 @@ def check_memory(
         f"{n_networks:,} networks of {n_hidden:,} nodes, with {n_splits:,} folds, {width - 1:,} "
         f"inputs and {n_classes:,} classes,"
     )
+    nodes, networks, folds = map(named, ("n_hidden", "n_networks", "cv"))
     if 8 * doubles > usable_memory():
         raise ParameterError(
             f"{request} need about {8 * doubles / 1e9:,.1f} GB of memory, and this process may "
-            f"use {usable_memory() / 1e9:,.1f} GB. Lower ",
-            Parameter("n_hidden"),
-            ", ",
-            Parameter("n_networks"),
-            " or ",
-            Parameter("cv"),
-            ".",
+            f"use {usable_memory() / 1e9:,.1f} GB. Lower {nodes}, {networks} or {folds}."
         )
     if max(n_hidden, 512) * width > _LAPACK_MAX_INDEX:
-        raise ParameterError(
-            f"{request} are too large for 32-bit LAPACK. Lower ", Parameter("n_hidden"), "."
-        )
+        raise ParameterError(f"{request} are too large for 32-bit LAPACK. Lower {nodes}.")

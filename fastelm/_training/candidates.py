@@ -24,11 +24,10 @@ def solve_candidates(
     """Solve in `dtype`, or in float64 if that is too coarse."""
     cast, feed = [layer.astype(dtype) for layer in layers], rows.feed(dtype)
     try:
-        return Candidates(
-            cast, solve_networks(loss.over_splits(feed, rows.splits), cast, alphas, pool), feed
-        )
+        betas = solve_networks(loss.over_splits(feed, rows.splits), cast, alphas, pool)
     except TooCoarse:
         return solve_candidates(layers, alphas, rows, loss, "float64", pool)
+    return Candidates(cast, betas, feed)
 
 
 def assemble(
@@ -38,15 +37,11 @@ def assemble(
     block, dtype = rows.sample.block, candidates.feed.dtype
     Z, subsets = block.astype(dtype).Z, scored_subsets(block, len(rows.splits))
     kept = [
-        (layer, (betas[:, choice] * share).astype(dtype, copy=False))
-        for layer, betas, choice, share in zip(
-            candidates.layers, candidates.betas, selection.choices, selection.shares, strict=True
-        )
-        if share
+        (candidates.layers[n], candidates.betas[n][:, selection.choices[n]] * selection.shares[n])
+        for n in selection.shares.nonzero()[0]
     ]
     flops = len(subsets.rows) * candidates.layers[0].row_flops
     scores = combine(pool.map(lambda own: own[0].outputs(Z, *subsets, own[1]), kept, flops), vote)
-    # A copy, so that the model does not keep every split's weights alive.
-    networks = tuple(DenseNetwork(layer, betas[-1].copy()) for layer, betas in kept)
+    networks = tuple(DenseNetwork(layer, betas[-1].astype(dtype)) for layer, betas in kept)
     ensemble, n_hidden = Ensemble(networks, scores.shape[1], vote), len(kept[0][0].weights)
     return Learnt(ensemble, scores, subsets.rows, selection, rows, n_hidden, dtype)

@@ -1,6 +1,5 @@
 """Turn classes into the targets and row weights that the solvers take."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,21 +31,16 @@ class SquaredLoss:
 
 def pose(feed: Feed, factors: np.ndarray, complement: bool = True) -> Problem:
     """The problem in which a row weighs its own weight times factors[its subset, its class]."""
-    n_subsets, n_classes = factors.shape
-    return Problem(
-        feed.map(partial(_weigh, factors)), n_subsets, output_count(n_classes), complement
-    )
+    n_subsets, n_outputs = len(factors), output_count(factors.shape[1])
 
+    def weigh(block: ScaledBlock) -> WeightedBlock:
+        rows, bounds = subsets = block.training_subsets(n_subsets - 1)
+        subset = np.repeat(np.arange(n_subsets), np.diff(bounds))
+        root_weight = np.sqrt(block.weight[rows] * factors[subset, block.codes[rows]])
+        targets = signs(block.codes, n_outputs).astype(block.Z.dtype, copy=False)
+        return WeightedBlock(block.Z, targets, subsets, root_weight.astype(block.Z.dtype))
 
-def _weigh(factors: np.ndarray, block: ScaledBlock) -> WeightedBlock:
-    n_subsets, n_classes = factors.shape
-    rows, bounds = subsets = block.training_subsets(n_subsets - 1)
-    subset = np.repeat(np.arange(n_subsets), np.diff(bounds))
-    root_weight = np.sqrt(block.weight[rows] * factors[subset, block.codes[rows]])
-    targets, dtype = signs(block.codes, output_count(n_classes)), block.Z.dtype
-    return WeightedBlock(
-        block.Z, targets.astype(dtype, copy=False), subsets, root_weight.astype(dtype)
-    )
+    return Problem(feed.map(weigh), n_subsets, n_outputs, complement)
 
 
 def normalise(factors: np.ndarray | None, class_totals: np.ndarray) -> np.ndarray:

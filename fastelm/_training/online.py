@@ -1,11 +1,10 @@
 """The online sequential ELM: keep each class's Gram matrix, add new rows to it, solve again."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from fastelm._base.errors import Parameter, ParameterError
+from fastelm._base.errors import ParameterError, named
 from fastelm._base.labels import check_known
 from fastelm._base.pool import Pool
 from fastelm._data.classes import encode_classes, find_classes
@@ -18,7 +17,7 @@ from fastelm._solve.problem import Feed
 from fastelm._solve.summaries import Grams
 
 from .loss import normalise, pose
-from .rows import ScaledBlock, StreamedFeed
+from .rows import StreamedFeed
 from .select import Selection
 
 
@@ -56,12 +55,9 @@ def absorb(
     layers = [network.layer for network in ensemble.dense_networks()]
     kept = forgetting * state.class_totals
     totals = np.maximum(kept + class_weights, 1e-280)
-    problem = pose(feed.map(_by_class), np.diag(1 / totals))
+    problem = pose(feed.map(lambda block: block._replace(folds=block.codes)), np.diag(1 / totals))
     pool.progress.start("learning", feed.n_rows * len(layers))
-    empty = partial(
-        Grams, [each.astype("float64") for each in layers], len(totals), problem.n_outputs
-    )
-    added = problem.feed.reduce(empty, pool).entries
+    added = problem.summarise(Grams, [layer.astype("float64") for layer in layers], pool)
     retained = np.where(class_weights > 0, kept / totals, 1)[:, None, None]
     grams = [new + old * retained for new, old in zip(added, state.grams, strict=True)]
     class_shares = normalise(state.class_factors, totals) * totals
@@ -70,15 +66,10 @@ def absorb(
         layer, gram = layers[network], np.tensordot(class_shares, grams[network], 1)
         betas = solve_by_cholesky(gram[None], state.penalties[network][None], False, "float64")
         if betas is None:
-            problem = " is too small for an updatable model: fit with 1e-8 or more."
-            raise ParameterError(Parameter("alpha"), problem)
-        return DenseNetwork(
-            layer, (betas[0, 0] * state.shares[network]).astype(layer.weights.dtype)
-        )
+            problem = "is too small for an updatable model: fit with 1e-8 or more"
+            raise ParameterError(f"{named('alpha')} {problem}.")
+        beta = betas[0, 0] * state.shares[network]
+        return DenseNetwork(layer, beta.astype(layer.weights.dtype))
 
     networks = tuple(pool.map(solve, range(len(layers)), float(layers[0].n_columns) ** 3))
     return replace(state, grams=grams, class_totals=totals), replace(ensemble, networks=networks)
-
-
-def _by_class(block: ScaledBlock) -> ScaledBlock:
-    return block._replace(folds=block.codes)

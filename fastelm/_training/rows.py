@@ -1,6 +1,7 @@
 """The scaled rows that a method learns from: a sample in memory, or all of them as a stream."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -70,45 +71,43 @@ class SortedSample(NamedTuple):
         return cls(block, order, np.bincount(codes, new))
 
 
+@dataclass
 class StreamedFeed(Feed):
     """Reads, encodes and scales the rows afresh on each pass, where they are."""
 
-    def __init__(
-        self, data: Partitions, encoding: Encoding, dtype: str = "float64", steps: tuple = ()
-    ) -> None:
-        self.data, self.encoding, self.dtype, self.steps = data, encoding, dtype, steps
-        self.n_rows = data.n_rows
+    data: Partitions
+    encoding: Encoding
+    dtype: str = "float64"
+    steps: tuple[Callable[[Any], Any], ...] = ()
+
+    def __post_init__(self) -> None:
+        self.n_rows = self.data.n_rows
 
     def map(self, step: Callable[[Any], Any]) -> Feed:
-        return StreamedFeed(self.data, self.encoding, self.dtype, (*self.steps, step))
+        return replace(self, steps=(*self.steps, step))
 
     def reduce(self, empty: Callable[[], AnySummary], pool: Pool) -> AnySummary:
-        summarise = partial(_summarise, self.encoding, self.dtype, self.steps, empty)
+        # Dask sends `summarise` to its workers, so it mustn't hold `self`, which has the rows.
+        encoding, dtype, steps = self.encoding, self.dtype, self.steps
+        size = block_rows(encoding.scaler.width)
+
+        def make_block(info: RowInfo, placed: tuple[slice, Raw]) -> Any:
+            span, Z = placed[0], encoding.transform(placed[1]).astype(dtype, copy=False)
+            block = ScaledBlock(Z, info.codes[span], info.weights(span), info.folds[span])
+            for step in steps:
+                block = step(block)
+            return block
+
+        def summarise(features: Features, info: RowInfo, pool: Pool) -> AnySummary:
+            summary, flops = empty(), size * encoding.scaler.width * _CELL_FLOPS
+            # The next block is made while the threads work on this one.
+            for block in pool.map(
+                partial(make_block, info), features.placed_blocks(size), flops, 2
+            ):
+                summary.add(block, pool)
+            return summary
+
         return self.data.reduce(summarise, Summary.merge, pool)
-
-
-def _summarise(
-    encoding: Encoding,
-    dtype: str,
-    steps: tuple,
-    empty: Callable[[], AnySummary],
-    features: Features,
-    info: RowInfo,
-    pool: Pool,
-) -> AnySummary:
-    def make_block(placed: tuple[slice, Raw]) -> Any:
-        span, Z = placed[0], encoding.transform(placed[1])
-        block = ScaledBlock(Z, info.codes[span], info.weights(span), info.folds[span]).astype(dtype)
-        for step in steps:
-            block = step(block)
-        return block
-
-    summary, size = empty(), block_rows(encoding.scaler.width)
-    flops = size * encoding.scaler.width * _CELL_FLOPS
-    # The next block is made while the threads work on this one.
-    for block in pool.map(make_block, features.placed_blocks(size), flops, ahead=2):
-        summary.add(block, pool)
-    return summary
 
 
 class TrainingRows(NamedTuple):
@@ -121,7 +120,7 @@ class TrainingRows(NamedTuple):
         """The rows as `ScaledBlock`s of this precision."""
         if self.stream is None:
             return ResidentFeed(self.sample.block.astype(dtype))
-        feed = StreamedFeed(self.stream.data, self.stream.encoding, dtype)
+        feed = replace(self.stream, dtype=dtype)
         return feed.map(_sort_by_fold) if self.splits.complement else feed
 
 

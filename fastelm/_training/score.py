@@ -30,29 +30,25 @@ class Scores(NamedTuple):
 def mean_fold_gmeans(candidates: Candidates, rows: TrainingRows, pool: Pool) -> Scores:
     """A candidate's selection score is the mean of its folds' G-means."""
     layers, betas, feed = candidates
-    n_splits, n_classes = rows.splits.valid_weight.shape
     pool.progress.start("scoring", feed.n_rows * len(layers))
-    feed = feed.map(partial(_validation_block, n_splits))
-    return _scores(feed.reduce(partial(_Hits, layers, betas, n_classes), pool), rows)
+    empty = partial(_Hits, layers, betas, len(rows.sample.support))
+    return _scores(feed.reduce(empty, pool), rows)
 
 
 def smoothed_gmeans(candidates: Candidates, rows: TrainingRows, pool: Pool) -> Scores:
     """The selection score is the smoothed G-mean of all the sample's out-of-fold scores."""
     layers, betas, feed = candidates
-    sample, hits = (
-        rows.sample.block.astype(feed.dtype),
-        _Hits(layers, betas, len(rows.sample.support)),
-    )
-    block = _ScoredBlock.of(sample, scored_subsets(sample, len(rows.splits)))
-    gmean = SmoothedGmean(block.codes, block.weight)
+    sample, n_classes = rows.sample.block.astype(feed.dtype), len(rows.sample.support)
+    subsets, hits = scored_subsets(sample, len(rows.splits)), _Hits(layers, betas, n_classes)
+    gmean = SmoothedGmean(sample.codes[subsets.rows], sample.weight[subsets.rows])
 
     def score(network: int) -> np.ndarray:
-        outputs = hits.count(block, network, slice(0, len(betas[network])))
+        outputs = hits.count(sample, subsets, network, slice(0, len(betas[network])))
         return gmean.at_midpoints(outputs.T.copy().reshape(*betas[network].shape[1:3], -1))
 
-    smoothed = pool.map(score, range(len(layers)), len(block.codes) * layers[0].row_flops)
-    selection = np.array(list(smoothed))
-    return _scores(hits, rows)._replace(selection=selection)
+    flops = len(subsets.rows) * layers[0].row_flops
+    smoothed = np.array(list(pool.map(score, range(len(layers)), flops)))
+    return _scores(hits, rows)._replace(selection=smoothed)
 
 
 def scored_subsets(sample: ScaledBlock, n_splits: int) -> Subsets:
@@ -66,21 +62,6 @@ def scored_subsets(sample: ScaledBlock, n_splits: int) -> Subsets:
     return Subsets(rows, np.append(bounds, len(rows)))
 
 
-class _ScoredBlock(NamedTuple):
-    Z: np.ndarray
-    subsets: Subsets  # subset k is scored by the output weights of split k
-    codes: np.ndarray  # this and `weight` are parallel to `subsets.rows`
-    weight: np.ndarray
-
-    @classmethod
-    def of(cls, block: ScaledBlock, subsets: Subsets) -> "_ScoredBlock":
-        return cls(block.Z, subsets, block.codes[subsets.rows], block.weight[subsets.rows])
-
-
-def _validation_block(n_splits: int, block: ScaledBlock) -> _ScoredBlock:
-    return _ScoredBlock.of(block, block.validation_subsets(n_splits))
-
-
 class _Hits(Summary):
     """entries[network][split, alpha, class] is the weight of that class's right answers."""
 
@@ -89,19 +70,18 @@ class _Hits(Summary):
         self.betas = [own.reshape(len(own), -1, own.shape[-1]) for own in betas]
         self.entries = [np.zeros((*own.shape[:2], n_classes)) for own in betas]
 
-    def add(self, block: _ScoredBlock, pool: Pool) -> None:
+    def add(self, block: ScaledBlock, pool: Pool) -> None:
+        subsets = block.validation_subsets(len(self.betas[0]) - 1)
         row_flops = self.layers[0].row_flops + 2 * self.betas[0][0].size
-        self.run_tasks(partial(self.count, block), block.subsets, row_flops, pool)
+        self.run_tasks(partial(self.count, block, subsets), subsets, row_flops, pool)
 
-    def count(self, block: _ScoredBlock, network: int, span: slice) -> np.ndarray:
-        """Count these subsets' hits, and return their rows' outputs for each alpha in turn."""
-        bounds = block.subsets.bounds[span.start : span.stop + 1]
-        own, bounds = slice(bounds[0], bounds[-1]), bounds - bounds[0]
-        rows, betas = block.subsets.rows[own], self.betas[network][span]
-        outputs = self.layers[network].outputs(block.Z, rows, bounds, betas)
-        count_hits(
-            outputs, bounds, block.codes[own], block.weight[own], self.entries[network][span]
-        )
+    def count(self, block: ScaledBlock, subsets: Subsets, network: int, span: slice) -> np.ndarray:
+        """Score subset k by split k's weights. Returns the rows' outputs for each alpha."""
+        bounds = subsets.bounds[span.start : span.stop + 1]
+        rows, bounds = subsets.rows[bounds[0] : bounds[-1]], bounds - bounds[0]
+        outputs = self.layers[network].outputs(block.Z, rows, bounds, self.betas[network][span])
+        hits = self.entries[network][span]
+        count_hits(outputs, bounds, block.codes[rows], block.weight[rows], hits)
         return outputs
 
 

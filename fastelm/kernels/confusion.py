@@ -1,14 +1,6 @@
 """Weighted confusion counting."""
 
-from ._compile import (
-    Codes,
-    Floats,
-    Floats2,
-    FloatsOut2,
-    FloatsOut3,
-    Indices,
-    kernel,
-)
+from ._compile import Codes, Floats, Floats2, FloatsOut2, FloatsOut3, Indices, kernel
 
 
 @kernel

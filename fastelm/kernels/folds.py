@@ -14,16 +14,7 @@ are a uniform sample of m rows of the class.
 
 import numpy as np
 
-from ._compile import (
-    Codes,
-    CodesOut,
-    Floats2,
-    FloatsOut2,
-    Indices,
-    IndicesOut,
-    helper,
-    kernel,
-)
+from ._compile import Codes, CodesOut, Floats2, FloatsOut2, Indices, IndicesOut, helper, kernel
 
 _ROUNDS = 6
 _MIXER = np.uint64(0x9E3779B97F4A7C15)

@@ -6,16 +6,7 @@ lower one ("L"). Gram matrices are those of [H | T], with H's h columns first an
 
 import numpy as np
 
-from ._compile import (
-    CodesOut,
-    Floats2,
-    Floats3,
-    FloatsOut,
-    FloatsOut2,
-    FloatsOut4,
-    helper,
-    kernel,
-)
+from ._compile import CodesOut, Floats2, Floats3, FloatsOut, FloatsOut2, FloatsOut4, helper, kernel
 from ._intrinsics import lapack
 
 

@@ -5,16 +5,7 @@ Values are halved before anything is subtracted from them, so that no difference
 
 import math
 
-from ._compile import (
-    Floats,
-    Floats2,
-    Floats3,
-    FloatsOut,
-    FloatsOut2,
-    Indices,
-    Indices2,
-    kernel,
-)
+from ._compile import Floats, Floats2, Floats3, FloatsOut, FloatsOut2, Indices, Indices2, kernel
 
 
 @kernel

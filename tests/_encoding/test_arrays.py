@@ -38,7 +38,7 @@ def test_every_layout_gives_native_floats(X):
 
 def test_floats_pass_through_untouched():
     encoder = through_bytes(fit(VALUES)[0])
-    assert (encoder.n_features, encoder.width, encoder.feature_names) == (3, 3, None)
+    assert (encoder.n_features, encoder.width) == (3, 3)
     for X in (VALUES, VALUES.astype(np.float32)):
         assert encoder.encode(X) is X
     with pytest.raises(ValueError, match=r"X has 2 features, but \w+ is expecting 3 features"):

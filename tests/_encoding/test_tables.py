@@ -82,7 +82,7 @@ def messy_tables():
 def test_every_form_of_a_table_encodes_alike(form):
     tables = messy_tables()
     encoder, sample = fit(tables[form])
-    assert encoder.feature_names == tuple(MESSY)
+    assert encoder.names == tuple(MESSY)
     assert (encoder.n_features, encoder.width) == (7, 10)
     assert_array_equal(sample, ENCODED)
     for table in tables.values():
@@ -335,7 +335,7 @@ def saved():
 def test_state_and_pickle_round_trip(saved):
     encoder, table = saved
     for copy in (encoders.through_bytes(encoder), pickle.loads(pickle.dumps(encoder))):
-        assert copy.feature_names == ("merchant", "x", "c")
+        assert copy.names == ("merchant", "x", "c")
         assert_array_equal(copy.encode(table), encoder.encode(table))
 
 
