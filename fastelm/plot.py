@@ -62,13 +62,8 @@ def precision_recall(
     )
     ax.axhline(cuts.precision[-1], color="0.7", linestyle=":")
     point = f"recall {curve.recall:.2f}, precision {curve.precision:.2f}"
-    _mark(
-        ax,
-        curve.recall,
-        curve.precision,
-        line,
-        "flags no rows" if np.isnan(curve.precision) else point,
-    )
+    point = "flags no rows" if np.isnan(curve.precision) else point
+    _mark(ax, curve.recall, curve.precision, line, point)
     ax.set(xlabel="Recall", ylabel="Precision", title=f"Precision and recall, {rows}")
     return ax
 

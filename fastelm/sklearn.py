@@ -6,9 +6,8 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fastelm._api.fit import fit
+from fastelm._api.fit import check_options, fit
 from fastelm._api.model import Model
-from fastelm._api.options import check_options
 from fastelm._base import labels
 from fastelm._base.errors import named
 from fastelm._base.extras import missing_extra
@@ -30,6 +29,7 @@ _AUTO_ROWS = 10_000
 _AUTO_BYTES = 2**27
 _TYPICAL_NETWORKS, _TYPICAL_NODES = 11, 256  # no preset's matrices are larger at this many rows
 _SMALLEST_ALPHA = 1e-8
+_FIT_OPTIONS = set(fit.__kwdefaults__ or ()) - {"sample_weight", "groups"}
 
 
 class EnsembleELMClassifier(ClassifierMixin, BaseEstimator):
@@ -136,18 +136,16 @@ class EnsembleELMClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
-    def _model_options(self) -> dict[str, Any]:
-        names = "method", "n_hidden", "n_networks", "combine", "cv", "class_weight", "alpha"
-        return {name: getattr(self, name) for name in (*names, "dtype")}
+    def _fit_options(self, **instead: Any) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _FIT_OPTIONS} | instead
 
     def _new_model(self, X: Any, y: Any, sample_weight: Any, groups: Any, updatable: Any) -> Model:
         check("forgetting", self.forgetting)
-        options = self._model_options() | {"updatable": updatable}
-        options.update(random_state=self.random_state, n_jobs=self.n_jobs, progress=self.progress)
+        options = self._fit_options(updatable=updatable)
         return fit(X, y, sample_weight=sample_weight, groups=groups, **options)
 
     def _cheap_to_update(self, y: Any) -> bool:
-        options = check_options(**self._model_options(), random_state=0, updatable=False)
+        options = check_options(self._fit_options(random_state=0, updatable=False))
         y = labels.as_column(y, "y")
         if len(y) > _AUTO_ROWS or (options.alpha and min(options.alpha) < _SMALLEST_ALPHA):
             return False

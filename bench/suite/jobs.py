@@ -11,7 +11,6 @@ import psutil
 
 import fastelm
 from fastelm.kernels import warm_up
-
 from . import workloads
 
 warnings.filterwarnings("ignore", ".*(no validation rows|lack a class)")

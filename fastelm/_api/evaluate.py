@@ -15,22 +15,27 @@ from fastelm._base.parameters import check
 from fastelm._base.pool import Pool, open_pool
 from fastelm._base.progress import Progress
 from fastelm._base.records import freeze
-from fastelm._data.classes import Census, shuffle_rows, take_census
+from fastelm._data.classes import shuffle_rows, take_census
 from fastelm._data.inputs import is_dask
 from fastelm._data.partitions import LocalPartitions, local_partitions
 from fastelm._data.splits import assign_splits, is_splitter, run_splitter, sides
-from fastelm._fitted.curves import cut_scores, rarest
 from fastelm._fitted.fitted import Fitted
+from fastelm._fitted.measures import (
+    cut_scores,
+    fold_recalls,
+    geometric_mean,
+    rarest,
+    selection_recalls,
+)
 from fastelm._fitted.outputs import class_margin, winners
-from fastelm._fitted.recalls import fold_recalls, geometric_mean, selection_recalls
 from fastelm._fitted.report import Report
 from fastelm._training.method import Options
 from fastelm._training.train import train
-
 from .evaluation import Comparison, Evaluation
-from .fit import fit
+from .fit import check_options, fit
 from .metrics import confusion_of_codes
-from .options import check_options
+
+_Several = list[str] | tuple[str, ...]
 
 
 class _Outcome(NamedTuple):
@@ -47,13 +52,7 @@ def evaluate(
 
 @overload
 def evaluate(
-    X: Any,
-    y: Any,
-    outer_cv: Any = ...,
-    n_repeats: int = ...,
-    *,
-    method: list[str] | tuple[str, ...],
-    **options: Any,
+    X: Any, y: Any, outer_cv: Any = ..., n_repeats: int = ..., *, method: _Several, **options: Any
 ) -> Comparison: ...
 
 
@@ -63,7 +62,7 @@ def evaluate(
     outer_cv: Any = 5,
     n_repeats: int = 1,
     *,
-    method: str | list[str] | tuple[str, ...] = "balanced",
+    method: str | _Several = "balanced",
     **options: Any,
 ) -> Evaluation | Comparison:
     """Score `fastelm.fit` on rows that it never saw.
@@ -80,27 +79,24 @@ def evaluate(
     if is_dask(X):
         raise TypeError("evaluate doesn't take Dask input. Fit on some rows and predict on others.")
     options = {**(fit.__kwdefaults__ or {}), **options}
-    del options["method"]
-    n_jobs = check("n_jobs", options.pop("n_jobs"))
-    shown = check("progress", options.pop("progress"))
-    per_row = options.pop("sample_weight"), options.pop("groups")
+    n_jobs, shown = check("n_jobs", options["n_jobs"]), check("progress", options["progress"])
     options["cv"], outer_cv = _reusable(options["cv"]), _reusable(outer_cv)
     several = isinstance(method, list | tuple)
-    methods = [check_options(method=name, **options) for name in (method if several else [method])]
+    methods = [check_options(options | {"method": m}) for m in (method if several else [method])]
     if not methods or len({each.method.name for each in methods}) < len(methods):
         problem = f"must list at least one method, and each once, not {method!r}"
         raise ParameterError(f"{named('method')} {problem}.")
     n_repeats = check("n_repeats", n_repeats)
 
-    data = local_partitions(X, y, *per_row)
-    coded, census = take_census(data)
+    data, census = take_census(local_partitions(X, y, options["sample_weight"], options["groups"]))
+    assert isinstance(data, LocalPartitions)
     seed = methods[0].random_state
     rng = np.random.default_rng(seed)
     outcomes: list[list[_Outcome]] = [[] for _ in methods]
     with open_pool(n_jobs) as pool, closing(Progress(shown)) as progress:
         progress.start("evaluating", n_repeats * len(methods))
         for _ in range(n_repeats):
-            shuffled = shuffle_rows(coded, census, rng)
+            shuffled = shuffle_rows(data, census, rng)
             dealt, splits = assign_splits(shuffled, census, outer_cv, rng, name="outer_cv")
             codes, folds = dealt.survey(lambda info: (info.codes, info.folds))[0]
             del shuffled, dealt
@@ -115,7 +111,7 @@ def evaluate(
                         raise ParameterError(
                             f"In the fit for outer split {split}: {cause}"
                         ) from error
-                    results.append(_test(fitted, data, codes, test, census, pool))
+                    results.append(_test(fitted, data, test, rarest(census.weights), pool))
                     progress.advance(1 / len(splits))
 
     evaluations = [
@@ -151,22 +147,17 @@ def _fit_on(data: LocalPartitions, training: np.ndarray, options: Options, pool:
 
 
 def _test(
-    fitted: Fitted,
-    data: LocalPartitions,
-    codes: np.ndarray,
-    test: np.ndarray,
-    census: Census,
-    pool: Pool,
+    fitted: Fitted, data: LocalPartitions, test: np.ndarray, rare: int, pool: Pool
 ) -> _Outcome:
     blocks = fitted.predictor.stream(fitted.decision.margins, data.features, pool, test)
     margins = np.concatenate(list(blocks))
-    truth, weight = codes[test], data.info.weights(np.flatnonzero(test))
-    n_classes = len(census.classes)
+    truth, weight = data.info.codes[test], data.info.weights(np.flatnonzero(test))
+    n_classes = len(fitted.decision.classes)
     confusion = confusion_of_codes(truth, winners(margins), weight, n_classes)
     present = np.flatnonzero(confusion.any(axis=1))
     if len(present) < 2:
         return _Outcome(confusion, (np.nan, np.nan), fitted.report)
-    positives = [rarest(census.weights)] if n_classes == 2 else present.tolist()
+    positives = [rare] if n_classes == 2 else present.tolist()
     curves = (cut_scores(class_margin(margins, c), truth == c, weight) for c in positives)
     areas = np.mean([(cuts.roc_auc, cuts.average_precision) for cuts in curves], axis=0)
     return _Outcome(confusion, (areas[0], areas[1]), fitted.report)

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from fastelm._base.errors import ParameterError, named
 from fastelm._base.parameters import check
 from fastelm._base.pool import open_pool
 from fastelm._data.routes import as_partitions
-from fastelm._training.train import train
-
+from fastelm._training.method import Options
+from fastelm._training.train import METHODS, train
 from .model import Model
-from .options import check_options
 
 
 def fit(
@@ -59,20 +59,25 @@ def fit(
         progress: Show a progress bar on standard error.
         updatable: Keep what `Model.update` needs.
     """
-    options = check_options(
-        method=method,
-        n_hidden=n_hidden,
-        n_networks=n_networks,
-        combine=combine,
-        cv=cv,
-        class_weight=class_weight,
-        alpha=alpha,
-        random_state=random_state,
-        dtype=dtype,
-        updatable=updatable,
-    )
+    options = check_options(locals())
     with open_pool(check("n_jobs", n_jobs), check("progress", progress)) as pool:
         model = Model(train(as_partitions(X, y, sample_weight, groups), options, pool))
     for message in model.report.warnings:
         warnings.warn(message, stacklevel=2)
     return model
+
+
+def check_options(arguments: Mapping[str, Any]) -> Options:
+    """Check those of `fit`'s arguments that `Options` holds, and fill in the method's presets."""
+    method = METHODS[check("method", arguments["method"])]
+    checked = {"method": method, "cv": arguments["cv"]}  # `cv` is checked later, against the rows
+    for name in ("n_hidden", "n_networks", "combine", "class_weight", "alpha"):
+        value = method.presets.get(name) if arguments[name] is None else arguments[name]
+        checked[name] = None if value is None else check(name, value)
+    for name in ("random_state", "dtype", "updatable"):
+        checked[name] = check(name, arguments[name])
+    options = Options(**checked)
+    if options.updatable and options.alpha and min(options.alpha) == 0:
+        problem = f"pass an {named('alpha')} above 0, such as 1e-6"
+        raise ParameterError(f"updatable=True needs a ridge solve: {problem}.")
+    return options

@@ -8,10 +8,9 @@ from fastelm._base import labels
 from fastelm._data.columns import Kind
 from fastelm._encoding.categories import CategoryCoding
 from fastelm._encoding.table import TableEncoder
-from fastelm._fitted.curves import Cuts, cut_scores
+from fastelm._fitted.measures import Cuts, cut_scores
 from fastelm._fitted.operating import positive_code
 from fastelm._fitted.outputs import class_margin, winners
-
 from .metrics import confusion_of_codes
 from .model import Model
 

@@ -9,7 +9,7 @@ from fastelm._base.parameters import check
 from fastelm._data.classes import encode_classes, find_classes, shuffle_rows
 from fastelm._data.folds import deal_folds
 from fastelm._data.partitions import local_partitions
-from fastelm._fitted.recalls import geometric_mean
+from fastelm._fitted.measures import geometric_mean
 from fastelm.kernels.confusion import count_confusion
 
 

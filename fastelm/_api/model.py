@@ -152,7 +152,7 @@ class Model:
         else:
             raise ValueError("positive has no meaning with costs, which cover every class.")
         report = replace(self.report, operating_point=text)
-        return Model(replace(self._fitted, decision=decision, report=report))
+        return Model(self._fitted._replace(decision=decision, report=report))
 
     def update(
         self,

@@ -10,7 +10,6 @@ from .blas import active_callers, limit_worker_thread, single_threaded_blas
 from .progress import Progress
 from .resources import default_threads, usable_cores
 
-Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # In floating-point operations a task. Below the first, a hand-over costs more than the task.
@@ -39,8 +38,8 @@ class Pool:
 
     def map(
         self,
-        function: Callable[[Item], Result],
-        items: Iterable[Item],
+        function: Callable[[Any], Result],
+        items: Iterable[Any],
         flops: float,
         ahead: int = 0,
     ) -> Iterator[Result]:

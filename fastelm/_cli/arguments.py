@@ -8,10 +8,8 @@ from typing import Any, NoReturn
 from fastelm import __version__
 from fastelm._base.errors import ParameterError
 from fastelm._base.parameters import CHECKS, COMBINES, DTYPES, METHOD_NAMES, PRIORS, check
-
-from . import values
+from . import flags
 from .exits import Exit
-from .flags import flag, with_flags
 
 _EXAMPLES = """examples:
   fastelm evaluate keel:yeast5
@@ -62,13 +60,13 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
             if name in CHECKS and name != "method" and value is not None:
                 check(name, value)
     except ParameterError as error:
-        commands.choices[arguments.command].error(with_flags(error))
+        commands.choices[arguments.command].error(flags.with_flags(error))
     return arguments
 
 
 def _add(group: Any, name: str, metavar: str | None, purpose: str, **options: Any) -> None:
     """A flag whose value is stored under `name`, which is the library's parameter if it has one."""
-    group.add_argument(flag(name), dest=name, metavar=metavar, help=purpose, **options)
+    group.add_argument(flags.flag(name), dest=name, metavar=metavar, help=purpose, **options)
 
 
 def _add_columns(group: Any, name: str, purpose: str) -> None:
@@ -88,7 +86,7 @@ def _add_evaluate(command: argparse.ArgumentParser) -> None:
     _add(command, "outer_cv", "N", "held-out folds (default: 5)", type=int, default=5)
     _add(command, "n_repeats", "N", "fresh splits (default: 1)", type=int, default=1)
     purpose = f"{', '.join(METHOD_NAMES)} (default: balanced); several are compared"
-    _add_training(command, "NAME[,NAME]", purpose, type=values.methods, action="extend")
+    _add_training(command, "NAME[,NAME]", purpose, type=flags.methods, action="extend")
     _add_running(command)
 
 
@@ -127,14 +125,14 @@ def _add_training(command: argparse.ArgumentParser, *method: Any, **options: Any
     add("cv", "N", "folds on which the networks are scored", type=int)
     add("random_state", "N", "repeats a run exactly (default: a fresh one, reported)", type=int)
     add("combine", None, "how the networks make one prediction", choices=COMBINES)
-    add("alpha", "A[,A]", "ridge strength, or several to search", type=values.alphas)
-    add("class_weight", "WEIGHTS", "balanced, none, or such as fraud=20,ok=1", type=values.weights)
+    add("alpha", "A[,A]", "ridge strength, or several to search", type=flags.alphas)
+    add("class_weight", "WEIGHTS", "balanced, none, or such as fraud=20,ok=1", type=flags.weights)
     add("dtype", None, "default: float64; float32 is faster", choices=DTYPES)
 
 
 def _add_operating_point(command: argparse.ArgumentParser) -> None:
     group = command.add_argument_group("operating point (one share, from 0 to 1)")
-    add = partial(_add, group.add_mutually_exclusive_group(), type=values.share)
+    add = partial(_add, group.add_mutually_exclusive_group(), type=flags.share)
     add("recall", "SHARE", "catch at least this share of the positive rows")
     add("precision", "SHARE", "be right about at least this share of the flagged rows")
     add("false_positive_rate", "SHARE", "flag at most this share of the other rows")
@@ -147,10 +145,10 @@ def _add_running(command: argparse.ArgumentParser) -> None:
     add = partial(
         _add, command.add_argument_group("reading a CSV (an error says when one is needed)")
     )
-    add("delimiter", "CHAR", "between cells, or the word tab", type=values.delimiter)
+    add("delimiter", "CHAR", "between cells, or the word tab", type=flags.delimiter)
     add("decimal", "MARK", "the decimal mark: . or ,", choices=[".", ","])
-    add("encoding", "NAME", "such as cp1252 (default: UTF-8)", type=values.encoding)
+    add("encoding", "NAME", "such as cp1252 (default: UTF-8)", type=flags.encoding)
     purpose = "the line of the column names, or 0 to name the columns 1, 2, ..."
-    add("header_line", "N", purpose, type=values.header_line)
+    add("header_line", "N", purpose, type=flags.header_line)
     purpose = "one more way to write no value; give the same to fit and predict (may be repeated)"
     add("missing", "WORD", purpose, action="append", default=[])

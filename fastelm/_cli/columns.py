@@ -10,14 +10,8 @@ from fastelm._files.source import tidy
 
 
 def open_data(arguments: Namespace) -> AbstractContextManager[Source]:
-    options = ReadOptions(
-        delimiter=arguments.delimiter,
-        decimal=arguments.decimal,
-        encoding=arguments.encoding,
-        header_line=arguments.header_line,
-        missing=tuple(map(tidy, arguments.missing)),
-    )
-    return open_source(arguments.data, options)
+    text = arguments.delimiter, arguments.decimal, arguments.encoding, arguments.header_line
+    return open_source(arguments.data, ReadOptions(*text, tuple(map(tidy, arguments.missing))))
 
 
 def find_columns(source: Source, listings: list[str], flag: str) -> list[str]:

@@ -9,7 +9,6 @@ from fastelm import Model, kernels
 from fastelm._api.inspection import input_columns
 from fastelm._base.labels import plain
 from fastelm._base.parameters import RATES
-
 from .columns import find_label, open_data
 from .exits import UsageError
 from .output import check_output, show, shows_progress
@@ -43,12 +42,9 @@ def evaluate(arguments: Namespace) -> None:
     methods = list(dict.fromkeys(arguments.method or [None]))
     with open_data(arguments) as source:
         data = read_training(source, arguments)
+        options = _fit_options(arguments, data, methods if len(methods) > 1 else methods[0])
         result = fastelm.evaluate(
-            data.X,
-            data.y,
-            outer_cv=arguments.outer_cv,
-            n_repeats=arguments.n_repeats,
-            **_fit_options(arguments, data, methods if len(methods) > 1 else methods[0]),
+            data.X, data.y, arguments.outer_cv, arguments.n_repeats, **options
         )
     show(f"{_heading(source.name, data)}\n{result}", result.to_dict(), arguments.json)
 

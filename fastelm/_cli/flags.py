@@ -1,6 +1,10 @@
-"""The flag that stands for each of the library's parameters."""
+"""Each flag's name, and how its text becomes a value. The library checks its own bounds."""
+
+import io
+from argparse import ArgumentTypeError
 
 from fastelm._base.errors import NamesParameters
+from fastelm._base.parameters import METHOD_NAMES
 
 _RENAMED = {
     "n_hidden": "nodes",
@@ -21,3 +25,58 @@ def flag(parameter: str) -> str:
 def with_flags(message: object) -> str:
     """An error's text in the terms that the user typed."""
     return message.reworded(flag) if isinstance(message, NamesParameters) else str(message)
+
+
+_LAST_HEADER_LINE = 100_000
+
+
+def header_line(text: str) -> int:
+    if not text.isdecimal() or int(text) > _LAST_HEADER_LINE:
+        raise ArgumentTypeError(f"expected a whole number from 0 to {_LAST_HEADER_LINE:,}")
+    return int(text)
+
+
+def alphas(text: str) -> list[float]:
+    return [_number(item, "numbers, such as 0.1 or 0.1,10") for item in text.split(",")]
+
+
+def share(text: str) -> float:
+    return _number(text, "a share, such as 0.05")
+
+
+def methods(text: str) -> list[str]:
+    names = [name.strip() for name in text.split(",")]
+    if not set(names) <= set(METHOD_NAMES):
+        raise ArgumentTypeError(f"choose from {', '.join(METHOD_NAMES)}, not {text!r}")
+    return names
+
+
+def weights(text: str) -> str | dict[str, float]:
+    if text in ("balanced", "none"):
+        return {} if text == "none" else text
+    pairs = [item.rpartition("=") for item in text.split(",")]
+    if not all(label.strip() for label, _, _ in pairs):
+        raise ArgumentTypeError(f"expected balanced, none or such as fraud=20,ok=1, not {text!r}")
+    return {label.strip(): _number(weight, "a weight") for label, _, weight in pairs}
+
+
+def delimiter(text: str) -> str:
+    character = "\t" if text in ("tab", r"\t") else text
+    if len(character) != 1 or not character.isascii() or character in '"\r\n\0':
+        raise ArgumentTypeError(f"expected one ASCII character, or the word tab, not {text!r}")
+    return character
+
+
+def encoding(text: str) -> str:
+    try:
+        io.TextIOWrapper(io.BytesIO(), text)
+    except LookupError:
+        raise ArgumentTypeError(f"{text!r} is unknown; try utf-8, cp1252 or utf-16") from None
+    return text
+
+
+def _number(text: str, expected: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise ArgumentTypeError(f"expected {expected}, not {text!r}") from None

@@ -12,7 +12,6 @@ from fastelm._base.labels import plain
 from fastelm._data.columns import Kind
 from fastelm._files import FileBlock, Source, Wanted
 from fastelm._files.arff_source import ArffSource
-
 from .columns import find_columns
 from .exits import UsageError
 from .output import row_counter

@@ -5,9 +5,9 @@ import shlex
 import unicodedata
 import warnings
 from argparse import Namespace
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,14 +17,12 @@ from fastelm._data.columns import Kind
 from fastelm._files import FileBlock, Source, Wanted
 from fastelm._files.arff_source import ArffSource
 from fastelm._files.source import tidy
-
 from .columns import find_columns
 from .exits import UsageError
 from .output import row_counter
 
 
-@dataclass(frozen=True)
-class TrainingData:
+class TrainingData(NamedTuple):
     X: Any
     y: np.ndarray
     groups: np.ndarray | None
@@ -52,14 +50,8 @@ def read_training(source: Source, arguments: Namespace) -> TrainingData:
             count(len(block.places))
 
         X = source.scan(wanted, visit)
-    return TrainingData(
-        X,
-        labels.finish(),
-        np.concatenate(groups) if groups else None,
-        np.concatenate(weights) if weights else None,
-        target,
-        labels.classes,
-    )
+    all_groups, all_weights = (np.concatenate(own) if own else None for own in (groups, weights))
+    return TrainingData(X, labels.finish(), all_groups, all_weights, target, labels.classes)
 
 
 def _choose_columns(source: Source, arguments: Namespace) -> tuple[str, str | None, Wanted]:
@@ -129,9 +121,8 @@ class _Labels:
     def _admit(self, label: Any, place: str) -> None:
         if label is None or label != label or label in self._missing_words:
             quoted = shlex.quote(self._column)
-            advice = f"If {label!r} is a class, pass --categorical {quoted}" * isinstance(
-                label, str
-            )
+            advice = f"If {label!r} is a class, pass --categorical {quoted}"
+            advice = advice if isinstance(label, str) else ""
             raise ValueError(
                 f"{place}: the target {self._column!r} has no value. "
                 f"Remove the row, or name another column with --target. {advice}".strip()

@@ -8,7 +8,6 @@ import numpy as np
 from fastelm._base import labels
 from fastelm._base.errors import ParameterError, named
 from fastelm.kernels.folds import shuffle_classes
-
 from .partitions import Partitions, RowInfo
 
 _WEIGHT = named("sample_weight")

@@ -17,7 +17,6 @@ import numpy as np
 
 from fastelm._base.labels import as_column, check_length
 from fastelm._base.pool import Pool, open_pool
-
 from .features import check_shape
 from .inputs import as_features, is_dask
 from .partitions import Merge, Partitions, Result, RowInfo, Summarise, check_row_info

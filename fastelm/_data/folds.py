@@ -6,7 +6,6 @@ import numpy as np
 
 from fastelm._base import labels
 from fastelm.kernels.folds import deal_groups, deal_rows
-
 from .classes import Census, shuffled_places
 from .partitions import Partitions, RowInfo
 

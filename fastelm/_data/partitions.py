@@ -12,7 +12,6 @@ import numpy as np
 
 from fastelm._base.labels import as_column, as_weights
 from fastelm._base.pool import Pool
-
 from .features import Features
 from .inputs import as_features
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from fastelm._base.labels import distinct, encode
 from fastelm._base.pool import Pool
-
 from .classes import Census
 from .features import Features, Raw
 from .inputs import concat

@@ -20,7 +20,6 @@ import numpy as np
 from fastelm._base import labels
 from fastelm._base.errors import ParameterError, ParameterTypeError, named
 from fastelm._base.parameters import MAX_FOLDS, check, check_count
-
 from .classes import Census
 from .folds import deal_folds
 from .partitions import Partitions

@@ -21,15 +21,13 @@ class StreamedTable(BlockwiseTable):
         for batch in self._open_batches():
             n_read += batch.num_rows
             if n_read > self.n_rows:
-                raise self._changed_error("more")
+                break
             table = pa.table(batch)
             for start in range(0, table.num_rows, max_rows):
                 yield table.slice(start, max_rows)
-        if n_read < self.n_rows:
-            raise self._changed_error(str(n_read))
-
-    def _changed_error(self, found: str) -> ValueError:
-        return ValueError(
-            f"The input changed while it was being read: it had {self.n_rows} rows, and now has "
-            f"{found}. Run again once nothing is writing to it."
-        )
+        if n_read != self.n_rows:
+            found = "more" if n_read > self.n_rows else n_read
+            raise ValueError(
+                f"The input changed while it was being read: it had {self.n_rows} rows, and now "
+                f"has {found}. Run again once nothing is writing to it."
+            )

@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from fastelm._data.columns import Column, level_text, number_text
-
 from .supervision import Supervision
 
 _MOST_FLAGS = 64  # one-hot columns for one categorical column
@@ -94,20 +93,18 @@ class TrainingLevels:
             self.levels.append(None)
         self.of_numbers = column.holds_numbers()
 
-    def fit(
-        self, most_flags: int, labels: Supervision, *, supervised: bool
-    ) -> tuple[CategoryCoding, np.ndarray]:
+    def fit(self, most_flags: int, labels: Supervision) -> tuple[CategoryCoding, np.ndarray]:
         """Return the coding, and the training rows' scores (cross-fitted, if supervised)."""
         n_levels = len(self.levels)
         if n_levels <= most_flags:
             flagged, scores = np.arange(n_levels), np.empty((n_levels, 0))
         else:
             flagged = self._heaviest(most_flags, labels)
-            scores = self._scores(labels, labels.counts, supervised)
+            scores = self._scores(labels, labels.counts)
         row_scores = scores[self.codes]
-        if supervised and scores.size:
+        if labels.scored_codes and scores.size:
             for rows, counts in labels.splits():
-                row_scores[rows] = self._scores(labels, counts, supervised)[self.codes[rows]]
+                row_scores[rows] = self._scores(labels, counts)[self.codes[rows]]
         kept = np.concatenate([flagged, np.setdiff1d(np.flatnonzero(scores.any(axis=1)), flagged)])
         levels = tuple(self.levels[position] for position in kept.tolist())
         commonest = 0 if scores.size else int(np.bincount(self.codes, labels.weight).argmax())
@@ -120,13 +117,13 @@ class TrainingLevels:
         counts = np.bincount(self.codes, labels.counts)
         return np.sort(heaviest[counts[heaviest] > max(1, _LEAST_FLAGGED_SHARE * counts.sum())])
 
-    def _scores(self, labels: Supervision, counts: np.ndarray, supervised: bool) -> np.ndarray:
+    def _scores(self, labels: Supervision, counts: np.ndarray) -> np.ndarray:
         """For each level: its log frequency, then the log lift that it gives to each class."""
         n_levels, total = len(self.levels), max(counts.sum(), np.finfo(float).tiny)
         in_level = np.bincount(self.codes, counts, n_levels)
         frequency = in_level / total * labels.counts.sum()
         columns = [np.log(np.maximum(frequency.round(6) / _RARE_COUNT, 1.0))]
-        for code in labels.scored_codes if supervised else ():
+        for code in labels.scored_codes:
             in_class = np.bincount(self.codes, counts * (labels.codes == code), n_levels)
             share = in_class.sum() / total
             columns.append(_log_lift(in_class, in_level, share))

@@ -5,9 +5,7 @@ import numpy as np
 from fastelm._data.features import Raw
 from fastelm._data.sparse import is_sparse
 from fastelm._data.tables import Table, is_table
-
-from .encoder import Encoder
-from .numeric import NumericEncoder
+from .encoder import Encoder, NumericEncoder
 from .supervision import supervise
 from .table import TableEncoder
 from .wide import MAX_DENSE_COLUMNS, WideEncoder
@@ -23,8 +21,8 @@ def fit_encoder(
     returned sample, which then differs from `encoder.encode(raw)`.
     """
     if is_table(raw):
-        return TableEncoder.fit(Table(raw), supervise(codes, weight, folds), supervised=supervised)
+        return TableEncoder.fit(Table(raw), supervise(codes, weight, folds, supervised))
     if is_sparse(raw) and raw.shape[1] > MAX_DENSE_COLUMNS:
-        return WideEncoder.fit(raw, supervise(codes, weight, folds), supervised=supervised)
+        return WideEncoder.fit(raw, supervise(codes, weight, folds, supervised))
     encoder = NumericEncoder(raw.shape[1])
     return encoder, encoder.encode(raw)

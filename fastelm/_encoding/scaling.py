@@ -51,9 +51,9 @@ class Scaler:
         return Z
 
 
-def column_range(encoded: np.ndarray, rows: np.ndarray | None = None) -> Range:
+def column_range(encoded: np.ndarray, mask: np.ndarray | None = None) -> Range:
     low, high = np.full(encoded.shape[1], np.inf), np.full(encoded.shape[1], -np.inf)
-    rows = np.arange(len(encoded)) if rows is None else rows
+    rows = np.arange(len(encoded)) if mask is None else np.flatnonzero(mask)
     widen_range(np.ascontiguousarray(encoded, np.float64), rows, low, high)
     return low, high
 

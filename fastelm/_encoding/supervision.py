@@ -10,8 +10,8 @@ _MAX_FOLDS = 5
 
 
 class Supervision(NamedTuple):
-    codes: np.ndarray  # each row's class, from 0, modulo MAX_CODES
-    n_codes: int
+    codes: np.ndarray  # each row's class, from 0, modulo `n_codes`
+    n_codes: int  # 1 if the labels aren't to be used, so that every row looks alike
     weight: np.ndarray
     counts: np.ndarray  # how many observations each row stands for
     folds: np.ndarray  # from 0
@@ -31,17 +31,11 @@ class Supervision(NamedTuple):
             yield np.flatnonzero(held_out), np.where(held_out, 0.0, self.counts)
 
 
-def supervise(codes: np.ndarray, weight: np.ndarray, folds: np.ndarray) -> Supervision:
+def supervise(codes: np.ndarray, weight: np.ndarray, folds: np.ndarray, used: bool) -> Supervision:
     classes = np.unique(codes, return_inverse=True)[1]
-    codes = classes % MAX_CODES
-    weight = np.asarray(weight, dtype=np.float64)
-    return Supervision(
-        codes,
-        int(codes.max(initial=0)) + 1,
-        weight,
-        _counts(classes, weight),
-        _complete_folds(classes, np.asarray(folds)),
-    )
+    n_codes = min(int(classes.max(initial=0)) + 1, MAX_CODES) if used else 1
+    counts, folds = _counts(classes, weight), _complete_folds(classes, folds)
+    return Supervision(classes % n_codes, n_codes, weight, counts, folds)
 
 
 def _counts(classes: np.ndarray, weight: np.ndarray) -> np.ndarray:

@@ -10,10 +10,8 @@ import numpy as np
 
 from fastelm._data.features import Raw
 from fastelm._data.tables import Table, is_table, list_names
-
 from .categories import CategoryCoding, TrainingLevels, flags_per_column
-from .encoder import Encoder, Origins
-from .numeric import dense_numbers
+from .encoder import Encoder, Origins, dense_numbers
 from .supervision import Supervision
 
 # An "empty" column had no value in training, so it may turn out to hold numbers or text.
@@ -56,9 +54,7 @@ class TableEncoder(Encoder):
         return out
 
     @classmethod
-    def fit(
-        cls, table: Table, labels: Supervision, *, supervised: bool
-    ) -> tuple["TableEncoder", np.ndarray]:
+    def fit(cls, table: Table, labels: Supervision) -> tuple["TableEncoder", np.ndarray]:
         codings: dict[str, Coding] = {}
         training: dict[str, TrainingLevels] = {}
         for name in table.names:
@@ -70,7 +66,7 @@ class TableEncoder(Encoder):
         most_flags = flags_per_column([len(levels.levels) for levels in training.values()])
         row_scores = {}
         for name, levels in training.items():
-            codings[name], row_scores[name] = levels.fit(most_flags, labels, supervised=supervised)
+            codings[name], row_scores[name] = levels.fit(most_flags, labels)
 
         encoder = cls(len(codings), table.names, tuple(codings[name] for name in table.names))
         sample = encoder.encode(table.frame.to_native())

@@ -8,10 +8,8 @@ import numpy as np
 
 from fastelm._data.features import Raw, check_width
 from fastelm._data.sparse import as_csr, canonical, entry_rows, is_sparse, row_blocks
-
-from .encoder import Encoder, Origins
+from .encoder import Encoder, Origins, dense_numbers
 from .evidence import fit_evidence
-from .numeric import dense_numbers
 from .supervision import Supervision
 
 MAX_DENSE_COLUMNS = 512  # up to here, sparse input is encoded as its dense array would be
@@ -94,14 +92,12 @@ class WideEncoder(Encoder):
         return _inverse(self.kept, len(self.known) + 1)  # the spare end is for position -1
 
     @classmethod
-    def fit(
-        cls, matrix: Any, labels: Supervision, *, supervised: bool
-    ) -> tuple["WideEncoder", np.ndarray]:
+    def fit(cls, matrix: Any, labels: Supervision) -> tuple["WideEncoder", np.ndarray]:
         matrix = canonical(as_csr(matrix))
         known, positions = np.unique(matrix.indices.astype(np.int64), return_inverse=True)
         weight = labels.weight[entry_rows(matrix)]
         filled = np.bincount(positions, weight, len(known))
-        if not supervised or labels.n_codes < 2 or not len(known):
+        if labels.n_codes < 2 or not len(known):
             known = np.sort(known[np.argsort(-filled, kind="stable")[:_N_FREQUENT]])
             n, unscored = len(known), np.empty((len(known), 0))
             encoder = cls(

@@ -9,7 +9,6 @@ from fastelm._base.extras import import_extra
 from fastelm._data.columns import Kind
 from fastelm.datasets._arff import Attribute, Relation
 from fastelm.datasets._keel import one_hot
-
 from .source import FileBlock, Source, Wanted
 
 

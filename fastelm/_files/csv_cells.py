@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastelm._data.columns import Kind
-
 from .layout import Layout
 from .source import MISSING_WORDS, tidy
 

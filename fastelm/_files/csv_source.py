@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 
 from fastelm._data.stream import StreamedTable
-
 from .csv_cells import ColumnParser, Notation, trim
 from .csv_rows import Cells, CsvRows
 from .source import MISSING_WORDS, FileBlock, ReadOptions, Source, Wanted

@@ -12,7 +12,6 @@ from typing import Any
 from fastelm._base.extras import import_extra
 from fastelm.datasets._arff import parse_arff
 from fastelm.datasets._keel import find_keel
-
 from .arff_source import ArffSource
 from .source import ReadOptions, Source
 

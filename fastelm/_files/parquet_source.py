@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fastelm._data.stream import StreamedTable
-
 from .source import FileBlock, Source, Wanted
 from .tables import to_array
 

@@ -1,24 +1,73 @@
-"""A list of networks, and their combined output."""
+"""A list of networks, which may differ in kind and width, and their combined output."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import groupby
+from typing import Self
 
 import numpy as np
 
-from .networks import BaseNetwork, DenseNetwork
+from .layer import TILE_NODES, Layer
 from .outputs import signs, winners
+
+
+class BaseNetwork(ABC):
+    @abstractmethod
+    def outputs(self, Z: np.ndarray) -> np.ndarray:
+        """(rows, outputs), already multiplied by the network's share of its ensemble."""
+
+    @abstractmethod
+    def row_cost(self) -> tuple[float, int]:
+        """For one row: all its operations, and the multiplications in its largest BLAS call."""
+
+    @classmethod
+    def fuse(cls, networks: list[Self]) -> list[Self]:
+        """Fewer networks with the same sum, if this kind can be merged to save calls."""
+        return networks
+
+
+@dataclass(frozen=True, eq=False)
+class DenseNetwork(BaseNetwork):
+    layer: Layer
+    beta: np.ndarray  # the output weights times the share, as (outputs, columns of H)
+
+    def outputs(self, Z: np.ndarray) -> np.ndarray:
+        Z = Z.astype(self.beta.dtype, copy=False)
+        return self.layer.outputs(Z, np.arange(len(Z)), np.array([0, len(Z)]), self.beta[None])
+
+    def row_cost(self) -> tuple[float, int]:
+        return self.layer.row_flops, self.layer.weights[:TILE_NODES].size
+
+    @classmethod
+    def fuse(cls, networks: list[Self]) -> list[Self]:
+        """A sum of networks with one activation is a single network that has all their nodes."""
+        runs = groupby(
+            networks, lambda n: (n.layer.activation.name, n.layer.intercept, n.beta.dtype)
+        )
+        return [cls._side_by_side(*run) for _, run in runs]
+
+    @classmethod
+    def _side_by_side(cls, *networks: Self) -> Self:
+        first = networks[0].layer
+        if len(networks) == 1:
+            return networks[0]
+        columns = [network.beta[:, : len(network.layer.weights)] for network in networks]
+        if first.intercept:
+            columns.append(np.sum([network.beta[:, -1:] for network in networks], axis=0))
+        weights = np.vstack([network.layer.weights for network in networks])
+        return cls(Layer(weights, first.activation, first.intercept), np.hstack(columns))
 
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    networks: tuple[BaseNetwork, ...]  # they may differ in kind and width
+    networks: tuple[BaseNetwork, ...]
     n_outputs: int
     vote: bool
 
     def outputs(self, Z: np.ndarray) -> np.ndarray:
-        return combine((network.outputs(Z) for network in self._fused), self.vote)
+        return combine_outputs((network.outputs(Z) for network in self._fused), self.vote)
 
     @cached_property
     def row_cost(self) -> tuple[float, int]:
@@ -42,7 +91,7 @@ class Ensemble:
         return [network for kind, run in runs for network in kind.fuse(list(run))]
 
 
-def combine(outputs: Iterable[np.ndarray], vote: bool) -> np.ndarray:
+def combine_outputs(outputs: Iterable[np.ndarray], vote: bool) -> np.ndarray:
     """The sum of the networks' outputs, or the mean of their votes of ±1 for each class."""
     if not vote:
         return reduce(np.add, outputs)

@@ -1,6 +1,6 @@
 """All that a `Model` holds, and so all that a model file stores."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,8 +9,7 @@ from .predictor import Predictor
 from .report import Report
 
 
-@dataclass(frozen=True, eq=False)
-class UpdateState:
+class UpdateState(NamedTuple):
     """All that a ridge solve needs of the rows learnt from. Its size doesn't grow with them.
 
     `grams`, `penalties` and `shares` have an entry for each network. A network's Gram matrices of
@@ -24,8 +23,7 @@ class UpdateState:
     class_factors: np.ndarray | None  # None: balance the classes
 
 
-@dataclass(frozen=True, eq=False)
-class Fitted:
+class Fitted(NamedTuple):
     predictor: Predictor
     decision: Decision
     report: Report

@@ -8,9 +8,8 @@ import numpy as np
 from fastelm._base.errors import ParameterError, named
 from fastelm._base.labels import find_class, plain
 from fastelm._base.parameters import check
-
-from .curves import cut_scores, rarest
 from .decision import Decision
+from .measures import cut_scores, rarest
 from .outputs import class_margin
 
 _ROUNDING = 1e-12

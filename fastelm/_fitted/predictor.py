@@ -11,7 +11,6 @@ from fastelm._data.features import Features, Raw, block_rows
 from fastelm._data.inputs import as_features
 from fastelm._encoding.encoder import Encoding
 from fastelm._encoding.scaling import InfiniteInput
-
 from .ensemble import Ensemble
 
 # Turns a block's scores into what the caller asked for, such as labels or probabilities.
@@ -38,23 +37,20 @@ class Predictor:
         """finish(scores) for all the rows of local input."""
         features = as_features(X)
         try:
-            return self._apply(finish, n_jobs, features)
+            if features.n_rows * self.ensemble.row_cost[1] <= _TINY_PRODUCT:
+                blocks = list(features.blocks(_TINY_PRODUCT)) or [features.take(np.arange(0))]
+                if len(blocks) == 1:
+                    return finish(self.scores(blocks[0]))
+            empty, start = self.nothing(finish), 0
+            result = np.empty((features.n_rows, *empty.shape[1:]), empty.dtype)
+            with open_pool(n_jobs) as pool:
+                for block in self.stream(finish, features, pool):
+                    result[start : start + len(block)] = block
+                    start += len(block)
+            return result
         except InfiniteInput:
             features.check()  # names the row and the column as the caller knows them
             raise
-
-    def _apply(self, finish: Finish, n_jobs: int | None, features: Features) -> np.ndarray:
-        if features.n_rows * self.ensemble.row_cost[1] <= _TINY_PRODUCT:
-            blocks = list(features.blocks(_TINY_PRODUCT)) or [features.take(np.arange(0))]
-            if len(blocks) == 1:
-                return finish(self.scores(blocks[0]))
-        empty, start = self.nothing(finish), 0
-        result = np.empty((features.n_rows, *empty.shape[1:]), empty.dtype)
-        with open_pool(n_jobs) as pool:
-            for block in self.stream(finish, features, pool):
-                result[start : start + len(block)] = block
-                start += len(block)
-        return result
 
     def stream(
         self, finish: Finish, features: Features, pool: Pool, mask: np.ndarray | None = None

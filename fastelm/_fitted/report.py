@@ -46,15 +46,9 @@ class Report:
         rows: list[list[object]] = [["network", "score", "share", "alpha", "fold G-means"]]
         for network in range(n_networks):
             folds = (percent(s).rjust(5) for s in self.fold_scores[network, :_PRINTED_FOLDS])
-            rows.append(
-                [
-                    f"{network}{' best' if network == self.best else ''}",
-                    percent(self.selection_scores[network]),
-                    percent(self.shares[network]),
-                    f"{self.alphas[network]:.2g}",
-                    " ".join(folds) + more,
-                ]
-            )
+            name = f"{network}{' best' if network == self.best else ''}"
+            score, share = percent(self.selection_scores[network]), percent(self.shares[network])
+            rows.append([name, score, share, f"{self.alphas[network]:.2g}", " ".join(folds) + more])
         stages = ", ".join(f"{stage} {seconds:.3f}" for stage, seconds in self.timings.items())
         lines = [
             f"Method {self.method}: {n_networks} × {self.n_hidden} nodes, {n_folds} folds, "

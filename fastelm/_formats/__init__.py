@@ -13,7 +13,6 @@ from typing import Any
 
 from fastelm._base.atomic import atomic_write, write_all
 from fastelm._fitted.fitted import Fitted
-
 from . import container, version1
 from .fields import Fields
 
@@ -55,4 +54,8 @@ def _read(stream: Any, name: object, max_bytes: int) -> Fitted:
 def _is_stream(file: Any, action: str) -> bool:
     if isinstance(file, io.TextIOBase):
         raise TypeError(f"A model file is binary: open it with mode '{action[0]}b'.")
-    return hasattr(file, action) and not isinstance(file, os.PathLike)
+    if isinstance(file, str | os.PathLike) or (isinstance(file, bytes) and b"\0" not in file):
+        return False
+    if not hasattr(file, action):
+        raise TypeError(f"Expected a path or a binary file object, not {type(file).__name__}.")
+    return True

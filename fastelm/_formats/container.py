@@ -70,7 +70,8 @@ def read_checked(stream: BinaryIO, name: object, max_bytes: int, newest: int) ->
             raise ValueError(f"{name} is not a fastelm model file.")
         check_size(name, len(content), max_bytes)
     if len(content) < _PREFIX.size + _DIGEST_BYTES:
-        raise ValueError(f"{name} is truncated: it has only {len(content)} bytes.")
+        advice = "" if content else " A file object is read from where it stands: seek(0) first."
+        raise ValueError(f"{name} is truncated: it has only {len(content)} bytes.{advice}")
     if (version := _PREFIX.unpack_from(content)[1]) > newest:
         raise ValueError(
             f"{name} has format version {version}, newer than the {newest} that this fastelm "

@@ -7,7 +7,6 @@ import numpy as np
 
 from fastelm._base.labels import plain
 from fastelm._fitted.fitted import Fitted
-
 from . import read_model, write_model
 from .container import can_hold
 from .version1 import LABEL_TYPES
@@ -30,4 +29,4 @@ def from_state(state: State) -> Fitted:
 
 def _relabelled(fitted: Fitted, classes: np.ndarray) -> Fitted:
     report = replace(fitted.report, classes=tuple(map(plain, classes)))
-    return replace(fitted, decision=replace(fitted.decision, classes=classes), report=report)
+    return fitted._replace(decision=replace(fitted.decision, classes=classes), report=report)

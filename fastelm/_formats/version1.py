@@ -8,20 +8,21 @@ from fastelm._base import labels
 from fastelm._encoding.encoder import Encoding
 from fastelm._encoding.scaling import Scaler
 from fastelm._fitted.decision import Calibration, Decision, HeldOut
-from fastelm._fitted.ensemble import Ensemble
+from fastelm._fitted.ensemble import DenseNetwork, Ensemble
 from fastelm._fitted.fitted import Fitted, UpdateState
 from fastelm._fitted.layer import Layer
-from fastelm._fitted.networks import DenseNetwork
 from fastelm._fitted.outputs import output_count
 from fastelm._fitted.predictor import Predictor
 from fastelm._fitted.report import Report
 from fastelm.kernels.sigmoid import SIGMOID
-
 from .container import Document, can_hold
 from .fields import Fields, expect
 from .version1_encoders import read_encoder, write_encoder
 
 LABEL_TYPES = bool, int, float, str
+# These are public names of `Report`, so they can't change either.
+_REPORT_FIELDS = """method combine seed dtype classes class_counts rows_used n_hidden fold_scores
+    selection_scores alphas shares best timings warnings operating_point rows_updated"""
 
 
 def write(fitted: Fitted) -> Document:
@@ -50,7 +51,7 @@ def write(fitted: Fitted) -> Document:
         },
         "held_out": {"scores": held_out.scores, "codes": held_out.codes, "weight": held_out.weight},
         "memory": state and _write_state(state),
-        "report": _write_report(report),
+        "report": {name: getattr(report, name) for name in _REPORT_FIELDS.split()},
     }
     return {key: value for key, value in document.items() if value is not None}
 
@@ -58,9 +59,7 @@ def write(fitted: Fitted) -> Document:
 def read(document: Fields) -> Fitted:
     classes, encoder = _read_classes(document), read_encoder(document.section("encoder"))
     sizes, n_classes = document.sizes, len(classes)
-    sizes.update(
-        {"classes": n_classes, "outputs": output_count(n_classes), "inputs": encoder.width}
-    )
+    sizes.update(classes=n_classes, outputs=output_count(n_classes), inputs=encoder.width)
     report = _read_report(document.section("report"))
     scaler = _read_scaler(document.section("scaler"))
     sizes.update(width=scaler.width, networks=int(np.count_nonzero(report.shares)))
@@ -106,10 +105,8 @@ def _read_ensemble(fields: Fields, report: Report) -> Ensemble:
     h, vote = report.n_hidden, fields.value("vote", bool)
     expect(len(stored) and stored.shape[1] in (h, h + 1), "its networks aren't those of its report")
     expect(vote == (report.combine == "vote"), "its ensemble and its report disagree about voting")
-    intercepts = stored[:, h:]
-    expect(
-        (intercepts[..., -1] == 40).all() and not intercepts[..., :-1].any(), "an intercept varies"
-    )
+    constant = (stored[:, h:, -1] == 40).all() and not stored[:, h:, :-1].any()
+    expect(constant, "an intercept isn't a constant node")
     layers = (Layer(nodes[:h], SIGMOID, intercept=len(nodes) > h) for nodes in stored)
     return Ensemble(tuple(map(DenseNetwork, layers, betas)), fields.sizes["outputs"], vote)
 
@@ -153,28 +150,6 @@ def _read_state(fields: Fields) -> UpdateState:
         class_totals=fields.array("class_totals", "classes", low=1e-300),
         class_factors=fields.array("class_factors", "classes", low=5e-324) if weighted else None,
     )
-
-
-def _write_report(report: Report) -> Document:
-    return {
-        "method": report.method,
-        "combine": report.combine,
-        "seed": report.seed,
-        "dtype": report.dtype,
-        "classes": report.classes,
-        "class_counts": report.class_counts,
-        "rows_used": report.rows_used,
-        "n_hidden": report.n_hidden,
-        "fold_scores": report.fold_scores,
-        "selection_scores": report.selection_scores,
-        "alphas": report.alphas,
-        "shares": report.shares,
-        "best": report.best,
-        "timings": report.timings,
-        "warnings": report.warnings,
-        "operating_point": report.operating_point,
-        "rows_updated": report.rows_updated,
-    }
 
 
 def _read_report(fields: Fields) -> Report:

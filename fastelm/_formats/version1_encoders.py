@@ -6,11 +6,9 @@ from itertools import accumulate, islice, pairwise
 import numpy as np
 
 from fastelm._encoding.categories import CategoryCoding
-from fastelm._encoding.encoder import Encoder
-from fastelm._encoding.numeric import NumericEncoder
+from fastelm._encoding.encoder import Encoder, NumericEncoder
 from fastelm._encoding.table import Coding, TableEncoder
 from fastelm._encoding.wide import WideEncoder
-
 from .container import Document
 from .fields import Fields, expect
 

@@ -25,7 +25,6 @@ from scipy.linalg.lapack import dgelsd_lwork
 from fastelm._base.pool import LONG_TASK, Pool
 from fastelm._fitted.layer import Layer
 from fastelm.kernels.least_squares import invert_cholesky, solve_grams, solve_minimum_norm
-
 from .problem import Problem, ResidentFeed, Subsets, WeightedBlock
 from .summaries import Factors, Grams
 
@@ -111,11 +110,10 @@ def _solve_wave(
 
     if left := [network for network in range(len(layers)) if network not in solved]:
         pool.progress.start("factoring", feed.n_rows * len(left))
-        factors = zip(
-            left, problem.summarise(Factors, [layers[n] for n in left], pool), strict=True
-        )
-        tasks = [(own, split, ridges[n]) for n, own in factors for split in range(n_subsets)]
-        by_split = iter([*pool.map(lambda t: _solve_by_svd(*t, complement), tasks, 2 * flops)])
+        factors = problem.summarise(Factors, [layers[n] for n in left], pool)
+        numbered = zip(left, factors, strict=True)
+        tasks = [(own, k, ridges[n], complement) for n, own in numbered for k in range(n_subsets)]
+        by_split = iter(list(pool.map(lambda task: _solve_by_svd(*task), tasks, 2 * flops)))
         solved.update({n: np.array(list(islice(by_split, n_subsets))) for n in left})
     return [solved[network] for network in range(len(layers))]
 

@@ -6,7 +6,6 @@ from fastelm._base.pool import Pool
 from fastelm._fitted.layer import Layer, scratch
 from fastelm.kernels import projection
 from fastelm.kernels.least_squares import triangularise
-
 from .problem import Summary, WeightedBlock
 
 _QR_PANEL = 32  # columns that `geqrt` reflects at a time

@@ -3,7 +3,6 @@
 from fastelm._base.errors import ParameterError, named
 from fastelm._base.resources import usable_memory
 from fastelm._fitted.outputs import output_count
-
 from .rows import TrainingRows
 
 _LAPACK_MAX_INDEX = 2**31 - 1
@@ -13,7 +12,7 @@ def check_memory(
     rows: TrainingRows, n_networks: int, n_hidden: int, n_ridges: int, updatable: bool
 ) -> None:
     n_splits, n_classes = rows.splits.valid_weight.shape
-    sample_rows, width = rows.sample.block.Z.shape
+    sample_rows, width = rows.sample.Z.shape
     n_outputs = output_count(n_classes)
     gram = (n_hidden + n_outputs) ** 2
     doubles = (

@@ -17,29 +17,25 @@ def calibrate(held_out: HeldOut, offsets: np.ndarray, support: np.ndarray) -> Ca
     targets = np.where(np.arange(n_classes)[:, None] == codes, 1 - doubt, doubt / (n_classes - 1))
     prevalence = held_out.prevalence
     balanced = held_out.weight / prevalence[codes] / n_classes
-    slope, _ = _fit_softmax(logits(held_out.scores - offsets), targets, balanced, 1.0, None)
-    observed = _fit_softmax(
-        logits(held_out.scores), targets, held_out.weight, slope, np.log(prevalence)
-    )
+    slope, _ = _fit_softmax(logits(held_out.scores - offsets), targets, balanced, np.ones(1))
+    start = np.append(slope, np.log(prevalence))
+    observed = _fit_softmax(logits(held_out.scores), targets, held_out.weight, start)
     return Calibration(slope, *observed)
 
 
 def _fit_softmax(
-    x: np.ndarray,
-    targets: np.ndarray,
-    weight: np.ndarray,
-    slope: float,
-    intercepts: np.ndarray | None,
+    x: np.ndarray, targets: np.ndarray, weight: np.ndarray, start: np.ndarray
 ) -> tuple[float, np.ndarray]:
-    """Damped Newton on the cross-entropy of softmax(slope * x + intercepts), from this start.
+    """Damped Newton on the cross-entropy of softmax(slope * x + intercepts).
 
+    `start` is the slope and then the intercepts; if it has only the slope, they stay at 0.
     SciPy's optimisers would do, but importing them takes longer than a small fit.
     """
     weighted_targets = targets * weight
     wanted = np.append((weighted_targets * x).sum(), weighted_targets.sum(axis=1))
-    theta = np.append(slope, np.zeros(len(x)) if intercepts is None else intercepts)
+    theta = np.append(start, np.zeros(len(x) + 1 - len(start)))
     # Adding one number to every intercept changes nothing, so the last stays where it is.
-    free = np.arange(1 if intercepts is None else len(x))
+    free = np.arange(min(len(start), len(x)))
 
     def evaluate(theta: np.ndarray) -> tuple[float, np.ndarray]:
         values = theta[0] * x + theta[1:, None]

@@ -1,16 +1,22 @@
-"""Solve the drawn networks for every split, and join the chosen ones into an ensemble."""
+"""Solve the drawn networks. Each, with one ridge strength, is a candidate for the ensemble."""
+
+from typing import NamedTuple
+
+import numpy as np
 
 from fastelm._base.pool import Pool
-from fastelm._fitted.ensemble import Ensemble, combine
 from fastelm._fitted.layer import Layer
-from fastelm._fitted.networks import DenseNetwork
 from fastelm._solve.least_squares import TooCoarse, solve_networks
-
 from .loss import SquaredLoss
-from .method import Learnt
 from .rows import TrainingRows
-from .score import Candidates, scored_subsets
-from .select import Selection
+
+
+class Candidates(NamedTuple):
+    layers: list[Layer]
+    alphas: tuple[float, ...]
+    betas: list[np.ndarray]  # for each network, as `solve_networks` gives them
+    rows: TrainingRows
+    dtype: str
 
 
 def solve_candidates(
@@ -22,26 +28,9 @@ def solve_candidates(
     pool: Pool,
 ) -> Candidates:
     """Solve in `dtype`, or in float64 if that is too coarse."""
-    cast, feed = [layer.astype(dtype) for layer in layers], rows.feed(dtype)
+    cast = [layer.astype(dtype) for layer in layers]
     try:
-        betas = solve_networks(loss.over_splits(feed, rows.splits), cast, alphas, pool)
+        betas = solve_networks(loss.over_splits(rows.feed(dtype), rows.splits), cast, alphas, pool)
     except TooCoarse:
         return solve_candidates(layers, alphas, rows, loss, "float64", pool)
-    return Candidates(cast, betas, feed)
-
-
-def assemble(
-    candidates: Candidates, selection: Selection, rows: TrainingRows, vote: bool, pool: Pool
-) -> Learnt:
-    """Keep the networks that have a share, and score the sample's rows out of fold with them."""
-    block, dtype = rows.sample.block, candidates.feed.dtype
-    Z, subsets = block.astype(dtype).Z, scored_subsets(block, len(rows.splits))
-    kept = [
-        (candidates.layers[n], candidates.betas[n][:, selection.choices[n]] * selection.shares[n])
-        for n in selection.shares.nonzero()[0]
-    ]
-    flops = len(subsets.rows) * candidates.layers[0].row_flops
-    scores = combine(pool.map(lambda own: own[0].outputs(Z, *subsets, own[1]), kept, flops), vote)
-    networks = tuple(DenseNetwork(layer, betas[-1].astype(dtype)) for layer, betas in kept)
-    ensemble, n_hidden = Ensemble(networks, scores.shape[1], vote), len(kept[0][0].weights)
-    return Learnt(ensemble, scores, subsets.rows, selection, rows, n_hidden, dtype)
+    return Candidates(cast, alphas, betas, rows, dtype)

@@ -1,6 +1,6 @@
 """The ways in which a method may encode and scale its rows. Each is a `Method.encode`."""
 
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from fastelm._data.sample import Sample, cross_fitting_folds
 from fastelm._encoding.encoder import Encoder, Encoding
 from fastelm._encoding.fitting import fit_encoder
 from fastelm._encoding.scaling import Range, column_range, range_scaler, two_view_scaler
-
 from .loss import balanced_weights
 
 
@@ -43,11 +42,9 @@ def _encode(raw: Raw, sample: Sample, supervised: bool) -> tuple[Encoder, np.nda
 
 
 def _partition_range(encoder: Encoder, features: Features, info: RowInfo, pool: Pool) -> Range:
-    result = column_range(np.empty((0, encoder.width)))
-    for span, raw in features.placed_blocks(block_rows(encoder.width)):
-        rows = np.flatnonzero(info.codes[span] >= 0)
-        result = _merge_ranges(result, column_range(encoder.encode(raw), rows))
-    return result
+    blocks = features.placed_blocks(block_rows(encoder.width))
+    ranges = (column_range(encoder.encode(raw), info.codes[span] >= 0) for span, raw in blocks)
+    return reduce(_merge_ranges, ranges)
 
 
 def _merge_ranges(first: Range, second: Range) -> Range:

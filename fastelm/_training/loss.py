@@ -8,7 +8,6 @@ from fastelm._base.labels import find_class
 from fastelm._data.splits import Splits
 from fastelm._fitted.outputs import output_count, signs
 from fastelm._solve.problem import Feed, Problem, WeightedBlock
-
 from .rows import ScaledBlock
 
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,12 +13,10 @@ from fastelm._data.partitions import Partitions
 from fastelm._data.sample import Sample
 from fastelm._encoding.encoder import Encoding
 from fastelm._fitted.decision import HeldOut
-from fastelm._fitted.ensemble import Ensemble
 from fastelm.kernels.activation import Activation
-
 from .loss import SquaredLoss
 from .rows import TrainingRows
-from .select import Selection
+from .select import Learnt
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,7 @@ class Method:
     encode: Callable[[Raw, Sample, Partitions, bool, Pool], tuple[Encoding, np.ndarray]]
     activation: Activation
     loss: type[SquaredLoss]
-    learn: Callable[[TrainingRows, SquaredLoss, "Options", "Run"], "Learnt"]
+    learn: Callable[[TrainingRows, SquaredLoss, "Options", "Run"], Learnt]
     # The offsets, from the out-of-fold scores and each class's distinct rows. None leaves them 0.
     threshold: Callable[[HeldOut, np.ndarray], np.ndarray] | None
     presets: dict[str, Any]  # for the options of `fit` that the caller leaves as None
@@ -65,13 +63,3 @@ class Run:
     def lap(self, stage: str) -> None:
         now = time.perf_counter()
         self.timings[stage], self._last = now - self._last, now
-
-
-class Learnt(NamedTuple):
-    ensemble: Ensemble
-    scores: np.ndarray  # the ensemble's out-of-fold scores, as (rows, outputs)
-    scored_rows: np.ndarray  # those rows' positions in the sample
-    selection: Selection
-    rows: TrainingRows  # as the method used them
-    n_hidden: int
-    dtype: str

@@ -9,56 +9,46 @@ from fastelm._base.labels import check_known
 from fastelm._base.pool import Pool
 from fastelm._data.classes import encode_classes, find_classes
 from fastelm._data.partitions import Partitions
-from fastelm._fitted.ensemble import Ensemble
+from fastelm._fitted.ensemble import DenseNetwork, Ensemble
 from fastelm._fitted.fitted import Fitted, UpdateState
-from fastelm._fitted.networks import DenseNetwork
 from fastelm._solve.least_squares import penalties, solve_by_cholesky
 from fastelm._solve.problem import Feed
 from fastelm._solve.summaries import Grams
-
 from .loss import normalise, pose
 from .rows import StreamedFeed
-from .select import Selection
+from .select import Learnt
 
 
-def empty_state(
-    ensemble: Ensemble, selection: Selection, n_classes: int, class_factors: np.ndarray | None
-) -> UpdateState:
-    layers, kept = [network.layer for network in ensemble.dense_networks()], selection.shares > 0
-    grams = Grams(layers, n_classes, ensemble.n_outputs).entries
-    ridges = list(map(penalties, layers, selection.alphas[kept]))
-    return UpdateState(grams, ridges, selection.shares[kept], np.zeros(n_classes), class_factors)
+def empty_state(learnt: Learnt, class_factors: np.ndarray | None) -> UpdateState:
+    layers = [network.layer for network in learnt.ensemble.dense_networks()]
+    kept, n_classes = learnt.shares > 0, len(learnt.rows.support)
+    grams = Grams(layers, n_classes, learnt.ensemble.n_outputs).entries
+    ridges = list(map(penalties, layers, learnt.alphas[kept]))
+    return UpdateState(grams, ridges, learnt.shares[kept], np.zeros(n_classes), class_factors)
 
 
 def update(fitted: Fitted, data: Partitions, forgetting: float, pool: Pool) -> Fitted:
-    predictor, classes, report = fitted.predictor, fitted.decision.classes, fitted.report
-    assert fitted.update_state is not None
-    check_known(find_classes(data), classes, "To add a class, fit again.")
-    data, census = encode_classes(data, classes)
+    predictor, decision, report, state = fitted
+    assert state is not None
+    check_known(find_classes(data), decision.classes, "To add a class, fit again.")
+    data, census = encode_classes(data, decision.classes)
+    state = state._replace(class_totals=forgetting * state.class_totals)
     feed = StreamedFeed(data, predictor.encoding)
-    state, ensemble = absorb(
-        fitted.update_state, predictor.ensemble, feed, census.weights, pool, forgetting
-    )
+    state, ensemble = absorb(state, predictor.ensemble, feed, census.weights, pool)
     report = replace(report, rows_updated=report.rows_updated + int(census.counts.sum()))
-    return Fitted(replace(predictor, ensemble=ensemble), fitted.decision, report, state)
+    return Fitted(replace(predictor, ensemble=ensemble), decision, report, state)
 
 
 def absorb(
-    state: UpdateState,
-    ensemble: Ensemble,
-    feed: Feed,
-    class_weights: np.ndarray,
-    pool: Pool,
-    forgetting: float = 1.0,
+    state: UpdateState, ensemble: Ensemble, feed: Feed, class_weights: np.ndarray, pool: Pool
 ) -> tuple[UpdateState, Ensemble]:
     """Add the rows to a copy of the state, and solve the output weights from that."""
     layers = [network.layer for network in ensemble.dense_networks()]
-    kept = forgetting * state.class_totals
-    totals = np.maximum(kept + class_weights, 1e-280)
+    totals = np.maximum(state.class_totals + class_weights, 1e-280)
     problem = pose(feed.map(lambda block: block._replace(folds=block.codes)), np.diag(1 / totals))
     pool.progress.start("learning", feed.n_rows * len(layers))
     added = problem.summarise(Grams, [layer.astype("float64") for layer in layers], pool)
-    retained = np.where(class_weights > 0, kept / totals, 1)[:, None, None]
+    retained = np.where(class_weights > 0, state.class_totals / totals, 1)[:, None, None]
     grams = [new + old * retained for new, old in zip(added, state.grams, strict=True)]
     class_shares = normalise(state.class_factors, totals) * totals
 
@@ -72,4 +62,4 @@ def absorb(
         return DenseNetwork(layer, beta.astype(layer.weights.dtype))
 
     networks = tuple(pool.map(solve, range(len(layers)), float(layers[0].n_columns) ** 3))
-    return replace(state, grams=grams, class_totals=totals), replace(ensemble, networks=networks)
+    return state._replace(grams=grams, class_totals=totals), replace(ensemble, networks=networks)

@@ -4,15 +4,14 @@ from dataclasses import replace
 
 from fastelm._fitted.layer import Layer
 from fastelm.kernels.sigmoid import SIGMOID
-
 from .budget import check_memory
-from .candidates import assemble, solve_candidates
+from .candidates import solve_candidates
 from .encodings import encode_to_range
 from .loss import SquaredLoss
-from .method import Learnt, Method, Options, Run
+from .method import Method, Options, Run
 from .rows import TrainingRows
 from .score import mean_fold_gmeans
-from .select import select
+from .select import Learnt, select
 
 
 def _learn(rows: TrainingRows, loss: SquaredLoss, options: Options, run: Run) -> Learnt:
@@ -20,7 +19,7 @@ def _learn(rows: TrainingRows, loss: SquaredLoss, options: Options, run: Run) ->
     check_memory(rows, options.n_networks, options.n_hidden, len(options.alpha), options.updatable)
 
     # Draw the first network and its challengers: W from U(-1, 1), and b from U(0, 1).
-    layers, shape = [], (options.n_hidden, rows.scaler.width)
+    layers, shape = [], (options.n_hidden, rows.encoding.scaler.width)
     for _ in range(options.n_networks):
         weights = run.rng.random(shape)
         weights[:, :-1] = 2 * weights[:, :-1] - 1
@@ -31,14 +30,12 @@ def _learn(rows: TrainingRows, loss: SquaredLoss, options: Options, run: Run) ->
     candidates = solve_candidates(layers, options.alpha, rows, loss, options.dtype, run.pool)
     run.lap("solve")
 
-    # A network's score is its mean G-mean on the folds that it didn't see. A challenger replaces
-    # the incumbent only with a strictly higher one.
-    scores = mean_fold_gmeans(candidates, rows, run.pool)
-    selection = select(scores, options.alpha, options.combine, rows.sample.support)
+    # A network's score is its mean G-mean on the folds that it didn't see.
+    scores = mean_fold_gmeans(candidates, run.pool)
     run.lap("score")
 
-    # Classify with the incumbent, or with the ensemble that `combine` asks for.
-    return assemble(candidates, selection, rows, options.combine == "vote", run.pool)
+    # With combine="best", a challenger replaces the incumbent only if it scores strictly higher.
+    return select(candidates, scores, options.combine, run.pool)
 
 
 STRATIFIED = Method(

@@ -12,7 +12,6 @@ from fastelm._data.features import Features, Raw, block_rows
 from fastelm._data.partitions import Partitions, RowInfo
 from fastelm._data.splits import Splits, sides
 from fastelm._encoding.encoder import Encoding
-from fastelm._encoding.scaling import Scaler
 from fastelm._solve.problem import AnySummary, Feed, ResidentFeed, Subsets, Summary
 
 # Scaling and sorting a value takes about as long as this many operations in BLAS.
@@ -52,23 +51,6 @@ class ScaledBlock(NamedTuple):
 
 def _listed(members: list[np.ndarray]) -> Subsets:
     return Subsets(np.concatenate(members), np.cumsum([0, *map(len, members)]))
-
-
-class SortedSample(NamedTuple):
-    """Rows are drawn along `order`, and sizes are set by `support`. So neither depends on the
-    order of the input, or on whether a row is repeated or weighted."""
-
-    block: ScaledBlock
-    order: np.ndarray  # sorts the rows by class, and then by content
-    support: np.ndarray  # the number of distinct rows in each class
-
-    @classmethod
-    def of(cls, block: ScaledBlock) -> Self:
-        keys = block.Z @ np.sin(np.arange(1.0, block.Z.shape[1] + 1) ** 2)
-        order = np.lexsort((keys, block.codes))
-        codes = block.codes[order]
-        new = (np.diff(keys[order], prepend=-np.inf) > 1e-11) | (np.diff(codes, prepend=-1) > 0)
-        return cls(block, order, np.bincount(codes, new))
 
 
 @dataclass
@@ -111,17 +93,30 @@ class StreamedFeed(Feed):
 
 
 class TrainingRows(NamedTuple):
-    sample: SortedSample
-    scaler: Scaler
+    """Rows are drawn along `order`, and sizes are set by `support`. So neither depends on the
+    order of the input, or on whether a row is repeated or weighted."""
+
+    sample: ScaledBlock
+    order: np.ndarray  # sorts the sample by class, and then by content
+    support: np.ndarray  # the number of distinct rows of each class in the sample
+    encoding: Encoding
     splits: Splits
     stream: StreamedFeed | None  # all the rows, if the sample leaves some out
 
     def feed(self, dtype: str) -> Feed:
         """The rows as `ScaledBlock`s of this precision."""
         if self.stream is None:
-            return ResidentFeed(self.sample.block.astype(dtype))
+            return ResidentFeed(self.sample.astype(dtype))
         feed = replace(self.stream, dtype=dtype)
         return feed.map(_sort_by_fold) if self.splits.complement else feed
+
+
+def sort_rows(Z: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The `order` and `support` of `TrainingRows`."""
+    keys = Z @ np.sin(np.arange(1.0, Z.shape[1] + 1) ** 2)
+    order = np.lexsort((keys, codes))
+    new = (np.diff(keys[order], prepend=-np.inf) > 1e-11) | (np.diff(codes[order], prepend=-1) > 0)
+    return order, np.bincount(codes[order], new)
 
 
 def _sort_by_fold(block: ScaledBlock) -> ScaledBlock:

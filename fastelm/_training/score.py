@@ -7,18 +7,12 @@ import numpy as np
 
 from fastelm._base.pool import Pool
 from fastelm._fitted.layer import Layer
-from fastelm._fitted.recalls import fold_recalls, geometric_mean, selection_recalls
-from fastelm._solve.problem import Feed, Subsets, Summary
+from fastelm._fitted.measures import fold_recalls, geometric_mean, selection_recalls
+from fastelm._solve.problem import Subsets, Summary
 from fastelm.kernels.confusion import count_hits
-
+from .candidates import Candidates
 from .rows import ScaledBlock, TrainingRows
 from .threshold import SmoothedGmean
-
-
-class Candidates(NamedTuple):
-    layers: list[Layer]
-    betas: list[np.ndarray]  # for each network, as `solve_networks` gives them
-    feed: Feed  # the `ScaledBlock`s that they were solved on
 
 
 class Scores(NamedTuple):
@@ -27,19 +21,20 @@ class Scores(NamedTuple):
     mean_recalls: np.ndarray  # (networks, alphas)
 
 
-def mean_fold_gmeans(candidates: Candidates, rows: TrainingRows, pool: Pool) -> Scores:
+def mean_fold_gmeans(candidates: Candidates, pool: Pool) -> Scores:
     """A candidate's selection score is the mean of its folds' G-means."""
-    layers, betas, feed = candidates
+    layers, _, betas, rows, dtype = candidates
+    feed = rows.feed(dtype)
     pool.progress.start("scoring", feed.n_rows * len(layers))
-    empty = partial(_Hits, layers, betas, len(rows.sample.support))
+    empty = partial(_Hits, layers, betas, len(rows.support))
     return _scores(feed.reduce(empty, pool), rows)
 
 
-def smoothed_gmeans(candidates: Candidates, rows: TrainingRows, pool: Pool) -> Scores:
+def smoothed_gmeans(candidates: Candidates, pool: Pool) -> Scores:
     """The selection score is the smoothed G-mean of all the sample's out-of-fold scores."""
-    layers, betas, feed = candidates
-    sample, n_classes = rows.sample.block.astype(feed.dtype), len(rows.sample.support)
-    subsets, hits = scored_subsets(sample, len(rows.splits)), _Hits(layers, betas, n_classes)
+    layers, _, betas, rows, dtype = candidates
+    sample, n_classes = rows.sample.astype(dtype), len(rows.support)
+    subsets, hits = scored_subsets(rows), _Hits(layers, betas, n_classes)
     gmean = SmoothedGmean(sample.codes[subsets.rows], sample.weight[subsets.rows])
 
     def score(network: int) -> np.ndarray:
@@ -51,15 +46,15 @@ def smoothed_gmeans(candidates: Candidates, rows: TrainingRows, pool: Pool) -> S
     return _scores(hits, rows)._replace(selection=smoothed)
 
 
-def scored_subsets(sample: ScaledBlock, n_splits: int) -> Subsets:
+def scored_subsets(rows: TrainingRows) -> Subsets:
     """Each split's validation rows, and last the rows of any class that is never validated.
 
     Such a class is scored by the final fit, which has seen it: that beats having no score.
     """
-    rows, bounds = sample.validation_subsets(n_splits)
-    validated = np.bincount(sample.codes[rows], minlength=sample.codes.max() + 1) > 0
-    rows = np.concatenate([rows, np.flatnonzero(~validated[sample.codes])])
-    return Subsets(rows, np.append(bounds, len(rows)))
+    codes, (valid, bounds) = rows.sample.codes, rows.sample.validation_subsets(len(rows.splits))
+    validated = np.bincount(codes[valid], minlength=len(rows.support)) > 0
+    scored = np.concatenate([valid, np.flatnonzero(~validated[codes])])
+    return Subsets(scored, np.append(bounds, len(scored)))
 
 
 class _Hits(Summary):

@@ -1,41 +1,68 @@
-"""Choose each network's ridge strength, and its share of the ensemble."""
+"""Choose each network's ridge strength and share, and join the kept ones into an ensemble."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from .score import Scores
+from fastelm._base.pool import Pool
+from fastelm._fitted.ensemble import DenseNetwork, Ensemble, combine_outputs
+from .candidates import Candidates
+from .rows import TrainingRows
+from .score import Scores, scored_subsets
 
 # Divided by the root of the rarest class's size, this is about a score's standard error.
 _TEMPERATURE = 0.2
 
 
-class Selection(NamedTuple):
-    """Each array has an entry for each network drawn, which holds for its best ridge strength."""
+class Learnt(NamedTuple):
+    """What a method hands back. The fields from `dtype` on are those of `Report`."""
 
-    choices: np.ndarray  # that strength's position among those tried
+    ensemble: Ensemble
+    rows: TrainingRows  # as the method used them
+    scored_rows: np.ndarray  # positions in the sample
+    held_out_scores: np.ndarray  # the ensemble's out-of-fold scores for those, (rows, outputs)
+    dtype: str
+    n_hidden: int
+    fold_scores: np.ndarray
+    selection_scores: np.ndarray
     alphas: np.ndarray
-    fold_scores: np.ndarray  # (networks, splits)
-    scores: np.ndarray
-    best: int
     shares: np.ndarray
+    best: int
 
 
-def select(
-    scores: Scores, alphas: tuple[float, ...], combine: str, support: np.ndarray
-) -> Selection:
+def select(candidates: Candidates, scores: Scores, combine: str, pool: Pool) -> Learnt:
     """Ties go to the earliest, which is the incumbent."""
+    layers, alphas, betas, rows, dtype = candidates
     # One class that no candidate ever finds makes every G-mean 0. Mean recall still ranks them.
     merit = scores.selection if scores.selection.any() else scores.mean_recalls
     merit = merit.round(12)  # equal scores mustn't be told apart by their rounding errors
-    choices = merit.argmax(axis=1)
-    merit = merit.max(axis=1)
-    best = int(merit.argmax())
+    choices, merit, vote = merit.argmax(axis=1), merit.max(axis=1), combine == "vote"
+    shares = _shares(merit, combine, rows.support.min())
+    kept = [(layers[n], betas[n][:, choices[n]] * shares[n]) for n in np.flatnonzero(shares)]
+
+    Z, subsets = rows.sample.astype(dtype).Z, scored_subsets(rows)
+    flops = len(subsets.rows) * layers[0].row_flops
+    outputs = pool.map(lambda network: network[0].outputs(Z, *subsets, network[1]), kept, flops)
+    networks = tuple(DenseNetwork(layer, own[-1].astype(dtype)) for layer, own in kept)
+    return Learnt(
+        ensemble=Ensemble(networks, betas[0].shape[2], vote),
+        rows=rows,
+        scored_rows=subsets.rows,
+        held_out_scores=combine_outputs(outputs, vote),
+        dtype=dtype,
+        n_hidden=len(layers[0].weights),
+        fold_scores=scores.folds[np.arange(len(layers)), :, choices],
+        selection_scores=scores.selection.max(axis=1),
+        alphas=np.array(alphas)[choices],
+        shares=shares,
+        best=int(merit.argmax()),
+    )
+
+
+def _shares(merit: np.ndarray, combine: str, rarest_rows: float) -> np.ndarray:
+    shares = np.ones(len(merit))
     if combine == "best":
-        shares = np.arange(len(merit)) == best
+        shares = 1.0 * (np.arange(len(merit)) == merit.argmax())
     elif combine == "weighted":
-        shares = np.exp((merit - merit[best]) * support.min() ** 0.5 / _TEMPERATURE)
-    else:
-        shares = np.ones(len(merit))
-    folds, top = scores.folds[np.arange(len(merit)), :, choices], scores.selection.max(axis=1)
-    return Selection(choices, np.array(alphas)[choices], folds, top, best, shares / shares.sum())
+        shares = np.exp((merit - merit.max()) * rarest_rows**0.5 / _TEMPERATURE)
+    return shares / shares.sum()

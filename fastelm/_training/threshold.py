@@ -7,7 +7,7 @@ So each row counts as right by the chance that its margin would survive some nor
 import numpy as np
 
 from fastelm._fitted.decision import HeldOut
-from fastelm._fitted.recalls import geometric_mean
+from fastelm._fitted.measures import geometric_mean
 from fastelm.kernels.sigmoid import sigmoid
 
 _PROBIT = 1.702  # sigmoid(1.702 z) is within 0.01 of the normal distribution function

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastelm._base.extras import import_extra
-
 from ._dataset import Dataset
 
 _MAX_SIDE = 4096

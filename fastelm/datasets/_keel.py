@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastelm._base.extras import missing_extra
-
 from ._arff import Attribute, parse_arff
 from ._dataset import Dataset
 

@@ -14,7 +14,6 @@ import numpy as np
 from numba import types
 
 from fastelm._base.forking import no_fork
-
 from ._cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])

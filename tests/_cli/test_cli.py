@@ -262,6 +262,25 @@ def test_keel_and_arff_need_no_pyarrow_but_csv_names_the_extra(run, table, monke
         ("", 2, "COMMAND"),
         ("fit pay.csv", 2, "--output"),
         ("fit pay.csv -o m --nodes 0", 2, "--nodes"),
+        ("fit absent.csv -o m --nodes 20001", 2, "--nodes must be from 1 to 20,000, not 20,001"),
+        ("fit absent.csv -o m --networks 0", 2, "--networks must be from 1 to 10,000"),
+        ("fit absent.csv -o m --cv 1", 2, "--cv must be from 2 to 10,000"),
+        ("fit absent.csv -o m --seed -1", 2, "--seed must be from 0"),
+        ("fit absent.csv -o m --jobs 0", 2, "--jobs can't be 0"),
+        ("fit absent.csv -o m --alpha 1,1e13", 2, "--alpha must be at least 0 and at most 1e+12"),
+        ("fit absent.csv -o m --alpha 1,x", 2, "expected numbers"),
+        ("fit absent.csv -o m --class-weight ok=0", 2, "--class-weight['ok'] must be above 0"),
+        ("fit absent.csv -o m --class-weight 5", 2, "such as fraud=20,ok=1"),
+        ("fit absent.csv -o m --header-line -1", 2, "--header-line: expected a whole number"),
+        ("predict absent.model absent.csv --flag-rate nan", 2, "--flag-rate must be at least 0"),
+        ("evaluate absent.csv --outer-cv 1", 2, "--outer-cv must be from 2"),
+        ("evaluate absent.csv --repeats 0", 2, "--repeats must be from 1"),
+        ("predict pay.model pay.csv --flag-rate 0", 3, "--flag-rate=0 can't be reached"),
+        (
+            "evaluate pay.csv --id id --nodes 20000 --networks 10000 --cv 200",
+            3,
+            "Lower --nodes, --networks or --cv.",
+        ),
         ("fit pay.csv -o m --recall 90", 2, "from 0 to 1"),
         ("fit pay.csv -o m --recall 0.9 --precision 0.9", 2, "not allowed with"),
         ("fit pay.csv -o m --positive ok", 2, "--positive needs"),
@@ -290,6 +309,17 @@ def test_a_mistake_gets_a_message_and_its_exit_code(run, line, code, message):
     assert (result.code, result.out) == (code, "")
     assert result.err.startswith("fastelm: error: ") and message in result.err
     assert not Path("m").exists()
+
+
+@pytest.mark.parametrize("name", ["sample_weight", "n_hidden"])
+def test_a_column_named_like_a_parameter_keeps_its_name(run, name):
+    edit_csv('"amount"', name)
+    edit_csv('"0399",', '"0399",x')
+    assert f"pass --categorical {name} or --ignore {name}" in run("fit pay.csv -o m --id id").err
+
+
+def test_a_warning_names_the_flag(run):
+    assert "try a smaller --outer-cv." in run(f"evaluate keel:glass5 --outer-cv 10 {SMALL}").err
 
 
 def test_doubtful_labels_are_pointed_out(run):

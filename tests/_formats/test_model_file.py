@@ -1,5 +1,7 @@
 import enum
+import gzip
 import hashlib
+import io
 import json
 import signal
 import struct
@@ -177,3 +179,91 @@ def test_version_1_files_open_for_good(name):
     moved = model.at_operating_point(recall=0.5)
     moved = moved.update(rows, kept["labels"]) if model.updatable else moved
     np.testing.assert_allclose(moved.decision_function(rows), kept["moved"], atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["table", "array", "sparse"])
+def test_version_1_is_written_as_it_was_released(name, tmp_path):
+    released = Path(__file__).parents[1] / "data" / f"version-1-{name}.elm"
+    fastelm.load(released).save(tmp_path / "again")
+    assert (tmp_path / "again").read_bytes() == released.read_bytes()
+
+
+@pytest.mark.parametrize("column", [0, -1])
+def test_a_stored_intercept_must_be_constant(column, saved, no_kernels):
+    document = container.unpack(memoryview(saved.read_bytes())[:-32])[1]
+    document["ensemble"]["layers"][0, -1, column] = 1
+    with pytest.raises(ValueError, match="an intercept isn't a constant node"):
+        fastelm.load(io.BytesIO(b"".join(container.pack(1, document))))
+
+
+def test_a_version_that_never_existed(saved, no_kernels):
+    document = container.unpack(memoryview(saved.read_bytes())[:-32])[1]
+    with pytest.raises(ValueError, match="no format version 0"):
+        fastelm.load(io.BytesIO(b"".join(container.pack(0, document))))
+
+
+class Trickle(io.RawIOBase):
+    """Like a pipe or a socket: it can't seek, and moves a few bytes at a time."""
+
+    def __init__(self, content=b""):
+        self.inner = io.BytesIO(content)
+
+    def read(self, size):
+        return self.inner.read(min(size, 5))
+
+    def write(self, content):
+        return self.inner.write(content[:5])
+
+
+class Uncounted(list):
+    """A writer that returns None, as some libraries' file objects do."""
+
+    def write(self, content):
+        self.append(bytes(content))
+
+
+def test_file_objects_hold_the_same_bytes_as_a_path(saved):
+    model, content = fastelm.load(saved), saved.read_bytes()
+    buffer, trickle, uncounted = io.BytesIO(), Trickle(), Uncounted()
+    buffer.write(b"before")
+    for file in (buffer, trickle, uncounted):
+        model.save(file)
+    assert buffer.getvalue() == b"before" + content
+    assert trickle.inner.getvalue() == b"".join(uncounted) == content
+
+    with gzip.open(saved.with_suffix(".gz"), "wb") as packed:
+        model.save(packed)
+    buffer.seek(6)
+    with gzip.open(saved.with_suffix(".gz")) as packed, open(saved, "rb") as plain:
+        for file in (buffer, Trickle(content), packed, plain):
+            assert fastelm.load(file).report.to_dict() == model.report.to_dict()
+            assert not file.closed
+
+
+def test_unusable_file_objects(saved, no_kernels):
+    model, content = fastelm.load(saved), saved.read_bytes()
+    with open(saved, "r+") as text:
+        with pytest.raises(TypeError, match="open it with mode 'rb'"):
+            fastelm.load(text)
+        with pytest.raises(TypeError, match="open it with mode 'wb'"):
+            model.save(text)
+    assert saved.read_bytes() == content
+
+    long = io.BytesIO(content)
+    with pytest.raises(ValueError, match="over the cap of 100"):
+        fastelm.load(long, max_bytes=100)
+    assert long.tell() == 101
+    assert fastelm.load(io.BytesIO(content), max_bytes=len(content)).updatable
+    with pytest.raises(ValueError, match="not a fastelm model file"):
+        fastelm.load(io.BytesIO(b"amount,label"))
+
+    unrewound = io.BytesIO()
+    model.save(unrewound)
+    with pytest.raises(ValueError, match=r"only 0 bytes.*seek"):
+        fastelm.load(unrewound)
+
+
+@pytest.mark.parametrize("wrong", [None, 3.5, b"\x89FASTELM" + bytes(100)])
+def test_what_is_neither_a_path_nor_a_file(wrong):
+    with pytest.raises(TypeError, match="path or a binary file object"):
+        fastelm.load(wrong)

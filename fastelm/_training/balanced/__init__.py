@@ -5,15 +5,14 @@ from itertools import islice
 import numpy as np
 
 from fastelm.kernels.sigmoid import SIGMOID
-
 from ..budget import check_memory
-from ..candidates import assemble, solve_candidates
+from ..candidates import solve_candidates
 from ..encodings import encode_in_two_views
 from ..loss import SquaredLoss
-from ..method import Learnt, Method, Options, Run
+from ..method import Method, Options, Run
 from ..rows import TrainingRows
 from ..score import smoothed_gmeans
-from ..select import select
+from ..select import Learnt, select
 from ..threshold import best_offsets
 from .nodes import Anchors
 from .pilot_rows import reserve_pilots
@@ -24,29 +23,27 @@ def _learn(given: TrainingRows, loss: SquaredLoss, options: Options, run: Run) -
     # Train on the sample alone. If it is large, pilot networks get the rows of the first splits.
     rows, pilot_rows = reserve_pilots(given)
     recipe = choose_recipe(rows, pilot_rows, options.method.activation)
-    n_networks, n_hidden = (
-        options.n_networks or recipe.n_networks,
-        options.n_hidden or recipe.n_hidden,
-    )
+    n_networks = options.n_networks or recipe.n_networks
+    n_hidden = options.n_hidden or recipe.n_hidden
     alphas = options.alpha or tuple(n_hidden * alpha for alpha in recipe.node_alphas)
     check_memory(rows, n_networks, n_hidden, len(alphas), options.updatable)
 
     # The recipe says which way each node faces, and a training row where it turns.
-    anchors = Anchors.of(rows.sample, options.method.activation)
-    drawn = islice(recipe.draw(rows.sample, rows.scaler, n_hidden, run), n_networks)
+    anchors = Anchors.of(rows.sample, rows.order, options.method.activation)
+    drawn = islice(recipe.draw(rows, n_hidden, run), n_networks)
     layers = [anchors.place(weights, run.rng) for weights in drawn]
     run.lap("draw")
 
     candidates = solve_candidates(layers, alphas, rows, loss, options.dtype, run.pool)
     run.lap("solve")
 
-    scores = smoothed_gmeans(candidates, rows, run.pool)
-    selection = select(scores, alphas, options.combine, rows.sample.support)
+    scores = smoothed_gmeans(candidates, run.pool)
+    run.lap("score")
+
+    learnt = select(candidates, scores, options.combine, run.pool)
     # The report shows every split that the caller asked for, and the pilots' have no score.
     unscored = np.full((n_networks, len(given.splits) - len(rows.splits)), np.nan)
-    selection = selection._replace(fold_scores=np.hstack([unscored, selection.fold_scores]))
-    run.lap("score")
-    return assemble(candidates, selection, rows, options.combine == "vote", run.pool)
+    return learnt._replace(fold_scores=np.hstack([unscored, learnt.fold_scores]))
 
 
 BALANCED = Method(

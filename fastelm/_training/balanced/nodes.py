@@ -3,12 +3,12 @@
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.random import Generator
 
 from fastelm._fitted.layer import Layer
 from fastelm.kernels.activation import Activation
-
 from ..loss import balanced_weights
-from ..rows import SortedSample
+from ..rows import ScaledBlock
 
 # A sigmoid has no curvature at its centre. Set off by this much, nodes supply quadratic terms.
 _OFF_CENTRE = 1.5
@@ -23,19 +23,18 @@ class Directions(NamedTuple):
     axes: np.ndarray
     shape: np.ndarray
     columns: slice
+    width: int  # of Z
 
 
-def dense_nodes(
-    directions: Directions, count: int, width: int, rng: np.random.Generator
-) -> np.ndarray:
+def dense_nodes(directions: Directions, count: int, rng: Generator) -> np.ndarray:
     d = len(directions.axes)
-    weights = np.zeros((count, width))
+    weights = np.zeros((count, directions.width))
     noise = rng.standard_normal((count, d))
     weights[:, directions.columns] = noise @ directions.axes @ directions.shape.T
     return weights
 
 
-def sparse_nodes(chances: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+def sparse_nodes(chances: np.ndarray, count: int, rng: Generator) -> np.ndarray:
     """Unit vectors in the plane of two columns, drawn with these relative chances."""
     weights, angle = np.zeros((count, len(chances))), rng.uniform(0, 2 * np.pi, count)
     for component in (np.cos(angle), np.sin(angle)):
@@ -44,11 +43,9 @@ def sparse_nodes(chances: np.ndarray, count: int, rng: np.random.Generator) -> n
     return weights
 
 
-def draw_by_weight(
-    order: np.ndarray, cumulative: np.ndarray, count: int, rng: np.random.Generator
-) -> np.ndarray:
-    """Items of `order`, given the running total of their weights."""
-    return order[cumulative[:-1].searchsorted(rng.random(count) * cumulative[-1])]
+def draw_by_weight(order: np.ndarray, running: np.ndarray, n: int, rng: Generator) -> np.ndarray:
+    """n items of `order`, given the running total of their weights."""
+    return order[running[:-1].searchsorted(rng.random(n) * running[-1])]
 
 
 class Anchors(NamedTuple):
@@ -60,11 +57,11 @@ class Anchors(NamedTuple):
     activation: Activation
 
     @classmethod
-    def of(cls, sample: SortedSample, activation: Activation) -> Self:
-        (Z, codes, weight, _), order, _ = sample
-        return cls(Z, order, balanced_weights(codes[order], weight[order]).cumsum(), activation)
+    def of(cls, rows: ScaledBlock, order: np.ndarray, activation: Activation) -> Self:
+        chances = balanced_weights(rows.codes[order], rows.weight[order])
+        return cls(rows.Z, order, chances.cumsum(), activation)
 
-    def place(self, weights: np.ndarray, rng: np.random.Generator) -> Layer:
+    def place(self, weights: np.ndarray, rng: Generator) -> Layer:
         """A layer of these nodes, given their biases, and an intercept."""
         rows = self.Z[draw_by_weight(self.order, self.cumulative, len(weights), rng)]
         side = np.where(rng.random(len(weights)) < 0.5, -_OFF_CENTRE, _OFF_CENTRE)

@@ -8,7 +8,6 @@ all of those train on. That keeps groups whole and time in order, whatever the s
 import numpy as np
 
 from fastelm._data.splits import sides, weigh_rows
-
 from ..rows import ScaledBlock, TrainingRows
 
 # With fewer distinct rows, in all or in a class, pilots would leave too few to be scored.
@@ -18,7 +17,7 @@ _PILOT_SHARE = 0.6  # of the splits
 
 def reserve_pilots(rows: TrainingRows) -> tuple[TrainingRows, np.ndarray | None]:
     """The sample alone, with only its scored splits; and the pilots' rows, in its sorted order."""
-    (block, order, support), n_splits = rows.sample, len(rows.splits)
+    block, order, support, n_splits = rows.sample, rows.order, rows.support, len(rows.splits)
     dropped, pilot = int(_PILOT_SHARE * n_splits), None
     if support.sum() >= _MIN_ROWS and support.min() >= _MIN_CLASS_ROWS:
         pilot = _pilot_mask(block, range(dropped, n_splits))
@@ -27,7 +26,7 @@ def reserve_pilots(rows: TrainingRows) -> tuple[TrainingRows, np.ndarray | None]
         folds = np.maximum(folds - dropped, -1) if folds.ndim == 1 else folds[:, dropped:]
         block, n_splits = block._replace(folds=folds), n_splits - dropped
     splits = weigh_rows(block.codes, block.weight, block.folds, n_splits, len(support))
-    rows = TrainingRows(rows.sample._replace(block=block), rows.scaler, splits, stream=None)
+    rows = rows._replace(sample=block, splits=splits, stream=None)
     return rows, None if pilot is None else order[pilot[order]]
 
 

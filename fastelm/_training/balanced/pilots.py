@@ -6,6 +6,7 @@ those, and so finds them more sharply.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,6 @@ from fastelm._encoding.scaling import Scaler
 from fastelm._solve.least_squares import solve_networks
 from fastelm._solve.problem import ResidentFeed
 from fastelm.kernels.activation import Activation
-
 from ..loss import balanced_weights, pose
 from ..method import Run
 from ..rows import ScaledBlock
@@ -62,18 +62,13 @@ class Pilots:
 
         directions = shrunk(to_whitened.T @ (chances[:d, None] ** 2 * blind.shape))
         for _ in range(_ROUNDS):
-            weights = dense_nodes(directions, self.n_hidden, self.Z.shape[1], self.rng)
+            weights = dense_nodes(directions, self.n_hidden, self.rng)
             moments = self._gradients(weights, weights[:, :d] @ to_whitened, lambda g: g.T @ g)
             energy, axes = np.linalg.eigh(moments)
             directions = shrunk(axes * _saturate(energy) @ axes.T)
         return directions
 
-    def _gradients(
-        self,
-        weights: np.ndarray,
-        coordinates: np.ndarray,
-        moments: Callable[[np.ndarray], np.ndarray],
-    ) -> np.ndarray:
+    def _gradients(self, weights: np.ndarray, coordinates: np.ndarray, moments: Callable) -> Any:
         """Fit a pilot with these nodes, and add up moments(gradients) over rows and outputs.
 
         Gradients are taken in the coordinates in which node j's weights are coordinates[j].
@@ -89,7 +84,7 @@ class Pilots:
             return moments(gradients.reshape(-1, coordinates.shape[1]))
 
         flops = _GRADIENT_ROWS * (layer.row_flops + 2 * pulls.size)
-        return np.asarray(sum(self.pool.map(of_tile, range(0, len(self.Z), _GRADIENT_ROWS), flops)))
+        return sum(self.pool.map(of_tile, range(0, len(self.Z), _GRADIENT_ROWS), flops))
 
 
 def _saturate(energy: np.ndarray) -> np.ndarray:
