@@ -20,13 +20,7 @@ from fastelm._data.inputs import is_dask
 from fastelm._data.partitions import LocalPartitions, local_partitions
 from fastelm._data.splits import assign_splits, is_splitter, run_splitter, sides
 from fastelm._fitted.fitted import Fitted
-from fastelm._fitted.measures import (
-    cut_scores,
-    fold_recalls,
-    geometric_mean,
-    rarest,
-    selection_recalls,
-)
+from fastelm._fitted.measures import cut_scores, geometric_mean, rarest, recalls_of_folds
 from fastelm._fitted.outputs import class_margin, winners
 from fastelm._fitted.report import Report
 from fastelm._training.method import Options
@@ -80,7 +74,8 @@ def evaluate(
         raise TypeError("evaluate doesn't take Dask input. Fit on some rows and predict on others.")
     options = {**(fit.__kwdefaults__ or {}), **options}
     n_jobs, shown = check("n_jobs", options["n_jobs"]), check("progress", options["progress"])
-    options["cv"], outer_cv = _reusable(options["cv"]), _reusable(outer_cv)
+    given = options["cv"], outer_cv  # each is read several times, which a generator can't be
+    options["cv"], outer_cv = (list(cv) if isinstance(cv, Iterator) else cv for cv in given)
     several = isinstance(method, list | tuple)
     methods = [check_options(options | {"method": m}) for m in (method if several else [method])]
     if not methods or len({each.method.name for each in methods}) < len(methods):
@@ -107,10 +102,8 @@ def evaluate(
                     try:
                         fitted = _fit_on(data, training, replace(each, random_state=fit_seed), pool)
                     except ValueError as error:
-                        cause = getattr(error, "template", error)
-                        raise ParameterError(
-                            f"In the fit for outer split {split}: {cause}"
-                        ) from error
+                        cause = f"outer split {split}: {getattr(error, 'template', error)}"
+                        raise ParameterError(f"In the fit for {cause}") from error
                     results.append(_test(fitted, data, test, rarest(census.weights), pool))
                     progress.advance(1 / len(splits))
 
@@ -122,10 +115,6 @@ def evaluate(
     if any(outcome.report.dtype != methods[0].dtype for own in outcomes for outcome in own):
         warnings.warn("float32 is too coarse for this data, so fits used float64.", stacklevel=2)
     return Comparison(evaluations) if several else evaluations[0]
-
-
-def _reusable(cv: Any) -> Any:
-    return list(cv) if isinstance(cv, Iterator) else cv
 
 
 def _fit_on(data: LocalPartitions, training: np.ndarray, options: Options, pool: Pool) -> Fitted:
@@ -169,7 +158,8 @@ def _summarise(
     confusions = np.array([outcome.confusion for outcome in outcomes])
     # In the shape that inner folds are scored in, so that a split without some class counts alike.
     hits, totals = confusions.diagonal(axis1=1, axis2=2)[None, :, None], confusions.sum(axis=2)
-    each_split, counted = fold_recalls(hits, totals)[0, :, 0], selection_recalls(hits, totals)
+    each_fold, counted = recalls_of_folds(hits, totals)
+    each_split = each_fold[0, :, 0]
     recalls = np.ma.masked_invalid(each_split)
     ranking = np.ma.masked_invalid([outcome.ranking for outcome in outcomes])
     roc_auc, average_precision = ranking.mean(axis=0).filled(np.nan).tolist()

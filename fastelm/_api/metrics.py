@@ -65,7 +65,6 @@ def stratified_folds(
     y = labels.as_column(y, "y")
     data = local_partitions(np.broadcast_to(np.False_, (len(y), 1)), y, None, groups)
     coded, census = encode_classes(data, find_classes(data))
-    dealt, _ = deal_folds(
-        shuffle_rows(coded, census, rng), census, n_folds, rng, keep_classes=False
-    )
+    shuffled = shuffle_rows(coded, census, rng)
+    dealt, _ = deal_folds(shuffled, census, n_folds, rng, keep_classes=False)
     return dealt.survey(lambda info: info.folds)[0]

@@ -21,6 +21,8 @@ from fastelm._fitted.predictor import Finish
 from fastelm._fitted.report import Report
 from fastelm._formats import pickling, read_model, write_model
 
+Prior = Literal["decision", "observed"]
+
 
 @dataclass(frozen=True, eq=False)
 class Network:
@@ -98,13 +100,7 @@ class Model:
         """For two classes a score a row, above 0 for `classes[1]`; else a column a class."""
         return self._apply(X, self._fitted.decision.flat_margins, n_jobs)
 
-    def predict_proba(
-        self,
-        X: Any,
-        *,
-        prior: Literal["decision", "observed"] = "decision",
-        n_jobs: int | None = None,
-    ) -> Any:
+    def predict_proba(self, X: Any, *, prior: Prior = "decision", n_jobs: int | None = None) -> Any:
         """Probabilities, a column a class, calibrated on out-of-fold scores.
 
         Under the default prior the largest is the class that `predict` gives. "observed" gives

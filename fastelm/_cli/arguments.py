@@ -22,7 +22,6 @@ exit codes:
 
 Run `fastelm COMMAND --help` for a command's flags."""
 _DATA_HELP = "a CSV, TSV, Parquet, KEEL or ARFF file; keel:NAME; or - for standard input"
-_MODEL_HELP = "a model file, from `fastelm fit` or Model.save"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -47,7 +46,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         ("fit", "train a model and save it", _add_fit),
         ("predict", "score rows with a saved model", _add_predict),
         ("evaluate", "measure scores on held-out rows", _add_evaluate),
-        ("inspect", "describe a saved model", _add_inspect),
+        ("inspect", "describe a saved model", _add_model),
         ("warmup", "compile the kernels now, so that later runs start quickly", None),
     ):
         command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
@@ -90,8 +89,13 @@ def _add_evaluate(command: argparse.ArgumentParser) -> None:
     _add_running(command)
 
 
+def _add_model(command: argparse.ArgumentParser) -> None:
+    purpose = "a model file, from `fastelm fit` or Model.save"
+    command.add_argument("model", metavar="MODEL", help=purpose)
+
+
 def _add_predict(command: argparse.ArgumentParser) -> None:
-    command.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
+    _add_model(command)
     command.add_argument("data", metavar="DATA", help=_DATA_HELP)
     purpose = "a .csv, .tsv or .parquet file to write (default: CSV on standard output)"
     command.add_argument("-o", "--output", metavar="FILE", help=purpose)
@@ -102,10 +106,6 @@ def _add_predict(command: argparse.ArgumentParser) -> None:
     _add_columns(command, "ignore", "columns to skip, if the model has no column names")
     _add_operating_point(command)
     _add_running(command)
-
-
-def _add_inspect(command: argparse.ArgumentParser) -> None:
-    command.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
 
 
 def _add_training(command: argparse.ArgumentParser, *method: Any, **options: Any) -> None:
@@ -142,9 +142,8 @@ def _add_operating_point(command: argparse.ArgumentParser) -> None:
 
 def _add_running(command: argparse.ArgumentParser) -> None:
     _add(command, "n_jobs", "N", "threads (default: the cores that this process may use)", type=int)
-    add = partial(
-        _add, command.add_argument_group("reading a CSV (an error says when one is needed)")
-    )
+    group = command.add_argument_group("reading a CSV (an error says when one is needed)")
+    add = partial(_add, group)
     add("delimiter", "CHAR", "between cells, or the word tab", type=flags.delimiter)
     add("decimal", "MARK", "the decimal mark: . or ,", choices=[".", ","])
     add("encoding", "NAME", "such as cp1252 (default: UTF-8)", type=flags.encoding)

@@ -6,6 +6,7 @@ from argparse import ArgumentTypeError
 from fastelm._base.errors import NamesParameters
 from fastelm._base.parameters import METHOD_NAMES
 
+_LAST_HEADER_LINE = 100_000
 _RENAMED = {
     "n_hidden": "nodes",
     "n_networks": "networks",
@@ -25,9 +26,6 @@ def flag(parameter: str) -> str:
 def with_flags(message: object) -> str:
     """An error's text in the terms that the user typed."""
     return message.reworded(flag) if isinstance(message, NamesParameters) else str(message)
-
-
-_LAST_HEADER_LINE = 100_000
 
 
 def header_line(text: str) -> int:

@@ -37,9 +37,8 @@ def row_counter(stage: str, wanted: bool = True) -> Iterator[Callable[[int], obj
 
 def check_output(path: str, *inputs: str) -> None:
     """Find before the work, rather than after it, that its result can't be saved."""
-    if os.path.isfile(path) and any(
-        os.path.isfile(p) and os.path.samefile(p, path) for p in inputs
-    ):
+    files = filter(os.path.isfile, inputs)
+    if os.path.isfile(path) and any(os.path.samefile(file, path) for file in files):
         raise UsageError(f"the output {path} would replace an input. Choose another name.")
     if os.path.isdir(path) or not os.path.basename(path):
         raise OSError(errno.EISDIR, "is a folder; give a file's name", path)

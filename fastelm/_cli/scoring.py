@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections import Counter
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -35,16 +36,15 @@ def score(model: Model, source: Source, arguments: Namespace) -> dict[Any, int]:
     types = {name: source.arrow_type(name) for name in ids} | types
 
     counts: Counter[int] = Counter()
+    predict = partial(model.predict_proba, n_jobs=arguments.n_jobs)
     output = None if arguments.output == "-" else arguments.output
     with open_writer(output, types) as write, row_counter("scoring", bool(output)) as count:
         for block in source.blocks(wanted):
             X = _model_input(model, source, block)
-            probabilities = model.predict_proba(X, n_jobs=arguments.n_jobs)
+            probabilities = predict(X)
             codes = probabilities.argmax(axis=1).tolist()
             if arguments.prior != "decision":
-                probabilities = model.predict_proba(
-                    X, prior=arguments.prior, n_jobs=arguments.n_jobs
-                )
+                probabilities = predict(X, prior=arguments.prior)
             predictions = [labels[code] for code in codes]
             write([*block.verbatim.values(), predictions, *probabilities.T.tolist()])
             counts.update(codes)
@@ -63,10 +63,8 @@ def _by_name(
             raise UsageError(f"--ignore names {column!r}, which the model needs.")
         if column in features:
             raise ValueError(f"{source.name} has no column {name!r}, which the model needs.")
-        features[column], levels[column] = (
-            None if known.kind == "empty" else known.kind,
-            known.levels,
-        )
+        features[column] = None if known.kind == "empty" else known.kind
+        levels[column] = known.levels
         if known.of_numbers and set(known.levels) <= {"0", "1", None}:
             features[column] = "number"  # which a file may also spell true and false
     return Wanted(features, ids, levels=levels)

@@ -31,9 +31,8 @@ def open_writer(path: str | None, types: Mapping[str, Any]) -> Iterator[Write]:
         if name.endswith((".parquet", ".pq")):
             yield stack.enter_context(_parquet_writer(file, types))
         else:
-            yield stack.enter_context(
-                _csv_writer(file, types, "\t" if name.endswith(".tsv") else ",")
-            )
+            delimiter = "\t" if name.endswith(".tsv") else ","
+            yield stack.enter_context(_csv_writer(file, types, delimiter))
 
 
 @contextmanager

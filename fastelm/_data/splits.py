@@ -37,11 +37,8 @@ class Splits:
         return len(self.valid_weight)
 
     def plus(self, other: "Splits") -> "Splits":
-        train, valid = (
-            self.train_weight + other.train_weight,
-            self.valid_weight + other.valid_weight,
-        )
-        return Splits(self.complement, train, valid)
+        train = self.train_weight + other.train_weight
+        return Splits(self.complement, train, self.valid_weight + other.valid_weight)
 
 
 def assign_splits(
@@ -65,9 +62,8 @@ def assign_splits(
         cut = np.split(folds, np.cumsum(data.sizes)[:-1])
         data = data.annotate("folds", lambda _, own: own, cut)
     shape = n_splits, len(census.classes)
-    splits = reduce(
-        Splits.plus, data.survey(lambda i: weigh_rows(i.codes, i.weight, i.folds, *shape))
-    )
+    weighed = data.survey(lambda info: weigh_rows(info.codes, info.weight, info.folds, *shape))
+    splits = reduce(Splits.plus, weighed)
     for fold, class_weights in enumerate(splits.train_weight[:-1]):
         if len(lacking := census.classes[class_weights == 0]):
             raise ParameterError(

@@ -1,8 +1,8 @@
-"""In-memory tables: pandas, Polars and Arrow."""
+"""pandas, Polars and Arrow tables, held in memory or read again for each pass."""
 
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -80,7 +80,7 @@ class Table:
         return {name for name, t in dtypes if isinstance(t, np.dtype) and t.kind in "fiub"}
 
 
-class BlockwiseTable(Features):
+class _BlockwiseTable(Features):
     """The passes over a table, written on `blocks` alone so that they serve a stream too."""
 
     def check(self) -> None:
@@ -105,7 +105,7 @@ class BlockwiseTable(Features):
         return ((span.start, Table(raw)) for span, raw in self.placed_blocks(_PASS_ROWS))
 
 
-class TableFeatures(BlockwiseTable):
+class TableFeatures(_BlockwiseTable):
     def __init__(self, native: Any) -> None:
         self._table = Table(native)
         self.n_rows = self._table.n_rows
@@ -120,6 +120,32 @@ class TableFeatures(BlockwiseTable):
 
     def take(self, rows: np.ndarray) -> Raw:
         return super().take(rows) if self.n_rows else self._table.frame.to_native()
+
+
+class StreamedTable(_BlockwiseTable):
+    """`open_batches` starts a new read, and yields Arrow record batches or tables."""
+
+    def __init__(self, open_batches: Callable[[], Iterator[Any]], n_rows: int) -> None:
+        self._open_batches = open_batches
+        self.n_rows = n_rows
+
+    def blocks(self, max_rows: int) -> Iterator[Raw]:
+        import pyarrow as pa
+
+        n_read = 0
+        for batch in self._open_batches():
+            n_read += batch.num_rows
+            if n_read > self.n_rows:
+                break
+            table = pa.table(batch)
+            for start in range(0, table.num_rows, max_rows):
+                yield table.slice(start, max_rows)
+        if n_read != self.n_rows:
+            found = "more" if n_read > self.n_rows else n_read
+            raise ValueError(
+                f"The input changed while it was being read: it had {self.n_rows} rows, and now "
+                f"has {found}. Run again once nothing is writing to it."
+            )
 
 
 def concat_tables(blocks: list[Raw]) -> Raw:

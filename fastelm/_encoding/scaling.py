@@ -1,6 +1,7 @@
 """Scale encoded columns, by statistics of the training rows alone."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -34,7 +35,7 @@ class Scaler:
     def first_rank(self) -> int:
         return self.n_scaled + len(self.flagged)
 
-    @property
+    @cached_property
     def width(self) -> int:
         return self.first_rank + (self.n_scaled if len(self.ramps) else 0) + 1
 

@@ -49,13 +49,9 @@ class ArffSource(Source):
         )[0]
 
     def _table(self, wanted: Wanted) -> Any:
-        pa = import_extra("pyarrow", "cli")
-        return pa.table(
-            {
-                name: self._column(pa, self._relation.attributes[name], kind)
-                for name, kind in wanted.features.items()
-            }
-        )
+        pa, attributes = import_extra("pyarrow", "cli"), self._relation.attributes
+        kinds = wanted.features.items()
+        return pa.table({name: self._column(pa, attributes[name], kind) for name, kind in kinds})
 
     def _column(self, pa: Any, attribute: Attribute, kind: Kind | None) -> Any:
         if kind == "category" or (kind is None and attribute.levels is not None):

@@ -8,7 +8,7 @@ from typing import Any, TextIO
 import numpy as np
 import pyarrow as pa
 
-from fastelm._data.stream import StreamedTable
+from fastelm._data.tables import StreamedTable
 from .csv_cells import ColumnParser, Notation, trim
 from .csv_rows import Cells, CsvRows
 from .source import MISSING_WORDS, FileBlock, ReadOptions, Source, Wanted
@@ -53,9 +53,7 @@ class CsvSource(Source):
         header = self._rows.layout.header
         for columns, lines in cell_blocks:
             cells = dict(zip(header, columns, strict=True))
-            X = pa.table(
-                {name: parser.parse(cells[name], lines) for name, parser in parsers.items()}
-            )
+            X = pa.table({name: parsers[name].parse(cells[name], lines) for name in parsers})
             yield FileBlock(
                 to_array(X, self.name) if wanted.as_array else X,
                 {name: trim(cells[name]).to_pylist() for name in wanted.verbatim},

@@ -43,16 +43,12 @@ class DenseNetwork(BaseNetwork):
     @classmethod
     def fuse(cls, networks: list[Self]) -> list[Self]:
         """A sum of networks with one activation is a single network that has all their nodes."""
-        runs = groupby(
-            networks, lambda n: (n.layer.activation.name, n.layer.intercept, n.beta.dtype)
-        )
-        return [cls._side_by_side(*run) for _, run in runs]
+        runs = groupby(networks, lambda n: (n.layer.activation, n.layer.intercept, n.beta.dtype))
+        return [cls._side_by_side(list(run)) for _, run in runs]
 
     @classmethod
-    def _side_by_side(cls, *networks: Self) -> Self:
+    def _side_by_side(cls, networks: list[Self]) -> Self:
         first = networks[0].layer
-        if len(networks) == 1:
-            return networks[0]
         columns = [network.beta[:, : len(network.layer.weights)] for network in networks]
         if first.intercept:
             columns.append(np.sum([network.beta[:, -1:] for network in networks], axis=0))
@@ -67,6 +63,8 @@ class Ensemble:
     vote: bool
 
     def outputs(self, Z: np.ndarray) -> np.ndarray:
+        if len(self._fused) == 1 and not self.vote:
+            return self._fused[0].outputs(Z)
         return combine_outputs((network.outputs(Z) for network in self._fused), self.vote)
 
     @cached_property

@@ -1,5 +1,6 @@
 """A hidden layer of nodes that each read a whole row of Z."""
 
+from ctypes import addressof, c_char
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -48,12 +49,10 @@ class Layer:
         self, Z: np.ndarray, rows: np.ndarray, bounds: np.ndarray, betas: np.ndarray
     ) -> np.ndarray:
         """H betas[s]ᵀ for each subset Z[rows[bounds[s]:bounds[s + 1]]], parallel to `rows`."""
-        n_outputs, betas = betas.shape[1], np.ascontiguousarray(betas, Z.dtype)
-        outputs = np.empty((len(rows), n_outputs))
-        space = scratch(Z, len(rows), min(len(self.weights), TILE_NODES) + n_outputs)
-        projection.project_outputs(
-            self.activation, Z, rows, bounds, self.weights, betas, *space, outputs
-        )
+        W, betas = self.weights, np.ascontiguousarray(betas, Z.dtype)
+        outputs = np.empty((len(rows), betas.shape[1]))
+        space = scratch(Z, len(rows), min(len(W), TILE_NODES) + betas.shape[1])
+        projection.project_outputs(self.activation, Z, rows, bounds, W, betas, *space, outputs)
         return outputs
 
 
@@ -61,10 +60,10 @@ def scratch(Z: np.ndarray, n_rows: int, n_columns: int) -> tuple[np.ndarray, np.
     """The kernels' `gathered` and `tile`, for a tile of this many columns.
 
     A vector that straddles two cache lines costs double, so they start on a line: that makes the
-    sigmoid a fifth faster.
+    sigmoid a fifth faster. The address isn't read from `ndarray.ctypes`, which takes a microsecond.
     """
     rows = max(1, min(n_rows, _TILE_COLUMN_BYTES // Z.itemsize))
     gathered, tile = rows * Z.shape[1], rows * n_columns
     space = np.empty(gathered + tile + _CACHE_LINE, Z.dtype)
-    start = -space.ctypes.data % _CACHE_LINE // Z.itemsize
+    start = -addressof(c_char.from_buffer(space.data)) % _CACHE_LINE // Z.itemsize
     return space[start + tile : start + tile + gathered], space[start : start + tile]

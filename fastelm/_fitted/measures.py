@@ -32,9 +32,8 @@ class Cuts:
 
     @property
     def roc_auc(self) -> float:
-        return float(
-            np.trapezoid(np.append(0, self.recall), np.append(0, self.false_positive_rate))
-        )
+        recall, rate = np.append(0, self.recall), np.append(0, self.false_positive_rate)
+        return float(np.trapezoid(recall, rate))
 
     @property
     def average_precision(self) -> float:
@@ -51,9 +50,8 @@ def cut_scores(scores: np.ndarray, positive: np.ndarray, weight: np.ndarray) -> 
     order = np.argsort(-scores)
     scores, positive, weight = scores[order], positive[order], weight[order]
     ends = np.append(scores[1:] != scores[:-1], True)
-    return Cuts(
-        scores[ends], (weight * positive).cumsum()[ends], (weight * ~positive).cumsum()[ends]
-    )
+    hits, false_alarms = (weight * positive).cumsum(), (weight * ~positive).cumsum()
+    return Cuts(scores[ends], hits[ends], false_alarms[ends])
 
 
 def rarest(class_weights: np.ndarray) -> int:
@@ -67,19 +65,17 @@ def geometric_mean(recalls: np.ndarray) -> np.ndarray:
         return np.exp(np.log(recalls).mean(axis=-1))
 
 
-def fold_recalls(hits: np.ndarray, valid_weight: np.ndarray) -> np.ndarray:
-    """Recalls in the shape of `hits`: NaN where a fold lacks the class."""
-    totals = np.where(valid_weight > 0, valid_weight, np.nan)
-    return np.minimum(hits / totals[:, None], 1)
+def recalls_of_folds(hits: np.ndarray, valid_weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Two sets of recalls, from hits[network, fold, alpha, class].
 
-
-def selection_recalls(hits: np.ndarray, valid_weight: np.ndarray) -> np.ndarray:
-    """The recalls to average: those of the folds with every class, or else of all folds pooled."""
-    complete = valid_weight.all(axis=1)
+    The first is each fold's, with NaN where it lacks the class. The second is those to average:
+    of the folds that have every class, or else of all folds pooled.
+    """
+    each = np.minimum(hits / np.where(valid_weight > 0, valid_weight, np.nan)[:, None], 1)
+    complete, seen = valid_weight.all(axis=1), valid_weight.any(axis=0)
     if complete.any():
-        return fold_recalls(hits[:, complete], valid_weight[complete])
-    seen = valid_weight.any(axis=0)
+        return each, each[:, complete]
     if not seen.any():  # no row could be spared for validation
-        return np.zeros_like(hits[:, :1])
-    pooled = fold_recalls(hits.sum(axis=1, keepdims=True), valid_weight.sum(axis=0, keepdims=True))
-    return pooled[..., seen]
+        return each, np.zeros_like(hits[:, :1])
+    pooled = hits.sum(axis=1, keepdims=True)[..., seen] / valid_weight.sum(axis=0)[seen]
+    return each, np.minimum(pooled, 1)

@@ -15,7 +15,7 @@ def signs(codes: np.ndarray, n_outputs: int) -> np.ndarray:
 
 def winners(scores: np.ndarray) -> np.ndarray:
     """Each row's class code: the inverse of `signs`."""
-    return (scores[:, 0] > 0).view(np.int8) if scores.shape[1] == 1 else scores.argmax(axis=1)
+    return (scores.ravel() > 0.0).view(np.int8) if scores.shape[1] == 1 else scores.argmax(axis=1)
 
 
 def class_margin(margins: np.ndarray, code: int) -> np.ndarray:

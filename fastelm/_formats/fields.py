@@ -55,8 +55,10 @@ class Fields:
         array, name, names = self.value(key, np.ndarray), self._prefix + key, dimensions.split()
         wanted = tuple(map(self.sizes.setdefault, names, array.shape))
         fits = array.dtype == dtype and array.shape == wanted and array.ndim == len(names)
-        expect(fits, f"{name} is {array.dtype}{array.shape}, not {dtype} ({dimensions})")
+        if not fits:
+            raise ValueError(f"{name} is {array.dtype}{array.shape}, not {dtype} ({dimensions})")
         values = array[~np.isnan(array)] if gaps else array
-        within = np.isfinite(values) & (values >= low) & (values <= high)
-        expect(within.all(), f"{name} holds values that are out of range")
+        ends = (values.min(), values.max()) if values.size else ()  # any NaN shows in both
+        within = all(math.isfinite(end) and low <= end <= high for end in ends)
+        expect(within, f"{name} holds values that are out of range")
         return array

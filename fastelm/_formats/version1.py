@@ -33,6 +33,13 @@ def write(fitted: Fitted) -> Document:
     kinds = {(n.layer.activation.name, len(n.layer.weights), n.beta.shape) for n in networks}
     if [kind[:2] for kind in kinds] != [("sigmoid", report.n_hidden)]:
         raise TypeError("Format version 1 holds only sigmoid networks of one width.")
+    memory = state and {
+        "grams": np.array(state.grams),
+        "class_totals": state.class_totals,
+        "class_factors": state.class_factors,
+        "ridges": np.array(state.penalties),
+        "shares": state.shares,
+    }
     document = {
         "encoder": write_encoder(encoding.encoder),
         "offsets": decision.offsets,
@@ -50,7 +57,7 @@ def write(fitted: Fitted) -> Document:
             "observed_intercepts": calibration.observed_intercepts,
         },
         "held_out": {"scores": held_out.scores, "codes": held_out.codes, "weight": held_out.weight},
-        "memory": state and _write_state(state),
+        "memory": memory,
         "report": {name: getattr(report, name) for name in _REPORT_FIELDS.split()},
     }
     return {key: value for key, value in document.items() if value is not None}
@@ -128,16 +135,6 @@ def _read_decision(document: Fields, classes: np.ndarray) -> Decision:
     costs = document.array("costs", "classes outputs", low=0) if document.has("costs") else None
     expect(costs is None or len(classes) > 2, "it has a cost matrix in place of its threshold")
     return Decision(classes, document.array("offsets", "outputs"), calibration, held_out, costs)
-
-
-def _write_state(state: UpdateState) -> Document:
-    return {
-        "grams": np.array(state.grams),
-        "class_totals": state.class_totals,
-        "class_factors": state.class_factors,
-        "ridges": np.array(state.penalties),
-        "shares": state.shares,
-    }
 
 
 def _read_state(fields: Fields) -> UpdateState:

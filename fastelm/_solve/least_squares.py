@@ -28,6 +28,8 @@ from fastelm.kernels.least_squares import invert_cholesky, solve_grams, solve_mi
 from .problem import Problem, ResidentFeed, Subsets, WeightedBlock
 from .summaries import Factors, Grams
 
+Alphas = tuple[float, ...]  # ridge strengths
+
 # Singular values below this share of the largest count as zero.
 RANK_TOLERANCE = 1e-13
 # A Gram solve is trusted if its smallest eigenvalue is above this share of the largest diagonal
@@ -50,7 +52,7 @@ def penalties(layer: Layer, alphas: Any) -> np.ndarray:
 
 
 def solve_networks(
-    problem: Problem, layers: list[Layer], alphas: tuple[float, ...], pool: Pool
+    problem: Problem, layers: list[Layer], alphas: Alphas, pool: Pool
 ) -> list[np.ndarray]:
     """For each layer, betas[split, alpha] as (outputs, columns of H). The last is on all rows."""
     n_rows, w = problem.feed.n_rows, max(layer.n_columns for layer in layers) + problem.n_outputs
@@ -71,7 +73,7 @@ def solve_networks(
 
 
 def _solve_wave(
-    problem: Problem, layers: list[Layer], alphas: tuple[float, ...], pool: Pool
+    problem: Problem, layers: list[Layer], alphas: Alphas, pool: Pool
 ) -> list[np.ndarray]:
     """Take these networks down the three routes together, with one pass over the rows for each."""
     feed, n_subsets, n_outputs, complement = problem

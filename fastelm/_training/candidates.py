@@ -6,14 +6,14 @@ import numpy as np
 
 from fastelm._base.pool import Pool
 from fastelm._fitted.layer import Layer
-from fastelm._solve.least_squares import TooCoarse, solve_networks
+from fastelm._solve.least_squares import Alphas, TooCoarse, solve_networks
 from .loss import SquaredLoss
 from .rows import TrainingRows
 
 
 class Candidates(NamedTuple):
     layers: list[Layer]
-    alphas: tuple[float, ...]
+    alphas: Alphas
     betas: list[np.ndarray]  # for each network, as `solve_networks` gives them
     rows: TrainingRows
     dtype: str
@@ -21,7 +21,7 @@ class Candidates(NamedTuple):
 
 def solve_candidates(
     layers: list[Layer],
-    alphas: tuple[float, ...],
+    alphas: Alphas,
     rows: TrainingRows,
     loss: SquaredLoss,
     dtype: str,

@@ -83,9 +83,8 @@ class StreamedFeed(Feed):
         def summarise(features: Features, info: RowInfo, pool: Pool) -> AnySummary:
             summary, flops = empty(), size * encoding.scaler.width * _CELL_FLOPS
             # The next block is made while the threads work on this one.
-            for block in pool.map(
-                partial(make_block, info), features.placed_blocks(size), flops, 2
-            ):
+            placed = features.placed_blocks(size)
+            for block in pool.map(partial(make_block, info), placed, flops, ahead=2):
                 summary.add(block, pool)
             return summary
 

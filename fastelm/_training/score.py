@@ -7,7 +7,7 @@ import numpy as np
 
 from fastelm._base.pool import Pool
 from fastelm._fitted.layer import Layer
-from fastelm._fitted.measures import fold_recalls, geometric_mean, selection_recalls
+from fastelm._fitted.measures import geometric_mean, recalls_of_folds
 from fastelm._solve.problem import Subsets, Summary
 from fastelm.kernels.confusion import count_hits
 from .candidates import Candidates
@@ -81,10 +81,6 @@ class _Hits(Summary):
 
 
 def _scores(counted: _Hits, rows: TrainingRows) -> Scores:
-    hits, valid_weight = np.array(counted.entries)[:, :-1], rows.splits.valid_weight
-    recalls = selection_recalls(hits, valid_weight)
-    return Scores(
-        folds=geometric_mean(fold_recalls(hits, valid_weight)),
-        selection=geometric_mean(recalls).mean(axis=1),
-        mean_recalls=recalls.mean(axis=(1, 3)),
-    )
+    each, recalls = recalls_of_folds(np.array(counted.entries)[:, :-1], rows.splits.valid_weight)
+    selection = geometric_mean(recalls).mean(axis=1)
+    return Scores(geometric_mean(each), selection, recalls.mean(axis=(1, 3)))

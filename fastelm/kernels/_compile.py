@@ -68,14 +68,14 @@ class Kernel:
 
     def __call__(self, *args: Any) -> Any:
         precision = "d" if self._first_real is None else args[self._first_real].dtype.char
-        return self.compile(precision, args[0] if self.takes_activation else None)(*args)
+        activation = args[0] if self.takes_activation else None
+        compiled = self._compiled.get((precision, activation and activation.name))
+        return (compiled or self.compile(precision, activation))(*args)
 
     def compile(self, precision: str, activation: Any) -> Any:
-        key = precision, activation and activation.name
-        if key not in self._compiled:
-            with no_fork:
-                if key not in self._compiled:
-                    self._compiled[key] = self._build(np.dtype(precision).name, activation)
+        with no_fork:
+            if (key := (precision, activation and activation.name)) not in self._compiled:
+                self._compiled[key] = self._build(np.dtype(precision).name, activation)
         return self._compiled[key]
 
     def _build(self, real: str, activation: Any) -> Any:

@@ -80,9 +80,8 @@ def find_knots(
             upto += weight[rows[i]] / total
             if i + 1 < n and x[rows[i + 1]] == x[rows[i]]:
                 continue
-            reached = (
-                n_knots if i + 1 == n else min(n_knots - 1, 1 + int((upto + 1e-9) * (n_knots - 1)))
-            )
+            passed = min(n_knots - 1, 1 + int((upto + 1e-9) * (n_knots - 1)))
+            reached = n_knots if i + 1 == n else passed
             while knot < reached:
                 knots[j, knot], ranks[j, knot] = x[rows[i]], (below + upto) / 2
                 knot += 1

@@ -19,7 +19,7 @@ from sklearn.metrics import roc_auc_score
 
 import fastelm
 from fastelm._data.inputs import as_features, concat
-from fastelm._data.stream import StreamedTable
+from fastelm._data.tables import StreamedTable
 from fastelm._formats import container, version1
 
 NAN = np.nan

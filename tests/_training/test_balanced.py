@@ -71,7 +71,7 @@ def test_pilots_find_a_few_directions_among_many(monkeypatch):
     X = rng.normal(size=(16_000, 40))
     a, b = (X @ np.linalg.qr(rng.normal(size=(40, 2)))[0]).T
     guided = held_out_gmean(X, a * b > 1)
-    monkeypatch.setattr("fastelm._training.balanced.pilot_rows._MIN_ROWS", np.inf)
+    monkeypatch.setattr("fastelm._training.balanced.pilots._MIN_ROWS", np.inf)
     blind = held_out_gmean(X, a * b > 1)
     assert guided > blind + 0.05
 

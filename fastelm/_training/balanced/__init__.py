@@ -15,7 +15,7 @@ from ..score import smoothed_gmeans
 from ..select import Learnt, select
 from ..threshold import best_offsets
 from .nodes import Anchors
-from .pilot_rows import reserve_pilots
+from .pilots import reserve_pilots
 from .recipes import choose_recipe
 
 
@@ -43,7 +43,8 @@ def _learn(given: TrainingRows, loss: SquaredLoss, options: Options, run: Run) -
     learnt = select(candidates, scores, options.combine, run.pool)
     # The report shows every split that the caller asked for, and the pilots' have no score.
     unscored = np.full((n_networks, len(given.splits) - len(rows.splits)), np.nan)
-    return learnt._replace(fold_scores=np.hstack([unscored, learnt.fold_scores]))
+    learnt.reported["fold_scores"] = np.hstack([unscored, learnt.reported["fold_scores"]])
+    return learnt
 
 
 BALANCED = Method(

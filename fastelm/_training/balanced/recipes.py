@@ -15,9 +15,8 @@ import numpy as np
 from fastelm.kernels.activation import Activation
 from ..method import Run
 from ..rows import TrainingRows
-from .nodes import dense_nodes, sparse_nodes
+from .nodes import dense_nodes, sparse_nodes, whitening_directions
 from .pilots import Pilots
-from .whitening import whitening_directions
 
 Draws = Iterator[np.ndarray]
 
