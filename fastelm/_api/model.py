@@ -19,7 +19,7 @@ from fastelm._fitted import operating
 from fastelm._fitted.fitted import Fitted
 from fastelm._fitted.predictor import Finish
 from fastelm._fitted.report import Report
-from fastelm._formats import pickling, read_model, write_model
+from fastelm._formats import State, from_state, read_model, to_state, write_model
 
 Prior = Literal["decision", "observed"]
 
@@ -53,11 +53,14 @@ class Model:
         freeze(fitted.report)
         self._fitted = fitted
 
-    def __getstate__(self) -> pickling.State:
-        return pickling.to_state(self._fitted)
+    def __getstate__(self) -> State:
+        return to_state(self._fitted)
 
-    def __setstate__(self, state: pickling.State) -> None:
-        Model.__init__(self, pickling.from_state(state))
+    def __setstate__(self, state: State) -> None:
+        Model.__init__(self, from_state(*state))
+
+    def __copy__(self) -> "Model":
+        return Model(self._fitted)
 
     @property
     def classes(self) -> np.ndarray:
@@ -86,7 +89,7 @@ class Model:
     def networks(self) -> tuple[Network, ...]:
         """The networks that were kept, in the order in which they were drawn."""
         networks, shares = self._fitted.predictor.ensemble.dense_networks(), self.report.shares
-        nodes, kept = [network.layer.as_nodes() for network in networks], shares[shares > 0]
+        nodes, kept = [network.layer.as_nodes().copy() for network in networks], shares[shares > 0]
         return tuple(
             Network(W[:, :-1].T, W[:, -1], network.beta.T / share, float(share))
             for W, network, share in zip(nodes, networks, kept, strict=True)
@@ -193,6 +196,6 @@ class Model:
 def load(path: str | os.PathLike[str] | BinaryIO, *, max_bytes: int = 2**31) -> Model:
     """Read what `Model.save` wrote, from a path or from the rest of a binary file object.
 
-    A file larger than `max_bytes` is refused, and no more than that is read.
+    A file larger than `max_bytes` is refused, and reading stops there.
     """
     return Model(read_model(path, check("max_bytes", max_bytes)))

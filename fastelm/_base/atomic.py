@@ -53,6 +53,8 @@ def write_all(file: Any, content: Any) -> None:
     left = memoryview(content)
     while left:
         written = file.write(left)
-        if written is None and not isinstance(file, io.RawIOBase):  # it doesn't count
+        if type(written) is not int and not isinstance(file, io.RawIOBase):  # it doesn't count
             return
+        if written == 0:
+            raise OSError("The file takes no more bytes.")
         left = left[written:]

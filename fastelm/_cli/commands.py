@@ -83,17 +83,13 @@ def warmup(arguments: Namespace) -> None:
 
 
 def _check_positive(arguments: Namespace) -> None:
-    if arguments.positive is not None and not _aim(arguments):
+    if arguments.positive is not None and all(getattr(arguments, r) is None for r in RATES):
         *others, last = map(flag, RATES)
         raise UsageError(f"--positive needs {', '.join(others)} or {last}.")
 
 
-def _aim(arguments: Namespace) -> dict[str, Any]:
-    return {aim: share for aim in RATES if (share := getattr(arguments, aim)) is not None}
-
-
 def _operating_point(arguments: Namespace, classes: list[Any]) -> dict[str, Any]:
-    point = _aim(arguments)
+    point = {rate: share for rate in RATES if (share := getattr(arguments, rate)) is not None}
     if arguments.positive is not None:
         point["positive"] = find_label(arguments.positive, classes, "--positive")
     return point

@@ -126,8 +126,7 @@ class StreamedTable(_BlockwiseTable):
     """`open_batches` starts a new read, and yields Arrow record batches or tables."""
 
     def __init__(self, open_batches: Callable[[], Iterator[Any]], n_rows: int) -> None:
-        self._open_batches = open_batches
-        self.n_rows = n_rows
+        self._open_batches, self.n_rows = open_batches, n_rows
 
     def blocks(self, max_rows: int) -> Iterator[Raw]:
         import pyarrow as pa

@@ -36,7 +36,7 @@ def reach(decision: Decision, goal: str, wanted: Any, positive: Any) -> tuple[De
         nearest = int(rates.argmax() if at_least else rates.argmin())
         raise ParameterError(
             f"{named(goal)}={wanted:g} can't be reached for class {label!r}. On the out-of-fold "
-            f"rows the {'highest' if at_least else 'lowest'} reachable {goal} is "
+            f"rows the {'highest' if at_least else 'lowest'} reachable {named(goal)} is "
             f"{rates[nearest]:.4g}, at a recall of {cuts.recall[nearest]:.4g}."
         )
     cut = int(meets[0] if goal == "recall" else meets[-1])

@@ -1,4 +1,4 @@
-"""Save and load models. Nothing in a file is executed, or trusted before it is checked.
+"""Save, load and pickle models. Nothing in a file is run, or trusted before it is checked.
 
 Each format version has a codec that names every field by hand, so no rename in the package can
 change what is written. A released codec keeps its layout for good. For a new layout, add a codec
@@ -9,14 +9,20 @@ import io
 import os
 import stat
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from fastelm._base.atomic import atomic_write, write_all
+from fastelm._base.labels import plain
 from fastelm._fitted.fitted import Fitted
 from . import container, version1
 from .fields import Fields
 
 _READERS = {1: version1.read}
+# A pickle's state: the model file's bytes, and the labels if that file can't keep them exactly.
+State = tuple[bytes, np.ndarray | None]
 
 
 def write_model(file: Any, fitted: Fitted) -> None:
@@ -25,17 +31,39 @@ def write_model(file: Any, fitted: Fitted) -> None:
         stream = file if _is_stream(file, "write") else stack.enter_context(atomic_write(file))
         for content in contents:
             write_all(stream, content)
+        if hasattr(stream, "flush"):
+            stream.flush()
 
 
 def read_model(file: Any, max_bytes: int) -> Fitted:
     if _is_stream(file, "read"):
-        return _read(file, getattr(file, "name", "The input"), max_bytes)
+        name = getattr(file, "name", None)  # which may also be a descriptor, or empty
+        return _read(file, name if name and isinstance(name, str) else "The input", max_bytes)
     status = os.stat(file)
     if not stat.S_ISREG(status.st_mode):  # opening a named pipe could wait for ever
         raise ValueError(f"{file} is not a fastelm model file: it is not a regular file.")
     container.check_size(file, status.st_size, max_bytes)
     with open(file, "rb") as stream:
         return _read(stream, file, max_bytes)
+
+
+def to_state(fitted: Fitted) -> State:
+    classes, file = fitted.decision.classes, io.BytesIO()
+    # JSON keeps these types exactly, but Python won't write a huge integer as text.
+    exact = (type(c) in (bool, float, str) or (type(c) is int and abs(c) < 1e300) for c in classes)
+    kept = container.can_hold(classes.dtype) or all(exact)
+    write_model(file, fitted if kept else _relabelled(fitted, np.arange(len(classes))))
+    return file.getvalue(), None if kept else classes
+
+
+def from_state(content: bytes, classes: np.ndarray | None) -> Fitted:
+    fitted = _read(io.BytesIO(content), "The pickled model", len(content))
+    return fitted if classes is None else _relabelled(fitted, classes)
+
+
+def _relabelled(fitted: Fitted, classes: np.ndarray) -> Fitted:
+    report = replace(fitted.report, classes=tuple(map(plain, classes)))
+    return fitted._replace(decision=replace(fitted.decision, classes=classes), report=report)
 
 
 def _read(stream: Any, name: object, max_bytes: int) -> Fitted:
@@ -52,9 +80,9 @@ def _read(stream: Any, name: object, max_bytes: int) -> Fitted:
 
 
 def _is_stream(file: Any, action: str) -> bool:
-    if isinstance(file, io.TextIOBase):
+    if isinstance(file, io.TextIOBase) or getattr(file, "encoding", None):
         raise TypeError(f"A model file is binary: open it with mode '{action[0]}b'.")
-    if isinstance(file, str | os.PathLike) or (isinstance(file, bytes) and b"\0" not in file):
+    if isinstance(file, str | int | os.PathLike) or (isinstance(file, bytes) and b"\0" not in file):
         return False
     if not hasattr(file, action):
         raise TypeError(f"Expected a path or a binary file object, not {type(file).__name__}.")

@@ -8,6 +8,7 @@ import json
 import math
 import re
 import struct
+from functools import partial
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -21,6 +22,7 @@ _MAX_HEADER_BYTES = 2**26
 _READ_BYTES = 2**20
 # Little-endian numbers, times and fixed-width text. Never objects.
 _DTYPE = re.compile(r"[<|]([biufSU][1-9]\d{0,6}|[mM]8\[\w{1,8}\])")
+_SURROGATE_PAIR = re.compile(r"[\ud800-\udbff][\udc00-\udfff]")
 
 Document = dict[str, Any]
 
@@ -44,7 +46,9 @@ def pack(version: int, document: Document) -> list[Any]:
 
     header = without_arrays(document, "")
     index = [{"name": k, "dtype": a.dtype.str, "shape": a.shape} for k, a in arrays.items()]
-    text = json.dumps({**header, "arrays": index}, allow_nan=False).encode()
+    dump = partial(json.dumps, {**header, "arrays": index}, allow_nan=False)
+    plain = dump(ensure_ascii=False)  # if escaped, two lone surrogates are read as one character
+    text = (plain if _SURROGATE_PAIR.search(plain) else dump()).encode("utf-8", "surrogatepass")
     if len(text) > _MAX_HEADER_BYTES:
         raise ValueError("The model's column names and labels take over 64 MB, too much to save.")
     contents: list[Any] = [_PREFIX.pack(_MAGIC, version, len(text)), text]
@@ -70,7 +74,7 @@ def read_checked(stream: BinaryIO, name: object, max_bytes: int, newest: int) ->
             raise ValueError(f"{name} is not a fastelm model file.")
         check_size(name, len(content), max_bytes)
     if len(content) < _PREFIX.size + _DIGEST_BYTES:
-        advice = "" if content else " A file object is read from where it stands: seek(0) first."
+        advice = "" if content else " If it is a file object, seek(0) first."
         raise ValueError(f"{name} is truncated: it has only {len(content)} bytes.{advice}")
     if (version := _PREFIX.unpack_from(content)[1]) > newest:
         raise ValueError(

@@ -19,7 +19,7 @@ from .container import Document, can_hold
 from .fields import Fields, expect
 from .version1_encoders import read_encoder, write_encoder
 
-LABEL_TYPES = bool, int, float, str
+_METHODS = "balanced", "stratified", "kfold", "elm"
 # These are public names of `Report`, so they can't change either.
 _REPORT_FIELDS = """method combine seed dtype classes class_counts rows_used n_hidden fold_scores
     selection_scores alphas shares best timings warnings operating_point rows_updated"""
@@ -30,9 +30,9 @@ def write(fitted: Fitted) -> Document:
     decision, state, report = fitted.decision, fitted.update_state, fitted.report
     scaler, calibration, held_out = encoding.scaler, decision.calibration, decision.held_out
     networks, classes = ensemble.dense_networks(), decision.classes
-    kinds = {(n.layer.activation.name, len(n.layer.weights), n.beta.shape) for n in networks}
-    if [kind[:2] for kind in kinds] != [("sigmoid", report.n_hidden)]:
-        raise TypeError("Format version 1 holds only sigmoid networks of one width.")
+    kinds = {(n.layer.activation.name, len(n.layer.weights), n.layer.intercept) for n in networks}
+    if report.method not in _METHODS or [k[:2] for k in kinds] != [("sigmoid", report.n_hidden)]:
+        raise TypeError("Format version 1 holds only sigmoid networks that its own methods made.")
     memory = state and {
         "grams": np.array(state.grams),
         "class_totals": state.class_totals,
@@ -78,7 +78,7 @@ def read(document: Fields) -> Fitted:
 
 def _storable(label: Any) -> Any:
     label = label.item() if isinstance(label, np.generic) else label
-    if type(label) not in LABEL_TYPES:
+    if type(label) not in (bool, int, float, str):
         raise TypeError(
             f"A model file can't hold the label {label!r} of type {type(label).__name__}. "
             "Fit with labels that are text, numbers or booleans."
@@ -154,7 +154,7 @@ def _read_report(fields: Fields) -> Report:
     classes = fields.value("classes", list)
     expect(len(classes) == fields.sizes["classes"], "its report lists other classes")
     return Report(
-        method=fields.choice("method", "balanced", "stratified", "kfold", "elm"),
+        method=fields.choice("method", *_METHODS),
         combine=fields.choice("combine", "best", "mean", "vote", "weighted"),
         seed=fields.count("seed", 0, 2**128),
         dtype=fields.choice("dtype", "float64", "float32"),

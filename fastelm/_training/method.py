@@ -26,7 +26,7 @@ class Method:
     name: str
     n_folds: int  # unless `cv` is given
     stratified: bool
-    # The encoding, and the sample as its encoder gives it. The flag says if it must be updatable.
+    # Called as (raw, sample, data, updatable, pool). Returns the encoding and the encoded sample.
     encode: Callable[[Raw, Sample, Partitions, bool, Pool], tuple[Encoding, np.ndarray]]
     activation: Activation
     loss: type[SquaredLoss]

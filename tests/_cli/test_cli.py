@@ -276,6 +276,7 @@ def test_keel_and_arff_need_no_pyarrow_but_csv_names_the_extra(run, table, monke
         ("evaluate absent.csv --outer-cv 1", 2, "--outer-cv must be from 2"),
         ("evaluate absent.csv --repeats 0", 2, "--repeats must be from 1"),
         ("predict pay.model pay.csv --flag-rate 0", 3, "--flag-rate=0 can't be reached"),
+        ("predict pay.model pay.csv --flag-rate 0", 3, "lowest reachable --flag-rate is"),
         (
             "evaluate pay.csv --id id --nodes 20000 --networks 10000 --cv 200",
             3,

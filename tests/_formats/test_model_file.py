@@ -6,6 +6,8 @@ import json
 import signal
 import struct
 import sys
+import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -261,6 +263,34 @@ def test_unusable_file_objects(saved, no_kernels):
     model.save(unrewound)
     with pytest.raises(ValueError, match=r"only 0 bytes.*seek"):
         fastelm.load(unrewound)
+
+
+def test_temporary_files(saved):
+    model = fastelm.load(saved)
+    with tempfile.NamedTemporaryFile() as file:
+        model.save(file)
+        assert Path(file.name).read_bytes() == saved.read_bytes()
+    with tempfile.NamedTemporaryFile("w") as text, pytest.raises(TypeError, match="mode 'wb'"):
+        model.save(text)
+    for nameless in (tempfile.TemporaryFile, tempfile.SpooledTemporaryFile):
+        with nameless() as file, pytest.raises(ValueError, match=r"^The input is truncated"):
+            fastelm.load(file)
+
+
+def test_a_writer_that_takes_nothing_is_an_error_and_not_a_hang(saved):
+    class Full(io.RawIOBase):
+        def write(self, content):
+            return 0
+
+    with pytest.raises(OSError, match="takes no more bytes"):
+        fastelm.load(saved).save(Full())
+
+
+def test_a_method_that_version_1_could_not_read_is_not_written(saved):
+    fitted = fastelm.load(saved)._fitted
+    model = fastelm.Model(fitted._replace(report=replace(fitted.report, method="another")))
+    with pytest.raises(TypeError, match="version 1 holds only"):
+        model.save(io.BytesIO())
 
 
 @pytest.mark.parametrize("wrong", [None, 3.5, b"\x89FASTELM" + bytes(100)])

@@ -74,6 +74,8 @@ def test_estimators_and_results_name_only_public_classes(tmp_path):
         [dt.date(2020, 1, day) for day in (1, 2, 3)],
         [np.str_("a"), np.uint8(1), b"c"],
         [1, "1", 2.0],
+        pytest.param([1, 2, 10**5000], id="an integer too long for text"),
+        ["\ud83d\ude00", "\U0001f600", "\ue000"],
     ],
     ids=repr,
 )
@@ -120,3 +122,17 @@ def test_stored_pickles_open_for_good():
     assert file_bytes(plain) == file_bytes(model)
     assert relabelled.predict(rows).tolist() == [("is", label) for label in model.predict(rows)]
     assert len(set(model.predict(rows))) == 2
+
+
+def test_a_shallow_copy_shares_the_model():
+    model = fastelm.fit(X, Y, **SMALL)
+    assert copy.copy(model).report is model.report
+
+
+def test_lone_surrogates_in_names_and_labels_stay_apart():
+    texts = ["\ud83d\ude00", "\U0001f600", "\ue000"]
+    table = pd.DataFrame(X[:, :2], columns=pd.Index(texts[:2], dtype=object))
+    model = fastelm.fit(table, np.array(texts, object)[Y], **SMALL)
+    for twin in (pickle.loads(pickle.dumps(model)), fastelm.load(io.BytesIO(file_bytes(model)))):
+        assert twin.feature_names == tuple(texts[:2])
+        assert twin.classes.tolist() == list(twin.report.classes) == sorted(texts)
