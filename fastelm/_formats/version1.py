@@ -32,7 +32,7 @@ def write(fitted: Fitted) -> Document:
     networks, classes = ensemble.dense_networks(), decision.classes
     kinds = {(n.layer.activation.name, len(n.layer.weights), n.layer.intercept) for n in networks}
     if report.method not in _METHODS or [k[:2] for k in kinds] != [("sigmoid", report.n_hidden)]:
-        raise TypeError("Format version 1 holds only sigmoid networks that its own methods made.")
+        raise TypeError(f"Format version 1 can't hold these networks of method {report.method!r}.")
     memory = state and {
         "grams": np.array(state.grams),
         "class_totals": state.class_totals,

@@ -66,7 +66,7 @@ def test_a_method_with_another_activation_trains_and_predicts(sine, monkeypatch)
     H = np.sin(twins.scale_to_range(X, X) @ network.weights + network.biases)
     expected = H @ twins.minimum_norm(H, twins.targets(y, 2))
     np.testing.assert_allclose(model.decision_function(X), expected[:, 0], atol=1e-8)
-    with pytest.raises(TypeError, match="version 1 holds only sigmoid networks"):
+    with pytest.raises(TypeError, match="version 1 can't hold these networks"):
         model.save(io.BytesIO())
 
 
@@ -80,5 +80,5 @@ def test_version_1_refuses_what_it_would_store_wrongly():
             fitted._replace(predictor=replace(fitted.predictor, ensemble=ensemble))
         )
         assert model.predict(X).shape == y.shape
-        with pytest.raises(TypeError, match=r"one width|one flat hidden layer"):
+        with pytest.raises(TypeError, match=r"can't hold these networks|one flat hidden layer"):
             model.save(io.BytesIO())

@@ -289,7 +289,7 @@ def test_a_writer_that_takes_nothing_is_an_error_and_not_a_hang(saved):
 def test_a_method_that_version_1_could_not_read_is_not_written(saved):
     fitted = fastelm.load(saved)._fitted
     model = fastelm.Model(fitted._replace(report=replace(fitted.report, method="another")))
-    with pytest.raises(TypeError, match="version 1 holds only"):
+    with pytest.raises(TypeError, match=r"version 1 can't hold .* method 'another'"):
         model.save(io.BytesIO())
 
 
