@@ -74,8 +74,7 @@ def evaluate(
         raise TypeError("evaluate doesn't take Dask input. Fit on some rows and predict on others.")
     options = {**(fit.__kwdefaults__ or {}), **options}
     n_jobs, shown = check("n_jobs", options["n_jobs"]), check("progress", options["progress"])
-    given = options["cv"], outer_cv  # each is read several times, which a generator can't be
-    options["cv"], outer_cv = (list(cv) if isinstance(cv, Iterator) else cv for cv in given)
+    options["cv"], outer_cv = _reusable(options["cv"]), _reusable(outer_cv)
     several = isinstance(method, list | tuple)
     methods = [check_options(options | {"method": m}) for m in (method if several else [method])]
     if not methods or len({each.method.name for each in methods}) < len(methods):
@@ -102,8 +101,9 @@ def evaluate(
                     try:
                         fitted = _fit_on(data, training, replace(each, random_state=fit_seed), pool)
                     except ValueError as error:
-                        cause = f"outer split {split}: {getattr(error, 'template', error)}"
-                        raise ParameterError(f"In the fit for {cause}") from error
+                        cause = getattr(error, "template", error)
+                        message = f"In the fit for outer split {split}: {cause}"
+                        raise ParameterError(message) from error
                     results.append(_test(fitted, data, test, rarest(census.weights), pool))
                     progress.advance(1 / len(splits))
 
@@ -115,6 +115,10 @@ def evaluate(
     if any(outcome.report.dtype != methods[0].dtype for own in outcomes for outcome in own):
         warnings.warn("float32 is too coarse for this data, so fits used float64.", stacklevel=2)
     return Comparison(evaluations) if several else evaluations[0]
+
+
+def _reusable(cv: Any) -> Any:
+    return list(cv) if isinstance(cv, Iterator) else cv
 
 
 def _fit_on(data: LocalPartitions, training: np.ndarray, options: Options, pool: Pool) -> Fitted:

@@ -43,8 +43,9 @@ class Evaluation:
         for code, label in enumerate(labels):
             recall = f"{percent(self.recall[code])} ± {percent(self.recall_std[code])}"
             rows.append([label, recall, *(f"{n:,.10g}" for n in self.confusion_matrix[code])])
-        each = " ".join(map(percent, self.gmeans[:15])) + (" ..." if len(self.gmeans) > 15 else "")
-        return f"{_summary([self])}\nG-mean of each split: {each}\n\n{text_table(rows)}"
+        return (
+            f"{_summary([self])}\nG-mean of each split: {_each_split(self)}\n\n{text_table(rows)}"
+        )
 
 
 class Comparison(Mapping[str, Evaluation]):
@@ -69,11 +70,18 @@ class Comparison(Mapping[str, Evaluation]):
         return _summary(list(self.values()))
 
 
+def _each_split(evaluation: Evaluation) -> str:
+    shown = " ".join(map(percent, evaluation.gmeans[:15]))
+    return shown + (" ..." if len(evaluation.gmeans) > 15 else "")
+
+
 def _summary(evaluations: list[Evaluation]) -> str:
     rows = [["method", "G-mean", "balanced accuracy", "ROC AUC", "average precision", "s/fit"]]
     for result in evaluations:
         others = result.balanced_accuracy, result.roc_auc, result.average_precision
         gmean = f"{percent(result.gmean)} ± {percent(result.gmean_std)}"
         rows.append([result.method, gmean, *map(percent, others), f"{result.fit_seconds:.3f}"])
-    n_splits, seed = len(evaluations[0].gmeans), evaluations[0].seed
-    return f"Held-out scores in %, {n_splits} splits, seed {seed}\n{text_table(rows)}"
+    first = evaluations[0]
+    return (
+        f"Held-out scores in %, {len(first.gmeans)} splits, seed {first.seed}\n{text_table(rows)}"
+    )

@@ -19,7 +19,7 @@ from fastelm._fitted import operating
 from fastelm._fitted.fitted import Fitted
 from fastelm._fitted.predictor import Finish
 from fastelm._fitted.report import Report
-from fastelm._formats import State, from_state, read_model, to_state, write_model
+from fastelm._formats import pickling, read_model, write_model
 
 Prior = Literal["decision", "observed"]
 
@@ -53,11 +53,11 @@ class Model:
         freeze(fitted.report)
         self._fitted = fitted
 
-    def __getstate__(self) -> State:
-        return to_state(self._fitted)
+    def __getstate__(self) -> pickling.State:
+        return pickling.to_state(self._fitted)
 
-    def __setstate__(self, state: State) -> None:
-        Model.__init__(self, from_state(*state))
+    def __setstate__(self, state: pickling.State) -> None:
+        Model.__init__(self, pickling.from_state(state))
 
     def __copy__(self) -> "Model":
         return Model(self._fitted)

@@ -11,7 +11,6 @@ from fastelm._base.labels import plain
 from fastelm._base.parameters import RATES
 from .columns import find_label, open_data
 from .exits import UsageError
-from .flags import flag
 from .output import check_output, show, shows_progress
 from .scoring import score
 from .training import TrainingData, read_training
@@ -44,8 +43,9 @@ def evaluate(arguments: Namespace) -> None:
     with open_data(arguments) as source:
         data = read_training(source, arguments)
         options = _fit_options(arguments, data, methods if len(methods) > 1 else methods[0])
-        options.update(outer_cv=arguments.outer_cv, n_repeats=arguments.n_repeats)
-        result = fastelm.evaluate(data.X, data.y, **options)
+        result = fastelm.evaluate(
+            data.X, data.y, arguments.outer_cv, arguments.n_repeats, **options
+        )
     show(f"{_heading(source.name, data)}\n{result}", result.to_dict(), arguments.json)
 
 
@@ -83,13 +83,18 @@ def warmup(arguments: Namespace) -> None:
 
 
 def _check_positive(arguments: Namespace) -> None:
-    if arguments.positive is not None and all(getattr(arguments, r) is None for r in RATES):
-        *others, last = map(flag, RATES)
-        raise UsageError(f"--positive needs {', '.join(others)} or {last}.")
+    if arguments.positive is not None and not _aim(arguments):
+        raise UsageError(
+            "--positive needs --recall, --precision, --false-positive-rate or --flag-rate."
+        )
+
+
+def _aim(arguments: Namespace) -> dict[str, Any]:
+    return {aim: share for aim in RATES if (share := getattr(arguments, aim)) is not None}
 
 
 def _operating_point(arguments: Namespace, classes: list[Any]) -> dict[str, Any]:
-    point = {rate: share for rate in RATES if (share := getattr(arguments, rate)) is not None}
+    point = _aim(arguments)
     if arguments.positive is not None:
         point["positive"] = find_label(arguments.positive, classes, "--positive")
     return point

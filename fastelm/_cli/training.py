@@ -83,8 +83,9 @@ def _choose_arff_form(source: ArffSource, wanted: Wanted, command: str) -> Wante
     if command == "fit" and find_spec("pyarrow"):
         return wanted
     if command == "fit" and (undeclared := source.undeclared(wanted)):
-        what = f"{undeclared[0]!r} declares no levels, and so needs pyarrow, which"
-        raise missing_extra(what, "cli")
+        raise missing_extra(
+            f"{undeclared[0]!r} declares no levels, and so needs pyarrow, which", "cli"
+        )
     return replace(wanted, as_array=True)
 
 
@@ -103,7 +104,9 @@ class _Labels:
         for label in dict.fromkeys(labels):
             if label not in self._codes:
                 self._admit(label, self._source.where(block, labels.index(label)))
-        self._blocks.append(np.fromiter(map(self._codes.get, labels), np.int16, len(labels)))
+        self._blocks.append(
+            np.fromiter(map(self._codes.__getitem__, labels), np.int16, len(labels))
+        )
 
     def finish(self) -> np.ndarray:
         if not self.classes:

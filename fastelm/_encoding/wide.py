@@ -44,8 +44,12 @@ class WideEncoder(Encoder):
     def origins(self) -> Origins:
         """A sum of the sketch may take in any column, even one that training never saw."""
         kept = [(column,) for column in self.known[self.kept].tolist()]
-        n_scores, sketch = self.width - len(kept) - self.n_buckets, range(self.n_features)
-        return [*kept, *[sketch] * self.n_buckets, *[self.known.tolist()] * n_scores]
+        n_scores = self.width - len(kept) - self.n_buckets
+        return [
+            *kept,
+            *[range(self.n_features)] * self.n_buckets,
+            *[self.known.tolist()] * n_scores,
+        ]
 
     def encode(self, raw: Raw) -> np.ndarray:
         from scipy.sparse import csr_array
@@ -95,8 +99,10 @@ class WideEncoder(Encoder):
         filled = np.bincount(positions, weight, len(known))
         if labels.n_codes < 2 or not len(known):
             known = np.sort(known[np.argsort(-filled, kind="stable")[:_N_FREQUENT]])
-            n, none = len(known), np.empty((len(known), 0))
-            encoder = cls(matrix.shape[1], known, np.arange(n), _N_BUCKETS, np.ones(n), none, none)
+            n, unscored = len(known), np.empty((len(known), 0))
+            encoder = cls(
+                matrix.shape[1], known, np.arange(n), _N_BUCKETS, np.ones(n), unscored, unscored
+            )
             return encoder, encoder.encode(matrix)
 
         magnitudes = np.nan_to_num(np.abs(matrix.data)) * (weight / filled[positions])

@@ -53,7 +53,9 @@ class CsvSource(Source):
         header = self._rows.layout.header
         for columns, lines in cell_blocks:
             cells = dict(zip(header, columns, strict=True))
-            X = pa.table({name: parsers[name].parse(cells[name], lines) for name in parsers})
+            X = pa.table(
+                {name: parser.parse(cells[name], lines) for name, parser in parsers.items()}
+            )
             yield FileBlock(
                 to_array(X, self.name) if wanted.as_array else X,
                 {name: trim(cells[name]).to_pylist() for name in wanted.verbatim},

@@ -47,7 +47,7 @@ class ParquetSource(Source):
             yield FileBlock(
                 self._features(batch, wanted),
                 {name: batch[name].to_pylist() for name in wanted.verbatim},
-                to_array(batch.select([wanted.weight]), self.name)[:, 0] if wanted.weight else None,
+                self._array(batch, [wanted.weight])[:, 0] if wanted.weight else None,
                 np.arange(start, start + len(batch)),
             )
             start += len(batch)
@@ -72,10 +72,16 @@ class ParquetSource(Source):
 
     def _features(self, batch: pa.RecordBatch, wanted: Wanted) -> Any:
         if wanted.as_array:
-            return to_array(batch.select(list(wanted.features)), self.name)
-        columns = {name: batch[name] for name in wanted.features}
-        categories = (name for name, kind in wanted.features.items() if kind == "category")
-        return pa.table(columns | {name: _as_category(batch[name]) for name in categories})
+            return self._array(batch, list(wanted.features))
+        return pa.table(
+            {
+                name: _as_category(batch[name]) if kind == "category" else batch[name]
+                for name, kind in wanted.features.items()
+            }
+        )
+
+    def _array(self, batch: pa.RecordBatch, names: list[str]) -> np.ndarray:
+        return to_array(batch.select(names), self.name)
 
     def _batches(self, names: list[str]) -> Iterator[pa.RecordBatch]:
         n_rows = min(_MAX_BLOCK_ROWS, max(256, _BLOCK_CELLS // len(names)))

@@ -48,6 +48,8 @@ class DenseNetwork(BaseNetwork):
 
     @classmethod
     def _side_by_side(cls, networks: list[Self]) -> Self:
+        if len(networks) == 1:
+            return networks[0]
         first = networks[0].layer
         columns = [network.beta[:, : len(network.layer.weights)] for network in networks]
         if first.intercept:
@@ -63,7 +65,7 @@ class Ensemble:
     vote: bool
 
     def outputs(self, Z: np.ndarray) -> np.ndarray:
-        if len(self._fused) == 1 and not self.vote:
+        if len(self._fused) == 1 and not self.vote:  # a generator would slow a single row
             return self._fused[0].outputs(Z)
         return combine_outputs((network.outputs(Z) for network in self._fused), self.vote)
 

@@ -1,4 +1,4 @@
-"""Save, load and pickle models. Nothing in a file is run, or trusted before it is checked.
+"""Save and load models. Nothing in a file is run, or trusted before it is checked.
 
 Each format version has a codec that names every field by hand, so no rename in the package can
 change what is written. A released codec keeps its layout for good. For a new layout, add a codec
@@ -9,20 +9,14 @@ import io
 import os
 import stat
 from contextlib import ExitStack
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from fastelm._base.atomic import atomic_write, write_all
-from fastelm._base.labels import plain
 from fastelm._fitted.fitted import Fitted
 from . import container, version1
 from .fields import Fields
 
 _READERS = {1: version1.read}
-# A pickle's state: the model file's bytes, and the labels if that file can't keep them exactly.
-State = tuple[bytes, np.ndarray | None]
 
 
 def write_model(file: Any, fitted: Fitted) -> None:
@@ -45,25 +39,6 @@ def read_model(file: Any, max_bytes: int) -> Fitted:
     container.check_size(file, status.st_size, max_bytes)
     with open(file, "rb") as stream:
         return _read(stream, file, max_bytes)
-
-
-def to_state(fitted: Fitted) -> State:
-    classes, file = fitted.decision.classes, io.BytesIO()
-    # JSON keeps these types exactly, but Python won't write a huge integer as text.
-    exact = (type(c) in (bool, float, str) or (type(c) is int and abs(c) < 1e300) for c in classes)
-    kept = container.can_hold(classes.dtype) or all(exact)
-    write_model(file, fitted if kept else _relabelled(fitted, np.arange(len(classes))))
-    return file.getvalue(), None if kept else classes
-
-
-def from_state(content: bytes, classes: np.ndarray | None) -> Fitted:
-    fitted = _read(io.BytesIO(content), "The pickled model", len(content))
-    return fitted if classes is None else _relabelled(fitted, classes)
-
-
-def _relabelled(fitted: Fitted, classes: np.ndarray) -> Fitted:
-    report = replace(fitted.report, classes=tuple(map(plain, classes)))
-    return fitted._replace(decision=replace(fitted.decision, classes=classes), report=report)
 
 
 def _read(stream: Any, name: object, max_bytes: int) -> Fitted:

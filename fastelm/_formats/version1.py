@@ -19,6 +19,7 @@ from .container import Document, can_hold
 from .fields import Fields, expect
 from .version1_encoders import read_encoder, write_encoder
 
+LABEL_TYPES = bool, int, float, str
 _METHODS = "balanced", "stratified", "kfold", "elm"
 # These are public names of `Report`, so they can't change either.
 _REPORT_FIELDS = """method combine seed dtype classes class_counts rows_used n_hidden fold_scores
@@ -33,13 +34,6 @@ def write(fitted: Fitted) -> Document:
     kinds = {(n.layer.activation.name, len(n.layer.weights), n.layer.intercept) for n in networks}
     if report.method not in _METHODS or [k[:2] for k in kinds] != [("sigmoid", report.n_hidden)]:
         raise TypeError(f"Format version 1 can't hold these networks of method {report.method!r}.")
-    memory = state and {
-        "grams": np.array(state.grams),
-        "class_totals": state.class_totals,
-        "class_factors": state.class_factors,
-        "ridges": np.array(state.penalties),
-        "shares": state.shares,
-    }
     document = {
         "encoder": write_encoder(encoding.encoder),
         "offsets": decision.offsets,
@@ -57,7 +51,7 @@ def write(fitted: Fitted) -> Document:
             "observed_intercepts": calibration.observed_intercepts,
         },
         "held_out": {"scores": held_out.scores, "codes": held_out.codes, "weight": held_out.weight},
-        "memory": memory,
+        "memory": state and _write_state(state),
         "report": {name: getattr(report, name) for name in _REPORT_FIELDS.split()},
     }
     return {key: value for key, value in document.items() if value is not None}
@@ -78,7 +72,7 @@ def read(document: Fields) -> Fitted:
 
 def _storable(label: Any) -> Any:
     label = label.item() if isinstance(label, np.generic) else label
-    if type(label) not in (bool, int, float, str):
+    if type(label) not in LABEL_TYPES:
         raise TypeError(
             f"A model file can't hold the label {label!r} of type {type(label).__name__}. "
             "Fit with labels that are text, numbers or booleans."
@@ -135,6 +129,16 @@ def _read_decision(document: Fields, classes: np.ndarray) -> Decision:
     costs = document.array("costs", "classes outputs", low=0) if document.has("costs") else None
     expect(costs is None or len(classes) > 2, "it has a cost matrix in place of its threshold")
     return Decision(classes, document.array("offsets", "outputs"), calibration, held_out, costs)
+
+
+def _write_state(state: UpdateState) -> Document:
+    return {
+        "grams": np.array(state.grams),
+        "class_totals": state.class_totals,
+        "class_factors": state.class_factors,
+        "ridges": np.array(state.penalties),
+        "shares": state.shares,
+    }
 
 
 def _read_state(fields: Fields) -> UpdateState:

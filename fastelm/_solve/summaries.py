@@ -31,8 +31,10 @@ class Grams(Summary):
             weighted = Z, targets, rows, bounds[span.start : span.stop + 1], root_weight
             partial = none if Z.dtype == grams.dtype else np.empty(grams.shape[1:], Z.dtype)
             space = *scratch(Z, len(rows), grams.shape[1]), partial
-            nodes = layer.weights, self.bases[network] if self.bases else none
-            projection.accumulate_grams(layer.activation, *weighted, *nodes, *space, grams)
+            basis = self.bases[network] if self.bases else none
+            projection.accumulate_grams(
+                layer.activation, *weighted, layer.weights, basis, *space, grams
+            )
 
         row_flops = self.entries[0][0].size + self.layers[0].row_flops
         self.run_tasks(task, block.subsets, row_flops, pool)

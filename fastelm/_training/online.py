@@ -21,10 +21,10 @@ from .select import Learnt
 
 def empty_state(learnt: Learnt, class_factors: np.ndarray | None) -> UpdateState:
     layers = [network.layer for network in learnt.ensemble.dense_networks()]
-    shares, n_classes = learnt.reported["shares"], len(learnt.rows.support)
+    kept, n_classes = learnt.shares > 0, len(learnt.rows.support)
     grams = Grams(layers, n_classes, learnt.ensemble.n_outputs).entries
-    ridges = list(map(penalties, layers, learnt.reported["alphas"][shares > 0]))
-    return UpdateState(grams, ridges, shares[shares > 0], np.zeros(n_classes), class_factors)
+    ridges = list(map(penalties, layers, learnt.alphas[kept]))
+    return UpdateState(grams, ridges, learnt.shares[kept], np.zeros(n_classes), class_factors)
 
 
 def update(fitted: Fitted, data: Partitions, forgetting: float, pool: Pool) -> Fitted:

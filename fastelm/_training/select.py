@@ -1,6 +1,6 @@
 """Choose each network's ridge strength and share, and join the kept ones into an ensemble."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,13 +15,19 @@ _TEMPERATURE = 0.2
 
 
 class Learnt(NamedTuple):
-    """What a method hands back."""
+    """What a method hands back. The fields from `dtype` on are those of `Report`."""
 
     ensemble: Ensemble
     rows: TrainingRows  # as the method used them
     scored_rows: np.ndarray  # positions in the sample
     held_out_scores: np.ndarray  # the ensemble's out-of-fold scores for those, (rows, outputs)
-    reported: dict[str, Any]  # the fields of `Report` that only the method knows
+    dtype: str
+    n_hidden: int
+    fold_scores: np.ndarray
+    selection_scores: np.ndarray
+    alphas: np.ndarray
+    shares: np.ndarray
+    best: int
 
 
 def select(candidates: Candidates, scores: Scores, combine: str, pool: Pool) -> Learnt:
@@ -38,7 +44,11 @@ def select(candidates: Candidates, scores: Scores, combine: str, pool: Pool) -> 
     flops = len(subsets.rows) * layers[0].row_flops
     outputs = pool.map(lambda network: network[0].outputs(Z, *subsets, network[1]), kept, flops)
     networks = tuple(DenseNetwork(layer, own[-1].astype(dtype)) for layer, own in kept)
-    reported = dict(
+    return Learnt(
+        ensemble=Ensemble(networks, betas[0].shape[2], vote),
+        rows=rows,
+        scored_rows=subsets.rows,
+        held_out_scores=combine_outputs(outputs, vote),
         dtype=dtype,
         n_hidden=len(layers[0].weights),
         fold_scores=scores.folds[np.arange(len(layers)), :, choices],
@@ -47,8 +57,6 @@ def select(candidates: Candidates, scores: Scores, combine: str, pool: Pool) -> 
         shares=shares,
         best=int(merit.argmax()),
     )
-    ensemble = Ensemble(networks, betas[0].shape[2], vote)
-    return Learnt(ensemble, rows, subsets.rows, combine_outputs(outputs, vote), reported)
 
 
 def _shares(merit: np.ndarray, combine: str, rarest_rows: float) -> np.ndarray:

@@ -76,16 +76,22 @@ def _report(learnt: Learnt, census: Census, options: Options, run: Run) -> Repor
             f"{labels.show(census.classes[lacking.any(axis=0)])}, so the selection "
             "scores, threshold and probabilities rest on few rows and can't be trusted far."
         )
-    if learnt.reported["dtype"] != options.dtype:
+    if learnt.dtype != options.dtype:
         warnings.append("float32 is too coarse for this data, so the fit used float64.")
     return Report(
         method=options.method.name,
         combine=options.combine,
         seed=options.random_state,
+        dtype=learnt.dtype,
         classes=tuple(map(labels.plain, census.classes)),
         class_counts=census.counts,
         rows_used=int(census.counts.sum()) if rows.stream else len(rows.order),
+        n_hidden=learnt.n_hidden,
+        fold_scores=learnt.fold_scores,
+        selection_scores=learnt.selection_scores,
+        alphas=learnt.alphas,
+        shares=learnt.shares,
+        best=learnt.best,
         timings=run.timings,
         warnings=tuple(warnings),
-        **learnt.reported,
     )

@@ -43,8 +43,7 @@ def _learn(given: TrainingRows, loss: SquaredLoss, options: Options, run: Run) -
     learnt = select(candidates, scores, options.combine, run.pool)
     # The report shows every split that the caller asked for, and the pilots' have no score.
     unscored = np.full((n_networks, len(given.splits) - len(rows.splits)), np.nan)
-    learnt.reported["fold_scores"] = np.hstack([unscored, learnt.reported["fold_scores"]])
-    return learnt
+    return learnt._replace(fold_scores=np.hstack([unscored, learnt.fold_scores]))
 
 
 BALANCED = Method(

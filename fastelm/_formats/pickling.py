@@ -1,0 +1,37 @@
+"""A model's pickled state: its file's bytes, and its labels if the file can't keep them exactly."""
+
+import io
+from dataclasses import replace
+
+import numpy as np
+
+from fastelm._base.labels import plain
+from fastelm._fitted.fitted import Fitted
+from . import read_model, write_model
+from .container import can_hold
+from .version1 import LABEL_TYPES
+
+State = tuple[bytes, np.ndarray | None]
+_HUGE = 1e300  # Python refuses to write an integer of thousands of digits as text
+
+
+def to_state(fitted: Fitted) -> State:
+    classes, file = fitted.decision.classes, io.BytesIO()
+    kept = can_hold(classes.dtype) or all(map(_is_kept_exactly, classes))
+    write_model(file, fitted if kept else _relabelled(fitted, np.arange(len(classes))))
+    return file.getvalue(), None if kept else classes
+
+
+def from_state(state: State) -> Fitted:
+    content, classes = state
+    fitted = read_model(io.BytesIO(content), len(content))
+    return fitted if classes is None else _relabelled(fitted, classes)
+
+
+def _is_kept_exactly(label: object) -> bool:
+    return abs(label) < _HUGE if type(label) is int else type(label) in LABEL_TYPES
+
+
+def _relabelled(fitted: Fitted, classes: np.ndarray) -> Fitted:
+    report = replace(fitted.report, classes=tuple(map(plain, classes)))
+    return fitted._replace(decision=replace(fitted.decision, classes=classes), report=report)
