@@ -1,13 +1,18 @@
-"""What plots and the command line may learn of a model, beyond its public members."""
+"""What plots and the command line may learn of a model or note in it, beyond its public members."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastelm._base import labels
 from fastelm._data.columns import Kind
+from fastelm._data.date_text import check_format
+from fastelm._data.times import KIND_NAMES
+from fastelm._encoding.calendar import CalendarCoding
 from fastelm._encoding.categories import CategoryCoding
-from fastelm._encoding.table import TableEncoder
+from fastelm._encoding.table import Coding, TableEncoder
 from fastelm._fitted.measures import Cuts, cut_scores
 from fastelm._fitted.operating import positive_code
 from fastelm._fitted.outputs import class_margin, winners
@@ -19,6 +24,7 @@ class InputColumn(NamedTuple):
     kind: Kind
     levels: tuple[str | None, ...] = ()
     of_numbers: bool = False  # the levels were numbers or booleans in training
+    date_format: str | None = None  # how its dates are written in text; None is ISO 8601
 
 
 def input_columns(model: Model) -> dict[str, InputColumn]:
@@ -26,12 +32,31 @@ def input_columns(model: Model) -> dict[str, InputColumn]:
     encoder = model._fitted.predictor.encoding.encoder
     if not isinstance(encoder, TableEncoder):
         return {}
-    return {
-        name: InputColumn("category", coding.levels, coding.of_numbers)
-        if isinstance(coding, CategoryCoding)
-        else InputColumn(coding)
-        for name, coding in zip(encoder.names, encoder.codings, strict=True)
-    }
+    return dict(zip(encoder.names, map(_input_column, encoder.codings), strict=True))
+
+
+def _input_column(coding: Coding) -> InputColumn:
+    if isinstance(coding, CategoryCoding):
+        return InputColumn("category", coding.levels, coding.of_numbers)
+    if isinstance(coding, CalendarCoding):
+        return InputColumn(coding.kind, date_format=coding.text_format)
+    return InputColumn(coding)
+
+
+def with_date_formats(model: Model, formats: Mapping[str, str | None]) -> Model:
+    """A model that remembers how its date columns are written. It predicts as before."""
+    predictor = model._fitted.predictor
+    encoder = predictor.encoding.encoder
+    if not isinstance(encoder, TableEncoder):
+        return model
+    codings = {}
+    for name, coding in encoder.calendars.items():
+        if (format := formats.get(name)) and check_format(format) != coding.kind:
+            held = KIND_NAMES[coding.kind]
+            raise ValueError(f"Column {name!r} holds {held}, which {format!r} is no format for.")
+        codings[name] = replace(coding, text_format=format)
+    encoding = replace(predictor.encoding, encoder=encoder.recoded(codings))
+    return Model(model._fitted._replace(predictor=replace(predictor, encoding=encoding)))
 
 
 class Curve(NamedTuple):

@@ -1,4 +1,4 @@
-"""Read one column of a table as numbers or as levels, the same way in every library.
+"""Read one column of a table as numbers, levels or times, the same way in every library.
 
 Narwhals names the types. The values come out through each library's own calls, because Narwhals
 has no dictionary encoding, and its casts refuse or round values that the libraries can read.
@@ -12,8 +12,18 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from .arrays import NUMBER_TYPES
+from .times import (
+    KIND_NAMES,
+    TIME_TYPES,
+    TimeKind,
+    Times,
+    arrow_times,
+    object_times,
+    pandas_times,
+    polars_times,
+)
 
-Kind = Literal["number", "category", "empty"]
+Kind = Literal["number", "category", "empty"] | TimeKind
 
 
 class Levels(NamedTuple):
@@ -30,13 +40,13 @@ class Column:
 
     def kind(self) -> Kind:
         """Say how the column would be encoded, or raise if it can't be."""
-        import narwhals as nw
-
         if self._is_stored_as_numbers():
             return "empty" if np.isnan(self.numbers()).all() else "number"
+        if not self._is_categorical() and self.times is not None:
+            return "empty" if np.isnan(self.times.fraction).all() else self.times.kind
         if not self.levels.values:
             return "empty"
-        if self._series.dtype in (nw.Categorical, nw.Enum) or not self.holds_numbers():
+        if self._is_categorical() or not self.holds_numbers():
             return "category"
         return "number"
 
@@ -48,6 +58,7 @@ class Column:
         """Return the values as float64, with NaN where one is missing."""
         if self._is_stored_as_numbers():
             return self._stored_numbers()
+        self._refuse_times("numbers", "Convert the column to numbers")
         codes, values = self.levels
         if not self.holds_numbers():
             example = next(value for value in values if not isinstance(value, NUMBER_TYPES))
@@ -73,20 +84,54 @@ class Column:
 
     @cached_property
     def levels(self) -> Levels:
-        import narwhals as nw
-
+        if not self._is_categorical():
+            self._refuse_times("categories", "Convert the column to the type that it had then")
         dtype = self._series.dtype
         if dtype.is_temporal() or dtype.is_nested():
             if self._series.null_count() == len(self._series):
                 return Levels(np.full(len(self._series), -1), [])
-            raise self._type_error(f"has type {dtype}", dates=dtype.is_temporal())
+            raise self._type_error(f"has type {dtype}")
         try:
             levels = self._factorize()
         except (TypeError, NotImplementedError) as error:
             raise self._type_error("holds lists, dicts or other objects") from error
-        if dtype not in (nw.Categorical, nw.Enum):
+        if not self._is_categorical():
             self._check_text_or_numbers(levels.values)
         return _without_nan(levels)
+
+    @cached_property
+    def times(self) -> Times | None:
+        """The values, if they are dates, times of day or durations."""
+        native = self._native
+        if self._is_categorical():
+            codes, values = self.levels
+            return object_times(self.name, np.fromiter([*values, None], object)[codes], codes < 0)
+        if self._library.is_polars():
+            return polars_times(native)
+        if self._library.is_pyarrow() or hasattr(native.dtype, "pyarrow_dtype"):
+            return arrow_times(plain_arrow(self._as_arrow()))
+        if native.dtype == object:
+            return object_times(self.name, native.to_numpy(), native.isna().to_numpy())
+        return pandas_times(native)
+
+    def _refuse_times(self, fitted_on: str, remedy: str) -> None:
+        if self.times is not None and not np.isnan(self.times.fraction).all():
+            raise ValueError(
+                f"Column {self.name!r} of X holds {KIND_NAMES[self.times.kind]}, but the model "
+                f"was fitted on {fitted_on} there. {remedy}, or fit again on this type."
+            )
+
+    def _is_categorical(self) -> bool:
+        import narwhals as nw
+
+        return self._series.dtype in (nw.Categorical, nw.Enum)
+
+    def _as_arrow(self) -> Any:
+        import pyarrow as pa
+
+        if self._library.is_pyarrow():
+            return self._native
+        return pa.table({"values": self._native.array}).column(0)
 
     def _is_stored_as_numbers(self) -> bool:
         if self._library.is_pandas():
@@ -112,16 +157,12 @@ class Column:
 
     def _factorize(self) -> Levels:
         native = self._native
-        if self._library.is_pandas():
-            if not hasattr(native.dtype, "pyarrow_dtype"):
-                codes, values = native.factorize()
-                return Levels(codes, values.tolist())
-            import pyarrow as pa
-
-            return _factorize_arrow(pa.table({"values": native.array}).column(0))
+        if self._library.is_pandas() and not hasattr(native.dtype, "pyarrow_dtype"):
+            codes, values = native.factorize()
+            return Levels(codes, values.tolist())
         if self._library.is_polars():
             return _factorize_polars(native)
-        return _factorize_arrow(native)
+        return _factorize_arrow(self._as_arrow())
 
     def _check_text_or_numbers(self, values: list[Any]) -> None:
         kinds = set(map(type, values))
@@ -129,9 +170,13 @@ class Column:
         other = {kind for kind in kinds - text if not issubclass(kind, NUMBER_TYPES)}
         if other:
             example = next(value for value in values if type(value) in other)
+            if isinstance(example, TIME_TYPES) and len(kinds) > 1:
+                raise TypeError(
+                    f"Column {self.name!r} of X mixes kinds of value, such as {_show(values[0])} "
+                    f"and {_show(example)}. Convert them all to one type, or drop it."
+                )
             raise self._type_error(
-                f"holds values of type {type(example).__name__}, such as {_show(example)}",
-                dates=hasattr(example, "year") or hasattr(example, "hour"),
+                f"holds values of type {type(example).__name__}, such as {_show(example)}"
             )
         numbers = (v for v in values if type(v) not in text and v == v)
         if text and text != kinds and (number := next(numbers, None)) is not None:
@@ -142,14 +187,10 @@ class Column:
                 "one) or to all text."
             )
 
-    def _type_error(self, problem: str, *, dates: bool = False) -> TypeError:
-        remedy = (
-            "Derive numbers from it, such as the hour, the weekday or an age in days"
-            if dates
-            else "Convert it to columns of numbers, booleans or text"
-        )
+    def _type_error(self, problem: str) -> TypeError:
         return TypeError(
-            f"Column {self.name!r} of X {problem}, which fastelm can't use. {remedy}, or drop it."
+            f"Column {self.name!r} of X {problem}, which fastelm can't use. "
+            "Convert it to columns of numbers, booleans, text or dates, or drop it."
         )
 
 

@@ -1,7 +1,7 @@
 """The encoding of a table: its columns by name, in the training order."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 from typing import Literal
@@ -10,12 +10,13 @@ import numpy as np
 
 from fastelm._data.features import Raw
 from fastelm._data.tables import Table, is_table, list_names
+from .calendar import CalendarCoding
 from .categories import CategoryCoding, TrainingLevels, flags_per_column
 from .encoder import Encoder, Origins, dense_numbers
 from .supervision import Supervision
 
-# An "empty" column had no value in training, so it may turn out to hold numbers or text.
-Coding = CategoryCoding | Literal["number", "empty"]
+# An "empty" column had no value in training, so it may turn out to hold anything.
+Coding = CategoryCoding | CalendarCoding | Literal["number", "empty"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,10 +34,10 @@ class TableEncoder(Encoder):
 
     def encode(self, raw: Raw) -> np.ndarray:
         if not is_table(raw):
-            if self._categorical:
+            if self._coded:
                 raise TypeError(
                     "X must be a pandas, Polars or Arrow table, because the model was fitted on "
-                    f"one with categorical columns: {list_names(self._categorical)}."
+                    f"one with categorical or date columns: {list_names(self._coded)}."
                 )
             return dense_numbers(raw, self.n_features)
         table = Table(raw)
@@ -46,7 +47,7 @@ class TableEncoder(Encoder):
         out = np.zeros((table.n_rows, self.width))
         out[:, list(self._numeric.values())] = table.numbers(list(self._numeric))
         for name, coding, start in self._columns():
-            if isinstance(coding, CategoryCoding):
+            if not isinstance(coding, str):
                 coding.encode(table.column(name), out[:, start : start + coding.width])
             elif coding == "empty":
                 column = table.column(name)
@@ -61,8 +62,11 @@ class TableEncoder(Encoder):
             column = table.column(name)
             if (kind := column.kind()) == "category":
                 training[name] = TrainingLevels(column)
-            else:
+            elif kind == "number" or kind == "empty":
                 codings[name] = kind
+            else:
+                assert column.times is not None
+                codings[name] = CalendarCoding.fit(name, column.times)
         most_flags = flags_per_column([len(levels.levels) for levels in training.values()])
         row_scores = {}
         for name, levels in training.items():
@@ -74,6 +78,14 @@ class TableEncoder(Encoder):
             if isinstance(coding, CategoryCoding):
                 sample[:, start + coding.n_flags : start + coding.width] = row_scores[name]
         return encoder, sample
+
+    @property
+    def calendars(self) -> dict[str, CalendarCoding]:
+        return {name: c for name, c, _ in self._columns() if isinstance(c, CalendarCoding)}
+
+    def recoded(self, codings: Mapping[str, Coding]) -> "TableEncoder":
+        """A copy in which the named columns have these codings."""
+        return replace(self, codings=tuple(codings.get(name, c) for name, c, _ in self._columns()))
 
     def _check_names(self, found: tuple[str, ...]) -> None:
         present = set(found)
@@ -96,5 +108,5 @@ class TableEncoder(Encoder):
         return {name: start for name, coding, start in self._columns() if coding == "number"}
 
     @cached_property
-    def _categorical(self) -> list[str]:
-        return [name for name, coding, _ in self._columns() if isinstance(coding, CategoryCoding)]
+    def _coded(self) -> list[str]:
+        return [name for name, coding, _ in self._columns() if not isinstance(coding, str)]

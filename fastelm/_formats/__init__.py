@@ -13,14 +13,15 @@ from typing import Any
 
 from fastelm._base.atomic import atomic_write, write_all
 from fastelm._fitted.fitted import Fitted
-from . import container, version1
+from . import container, version1, version2
 from .fields import Fields
 
-_READERS = {1: version1.read}
+_READERS = {1: version1.read, 2: version2.read}
 
 
 def write_model(file: Any, fitted: Fitted) -> None:
-    contents = container.pack(1, version1.write(fitted))
+    version, write = (2, version2.write) if version2.is_needed(fitted) else (1, version1.write)
+    contents = container.pack(version, write(fitted))
     with ExitStack() as stack:
         stream = file if _is_stream(file, "write") else stack.enter_context(atomic_write(file))
         for content in contents:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastelm._base import labels
-from fastelm._encoding.encoder import Encoding
+from fastelm._encoding.encoder import Encoder, Encoding
 from fastelm._encoding.scaling import Scaler
 from fastelm._fitted.decision import Calibration, Decision, HeldOut
 from fastelm._fitted.ensemble import DenseNetwork, Ensemble
@@ -27,6 +27,11 @@ _REPORT_FIELDS = """method combine seed dtype classes class_counts rows_used n_h
 
 
 def write(fitted: Fitted) -> Document:
+    return write_around(write_encoder(fitted.predictor.encoding.encoder), fitted)
+
+
+def write_around(encoder: Document, fitted: Fitted) -> Document:
+    """The whole document, given its encoder section, which later versions write otherwise."""
     encoding, ensemble = fitted.predictor.encoding, fitted.predictor.ensemble
     decision, state, report = fitted.decision, fitted.update_state, fitted.report
     scaler, calibration, held_out = encoding.scaler, decision.calibration, decision.held_out
@@ -35,7 +40,7 @@ def write(fitted: Fitted) -> Document:
     if report.method not in _METHODS or [k[:2] for k in kinds] != [("sigmoid", report.n_hidden)]:
         raise TypeError(f"Format version 1 can't hold these networks of method {report.method!r}.")
     document = {
-        "encoder": write_encoder(encoding.encoder),
+        "encoder": encoder,
         "offsets": decision.offsets,
         "costs": decision.costs,
         "classes": classes if can_hold(classes.dtype) else list(map(_storable, classes)),
@@ -58,7 +63,12 @@ def write(fitted: Fitted) -> Document:
 
 
 def read(document: Fields) -> Fitted:
-    classes, encoder = _read_classes(document), read_encoder(document.section("encoder"))
+    return read_around(read_encoder(document.section("encoder")), document)
+
+
+def read_around(encoder: Encoder, document: Fields) -> Fitted:
+    """The model, given the encoder that was read from its document."""
+    classes = _read_classes(document)
     sizes, n_classes = document.sizes, len(classes)
     sizes.update(classes=n_classes, outputs=output_count(n_classes), inputs=encoder.width)
     report = _read_report(document.section("report"))

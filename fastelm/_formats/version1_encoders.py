@@ -78,8 +78,9 @@ def _write_table(encoder: TableEncoder) -> Document:
 
 
 def _write_column(name: str, coding: Coding) -> Document:
-    if not isinstance(coding, CategoryCoding):
+    if isinstance(coding, str):
         return {"name": name, "kind": {"number": "numeric", "empty": "empty"}[coding]}
+    assert isinstance(coding, CategoryCoding)
     return {
         "name": name,
         "kind": "categorical",

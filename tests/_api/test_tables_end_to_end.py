@@ -100,8 +100,8 @@ def test_columns_are_matched_by_name(convert, model):
 @each_library
 def test_an_unusable_column_is_named(convert):
     table, y = messy(100)
-    with pytest.raises(TypeError, match="'when'"):
-        fastelm.fit(convert(table.assign(when=pd.Timestamp("2020-01-01"))), y, **SMALL)
+    with pytest.raises(TypeError, match="'blob'"):
+        fastelm.fit(convert(table.assign(blob=[b"x"] * len(table))), y, **SMALL)
 
 
 @each_library

@@ -134,3 +134,14 @@ def test_killing_a_worker_in_mid_fit_gives_the_same_model(client, tmp_path):
         os.kill(int(stalled[0].name.partition("-")[2]), signal.SIGKILL)
         model = fitting.result(180)
     np.testing.assert_array_equal(model.decision_function(X), expected.decision_function(X))
+
+
+def test_dates_times_and_durations():
+    when = pd.to_datetime(1.7e9 + X[:, 0] * 1e7, unit="s", utc=True).tz_convert("Europe/Paris")
+    table = pd.DataFrame({"when": when, "wait": pd.to_timedelta(X[:, 1], unit="h")})
+    table.loc[:2500, "when"] = pd.NaT  # all of the first partition
+    table["clock"] = pd.Series(when.time).astype("time64[us][pyarrow]")
+    lazy = dd.from_pandas(table, npartitions=3)
+    model, expected = fastelm.fit(lazy, Y, **SMALL), fastelm.fit(table, Y, **SMALL)
+    assert_agree(model, expected, table)
+    np.testing.assert_allclose(model.predict_proba(lazy).compute(), model.predict_proba(table))

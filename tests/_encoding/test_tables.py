@@ -144,19 +144,7 @@ def test_unusable_tables_are_refused():
 
 
 @each_library
-@pytest.mark.parametrize(
-    "value",
-    [
-        dt.date(2020, 1, 1),
-        dt.datetime(2020, 1, 1),
-        dt.timedelta(1),
-        dt.time(3),
-        [1],
-        {"a": 1},
-        b"x",
-    ],
-    ids=repr,
-)
+@pytest.mark.parametrize("value", [[1], {"a": 1}, b"x"], ids=repr)
 def test_unusable_columns_are_named(make, value):
     with pytest.raises(TypeError, match=r"Column 'odd'.*drop it"):
         fit(make({"fine": [1, 2], "odd": [value, value]}))
