@@ -72,6 +72,12 @@ def _add_columns(group: Any, name: str, purpose: str) -> None:
     _add(group, name, "COLUMN[,COLUMN]", purpose, action="append", default=[])
 
 
+def _add_dates(group: Any, purpose: str) -> None:
+    purpose += ", in ISO 8601 or in a strptime format such as %%d/%%m/%%Y (may be repeated)"
+    _add(group, "date", "COLUMN[=FORMAT]", purpose, action="append", default=[])
+    _add(group, "date_format", "FORMAT", "for each --date column that has no format of its own")
+
+
 def _add_fit(command: argparse.ArgumentParser) -> None:
     command.add_argument("data", metavar="DATA", help=_DATA_HELP)
     command.add_argument("-o", "--output", required=True, metavar="MODEL", help="the file to write")
@@ -104,6 +110,7 @@ def _add_predict(command: argparse.ArgumentParser) -> None:
     _add(command, "prior", None, purpose, choices=PRIORS, default="decision")
     _add_columns(command, "id", "columns to copy into the output")
     _add_columns(command, "ignore", "columns to skip, if the model has no column names")
+    _add_dates(command, "a date column that is not written as it was for fit")
     _add_operating_point(command)
     _add_running(command)
 
@@ -117,6 +124,7 @@ def _add_training(command: argparse.ArgumentParser, *method: Any, **options: Any
     _add_columns(group, "ignore", "columns that are not features")
     _add_columns(group, "id", "columns that identify a row, and so are not features")
     _add_columns(group, "categorical", "columns to take as categories, whatever they look like")
+    _add_dates(group, "a column of dates or times to learn from")
 
     add = partial(_add, command.add_argument_group("model (the method sets the other defaults)"))
     add("method", *method, **options)

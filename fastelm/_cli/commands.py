@@ -6,7 +6,7 @@ from typing import Any
 
 import fastelm
 from fastelm import Model, kernels
-from fastelm._api.inspection import input_columns
+from fastelm._api.inspection import input_columns, with_date_formats
 from fastelm._base.labels import plain
 from fastelm._base.parameters import RATES
 from .columns import find_label, open_data
@@ -16,6 +16,14 @@ from .scoring import score
 from .training import TrainingData, read_training
 
 _PASSED_ON = "n_hidden", "n_networks", "combine", "cv", "alpha", "random_state", "n_jobs", "dtype"
+_KIND_TITLES = {
+    "number": "Numbers",
+    "category": "Categories",
+    "datetime": "Dates",
+    "time": "Times of day",
+    "duration": "Durations",
+    "empty": "Empty",
+}
 
 
 def fit(arguments: Namespace) -> None:
@@ -27,6 +35,7 @@ def fit(arguments: Namespace) -> None:
         data = read_training(source, arguments)
         point = _operating_point(arguments, data.classes)
         model = fastelm.fit(data.X, data.y, **_fit_options(arguments, data, arguments.method))
+    model = with_date_formats(model, data.date_formats)
     if point:
         model = model.at_operating_point(**point)
     model.save(arguments.output)
@@ -118,16 +127,20 @@ def _heading(name: str, data: TrainingData) -> str:
 
 
 def _describe(model: Model) -> tuple[str, dict[str, Any]]:
-    kinds = {name: column.kind for name, column in input_columns(model).items()}
+    columns = input_columns(model)
+    kinds = {name: column.kind for name, column in columns.items()}
+    formats = {name: column.date_format for name, column in columns.items() if column.date_format}
+    shown = {name: f"{name} ({format})" for name, format in formats.items()}
     lines = [str(model), str(model.report)]
-    for kind, title in (("number", "Numbers"), ("category", "Categories"), ("empty", "Empty")):
-        if names := [name for name in kinds if kinds[name] == kind]:
+    for kind, title in _KIND_TITLES.items():
+        if names := [shown.get(name, name) for name in kinds if kinds[name] == kind]:
             listing = f"{title} ({len(names):,}): {', '.join(names)}"
             lines.append(textwrap.fill(listing, 100, max_lines=4, subsequent_indent="  "))
     document = {
         "classes": [plain(label) for label in model.classes],
         "n_features": model.n_features,
         "columns": kinds or None,
+        "date_formats": formats,
         "report": model.report.to_dict(),
     }
     return "\n".join(lines), document

@@ -14,6 +14,7 @@ from fastelm._data.columns import Kind
 from fastelm._files import FileBlock, Source, Wanted
 from fastelm._files.arff_source import ArffSource
 from .columns import find_columns
+from .dates import find_dates
 from .exits import UsageError
 from .output import row_counter
 from .writers import open_writer
@@ -25,8 +26,11 @@ def score(model: Model, source: Source, arguments: Namespace) -> dict[Any, int]:
     """Write a prediction for every row, and return how many rows each class got."""
     ids = tuple(find_columns(source, arguments.id, "--id"))
     ignored = find_columns(source, arguments.ignore, "--ignore")
+    dates = find_dates(source, arguments)
     if inputs := input_columns(model):
-        wanted = _by_name(inputs, source, ids, ignored)
+        wanted = _by_name(inputs, source, ids, ignored, dates)
+    elif dates:
+        raise UsageError("--date has no use here: the model was fitted on an array of numbers.")
     else:
         wanted = _by_position(source, ids, ignored)
     labels, label_type = _output_labels(model.classes)
@@ -53,10 +57,14 @@ def score(model: Model, source: Source, arguments: Namespace) -> dict[Any, int]:
 
 
 def _by_name(
-    inputs: dict[str, InputColumn], source: Source, ids: tuple[str, ...], ignored: list[str]
+    inputs: dict[str, InputColumn],
+    source: Source,
+    ids: tuple[str, ...],
+    ignored: list[str],
+    given_dates: dict[str, str | None],
 ) -> Wanted:
     features: dict[str, Kind | None] = {}
-    levels = {}
+    levels, dates = {}, {}
     for name, known in inputs.items():
         column = source.find(name, "the model needs")
         if column in ignored:
@@ -67,7 +75,16 @@ def _by_name(
         levels[column] = known.levels
         if known.of_numbers and set(known.levels) <= {"0", "1", None}:
             features[column] = "number"  # which a file may also spell true and false
-    return Wanted(features, ids, levels=levels)
+        if known.kind in ("datetime", "time") or (known.kind == "empty" and column in given_dates):
+            dates[column] = given_dates.get(column, known.date_format)
+        if known.kind == "duration" and source.arrow_type(column) == "string":
+            raise ValueError(
+                f"{source.name}: the model needs durations in column {column!r}, which can't be "
+                "read from text. Give the rows as Parquet, with a column of that type."
+            )
+    if unknown := [column for column in given_dates if column not in dates]:
+        raise UsageError(f"--date names {unknown[0]!r}, which the model doesn't take as dates.")
+    return Wanted(features, ids, levels=levels, dates=dates)
 
 
 def _by_position(source: Source, ids: tuple[str, ...], ignored: list[str]) -> Wanted:

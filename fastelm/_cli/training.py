@@ -5,6 +5,7 @@ import shlex
 import unicodedata
 import warnings
 from argparse import Namespace
+from collections.abc import Mapping
 from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ from fastelm._files import FileBlock, Source, Wanted
 from fastelm._files.arff_source import ArffSource
 from fastelm._files.source import tidy
 from .columns import find_columns
+from .dates import find_dates
 from .exits import UsageError
 from .output import row_counter
 
@@ -29,6 +31,7 @@ class TrainingData(NamedTuple):
     weights: np.ndarray | None
     target: str
     classes: list[Any]
+    date_formats: Mapping[str, str | None]
 
 
 def read_training(source: Source, arguments: Namespace) -> TrainingData:
@@ -51,7 +54,8 @@ def read_training(source: Source, arguments: Namespace) -> TrainingData:
 
         X = source.scan(wanted, visit)
     all_groups, all_weights = (np.concatenate(own) if own else None for own in (groups, weights))
-    return TrainingData(X, labels.finish(), all_groups, all_weights, target, labels.classes)
+    y = labels.finish()
+    return TrainingData(X, y, all_groups, all_weights, target, labels.classes, wanted.dates)
 
 
 def _choose_columns(source: Source, arguments: Namespace) -> tuple[str, str | None, Wanted]:
@@ -64,10 +68,14 @@ def _choose_columns(source: Source, arguments: Namespace) -> tuple[str, str | No
     categorical = find_columns(source, arguments.categorical, "--categorical")
     other_roles = {group, weight, *skipped}
     free = [name for name in source.inputs if name not in other_roles]
-    target = target or source.target or (free[-1] if free else None)
+    dates = find_dates(source, arguments)
+    target = target or source.target or next((n for n in reversed(free) if n not in dates), None)
+    if clash := [name for name in dates if name in {target, *other_roles, *categorical}]:
+        raise UsageError(f"{clash[0]!r} can't be a --date column and have another role too.")
     if target is not None and target in other_roles:
         raise UsageError(f"{target!r} can't be the target and have another role too.")
-    features = [name for name in free if name != target]
+    # A pandas index in a Parquet file is not among the inputs, and is often the date.
+    features = list(dict.fromkeys(name for name in [*free, *dates] if name != target))
     if target is None or not features:
         raise ValueError(
             f"{source.name} needs a target and at least one other column to learn from, but the "
@@ -75,12 +83,12 @@ def _choose_columns(source: Source, arguments: Namespace) -> tuple[str, str | No
         )
     verbatim = (target, group) if group else (target,)
     kinds: dict[str, Kind | None] = {n: "category" if n in categorical else None for n in features}
-    return target, group, Wanted(kinds, verbatim, weight)
+    return target, group, Wanted(kinds, verbatim, weight, dates=dates)
 
 
 def _choose_arff_form(source: ArffSource, wanted: Wanted, command: str) -> Wanted:
-    """Use `read_keel`'s array, except that a saved model keeps column names if it can."""
-    if command == "fit" and find_spec("pyarrow"):
+    """Use `read_keel`'s array, except for dates, and for a saved model, which keeps names."""
+    if wanted.dates or (command == "fit" and find_spec("pyarrow")):
         return wanted
     if command == "fit" and (undeclared := source.undeclared(wanted)):
         raise missing_extra(

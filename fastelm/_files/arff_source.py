@@ -50,8 +50,16 @@ class ArffSource(Source):
 
     def _table(self, wanted: Wanted) -> Any:
         pa, attributes = import_extra("pyarrow", "cli"), self._relation.attributes
-        kinds = wanted.features.items()
-        return pa.table({name: self._column(pa, attributes[name], kind) for name, kind in kinds})
+        from .dates import DateParser
+
+        columns, lines = {}, np.array(self._relation.lines)
+        for name, kind in wanted.features.items():
+            if name in wanted.dates:
+                parser = DateParser(f"{self.name}, line", name, wanted.dates[name])
+                columns[name] = parser.parse(self._column(pa, attributes[name], "category"), lines)
+            else:
+                columns[name] = self._column(pa, attributes[name], kind)
+        return pa.table(columns)
 
     def _column(self, pa: Any, attribute: Attribute, kind: Kind | None) -> Any:
         if kind == "category" or (kind is None and attribute.levels is not None):

@@ -1,4 +1,4 @@
-"""Turn a CSV column's text into numbers or categories."""
+"""Turn a CSV column's text into numbers, categories or dates."""
 
 import math
 import shlex
@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastelm._data.columns import Kind
+from .dates import DateParser
 from .layout import Layout
 from .source import MISSING_WORDS, tidy
 
@@ -185,6 +186,21 @@ class ColumnParser:
             f"{self._file}, line {line}: column {self._name!r} should hold {expected}, but has "
             f"{cell[:40]!r}. To go on, {'; or '.join(remedies)}"
         )
+
+
+class DateColumnParser:
+    """Stands in for a `ColumnParser` where a column is known to hold dates or times."""
+
+    kind = "datetime"
+
+    def __init__(self, file: str, name: str, format: str | None, notation: Notation) -> None:
+        self._dates, self._notation = DateParser(f"{file}, line", name, format), notation
+
+    def parse(self, cells: pa.Array, lines: np.ndarray) -> pa.Array:
+        return self._dates.parse(self._notation.text(cells), lines)
+
+    def finish(self) -> pa.DataType:
+        return self._dates.type
 
 
 class _Census:

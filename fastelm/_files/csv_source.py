@@ -9,11 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from fastelm._data.tables import StreamedTable
-from .csv_cells import ColumnParser, Notation, trim
+from .csv_cells import ColumnParser, DateColumnParser, Notation, trim
 from .csv_rows import Cells, CsvRows
 from .source import MISSING_WORDS, FileBlock, ReadOptions, Source, Wanted
 from .spool import Spool
 from .tables import to_array
+
+_Parsers = dict[str, ColumnParser | DateColumnParser]
 
 
 class CsvSource(Source):
@@ -41,14 +43,16 @@ class CsvSource(Source):
         schema = pa.schema({name: parsers[name].finish() for name in names})
         return StreamedTable(lambda: spool.read(schema), spool.n_rows)
 
-    def _parsers(self, wanted: Wanted) -> dict[str, ColumnParser]:
+    def _parsers(self, wanted: Wanted) -> _Parsers:
         return {
-            name: ColumnParser(self.name, name, kind, self._notation, wanted.levels.get(name, ()))
+            name: DateColumnParser(self.name, name, wanted.dates[name], self._notation)
+            if name in wanted.dates
+            else ColumnParser(self.name, name, kind, self._notation, wanted.levels.get(name, ()))
             for name, kind in wanted.features.items()
         }
 
     def _parse(
-        self, wanted: Wanted, parsers: dict[str, ColumnParser], cell_blocks: Iterator[Cells]
+        self, wanted: Wanted, parsers: _Parsers, cell_blocks: Iterator[Cells]
     ) -> Iterator[FileBlock]:
         header = self._rows.layout.header
         for columns, lines in cell_blocks:

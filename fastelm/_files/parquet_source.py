@@ -11,6 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fastelm._data.tables import StreamedTable
+from .csv_cells import trim
+from .dates import DateParser
 from .source import FileBlock, Source, Wanted
 from .tables import to_array
 
@@ -42,35 +44,43 @@ class ParquetSource(Source):
                 raise ValueError(
                     f"{self.name}: column {name!r} must hold single values, not {kind}."
                 )
-        start = 1
+        start, parsers = 1, self._date_parsers(wanted)
         for batch in self._batches(list(dict.fromkeys(names))):
+            rows = np.arange(start, start + len(batch))
+            dates = {
+                name: parser.parse(trim(batch[name].cast(pa.string())), rows)
+                for name, parser in parsers.items()
+            }
             yield FileBlock(
-                self._features(batch, wanted),
+                self._features(batch, wanted, dates),
                 {name: batch[name].to_pylist() for name in wanted.verbatim},
                 self._array(batch, [wanted.weight])[:, 0] if wanted.weight else None,
-                np.arange(start, start + len(batch)),
+                rows,
             )
             start += len(batch)
 
     def scan(self, wanted: Wanted, visit: Callable[[FileBlock], None]) -> Any:
-        for block in self.blocks(replace(wanted, features={})):
+        for block in self.blocks(replace(wanted, features={}, dates={})):
             visit(block)
-        dates = [
-            name
-            for name, kind in wanted.features.items()
-            if kind is None and pa.types.is_temporal(self.arrow_type(name))
-        ]
-        names = self.leave_out_dates(wanted, dates)
-        wanted = replace(wanted, features={name: wanted.features[name] for name in names})
-        return StreamedTable(
-            lambda: (self._features(batch, wanted) for batch in self._batches(names)), self._n_rows
-        )
+        features = replace(wanted, verbatim=(), weight=None)
+        return StreamedTable(lambda: (block.X for block in self.blocks(features)), self._n_rows)
 
     def arrow_type(self, column: str) -> Any:
         kind = self._schema.field(column).type
         return kind.value_type if pa.types.is_dictionary(kind) else kind
 
-    def _features(self, batch: pa.RecordBatch, wanted: Wanted) -> Any:
+    def _date_parsers(self, wanted: Wanted) -> dict[str, DateParser]:
+        """For the date columns that the file stores as text, or as numbers such as 20241231."""
+        parsers = {}
+        for name, format in wanted.dates.items():
+            kind = self.arrow_type(name)
+            if pa.types.is_nested(kind):
+                raise ValueError(f"{self.name}: column {name!r} must hold dates, not {kind}.")
+            if not pa.types.is_temporal(kind):
+                parsers[name] = DateParser(f"{self.name}, row", name, format)
+        return parsers
+
+    def _features(self, batch: pa.RecordBatch, wanted: Wanted, dates: dict[str, pa.Array]) -> Any:
         if wanted.as_array:
             return self._array(batch, list(wanted.features))
         return pa.table(
@@ -78,6 +88,7 @@ class ParquetSource(Source):
                 name: _as_category(batch[name]) if kind == "category" else batch[name]
                 for name, kind in wanted.features.items()
             }
+            | dates
         )
 
     def _array(self, batch: pa.RecordBatch, names: list[str]) -> np.ndarray:

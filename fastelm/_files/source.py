@@ -37,6 +37,8 @@ class Wanted:
     weight: str | None = None
     as_array: bool = False  # features as an ndarray rather than an Arrow table
     levels: Mapping[str, Sequence[str | None]] = field(default_factory=dict)  # a model's spellings
+    # The features whose text is dates or times, with each one's format, or None for ISO 8601.
+    dates: Mapping[str, str | None] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -80,8 +82,8 @@ class Source(ABC):
         for column in dates:
             quoted = shlex.quote(column)
             warnings.warn(
-                f"{self.name}: column {column!r} holds dates or times, so it is left out. Derive "
-                f"numbers from it, or pass --ignore {quoted} or --categorical {quoted}",
+                f"{self.name}: column {column!r} holds dates or times, so it is left out. To use "
+                f"it pass --date {quoted}; or pass --ignore {quoted} or --categorical {quoted}",
                 stacklevel=1,
             )
         if len(dates) == len(wanted.features):

@@ -202,6 +202,7 @@ def test_dates_and_unnamed_columns_are_left_out_with_a_warning(read, day):
     unnamed, dates = (str(warning.message) for warning in caught)
     assert "column 1 has no name" in unnamed
     assert "'day' holds dates" in dates
+    assert "--date day" in dates
 
 
 def test_parquet_keeps_its_types_across_row_groups(read):
