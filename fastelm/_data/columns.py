@@ -58,7 +58,7 @@ class Column:
         """Return the values as float64, with NaN where one is missing."""
         if self._is_stored_as_numbers():
             return self._stored_numbers()
-        self._refuse_times("numbers", "Convert the column to numbers")
+        self._refuse_times("numbers")
         codes, values = self.levels
         if not self.holds_numbers():
             example = next(value for value in values if not isinstance(value, NUMBER_TYPES))
@@ -84,12 +84,11 @@ class Column:
 
     @cached_property
     def levels(self) -> Levels:
-        if not self._is_categorical():
-            self._refuse_times("categories", "Convert the column to the type that it had then")
         dtype = self._series.dtype
         if dtype.is_temporal() or dtype.is_nested():
             if self._series.null_count() == len(self._series):
                 return Levels(np.full(len(self._series), -1), [])
+            self._refuse_times("categories")
             raise self._type_error(f"has type {dtype}")
         try:
             levels = self._factorize()
@@ -114,11 +113,11 @@ class Column:
             return object_times(self.name, native.to_numpy(), native.isna().to_numpy())
         return pandas_times(native)
 
-    def _refuse_times(self, fitted_on: str, remedy: str) -> None:
+    def _refuse_times(self, fitted_on: str) -> None:
         if self.times is not None and not np.isnan(self.times.fraction).all():
             raise ValueError(
                 f"Column {self.name!r} of X holds {KIND_NAMES[self.times.kind]}, but the model "
-                f"was fitted on {fitted_on} there. {remedy}, or fit again on this type."
+                f"was fitted on {fitted_on} there. Convert the column to those, or fit again."
             )
 
     def _is_categorical(self) -> bool:
@@ -169,6 +168,7 @@ class Column:
         text = {kind for kind in kinds if issubclass(kind, str)}
         other = {kind for kind in kinds - text if not issubclass(kind, NUMBER_TYPES)}
         if other:
+            self._refuse_times("categories")
             example = next(value for value in values if type(value) in other)
             if isinstance(example, TIME_TYPES) and len(kinds) > 1:
                 raise TypeError(
