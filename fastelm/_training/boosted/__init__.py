@@ -1,0 +1,125 @@
+"""The method "boosted": small ELMs of gated nodes, each solved for what the earlier ones miss."""
+
+import numpy as np
+
+from fastelm._data.splits import TRAIN, VALIDATE
+from fastelm._fitted.boosted import BoostedNetwork
+from fastelm._fitted.ensemble import Ensemble
+from fastelm._fitted.measures import geometric_mean
+from fastelm._fitted.outputs import winners
+from fastelm._solve.problem import Subsets
+from fastelm.kernels.sigmoid import SIGMOID
+from ..encodings import encode_for_boosting
+from ..loss import SquaredLoss, normalise
+from ..method import Method, Options, Run
+from ..resident import rows_within_memory
+from ..rows import TrainingRows
+from ..score import scored_subsets
+from ..select import Learnt
+from ..threshold import SmoothedGmean, best_offsets
+from .directions import find_inputs
+from .layout import Layout, lay_out
+from .member import Member, Plan
+from .rounds import grow_together
+
+_FINAL_MEMBERS = 3
+# Scores are log odds times this, which keeps them where calibration's arcsinh is nearly linear.
+_SCORE_UNIT = 0.1
+TUNE = dict(depth=5, rate=0.25, ridge=2.0, search=4096, small=0.5)
+
+
+def _plan(layout: Layout) -> Plan:
+    rate = TUNE["rate"] * min(1, max(TUNE["small"], (layout.n_rows / 20000) ** 0.5))
+    search_rows = min(TUNE["search"], max(64, int(0.4 * layout.n_rows)))
+    return Plan(TUNE["depth"], rate, TUNE["ridge"], search_rows)
+
+
+def _learn(rows: TrainingRows, loss: SquaredLoss, options: Options, run: Run) -> Learnt:
+    layout = lay_out(rows)
+    plan, inputs = _plan(layout), find_inputs(layout.inputs, layout.n_rows, rows.encoding.scaler)
+    # Folds' members have between them learnt from every row. Under other splits, such as those
+    # in time order, they only find when to stop, and further members learn from all the rows.
+    n_final = 0 if rows.splits.complement and len(layout.roles) >= _FINAL_MEMBERS else _FINAL_MEMBERS
+    roles = [*layout.roles, *[np.where(layout.weight > 0, TRAIN, 0)] * n_final]
+    streams = zip(roles, run.rng.spawn(len(roles)), strict=True)
+    members = [Member(layout, inputs, role == TRAIN, plan, rng) for role, rng in streams]
+    validation = [np.flatnonzero(role == VALIDATE) for role in roles]
+    scores = grow_together(members, validation, layout, plan, run.pool)
+    run.lap("boost")
+
+    shift, kept = _prior_shift(rows, layout, loss), slice(-n_final, None)
+    network = _mean_network(members[kept], shift)
+    subsets = _validated(scored_subsets(rows), layout)
+    held_out = (_out_of_fold(scores, kept, subsets, layout) + shift) * _SCORE_UNIT
+    codes, weight = rows.sample.codes[subsets.rows], rows.sample.weight[subsets.rows]
+    selection = SmoothedGmean(codes, weight).at_midpoints(np.ascontiguousarray(held_out.T))
+    fold_scores = _fold_gmeans(winners(held_out) == codes, codes, weight, subsets)
+    run.lap("score")
+    return Learnt(
+        ensemble=Ensemble((network,), held_out.shape[1], vote=False),
+        rows=rows._replace(stream=None),
+        scored_rows=subsets.rows,
+        held_out_scores=held_out,
+        dtype=options.dtype,
+        n_hidden=network.n_nodes,
+        fold_scores=fold_scores[None],
+        selection_scores=np.reshape(selection, 1),
+        alphas=np.array([plan.ridge]),
+        shares=np.ones(1),
+        best=0,
+    )
+
+
+def _prior_shift(rows: TrainingRows, layout: Layout, loss: SquaredLoss) -> np.ndarray:
+    """What turns log odds under the members' class weights into those under the caller's."""
+    totals = rows.splits.train_weight[-1]
+    factors = 1 / totals if loss.class_factors is None else loss.class_factors
+    shift = np.log(factors) + np.log(totals) - np.log(np.bincount(layout.codes, layout.weight))
+    return shift[1:] - shift[0] if len(shift) == 2 else shift - shift.mean()
+
+
+def _mean_network(members: list[Member], shift: np.ndarray) -> BoostedNetwork:
+    factor = _SCORE_UNIT / len(members)
+    wholes = [BoostedNetwork.sum_of(m.rounds).rescaled(factor, m.prior + shift) for m in members]
+    return BoostedNetwork.sum_of(wholes)
+
+
+def _validated(subsets: Subsets, layout: Layout) -> Subsets:
+    """Empty the splits that no member scores."""
+    skipped = subsets.bounds[np.count_nonzero(layout.validators < 0)]
+    return Subsets(subsets.rows[skipped:], np.maximum(subsets.bounds - skipped, 0))
+
+
+def _out_of_fold(
+    scores: list[np.ndarray], kept: slice, subsets: Subsets, layout: Layout
+) -> np.ndarray:
+    """Each subset's scores by its member. The last subset, which none validates, gets the mean."""
+    *validated, others = np.split(layout.places[subsets.rows], subsets.bounds[1:-1])
+    parts = [scores[m][:, own] for m, own in zip(layout.validators, validated, strict=True)]
+    parts.append(np.mean([own[:, others] for own in scores[kept]], axis=0))
+    return np.concatenate(parts, axis=1).T.astype(np.float64, order="C")
+
+
+def _fold_gmeans(
+    right: np.ndarray, codes: np.ndarray, weight: np.ndarray, subsets: Subsets
+) -> np.ndarray:
+    shape = len(subsets.bounds) - 1, codes.max() + 1
+    cells = np.repeat(np.arange(shape[0]), np.diff(subsets.bounds)) * shape[1] + codes
+    hits, totals = (np.bincount(cells, w, np.prod(shape)) for w in (weight * right, weight))
+    recalls = np.minimum(hits / np.where(totals > 0, totals, np.nan), 1)
+    return geometric_mean(recalls.reshape(shape)[:-1])
+
+
+BOOSTED = Method(
+    name="boosted",
+    n_folds=5,
+    stratified=True,
+    encode=encode_for_boosting,
+    activation=SIGMOID,
+    loss=SquaredLoss,
+    learn=_learn,
+    threshold=best_offsets,
+    presets=dict(combine="weighted", class_weight="balanced"),
+    sample_rows=rows_within_memory,
+    sample_dtype="float32",
+)

@@ -1,0 +1,61 @@
+"""The sample as the members read it: equal rows merged, and each fold's rows side by side."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastelm._data.splits import TRAIN, VALIDATE
+from fastelm._fitted.boosted import as_inputs
+from ..rows import TrainingRows
+
+_MOST_MEMBERS = 10
+# The classes' totals move this far toward balance, on a log scale.
+_BALANCING = 0.5
+_WEIGHT_RANGE = 1e-6, 1e6  # keeps squared gradients well within float32
+
+
+class Layout(NamedTuple):
+    """Arrays have an entry for each merged row, and then padding of weight 0."""
+
+    inputs: np.ndarray
+    codes: np.ndarray
+    weight: np.ndarray  # 1 for a typical row of the rarest class
+    roles: np.ndarray  # (validating members, rows), holding TRAIN, VALIDATE or 0
+    places: np.ndarray  # of the sample's rows
+    validators: np.ndarray  # the member that scores each split, or -1
+
+    @property
+    def n_rows(self) -> int:
+        return int(np.count_nonzero(self.weight))
+
+
+def lay_out(rows: TrainingRows) -> Layout:
+    """Neither the order of the input, nor repeats in the place of weights, changes the result."""
+    Z, codes, weight, folds = rows.sample
+    validators, roles = _deal_members(folds, len(rows.splits))
+    pattern = np.zeros(len(codes), np.int64)
+    for role in roles:
+        pattern = 3 * pattern + role
+    _, first, places = np.unique(pattern * len(codes) + rows.kinds, True, True)
+    inputs = as_inputs(Z, first)
+
+    def padded(values: np.ndarray, dtype: type) -> np.ndarray:
+        result = np.zeros((*values.shape[:-1], inputs.shape[1]), dtype)
+        result[..., : len(first)] = values
+        return result
+
+    codes, weight = codes[first], np.bincount(places, weight)
+    totals = np.bincount(codes, weight)
+    weight *= ((totals.min() / totals) ** _BALANCING)[codes]
+    weight = np.clip(weight / np.median(weight[codes == totals.argmin()]), *_WEIGHT_RANGE)
+    arrays = padded(codes, np.int32), padded(weight, np.float32), padded(roles[:, first], np.int8)
+    return Layout(inputs, *arrays, places, validators)
+
+
+def _deal_members(folds: np.ndarray, n_splits: int) -> tuple[np.ndarray, np.ndarray]:
+    """Of many folds, each member validates on several. Of many other splits, the last are used."""
+    n_members = min(n_splits, _MOST_MEMBERS)
+    if folds.ndim == 2:
+        return np.maximum(np.arange(n_members - n_splits, n_members), -1), folds.T[-n_members:]
+    own = np.where(folds < 0, -1, folds % n_members) == np.arange(n_members)[:, None]
+    return np.arange(n_splits) % n_members, np.where(own, np.int8(VALIDATE), np.int8(TRAIN))

@@ -1,0 +1,162 @@
+"""Draw a stage's candidate directions, leaning toward what has gained in recent stages.
+
+An "input" is a column that varies. views[0] holds each one's rank column of Z, which directions
+of one term read, and views[1] its standardised column, which the others read. A set of
+directions is `terms` (the inputs, and then -1) and `shares` (their weights), a row for each.
+"""
+
+import math
+from typing import Any
+
+from ._compile import (
+    Codes,
+    Codes2,
+    CodesOut,
+    CodesOut2,
+    Floats,
+    Floats2,
+    FloatsOut,
+    Singles,
+    Singles2,
+    SinglesOut,
+    SinglesOut2,
+    helper,
+    kernel,
+)
+from ._lanes import LANES
+
+MAX_TERMS = 12
+DRAWS = MAX_TERMS + 6  # uniform numbers for each direction
+_SINGLE_LANES = 16
+_NUDGED_SHARE, _CONTRAST_SHARE = 0.6, 0.2  # of the other lanes; the rest are random pairs
+_FAVOURED_SHARE = 0.6  # of inputs are drawn by their recent gains, and the rest evenly
+_DECAY = 0.9
+_NUDGE, _NEW_TERM = 0.5, 0.7
+
+
+@kernel
+def draw_directions(
+    uniform: Floats2,
+    credit: Floats,
+    partners: Codes2,
+    contrasts: Singles2,
+    past_terms: Codes2,
+    past_shares: Singles2,
+    past_gains: Floats,
+    cumulative: FloatsOut,
+    terms: CodesOut2,
+    shares: SinglesOut2,
+) -> None:
+    """Single inputs, past winners nudged, contrasts of correlated inputs, and random pairs.
+
+    `uniform` is (`LANES`, `DRAWS`). Input i plus contrasts[i, k] times input partners[i, k] is a
+    contrast. `cumulative` is scratch, as long as `credit`.
+    """
+    earned, running = 0.0, 0.0
+    for value in credit:
+        earned += value
+    for i in range(len(credit)):
+        running += _FAVOURED_SHARE * credit[i] + (1 - _FAVOURED_SHARE) * earned / len(credit)
+        cumulative[i] = running
+    for lane in range(LANES):
+        u, own, share = uniform[lane], terms[lane], shares[lane]
+        for term in range(MAX_TERMS):
+            own[term], share[term] = -1, 0.0
+        first = own[0] = _pick(cumulative, u[0])
+        share[0], past = 1.0, int(u[2] * u[2] * len(past_gains))
+        if lane < _SINGLE_LANES:
+            continue
+        if u[1] < _NUDGED_SHARE and past_gains[past] > 0:
+            _nudge(past_terms[past], past_shares[past], first, u[3:], own, share)
+        elif u[1] > 1 - _CONTRAST_SHARE:
+            k = int(u[3] * u[3] * partners.shape[1])
+            own[1], share[1] = partners[first, k], contrasts[first, k]
+        else:
+            own[1], share[1] = _pick(cumulative, u[3]), math.tan(2.6 * (u[4] - 0.5))
+        length = 1e-30
+        for weight in share:
+            length += weight * weight
+        for term in range(MAX_TERMS):
+            share[term] /= math.sqrt(length)
+
+
+@helper
+def _pick(cumulative: Any, u: Any) -> Any:
+    low, high, target = 0, len(cumulative) - 1, u * cumulative[-1]
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (low, middle) if cumulative[middle] > target else (middle + 1, high)
+    return low
+
+
+@helper
+def _nudge(past: Any, past_share: Any, new: Any, u: Any, own: Any, share: Any) -> None:
+    """Jitter the weights and add an input, in the place of the weakest if there is no room."""
+    size, place = u[0], 0
+    for term in range(MAX_TERMS):
+        own[term] = past[term]
+        share[term] = past_share[term] * (1 + size * _NUDGE * (2 * u[2 + term] - 1))
+        if own[place] != new and (own[term] == new or abs(share[term]) < abs(share[place])):
+            place = term
+    kept = share[place] if own[place] == new else 0.0
+    own[place], share[place] = new, kept + _NEW_TERM * (2 * u[1] - 1)
+
+
+@kernel
+def list_terms(
+    terms: Codes2,
+    shares: Singles2,
+    views: Codes2,
+    bounds: CodesOut,
+    columns: CodesOut,
+    weights: SinglesOut,
+) -> None:
+    """The directions as terms of Z, in the form that `stages` gives for gates."""
+    place = bounds[0] = 0
+    for lane in range(LANES):
+        view = views[0 if lane < _SINGLE_LANES else 1]
+        for term in range(MAX_TERMS):
+            if terms[lane, term] >= 0:
+                columns[place], weights[place] = view[terms[lane, term]], shares[lane, term]
+                place += 1
+        bounds[lane + 1] = place
+
+
+@kernel
+def credit_directions(
+    lanes: Codes,
+    ramps: Singles2,
+    terms: Codes2,
+    shares: Singles2,
+    credit: FloatsOut,
+    past_terms: CodesOut2,
+    past_shares: SinglesOut2,
+    past_gains: FloatsOut,
+) -> None:
+    """Fade the old gains, credit the chosen directions' inputs, and keep the best, best first."""
+    for i in range(len(credit)):
+        credit[i] = credit[i] * _DECAY + 1e-30
+    for past in range(len(past_gains)):
+        past_gains[past] *= _DECAY
+    for lane in range(LANES):
+        gain = 0.0
+        for gate in range(len(lanes)):
+            gain += ramps[gate, 2] if lanes[gate] == lane else 0.0
+        for term in range(MAX_TERMS):
+            if terms[lane, term] >= 0:
+                credit[terms[lane, term]] += gain * shares[lane, term] ** 2
+        place = len(past_gains) - 1
+        if gain <= past_gains[place]:
+            continue
+        while place and past_gains[place - 1] < gain:
+            _copy(past_terms, past_shares, place - 1, past_terms, past_shares, place)
+            past_gains[place] = past_gains[place - 1]
+            place -= 1
+        _copy(terms, shares, lane, past_terms, past_shares, place)
+        past_gains[place] = gain
+
+
+@helper
+def _copy(terms: Any, shares: Any, row: Any, to_terms: Any, to_shares: Any, to_row: Any) -> None:
+    for term in range(MAX_TERMS):
+        to_terms[to_row, term], to_shares[to_row, term] = terms[row, term], shares[row, term]
