@@ -4,6 +4,7 @@ import numpy as np
 
 from fastelm._data.inputs import as_features
 from fastelm._encoding.fitting import fit_encoder
+from fastelm._encoding.supervision import supervise
 from fastelm._formats import container
 from fastelm._formats.fields import Fields
 from fastelm._formats.version1_encoders import read_encoder, write_encoder
@@ -13,13 +14,10 @@ def fit(X, y=None, weight=None, folds=None, supervised=True):
     features = as_features(X)
     features.check()
     rows = np.arange(features.n_rows)
-    return fit_encoder(
-        features.take(rows),
-        rows % 2 if y is None else y,
-        np.ones(len(rows)) if weight is None else weight,
-        rows % 5 if folds is None else folds,
-        supervised=supervised,
-    )
+    raw, folds = features.take(rows), rows % 5 if folds is None else folds
+    y, weight = rows % 2 if y is None else y, np.ones(len(rows)) if weight is None else weight
+    training = fit_encoder(raw, supervise(y, weight, folds, supervised))
+    return training.encoder, training.encode(raw, folds)
 
 
 def through_bytes(encoder):

@@ -25,9 +25,9 @@ def deal_folds(
     rows of its groups. That fold is in every training set, so no training set lacks a class.
     """
     if data.grouped:
-        groups, counts = _count_groups(data, len(census.classes))
+        groups, counts = count_groups(data, len(census.classes))
         n_folds = _feasible(n_folds, int(counts.any(axis=1).sum()), "groups", at_most)
-        folds = _deal_groups(counts if stratified else counts.sum(1, keepdims=True), n_folds, rng)
+        folds = spread_groups(counts if stratified else counts.sum(1, keepdims=True), n_folds, rng)
         if keep_classes:
             spread = np.zeros((n_folds, counts.shape[1]), bool)
             np.logical_or.at(spread, folds, counts > 0)
@@ -77,7 +77,7 @@ def _spread(n_folds: int, n_classes: int, info: RowInfo) -> np.ndarray:
     return present[:-1, :-1]
 
 
-def _count_groups(data: Partitions, n_classes: int) -> tuple[np.ndarray, np.ndarray]:
+def count_groups(data: Partitions, n_classes: int) -> tuple[np.ndarray, np.ndarray]:
     """The distinct groups, and the rows of each class in each."""
     tallies = data.survey(partial(_tally_groups, n_classes))
     if len(tallies) == 1:
@@ -99,7 +99,7 @@ def _tally_groups(n_classes: int, info: RowInfo) -> tuple[np.ndarray, np.ndarray
     return groups[present], counts[present]
 
 
-def _deal_groups(counts: np.ndarray, n_folds: int, rng: np.random.Generator) -> np.ndarray:
+def spread_groups(counts: np.ndarray, n_folds: int, rng: np.random.Generator) -> np.ndarray:
     shares = counts / counts.sum(axis=0)
     # Large groups go first, while there is room to even them out. The jitter lets repeats differ.
     order = np.argsort(-shares.max(axis=1) * rng.uniform(0.5, 1, len(shares)), kind="stable")

@@ -26,6 +26,7 @@ class RowInfo(NamedTuple):
     codes: np.ndarray = np.empty(0)  # class, or -1 where the weight is 0
     places: np.ndarray = np.empty(0)  # place in the shuffle of the row's class
     folds: np.ndarray = np.empty(0)  # in one of the forms that `splits` describes
+    cross_folds: np.ndarray = np.empty(0)  # int8, for the encodings that use labels
 
     def weights(self, rows: np.ndarray | slice) -> np.ndarray:
         return np.ones(len(self.y[rows])) if self.weight is None else self.weight[rows]

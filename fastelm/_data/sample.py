@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastelm._base.labels import distinct, encode
 from fastelm._base.pool import Pool
 from .classes import Census
 from .features import Features, Raw
@@ -14,41 +13,41 @@ from .inputs import concat
 from .partitions import Partitions, RowInfo
 
 SAMPLE_ROWS = 40_000
-_CROSS_FOLDS = 5
 
 
 class Sample(NamedTuple):
     codes: np.ndarray
     weight: np.ndarray  # scaled up so that each class keeps its total over all rows
     folds: np.ndarray
+    cross_folds: np.ndarray  # all 0 if the method has none
     groups: np.ndarray | None
     complete: bool  # whether it is all the rows
 
 
-def class_quotas(counts: np.ndarray) -> np.ndarray:
+def class_quotas(counts: np.ndarray, size: int) -> np.ndarray:
     """Equal shares of the sample, where what a small class can't use goes to the larger ones."""
     ordered = np.sort(counts)
     smaller = ordered.cumsum() - ordered
-    cap = ((SAMPLE_ROWS - smaller) // np.arange(len(counts), 0, -1)).max()
+    cap = ((size - smaller) // np.arange(len(counts), 0, -1)).max()
     return np.minimum(counts, cap)
 
 
 def draw_sample(data: Partitions, census: Census, pool: Pool) -> tuple[Raw, Sample]:
-    quotas = class_quotas(census.counts)
+    quotas = class_quotas(census.counts, SAMPLE_ROWS)
     taken = data.reduce(partial(_take, census, quotas), operator.add, pool)
     raws, groups, *columns = zip(*taken, strict=True)
-    codes, weight, folds = map(np.concatenate, columns)
+    codes, weight, folds, cross_folds = map(np.concatenate, columns)
     complete = bool((quotas == census.counts).all())
     if not complete:
         weight *= (census.weights / np.bincount(codes, weight))[codes]
     raw = raws[0] if len(raws) == 1 else concat(list(raws))
     all_groups = np.concatenate(groups) if data.grouped else None
-    return raw, Sample(codes, weight, folds, all_groups, complete)
+    return raw, Sample(codes, weight, folds, cross_folds, all_groups, complete)
 
 
 def _take(
     census: Census, quotas: np.ndarray, features: Features, info: RowInfo, pool: Pool
-) -> list[tuple[Raw, np.ndarray | None, np.ndarray, np.ndarray, np.ndarray]]:
+) -> list[tuple[Raw, np.ndarray | None, np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
     """A row is taken if its place is within its allowance, which is its class's quota.
 
     Under uneven weights half of the quota is dealt by weight, so that a few heavy rows
@@ -64,18 +63,19 @@ def _take(
         rows = np.flatnonzero((codes >= 0) & (info.places + 0.5 < allowance))
         weight = info.weight[rows] / np.minimum(1, allowance[rows] / counts[codes[rows]])
     groups = None if info.groups is None else info.groups[rows]
-    return [(features.take(rows), groups, codes[rows], weight, info.folds[rows])]
+    cross_folds = info.cross_folds[rows] if len(info.cross_folds) else np.zeros(len(rows), np.int8)
+    return [(features.take(rows), groups, codes[rows], weight, info.folds[rows], cross_folds)]
 
 
-def cross_fitting_folds(sample: Sample) -> np.ndarray:
-    """Folds for the encodings that use labels. No row may be encoded from its own group."""
-    folds = sample.folds
-    if folds.ndim == 1 and (sample.groups is None or folds.min() >= 0):
-        return folds
-    if sample.groups is not None:
-        return encode(sample.groups, distinct(sample.groups, "groups")) % _CROSS_FOLDS
-    # These splits may be in time order, so each class is cut into runs of neighbouring rows.
-    runs = np.empty(len(folds), int)
-    for code, count in enumerate(np.bincount(sample.codes)):
-        runs[sample.codes == code] = np.arange(count) * _CROSS_FOLDS // count
-    return runs
+def thin_sample(sample: Sample, size: int) -> tuple[np.ndarray, Sample]:
+    """About `size` rows of the sample, in equal class quotas: their positions, and their sample."""
+    codes, counts = sample.codes, np.bincount(sample.codes)
+    quotas = class_quotas(counts, max(size, len(counts)))
+    shuffled = np.random.default_rng(0).permutation(len(codes))
+    by_class = shuffled[np.argsort(codes[shuffled], kind="stable")]
+    places = np.arange(len(codes)) - np.repeat(counts.cumsum() - counts, counts)
+    rows = np.sort(by_class[places < np.repeat(quotas, counts)])
+    codes, weight = codes[rows], sample.weight[rows]
+    weight *= (np.bincount(sample.codes, sample.weight) / np.bincount(codes, weight))[codes]
+    groups = None if sample.groups is None else sample.groups[rows]
+    return rows, Sample(codes, weight, sample.folds[rows], sample.cross_folds[rows], groups, False)

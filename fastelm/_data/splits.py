@@ -51,7 +51,7 @@ def assign_splits(
     name: str = "cv",
 ) -> tuple[Partitions, Splits]:
     """Give each row its folds. A `cv` of None asks for `n_folds`, or as many as there can be."""
-    generated = cv is None or isinstance(cv, Number)
+    generated = is_fold_count(cv)
     if generated:
         wanted = n_folds if cv is None else check(name, cv)
         data, n_splits = deal_folds(data, census, wanted, rng, stratified, at_most=cv is None)
@@ -105,6 +105,10 @@ def weigh_rows(
 def _collect(data: Partitions, name: str) -> np.ndarray:
     columns = data.survey(lambda info: getattr(info, name))
     return columns[0] if len(columns) == 1 else np.concatenate(columns)
+
+
+def is_fold_count(cv: Any) -> bool:
+    return cv is None or isinstance(cv, Number)
 
 
 def is_splitter(cv: Any) -> bool:

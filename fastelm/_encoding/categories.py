@@ -2,20 +2,31 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from fastelm._data.columns import Column, level_text, number_text
-from .supervision import Supervision
+from fastelm._data.columns import Column, number_text
+from .levels import TrainingLevels, level_texts
 
-_MOST_FLAGS = 64  # one-hot columns for one categorical column
 _FEWEST_FLAGS = 8  # the budget never cuts a column below this
 _FLAG_BUDGET = 400  # one-hot columns for the whole table
 _LEAST_FLAGGED_SHARE = 0.001
-# Up to this count a level is just "rare", like an unseen one. Telling a count of 1 from 0 would
-# only tell the training rows from new ones.
-_RARE_COUNT = 4.0
-_PRIOR_COUNT = 10.0  # observations at the overall class shares, added to every level
+
+
+class CategoryStyle(NamedTuple):
+    """How a method wants its categories. A column with too many levels to flag is always scored."""
+
+    most_flags: int  # one-hot columns for one categorical column
+    most_flags_of_many: int  # the same, for a column with more levels than that
+    most_unscored: int  # levels
+    prior_rare_rows: float  # see `Tally.scores`
+
+
+# Blind nodes weigh all columns alike, and learn a level best from its own flag.
+FLAGS_FIRST = CategoryStyle(64, 64, 64, prior_rare_rows=0.0)
+# A selected node cuts one column, and one cut of the log odds does the work of many flags.
+SCORES_FIRST = CategoryStyle(16, 8, 4, prior_rare_rows=0.5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,22 +48,23 @@ class CategoryCoding:
     def width(self) -> int:
         return self.n_flags + self.scores.shape[1]
 
-    def encode(self, column: Column, out: np.ndarray) -> None:
-        """Write into `out`, which starts as zeros."""
-        known, unknown = self._positions, -1 if self.scores.size else self.commonest
+    def positions(self, column: Column) -> np.ndarray:
+        """Each row's position in `levels`, or -1 where its level is to be all zeros."""
+        known, unknown = self._positions, -1 if self.scores.shape[1] else self.commonest
         by_code = np.array([known.get(text, unknown) for text in [*self._texts(column), None]])
-        positions = by_code[column.levels.codes]
+        return by_code[column.levels.codes]
+
+    def write(self, positions: np.ndarray, out: np.ndarray) -> None:
+        """Write into `out`, which starts as zeros."""
         flagged = np.flatnonzero((positions >= 0) & (positions < self.n_flags))
         out[flagged, positions[flagged]] = 1.0
         if self.scores.size:
-            scored = np.flatnonzero(positions >= 0)
-            out[scored, self.n_flags :] = self.scores[positions[scored]]
+            out[:, self.n_flags :] = self._padded_scores.take(positions, axis=0)
 
     def _texts(self, column: Column) -> list[str]:
         """Name the column's values as the training levels were named, if that is certain."""
-        values = column.levels.values
-        texts = _level_texts(values)
-        if values and column.holds_numbers():
+        texts = level_texts(column)
+        if texts and column.holds_numbers():
             if self._level_unlike_a_number is not None:
                 raise ValueError(
                     f"Column {column.name!r} of X holds numbers or booleans, but the model was "
@@ -71,6 +83,10 @@ class CategoryCoding:
         return texts
 
     @cached_property
+    def _padded_scores(self) -> np.ndarray:
+        return pad_scores(self.scores)
+
+    @cached_property
     def _positions(self) -> dict[str | None, int]:
         return {level: position for position, level in enumerate(self.levels)}
 
@@ -80,71 +96,44 @@ class CategoryCoding:
         return next((t for t in self.levels if t is not None and number_text(t) != t), None)
 
 
-class TrainingLevels:
-    """A training column's levels, in an order that no library's category order can change."""
-
-    def __init__(self, column: Column) -> None:
-        codes, values = column.levels
-        texts = _level_texts(values)
-        self.levels: list[str | None] = [*sorted(set(texts))]
-        positions = {text: position for position, text in enumerate(self.levels)}
-        self.codes = np.array([*(positions[text] for text in texts), len(self.levels)])[codes]
-        if (codes < 0).any():
-            self.levels.append(None)
-        self.of_numbers = column.holds_numbers()
-
-    def fit(self, most_flags: int, labels: Supervision) -> tuple[CategoryCoding, np.ndarray]:
-        """Return the coding, and the training rows' scores (cross-fitted, if supervised)."""
-        n_levels = len(self.levels)
-        if n_levels <= most_flags:
-            flagged, scores = np.arange(n_levels), np.empty((n_levels, 0))
-        else:
-            flagged = self._heaviest(most_flags, labels)
-            scores = self._scores(labels, labels.counts)
-        row_scores = scores[self.codes]
-        if labels.scored_codes and scores.size:
-            for rows, counts in labels.splits():
-                row_scores[rows] = self._scores(labels, counts)[self.codes[rows]]
-        kept = np.concatenate([flagged, np.setdiff1d(np.flatnonzero(scores.any(axis=1)), flagged)])
-        levels = tuple(self.levels[position] for position in kept.tolist())
-        commonest = 0 if scores.size else int(np.bincount(self.codes, labels.weight).argmax())
-        coding = CategoryCoding(levels, len(flagged), scores[kept], self.of_numbers, commonest)
-        return coding, row_scores
-
-    def _heaviest(self, most: int, labels: Supervision) -> np.ndarray:
-        heaviest = np.argsort(-np.bincount(self.codes, labels.weight), kind="stable")[:most]
-        # A flag that is nearly always zero is noise that dilutes the other columns.
-        counts = np.bincount(self.codes, labels.counts)
-        return np.sort(heaviest[counts[heaviest] > max(1, _LEAST_FLAGGED_SHARE * counts.sum())])
-
-    def _scores(self, labels: Supervision, counts: np.ndarray) -> np.ndarray:
-        """For each level: its log frequency, then the log lift that it gives to each class."""
-        n_levels, total = len(self.levels), max(counts.sum(), np.finfo(float).tiny)
-        in_level = np.bincount(self.codes, counts, n_levels)
-        frequency = in_level / total * labels.counts.sum()
-        columns = [np.log(np.maximum(frequency.round(6) / _RARE_COUNT, 1.0))]
-        for code in labels.scored_codes:
-            in_class = np.bincount(self.codes, counts * (labels.codes == code), n_levels)
-            share = in_class.sum() / total
-            columns.append(_log_lift(in_class, in_level, share))
-            if labels.n_codes == 2:  # log odds, so that it doesn't matter which class is rare
-                columns[-1] -= _log_lift(np.maximum(in_level - in_class, 0), in_level, 1 - share)
-        return np.column_stack(columns)
+def fit_category(
+    training: TrainingLevels, most_flags: int, style: CategoryStyle
+) -> tuple[CategoryCoding, np.ndarray]:
+    """Return the coding, and its scores for each cross fold, as (folds, levels, scores)."""
+    n_levels = len(training.levels)
+    if n_levels <= most_flags and training.complete:
+        flagged = np.arange(n_levels)
+    else:
+        flagged = _heaviest(training, min(most_flags, style.most_flags_of_many))
+    if n_levels <= min(most_flags, style.most_unscored) and training.complete:
+        scores, fold_scores = np.empty((n_levels, 0)), np.empty((1, n_levels, 0))
+        commonest = int(training.weight.argmax())
+    else:
+        (scores, fold_scores), commonest = training.tally.scores(style.prior_rare_rows), 0
+    telling = scores.any(axis=1) | fold_scores.any(axis=(0, 2))
+    kept = np.concatenate([flagged, np.setdiff1d(np.flatnonzero(telling), flagged)])
+    levels = tuple(training.levels[position] for position in kept.tolist())
+    coding = CategoryCoding(levels, len(flagged), scores[kept], training.of_numbers, commonest)
+    return coding, fold_scores[:, kept]
 
 
-def flags_per_column(n_levels: list[int]) -> int:
+def _heaviest(training: TrainingLevels, most: int) -> np.ndarray:
+    heaviest = np.argsort(-training.weight, kind="stable")[:most]
+    # A flag that is nearly always zero is noise that dilutes the other columns.
+    counts, total = training.tally.counts[heaviest].sum(axis=(1, 2)), training.tally.totals.sum()
+    return np.sort(heaviest[counts > max(1, _LEAST_FLAGGED_SHARE * total)])
+
+
+def flags_per_column(n_levels: list[int], style: CategoryStyle) -> int:
     """Return the highest cap on a column's flags that keeps the table within its budget."""
-    caps = range(_MOST_FLAGS, _FEWEST_FLAGS, -1)
-    within = (cap for cap in caps if sum(min(n, cap) for n in n_levels) <= _FLAG_BUDGET)
-    return next(within, _FEWEST_FLAGS)
+
+    def n_flags(cap: int) -> int:
+        return sum(n if n <= cap else min(cap, style.most_flags_of_many) for n in n_levels)
+
+    caps = range(style.most_flags, _FEWEST_FLAGS, -1)
+    return next((cap for cap in caps if n_flags(cap) <= _FLAG_BUDGET), _FEWEST_FLAGS)
 
 
-def _log_lift(in_class: np.ndarray, in_level: np.ndarray, share: float) -> np.ndarray:
-    """log(smoothed share of the class in each level / its share overall)."""
-    if share <= 0:
-        return np.zeros(len(in_level))
-    return np.log((in_class / share + _PRIOR_COUNT) / (in_level + _PRIOR_COUNT))
-
-
-def _level_texts(values: list[object]) -> list[str]:
-    return [value if type(value) is str else level_text(value) for value in values]
+def pad_scores(scores: np.ndarray) -> np.ndarray:
+    """Add a last level of zeros, for position -1 to find. Levels are the last axis but one."""
+    return np.concatenate([scores, np.zeros((*scores.shape[:-2], 1, scores.shape[-1]))], axis=-2)

@@ -14,6 +14,8 @@ from .scaling import Scaler
 
 # For each column of a matrix, the positions of the input columns that it came from.
 Origins = list[Sequence[int]]
+# For each categorical input column, by its position: each row's level in its coding, or -1.
+Positions = dict[int, np.ndarray]
 
 
 class Encoder(ABC):
@@ -33,6 +35,24 @@ class Encoder(ABC):
     @abstractmethod
     def encode(self, raw: Raw) -> np.ndarray:
         """Return a float64 or float32 matrix, with NaN where a number is missing."""
+
+    def read(self, raw: Raw) -> tuple[np.ndarray, Positions]:
+        """The encoded rows, and the levels that were found on the way."""
+        return self.encode(raw), {}
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingEncoder:
+    """Encodes training rows, as `encoder` does new ones. This base suits one that used no label."""
+
+    encoder: Encoder
+
+    def encode(self, raw: Raw, cross_folds: np.ndarray) -> np.ndarray:
+        """Encode any training rows, each without the labels of its own cross fold."""
+        return self.read(raw, cross_folds)[0]
+
+    def read(self, raw: Raw, cross_folds: np.ndarray) -> tuple[np.ndarray, Positions]:
+        return self.encoder.read(raw)
 
 
 @dataclass(frozen=True)

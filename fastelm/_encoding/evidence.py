@@ -8,20 +8,20 @@ from .supervision import Supervision
 
 _PRIOR_COUNT = 4.0  # a column's coefficient is halved when it is seen about this often
 _STEPS = 8
+N_FITS = 5  # each is a pass of `_STEPS` steps, so cross folds share them
 
 
 def fit_evidence(design: Any, labels: Supervision) -> tuple[np.ndarray, np.ndarray]:
-    """Return coefficients (columns by scored classes), and the rows' cross-fitted scores.
+    """Return coefficients for new rows, (columns, scored classes), and those of each fit.
 
-    The coefficients are the mean of the folds', so new rows score on the scale of held-out ones.
+    Fit k leaves out the cross folds that are k modulo `N_FITS`. New rows get the mean of the fits,
+    so they score on the scale of held-out ones.
     """
-    coefficients = np.zeros((design.shape[1], len(labels.scored_codes)))
-    scores = np.empty((design.shape[0], len(labels.scored_codes)))
-    for rows, counts in labels.splits():
-        of_fold = _balanced_ridge(design, labels, counts)
-        scores[rows] = design[rows] @ of_fold
-        coefficients += of_fold
-    return coefficients / len(np.unique(labels.folds)), scores
+    fits = labels.folds % N_FITS
+    of_fits = np.empty((N_FITS, design.shape[1], len(labels.scored_codes)))
+    for fit in range(N_FITS):
+        of_fits[fit] = _balanced_ridge(design, labels, np.where(fits == fit, 0.0, labels.counts))
+    return of_fits[np.unique(fits)].mean(axis=0), of_fits
 
 
 def _balanced_ridge(design: Any, labels: Supervision, counts: np.ndarray) -> np.ndarray:

@@ -1,28 +1,21 @@
 """Choose and fit the encoder for each kind of input."""
 
-import numpy as np
-
 from fastelm._data.features import Raw
 from fastelm._data.sparse import is_sparse
 from fastelm._data.tables import Table, is_table
-from .encoder import Encoder, NumericEncoder
-from .supervision import supervise
-from .table import TableEncoder
-from .wide import MAX_DENSE_COLUMNS, WideEncoder
+from .categories import FLAGS_FIRST, CategoryStyle
+from .encoder import NumericEncoder, TrainingEncoder
+from .supervision import Supervision
+from .table import fit_table
+from .wide import MAX_DENSE_COLUMNS, fit_wide
 
 
 def fit_encoder(
-    raw: Raw, codes: np.ndarray, weight: np.ndarray, folds: np.ndarray, *, supervised: bool
-) -> tuple[Encoder, np.ndarray]:
-    """Learn an encoding from a sample of training rows; return it and the encoded sample.
-
-    `codes` are the rows' classes, `weight` their positive weights, and `folds` their folds or -1.
-    `supervised` allows columns informed by the labels. Those are cross-fitted over `folds` in the
-    returned sample, which then differs from `encoder.encode(raw)`.
-    """
+    raw: Raw, labels: Supervision, style: CategoryStyle = FLAGS_FIRST
+) -> TrainingEncoder:
+    """Learn an encoding from a sample of training rows."""
     if is_table(raw):
-        return TableEncoder.fit(Table(raw), supervise(codes, weight, folds, supervised))
+        return fit_table(Table(raw), labels, style)
     if is_sparse(raw) and raw.shape[1] > MAX_DENSE_COLUMNS:
-        return WideEncoder.fit(raw, supervise(codes, weight, folds, supervised))
-    encoder = NumericEncoder(raw.shape[1])
-    return encoder, encoder.encode(raw)
+        return fit_wide(raw, labels)
+    return TrainingEncoder(NumericEncoder(raw.shape[1]))

@@ -11,8 +11,9 @@ import numpy as np
 from fastelm._data.features import Raw
 from fastelm._data.tables import Table, is_table, list_names
 from .calendar import CalendarCoding
-from .categories import CategoryCoding, TrainingLevels, flags_per_column
-from .encoder import Encoder, Origins, dense_numbers
+from .categories import CategoryCoding, CategoryStyle, fit_category, flags_per_column, pad_scores
+from .encoder import Encoder, Origins, Positions, TrainingEncoder, dense_numbers
+from .levels import TrainingLevels, tally_column
 from .supervision import Supervision
 
 # An "empty" column had no value in training, so it may turn out to hold anything.
@@ -27,57 +28,39 @@ class TableEncoder(Encoder):
 
     @property
     def width(self) -> int:
-        return self._starts[-1]
+        return self.starts[-1]
 
     def origins(self) -> Origins:
-        return [(column,) for column, n in enumerate(np.diff(self._starts)) for _ in range(n)]
+        return [(column,) for column, n in enumerate(np.diff(self.starts)) for _ in range(n)]
 
     def encode(self, raw: Raw) -> np.ndarray:
+        return self.read(raw)[0]
+
+    def read(self, raw: Raw) -> tuple[np.ndarray, Positions]:
+        positions: Positions = {}
         if not is_table(raw):
             if self._coded:
                 raise TypeError(
                     "X must be a pandas, Polars or Arrow table, because the model was fitted on "
                     f"one with categorical or date columns: {list_names(self._coded)}."
                 )
-            return dense_numbers(raw, self.n_features)
+            return dense_numbers(raw, self.n_features), positions
         table = Table(raw)
         self._check_names(table.names)
         if len(self._numeric) == self.n_features:
-            return table.numbers(self.names)
+            return table.numbers(self.names), positions
         out = np.zeros((table.n_rows, self.width))
         out[:, list(self._numeric.values())] = table.numbers(list(self._numeric))
-        for name, coding, start in self._columns():
-            if not isinstance(coding, str):
+        for index, (name, coding, start) in enumerate(self._columns()):
+            if isinstance(coding, CategoryCoding):
+                positions[index] = coding.positions(table.column(name))
+                coding.write(positions[index], out[:, start : start + coding.width])
+            elif isinstance(coding, CalendarCoding):
                 coding.encode(table.column(name), out[:, start : start + coding.width])
             elif coding == "empty":
                 column = table.column(name)
                 out[:, start] = column.numbers() if column.kind() == "number" else np.nan
-        return out
-
-    @classmethod
-    def fit(cls, table: Table, labels: Supervision) -> tuple["TableEncoder", np.ndarray]:
-        codings: dict[str, Coding] = {}
-        training: dict[str, TrainingLevels] = {}
-        for name in table.names:
-            column = table.column(name)
-            if (kind := column.kind()) == "category":
-                training[name] = TrainingLevels(column)
-            elif kind == "number" or kind == "empty":
-                codings[name] = kind
-            else:
-                assert column.times is not None
-                codings[name] = CalendarCoding.fit(name, column.times)
-        most_flags = flags_per_column([len(levels.levels) for levels in training.values()])
-        row_scores = {}
-        for name, levels in training.items():
-            codings[name], row_scores[name] = levels.fit(most_flags, labels)
-
-        encoder = cls(len(codings), table.names, tuple(codings[name] for name in table.names))
-        sample = encoder.encode(table.frame.to_native())
-        for name, coding, start in encoder._columns():
-            if isinstance(coding, CategoryCoding):
-                sample[:, start + coding.n_flags : start + coding.width] = row_scores[name]
-        return encoder, sample
+        return out, positions
 
     @property
     def calendars(self) -> dict[str, CalendarCoding]:
@@ -97,10 +80,11 @@ class TableEncoder(Encoder):
 
     def _columns(self) -> Iterator[tuple[str, Coding, int]]:
         """Each input's name, its coding, and its first encoded column."""
-        return zip(self.names, self.codings, self._starts[:-1], strict=True)
+        return zip(self.names, self.codings, self.starts[:-1], strict=True)
 
     @cached_property
-    def _starts(self) -> list[int]:
+    def starts(self) -> list[int]:
+        """Each input's first encoded column, and then the width."""
         return [0, *accumulate(1 if isinstance(c, str) else c.width for c in self.codings)]
 
     @cached_property
@@ -110,3 +94,39 @@ class TableEncoder(Encoder):
     @cached_property
     def _coded(self) -> list[str]:
         return [name for name, coding, _ in self._columns() if not isinstance(coding, str)]
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingTable(TrainingEncoder):
+    encoder: TableEncoder
+    fold_scores: dict[int, np.ndarray]  # by input column: (cross folds, levels + 1, scores)
+
+    def read(self, raw: Raw, cross_folds: np.ndarray) -> tuple[np.ndarray, Positions]:
+        out, positions = self.encoder.read(raw)
+        for index, scores in self.fold_scores.items():
+            stop = self.encoder.starts[index + 1]
+            out[:, stop - scores.shape[2] : stop] = scores[cross_folds, positions[index]]
+        return out, positions
+
+
+def fit_table(table: Table, labels: Supervision, style: CategoryStyle) -> TrainingTable:
+    codings: dict[str, Coding] = {}
+    training: dict[str, TrainingLevels] = {}
+    for name in table.names:
+        column = table.column(name)
+        if (kind := column.kind()) == "category":
+            training[name] = tally_column(column, labels)
+        elif kind == "number" or kind == "empty":
+            codings[name] = kind
+        else:
+            assert column.times is not None
+            codings[name] = CalendarCoding.fit(name, column.times)
+    most_flags = flags_per_column([len(levels.levels) for levels in training.values()], style)
+    fold_scores = {}
+    for index, name in enumerate(table.names):
+        if name in training:
+            codings[name], scores = fit_category(training.pop(name), most_flags, style)
+            if len(scores) > 1:
+                fold_scores[index] = pad_scores(scores)
+    encoder = TableEncoder(len(codings), table.names, tuple(codings[name] for name in table.names))
+    return TrainingTable(encoder, fold_scores)

@@ -8,8 +8,8 @@ import numpy as np
 
 from fastelm._data.features import Raw, check_width
 from fastelm._data.sparse import as_csr, canonical, entry_rows, is_sparse, row_blocks
-from .encoder import Encoder, Origins, dense_numbers
-from .evidence import fit_evidence
+from .encoder import Encoder, Origins, Positions, TrainingEncoder, dense_numbers
+from .evidence import N_FITS, fit_evidence
 from .supervision import Supervision
 
 MAX_DENSE_COLUMNS = 512  # up to here, sparse input is encoded as its dense array would be
@@ -52,16 +52,24 @@ class WideEncoder(Encoder):
         ]
 
     def encode(self, raw: Raw) -> np.ndarray:
+        return self.encode_with(self.as_matrix(raw), self.by_presence, self.by_value)
+
+    def as_matrix(self, raw: Raw) -> Any:
         from scipy.sparse import csr_array
 
         matrix = as_csr(raw) if is_sparse(raw) else csr_array(dense_numbers(raw, self.n_features))
         check_width(matrix.shape[1], self.n_features)
+        return matrix
+
+    def encode_with(self, matrix: Any, by_presence: np.ndarray, by_value: np.ndarray) -> np.ndarray:
         out = np.zeros((matrix.shape[0], self.width))
         for start, block in row_blocks(matrix):
-            self._encode_block(block, out[start : start + block.shape[0]])
+            self._encode_block(block, by_presence, by_value, out[start : start + block.shape[0]])
         return out
 
-    def _encode_block(self, block: Any, out: np.ndarray) -> None:
+    def _encode_block(
+        self, block: Any, by_presence: np.ndarray, by_value: np.ndarray, out: np.ndarray
+    ) -> None:
         rows, positions = entry_rows(block), self._positions(block.indices)
         slots = self._slots[positions]
         kept = slots >= 0
@@ -73,7 +81,7 @@ class WideEncoder(Encoder):
             _sketch(rows[rest], block.indices[rest], block.data[rest], sketch)
         if evidence.size:
             presence, value = _views(block, positions, self.scales)
-            evidence[:] = np.hstack([presence @ self.by_presence, value @ self.by_value])
+            evidence[:] = np.hstack([presence @ by_presence, value @ by_value])
         out[rows[np.isinf(block.data)], 0] = np.inf  # for the scaler to find and refuse
 
     def _positions(self, columns: np.ndarray) -> np.ndarray:
@@ -91,33 +99,45 @@ class WideEncoder(Encoder):
     def _slots(self) -> np.ndarray:
         return _inverse(self.kept, len(self.known) + 1)  # the spare end is for position -1
 
-    @classmethod
-    def fit(cls, matrix: Any, labels: Supervision) -> tuple["WideEncoder", np.ndarray]:
-        matrix = canonical(as_csr(matrix))
-        known, positions = np.unique(matrix.indices.astype(np.int64), return_inverse=True)
-        weight = labels.weight[entry_rows(matrix)]
-        filled = np.bincount(positions, weight, len(known))
-        if labels.n_codes < 2 or not len(known):
-            known = np.sort(known[np.argsort(-filled, kind="stable")[:_N_FREQUENT]])
-            n, unscored = len(known), np.empty((len(known), 0))
-            encoder = cls(
-                matrix.shape[1], known, np.arange(n), _N_BUCKETS, np.ones(n), unscored, unscored
-            )
-            return encoder, encoder.encode(matrix)
 
-        magnitudes = np.nan_to_num(np.abs(matrix.data)) * (weight / filled[positions])
-        scales = np.clip(np.bincount(positions, magnitudes), 1e-300, 1e300)
-        presence, value = _views(matrix, positions, scales)
-        by_presence, scores = fit_evidence(presence, labels)
-        by_value = np.empty((len(known), 0))
-        if not np.allclose(value.data[presence.data > 0], 0.5):  # else values add nothing
-            by_value, value_scores = fit_evidence(value, labels)
-            scores = np.hstack([scores, value_scores])
-        kept = _telling_columns(presence, value, filled / labels.weight.sum(), labels)
-        encoder = cls(matrix.shape[1], known, kept, 0, scales, by_presence, by_value)
-        sample = encoder.encode(matrix)
-        sample[:, len(kept) :] = scores
-        return encoder, sample
+@dataclass(frozen=True, eq=False)
+class TrainingWide(TrainingEncoder):
+    encoder: WideEncoder
+    by_presence: np.ndarray  # the encoder's, for each of the fits of `fit_evidence`
+    by_value: np.ndarray
+
+    def read(self, raw: Raw, cross_folds: np.ndarray) -> tuple[np.ndarray, Positions]:
+        matrix = self.encoder.as_matrix(raw)
+        out = np.empty((matrix.shape[0], self.encoder.width))
+        for fit, coefficients in enumerate(zip(self.by_presence, self.by_value, strict=True)):
+            rows = np.flatnonzero(cross_folds % N_FITS == fit)
+            out[rows] = self.encoder.encode_with(matrix[rows], *coefficients)
+        return out, {}
+
+
+def fit_wide(matrix: Any, labels: Supervision) -> TrainingEncoder:
+    matrix = canonical(as_csr(matrix))
+    known, positions = np.unique(matrix.indices.astype(np.int64), return_inverse=True)
+    weight = labels.weight[entry_rows(matrix)]
+    filled = np.bincount(positions, weight, len(known))
+    if labels.n_codes < 2 or not len(known):
+        known = np.sort(known[np.argsort(-filled, kind="stable")[:_N_FREQUENT]])
+        n, unscored = len(known), np.empty((len(known), 0))
+        encoder = WideEncoder(
+            matrix.shape[1], known, np.arange(n), _N_BUCKETS, np.ones(n), unscored, unscored
+        )
+        return TrainingEncoder(encoder)
+
+    magnitudes = np.nan_to_num(np.abs(matrix.data)) * (weight / filled[positions])
+    scales = np.clip(np.bincount(positions, magnitudes), 1e-300, 1e300)
+    presence, value = _views(matrix, positions, scales)
+    by_presence, presence_fits = fit_evidence(presence, labels)
+    by_value, value_fits = np.empty((len(known), 0)), np.empty((N_FITS, len(known), 0))
+    if not np.allclose(value.data[presence.data > 0], 0.5):  # else values add nothing
+        by_value, value_fits = fit_evidence(value, labels)
+    kept = _telling_columns(presence, value, filled / labels.weight.sum(), labels)
+    encoder = WideEncoder(matrix.shape[1], known, kept, 0, scales, by_presence, by_value)
+    return TrainingWide(encoder, presence_fits, value_fits)
 
 
 def _views(block: Any, positions: np.ndarray, scales: np.ndarray) -> tuple[Any, Any]:

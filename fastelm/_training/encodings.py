@@ -1,44 +1,90 @@
 """The ways in which a method may encode and scale its rows. Each is a `Method.encode`."""
 
+from dataclasses import dataclass
 from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 
 from fastelm._base.pool import Pool
 from fastelm._data.features import Features, Raw, block_rows
+from fastelm._data.inputs import as_features
 from fastelm._data.partitions import Partitions, RowInfo
-from fastelm._data.sample import Sample, cross_fitting_folds
-from fastelm._encoding.encoder import Encoder, Encoding
+from fastelm._data.sample import Sample, thin_sample
+from fastelm._encoding.categories import SCORES_FIRST
+from fastelm._encoding.encoder import Encoder, Encoding, TrainingEncoder
 from fastelm._encoding.fitting import fit_encoder
-from fastelm._encoding.scaling import Range, column_range, range_scaler, two_view_scaler
+from fastelm._encoding.scaling import Range, Scaler, column_range, range_scaler, two_view_scaler
+from fastelm._encoding.supervision import Supervision, supervise
 from .loss import balanced_weights
+
+_SCALER_ROWS = 16_000  # a thousand for each knot of a column's ranks
+_SCALER_CELLS = 1 << 21  # encoded values, whose two views take 32 MB
 
 
 def encode_to_range(
     raw: Raw, sample: Sample, data: Partitions, updatable: bool, pool: Pool
-) -> tuple[Encoding, np.ndarray]:
+) -> tuple[Encoding, TrainingEncoder]:
     """Use no label, and scale each column to [-1, 1] by its range over all the rows."""
-    encoder, encoded = _encode(raw, sample, supervised=False)
+    training = fit_encoder(raw, _labels(sample, used=False))
+    encoder, encoded = training.encoder, training.encode(raw, sample.cross_folds)
     if sample.complete:
         extent = column_range(encoded)
     else:
         extent = data.reduce(partial(_partition_range, encoder), _merge_ranges, pool)
-    return Encoding(encoder, range_scaler(encoded, extent)), encoded
+    return Encoding(encoder, range_scaler(encoded, extent)), _remember(training, raw, encoded)
 
 
 def encode_in_two_views(
     raw: Raw, sample: Sample, data: Partitions, updatable: bool, pool: Pool
-) -> tuple[Encoding, np.ndarray]:
+) -> tuple[Encoding, TrainingEncoder]:
     """Show each column both standardised and as a rank."""
-    # Label-informed columns are cross-fitted only for the sample, and an update state has all rows.
-    encoder, encoded = _encode(raw, sample, supervised=sample.complete or not updatable)
-    balanced = balanced_weights(sample.codes, sample.weight)
-    return Encoding(encoder, two_view_scaler(encoded, sample.weight, balanced)), encoded
+    # An update state has all the rows, and those beyond the sample are read as new rows are.
+    training = fit_encoder(raw, _labels(sample, used=sample.complete or not updatable))
+    encoded = training.encode(raw, sample.cross_folds)
+    encoding = Encoding(training.encoder, _two_views(encoded, sample))
+    return encoding, _remember(training, raw, encoded)
 
 
-def _encode(raw: Raw, sample: Sample, supervised: bool) -> tuple[Encoder, np.ndarray]:
-    folds = cross_fitting_folds(sample)
-    return fit_encoder(raw, sample.codes, sample.weight, folds, supervised=supervised)
+def encode_for_boosting(
+    raw: Raw, sample: Sample, data: Partitions, updatable: bool, pool: Pool
+) -> tuple[Encoding, TrainingEncoder]:
+    """Two views too, with fewer flags and more scores, from a bounded part of the sample."""
+    training = fit_encoder(raw, _labels(sample, used=True), SCORES_FIRST)
+    size = min(_SCALER_ROWS, _SCALER_CELLS // training.encoder.width)
+    if len(sample.codes) > size:
+        rows, sample = thin_sample(sample, size)
+        raw = as_features(raw).take(rows)
+    encoded = training.encode(raw, sample.cross_folds)
+    return Encoding(training.encoder, _two_views(encoded, sample)), training
+
+
+def _labels(sample: Sample, used: bool) -> Supervision:
+    return supervise(sample.codes, sample.weight, sample.cross_folds, used)
+
+
+def _two_views(encoded: np.ndarray, sample: Sample) -> Scaler:
+    return two_view_scaler(encoded, sample.weight, balanced_weights(sample.codes, sample.weight))
+
+
+@dataclass(frozen=True, eq=False)
+class _Remembering(TrainingEncoder):
+    """Hands over the encoded sample once, where the scaler has already needed all of it."""
+
+    training: TrainingEncoder
+    kept: list[tuple[Raw, np.ndarray]]
+
+    def encode(self, raw: Raw, cross_folds: np.ndarray) -> np.ndarray:
+        if self.kept and self.kept[0][0] is raw:
+            return self.kept.pop()[1]
+        return self.training.encode(raw, cross_folds)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Remembering, (self.encoder, self.training, [])
+
+
+def _remember(training: TrainingEncoder, raw: Raw, encoded: np.ndarray) -> TrainingEncoder:
+    return _Remembering(training.encoder, training, [(raw, encoded)])
 
 
 def _partition_range(encoder: Encoder, features: Features, info: RowInfo, pool: Pool) -> Range:

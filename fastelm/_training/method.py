@@ -11,7 +11,7 @@ from fastelm._base.pool import Pool
 from fastelm._data.features import Raw
 from fastelm._data.partitions import Partitions
 from fastelm._data.sample import Sample
-from fastelm._encoding.encoder import Encoding
+from fastelm._encoding.encoder import Encoding, TrainingEncoder
 from fastelm._fitted.decision import HeldOut
 from fastelm.kernels.activation import Activation
 from .loss import SquaredLoss
@@ -26,14 +26,16 @@ class Method:
     name: str
     n_folds: int  # unless `cv` is given
     stratified: bool
-    # Called as (raw, sample, data, updatable, pool). Returns the encoding and the encoded sample.
-    encode: Callable[[Raw, Sample, Partitions, bool, Pool], tuple[Encoding, np.ndarray]]
+    # Called as (raw, sample, data, updatable, pool). Returns the encoding of new rows, and the
+    # encoder of training rows.
+    encode: Callable[[Raw, Sample, Partitions, bool, Pool], tuple[Encoding, TrainingEncoder]]
     activation: Activation
     loss: type[SquaredLoss]
     learn: Callable[[TrainingRows, SquaredLoss, "Options", "Run"], Learnt]
     # The offsets, from the out-of-fold scores and each class's distinct rows. None leaves them 0.
     threshold: Callable[[HeldOut, np.ndarray], np.ndarray] | None
     presets: dict[str, Any]  # for the options of `fit` that the caller leaves as None
+    cross_fitted: bool = True  # whether `encode` uses labels, and so needs cross folds
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,10 @@ import numpy as np
 from fastelm._base import labels
 from fastelm._base.pool import Pool
 from fastelm._data.classes import Census, shuffle_rows, take_census
+from fastelm._data.cross_folds import assign_cross_folds
 from fastelm._data.partitions import Partitions
 from fastelm._data.sample import draw_sample
-from fastelm._data.splits import assign_splits
+from fastelm._data.splits import assign_splits, is_fold_count
 from fastelm._fitted.decision import Decision, HeldOut
 from fastelm._fitted.fitted import Fitted
 from fastelm._fitted.predictor import Predictor
@@ -54,8 +55,11 @@ def _prepare(data: Partitions, census: Census, options: Options, run: Run) -> Tr
     method, rng = options.method, run.rng
     data = shuffle_rows(data, census, rng)
     data, splits = assign_splits(data, census, options.cv, rng, method.n_folds, method.stratified)
+    if method.cross_fitted:
+        data = assign_cross_folds(data, census, splits, supplied=not is_fold_count(options.cv))
     raw, sample = draw_sample(data, census, run.pool)
-    encoding, encoded = method.encode(raw, sample, data, options.updatable, run.pool)
+    encoding, training_encoder = method.encode(raw, sample, data, options.updatable, run.pool)
+    encoded = training_encoder.encode(raw, sample.cross_folds)
     block = ScaledBlock(encoding.scaler.scale(encoded), sample.codes, sample.weight, sample.folds)
     stream = None if sample.complete else StreamedFeed(data, encoding)
     return TrainingRows(block, *sort_rows(block.Z, block.codes), encoding, splits, stream)

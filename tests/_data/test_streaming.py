@@ -35,8 +35,8 @@ def test_a_memory_map_is_never_copied(method, tmp_path, monkeypatch):
 
 def test_the_sample_keeps_rare_classes_whole_and_the_prevalence_right(monkeypatch):
     monkeypatch.setattr(sample, "SAMPLE_ROWS", 1000)
-    assert sample.class_quotas(np.array([5000, 100, 700])).tolist() == [450, 100, 450]
-    assert sample.class_quotas(np.array([900, 100])).tolist() == [900, 100]
+    assert sample.class_quotas(np.array([5000, 100, 700]), 1000).tolist() == [450, 100, 450]
+    assert sample.class_quotas(np.array([900, 100]), 1000).tolist() == [900, 100]
     X, y = blobs((19_800, 200))
     order = np.argsort(X[:, 1])  # the first rows would be a badly biased sample
     model = fastelm.fit(X[order], y[order], random_state=0)

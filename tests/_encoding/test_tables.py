@@ -256,7 +256,7 @@ def test_target_encoding_has_its_documented_value():
     assert odds == pytest.approx(np.log((8 + 1) / (12 + 9)) - np.log(1 / 9))
 
 
-@pytest.mark.parametrize("folds", [np.arange(4000) % 10, np.full(4000, -1), np.zeros(4000, int)])
+@pytest.mark.parametrize("folds", [np.arange(4000) % 10, np.arange(4000) % 2])
 def test_no_row_sees_its_own_label(folds):
     data, _ = merchants(4000, 1500, 0)
     y = np.random.default_rng(5).integers(2, size=4000)

@@ -1,0 +1,74 @@
+"""Counts of a category's levels by cross fold and class, and the scores that follow from them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .supervision import Supervision, scored_codes
+
+# Up to this count a level is just "rare", like an unseen one. Telling a count of 1 from 0 would
+# only tell the training rows from new ones.
+_RARE_COUNT = 4.0
+_PRIOR_COUNT = 10.0  # observations at the overall class shares, added to every level
+
+
+class Tally(NamedTuple):
+    """Tallies of the same levels add up over blocks and partitions."""
+
+    counts: np.ndarray  # (levels, cross folds, classes)
+    totals: np.ndarray  # (cross folds, classes), over all the rows, even of levels left out
+
+    def scores(self, prior_rare_rows: float) -> tuple[np.ndarray, np.ndarray]:
+        """Each level's scores for new rows, (levels, scores), and for the training rows of each
+        fold, (folds, levels, scores). The latter come from the other folds alone: a row encoded
+        from its own label would look far more telling than any new row can.
+
+        A level is smoothed with enough rows to hold `prior_rare_rows` of the class that is scored.
+        """
+        n_folds, n_rows = len(self.totals), self.totals.sum()
+        by_fold = np.ascontiguousarray(self.counts.transpose(1, 2, 0))
+        counts = by_fold.sum(axis=0)
+        of_all = _scores(counts, self.totals.sum(axis=0), n_rows, prior_rare_rows)
+        if n_folds == 1:
+            return of_all, of_all[None]
+        of_folds = np.empty((n_folds, *of_all.shape))
+        for fold in range(n_folds):
+            totals = np.delete(self.totals, fold, axis=0).sum(axis=0)
+            others = np.maximum(counts - by_fold[fold], 0)
+            of_folds[fold] = _scores(others, totals, n_rows, prior_rare_rows)
+        return of_all, of_folds
+
+
+def tally_rows(positions: np.ndarray, n_levels: int, labels: Supervision) -> Tally:
+    """Count the rows by their levels' `positions`. Those at -1 count only in the totals."""
+    shape = n_levels + 1, labels.n_folds, labels.n_codes
+    cells = ((positions.astype(np.intp) + 1) * shape[1] + labels.folds) * shape[2] + labels.codes
+    counts = np.bincount(cells, labels.counts, shape[0] * shape[1] * shape[2]).reshape(shape)
+    return Tally(counts[1:], counts.sum(axis=0))
+
+
+def _scores(
+    counts: np.ndarray, totals: np.ndarray, n_rows: float, prior_rare_rows: float
+) -> np.ndarray:
+    """For each level: its log frequency in `n_rows`, then the log lift that it gives to each class.
+
+    `counts` is (classes, levels), and `totals` has each class's count.
+    """
+    in_level, total = counts.sum(axis=0), max(totals.sum(), np.finfo(float).tiny)
+    frequency = in_level / total * n_rows
+    columns = [np.log(np.maximum(frequency.round(6) / _RARE_COUNT, 1.0))]
+    shares = totals / total
+    for code in scored_codes(len(totals)):
+        rarer = min(shares[code], 1 - shares[code])
+        prior = max(_PRIOR_COUNT, prior_rare_rows / rarer if rarer > 0 else 0)
+        columns.append(_log_lift(counts[code], in_level, shares[code], prior))
+        if len(totals) == 2:  # log odds, so that it doesn't matter which class is rare
+            columns[-1] -= _log_lift(counts[0], in_level, shares[0], prior)
+    return np.column_stack(columns)
+
+
+def _log_lift(in_class: np.ndarray, in_level: np.ndarray, share: float, prior: float) -> np.ndarray:
+    """log(smoothed share of the class in each level / its share overall)."""
+    if share <= 0:
+        return np.zeros(len(in_level))
+    return np.log((in_class / share + prior) / (in_level + prior))
