@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from ._api.evaluation import Comparison, Evaluation
 from ._api.metrics import confusion_matrix, gmean, stratified_folds
-from ._api.model import Model, Network, load
+from ._api.model import Model, load
+from ._api.network import Network
 from ._base.forking import no_fork
 from ._fitted.report import Report
 

@@ -6,17 +6,19 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fastelm._api.fit import check_options, fit
+from fastelm._api.fit import check_options, fit, fit_with
 from fastelm._api.model import Model
 from fastelm._base import labels
 from fastelm._base.errors import named
 from fastelm._base.extras import missing_extra
 from fastelm._base.parameters import check, check_choice
 from fastelm._data.inputs import is_dask
+from fastelm._training.method import Options
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin
     from sklearn.utils import Tags
+    from sklearn.utils.metaestimators import available_if
     from sklearn.utils.validation import check_is_fitted, column_or_1d
 except ImportError as error:
     raise missing_extra("scikit-learn 1.6 or later", "sklearn") from error
@@ -32,6 +34,14 @@ _SMALLEST_ALPHA = 1e-8
 _FIT_OPTIONS = set(fit.__kwdefaults__ or ()) - {"sample_weight", "groups"}
 
 
+def _can_update(estimator: "EnsembleELMClassifier") -> bool:
+    if isinstance(estimator.method, str) and estimator.method == "boosted":
+        raise AttributeError(
+            "Boosted stages can't be updated. For partial_fit, use another method."
+        )
+    return True
+
+
 class EnsembleELMClassifier(ClassifierMixin, BaseEstimator):
     """An ensemble of extreme learning machines for imbalanced classes.
 
@@ -40,7 +50,8 @@ class EnsembleELMClassifier(ClassifierMixin, BaseEstimator):
 
     Args:
         updatable: Whether `partial_fit` can carry on after `fit`. "auto" allows it where that is
-            cheap: a ridge solve on up to 10,000 rows, with a model of moderate size.
+            cheap: a ridge solve on up to 10,000 rows, with a model of moderate size. Under
+            method "auto", it carries on from the "balanced" networks alone.
         forgetting: Each `partial_fit` first multiplies the weight of all earlier rows by this.
 
     Attributes:
@@ -50,10 +61,12 @@ class EnsembleELMClassifier(ClassifierMixin, BaseEstimator):
         feature_names_in_: Their names, if X was a table whose names are all text.
     """
 
+    max_rows: int | None = None  # for an estimator that was pickled before it had this parameter
+
     def __init__(
         self,
         *,
-        method: str = "balanced",
+        method: str = "auto",
         n_hidden: int | None = None,
         n_networks: int | None = None,
         combine: str | None = None,
@@ -66,6 +79,7 @@ class EnsembleELMClassifier(ClassifierMixin, BaseEstimator):
         progress: bool = False,
         updatable: bool | Literal["auto"] = "auto",
         forgetting: float = 1.0,
+        max_rows: int | None = None,
     ) -> None:
         self.method = method
         self.n_hidden = n_hidden
@@ -80,15 +94,22 @@ class EnsembleELMClassifier(ClassifierMixin, BaseEstimator):
         self.progress = progress
         self.updatable = updatable
         self.forgetting = forgetting
+        self.max_rows = max_rows
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit a new model. No group is on both sides of an inner split."""
-        y, updatable = _flatten(y), self.updatable
+        y, updatable, with_successor = _flatten(y), self.updatable, False
         if isinstance(updatable, str):
             check_choice(named("updatable"), updatable, ("auto",), ", True or False")
-            updatable = not is_dask(X) and self._cheap_to_update(y)
-        return self._adopt(self._new_model(X, y, sample_weight, groups, updatable), X)
+            options = check_options(self._fit_options(random_state=0, updatable=False))
+            cheap, method = not is_dask(X) and _cheap_to_update(options, y), options.method.name
+            updatable = cheap and method not in ("auto", "boosted")
+            with_successor = cheap and method == "auto"
+        return self._adopt(
+            self._new_model(X, y, sample_weight, groups, updatable, with_successor), X
+        )
 
+    @available_if(_can_update)
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn from one more batch.
 
@@ -139,19 +160,18 @@ class EnsembleELMClassifier(ClassifierMixin, BaseEstimator):
     def _fit_options(self, **instead: Any) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _FIT_OPTIONS} | instead
 
-    def _new_model(self, X: Any, y: Any, sample_weight: Any, groups: Any, updatable: Any) -> Model:
+    def _new_model(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        groups: Any,
+        updatable: Any,
+        with_successor: bool = False,
+    ) -> Model:
         check("forgetting", self.forgetting)
-        options = self._fit_options(updatable=updatable)
-        return fit(X, y, sample_weight=sample_weight, groups=groups, **options)
-
-    def _cheap_to_update(self, y: Any) -> bool:
-        options = check_options(self._fit_options(random_state=0, updatable=False))
-        y = labels.as_column(y, "y")
-        if len(y) > _AUTO_ROWS or (options.alpha and min(options.alpha) < _SMALLEST_ALPHA):
-            return False
-        n_classes = len(labels.distinct(y, "y"))
-        side = (options.n_hidden or _TYPICAL_NODES) + n_classes
-        return 8 * (options.n_networks or _TYPICAL_NETWORKS) * n_classes * side**2 <= _AUTO_BYTES
+        rows = dict(X=X, y=y, sample_weight=sample_weight, groups=groups)
+        return fit_with(self._fit_options(updatable=updatable, **rows), with_successor)
 
     def _adopt(self, model: Model, X: Any) -> Self:
         self.model_ = model
@@ -161,6 +181,15 @@ class EnsembleELMClassifier(ClassifierMixin, BaseEstimator):
         if model.feature_names is not None and _has_text_names(X):
             self.feature_names_in_ = np.array(model.feature_names, object)
         return self
+
+
+def _cheap_to_update(options: Options, y: Any) -> bool:
+    y = labels.as_column(y, "y")
+    if len(y) > _AUTO_ROWS or (options.alpha and min(options.alpha) < _SMALLEST_ALPHA):
+        return False
+    n_classes = len(labels.distinct(y, "y"))
+    side = (options.n_hidden or _TYPICAL_NODES) + n_classes
+    return 8 * (options.n_networks or _TYPICAL_NETWORKS) * n_classes * side**2 <= _AUTO_BYTES
 
 
 def _flatten(y: Any) -> Any:

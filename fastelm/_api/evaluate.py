@@ -56,7 +56,7 @@ def evaluate(
     outer_cv: Any = 5,
     n_repeats: int = 1,
     *,
-    method: str | _Several = "balanced",
+    method: str | _Several = "auto",
     **options: Any,
 ) -> Evaluation | Comparison:
     """Score `fastelm.fit` on rows that it never saw.

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,14 @@ from fastelm._training.method import Options
 from fastelm._training.train import METHODS, train
 from .model import Model
 
+_FLAT_OPTIONS = "n_hidden", "n_networks", "combine", "alpha"
+
 
 def fit(
     X: Any,
     y: Any,
     *,
-    method: str = "balanced",
+    method: str = "auto",
     n_hidden: int | None = None,
     n_networks: int | None = None,
     combine: str | None = None,
@@ -34,16 +37,19 @@ def fit(
     dtype: DTypeLike = "float64",
     progress: bool = False,
     updatable: bool = False,
+    max_rows: int | None = None,
 ) -> Model:
     """Fit an ensemble of extreme learning machines, chosen by cross-validated G-mean.
 
-    Each network minimises its weighted mean squared error against ±1 targets, plus
-    alpha * |output weights|². An option left as None takes the method's preset.
+    An option left as None takes the method's preset. `n_hidden`, `n_networks`, `combine`, `alpha`
+    and `updatable` are for flat networks, each of which minimises its weighted mean squared error
+    against ±1 targets, plus alpha * |output weights|². With any of them, "auto" is "balanced".
 
     Args:
         X: An array, list of rows, sparse matrix, table (pandas, Polars, Arrow) or Dask collection.
         y: A class label for each row.
-        method: "balanced", or the published "stratified", "kfold" or "elm".
+        method: "auto" chooses or blends "boosted" and "balanced". The published methods are
+            "stratified", "kfold" and "elm".
         n_hidden: Nodes in each network.
         n_networks: Networks to draw.
         combine: Keep the "best" network, or take their "mean", "vote" or score-"weighted" mean.
@@ -55,23 +61,30 @@ def fit(
         alpha: A ridge strength, or a list to search. 0 gives the Moore-Penrose solution.
         random_state: The seed. `model.report.seed` repeats an unseeded fit.
         n_jobs: Threads; -1 is every core. It never changes the result.
-        dtype: "float32" is faster, and falls back to "float64" where it is too coarse.
+        dtype: Of flat networks. "float32" is faster, and falls back where it is too coarse.
         progress: Show a progress bar on standard error.
         updatable: Keep what `Model.update` needs.
+        max_rows: The most rows to hold in memory. Rare classes keep theirs first.
     """
-    options = check_options(locals())
-    with open_pool(check("n_jobs", n_jobs), check("progress", progress)) as pool:
-        model = Model(train(as_partitions(X, y, sample_weight, groups), options, pool))
+    return fit_with(locals())
+
+
+def fit_with(arguments: Mapping[str, Any], with_successor: bool = False) -> Model:
+    """`arguments` are all of `fit`'s. A successor lets a model of method "auto" be updated."""
+    options = replace(check_options(arguments), with_successor=with_successor)
+    with open_pool(*(check(name, arguments[name]) for name in ("n_jobs", "progress"))) as pool:
+        data = as_partitions(*(arguments[name] for name in ("X", "y", "sample_weight", "groups")))
+        model = Model(train(data, options, pool))
     for message in model.report.warnings:
-        warnings.warn(message, stacklevel=2)
+        warnings.warn(message, stacklevel=3)
     return model
 
 
 def check_options(arguments: Mapping[str, Any]) -> Options:
     """Check those of `fit`'s arguments that `Options` holds, and fill in the method's presets."""
-    method = METHODS[check("method", arguments["method"])]
+    method = METHODS[_method_name(arguments)]
     checked = {"method": method, "cv": arguments["cv"]}  # `cv` is checked later, against the rows
-    for name in ("n_hidden", "n_networks", "combine", "class_weight", "alpha"):
+    for name in ("n_hidden", "n_networks", "combine", "class_weight", "alpha", "max_rows"):
         value = method.presets.get(name) if arguments[name] is None else arguments[name]
         checked[name] = None if value is None else check(name, value)
     for name in ("random_state", "dtype", "updatable"):
@@ -81,3 +94,15 @@ def check_options(arguments: Mapping[str, Any]) -> Options:
         problem = f"pass an {named('alpha')} above 0, such as 1e-6"
         raise ParameterError(f"updatable=True needs a ridge solve: {problem}.")
     return options
+
+
+def _method_name(arguments: Mapping[str, Any]) -> str:
+    name = check("method", arguments["method"])
+    flat = [option for option in _FLAT_OPTIONS if arguments[option] is not None]
+    flat += ["updatable"] if check("updatable", arguments["updatable"]) else []
+    if flat and name == "boosted":
+        raise ParameterError(
+            f"{named(flat[0])} doesn't apply to the boosted method, which sizes and solves its own "
+            f"stages. Leave it out, or set {named('method')} to 'balanced'."
+        )
+    return "balanced" if flat and name == "auto" else name

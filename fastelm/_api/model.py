@@ -1,13 +1,16 @@
 """A fitted model."""
 
 import os
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, BinaryIO, Literal
 
 import numpy as np
 
 from fastelm._base import labels
+from fastelm._base.errors import ParameterError
 from fastelm._base.forking import no_fork
 from fastelm._base.parameters import RATES, check
 from fastelm._base.pool import open_pool
@@ -16,28 +19,14 @@ from fastelm._data.inputs import is_dask
 from fastelm._data.routes import as_partitions
 from fastelm._encoding.table import TableEncoder
 from fastelm._fitted import operating
+from fastelm._fitted.decision import Decision
 from fastelm._fitted.fitted import Fitted
 from fastelm._fitted.predictor import Finish
 from fastelm._fitted.report import Report
 from fastelm._formats import pickling, read_model, write_model
+from .network import Network, describe
 
 Prior = Literal["decision", "observed"]
-
-
-@dataclass(frozen=True, eq=False)
-class Network:
-    """One member: its output is sigmoid(Z @ weights + biases) @ output_weights, for scaled Z.
-
-    An intercept shows as a last node with no weights, whose output is always 1.
-    """
-
-    weights: np.ndarray
-    biases: np.ndarray
-    output_weights: np.ndarray
-    share: float
-
-    def __post_init__(self) -> None:
-        freeze(self)
 
 
 class Model:
@@ -83,17 +72,14 @@ class Model:
 
     @property
     def updatable(self) -> bool:
-        return self._fitted.update_state is not None
+        return (self._fitted.successor or self._fitted).update_state is not None
 
     @property
     def networks(self) -> tuple[Network, ...]:
         """The networks that were kept, in the order in which they were drawn."""
-        networks, shares = self._fitted.predictor.ensemble.dense_networks(), self.report.shares
-        nodes, kept = [network.layer.as_nodes().copy() for network in networks], shares[shares > 0]
-        return tuple(
-            Network(W[:, :-1].T, W[:, -1], network.beta.T / share, float(share))
-            for W, network, share in zip(nodes, networks, kept, strict=True)
-        )
+        predictor, shares = self._fitted.predictor, self.report.shares
+        kept = zip(predictor.ensemble.networks, shares[shares > 0].tolist(), strict=True)
+        return tuple(describe(*pair, predictor.encoding.scaler.width) for pair in kept)
 
     def predict(self, X: Any, *, n_jobs: int | None = None) -> Any:
         """A label for each row. Dask input gives a lazy result, here and in the next two."""
@@ -141,17 +127,18 @@ class Model:
         """
         rates = recall, precision, false_positive_rate, flag_rate
         goals = dict(zip(RATES, rates, strict=True), costs=costs)
-        given, decision = [name for name in goals if goals[name] is not None], self._fitted.decision
+        given = [name for name in goals if goals[name] is not None]
         if len(given) != 1:
             raise ValueError(f"Give exactly one of {', '.join(goals)}; got {len(given)}.")
         if costs is None:
-            decision, text = operating.reach(decision, given[0], goals[given[0]], positive)
+            move = partial(
+                operating.reach, goal=given[0], wanted=goals[given[0]], positive=positive
+            )
         elif positive is None:
-            decision, text = operating.minimise_cost(decision, costs)
+            move = partial(operating.minimise_cost, costs=costs)
         else:
             raise ValueError("positive has no meaning with costs, which cover every class.")
-        report = replace(self.report, operating_point=text)
-        return Model(self._fitted._replace(decision=decision, report=report))
+        return Model(_moved(self._fitted, move))
 
     def update(
         self,
@@ -191,6 +178,15 @@ class Model:
             f"features={self.n_features}, networks={np.count_nonzero(report.shares)}, "
             f"nodes={report.n_hidden}, selection_score={report.selection_scores[report.best]:.3f})"
         )
+
+
+def _moved(fitted: Fitted, move: Callable[[Decision], tuple[Decision, str]]) -> Fitted:
+    """A successor that can't meet the goal is dropped, or an update would lose it in silence."""
+    (decision, text), successor = move(fitted.decision), None
+    with suppress(ParameterError):
+        successor = fitted.successor and _moved(fitted.successor, move)
+    report = replace(fitted.report, operating_point=text)
+    return fitted._replace(decision=decision, report=report, successor=successor)
 
 
 def load(path: str | os.PathLike[str] | BinaryIO, *, max_bytes: int = 2**31) -> Model:

@@ -11,7 +11,7 @@ import numpy as np
 from .errors import ParameterError, ParameterTypeError, named
 
 MAX_FOLDS = 10_000
-METHOD_NAMES = ("balanced", "stratified", "kfold", "elm")
+METHOD_NAMES = ("auto", "boosted", "balanced", "stratified", "kfold", "elm")
 COMBINES = ("best", "mean", "vote", "weighted")
 DTYPES = ("float64", "float32")
 PRIORS = ("decision", "observed")
@@ -97,6 +97,7 @@ CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "n_hidden": partial(check_count, lowest=1, highest=20_000),
     "n_networks": partial(check_count, lowest=1, highest=10_000),
     "n_repeats": partial(check_count, lowest=1, highest=10_000),
+    "max_rows": partial(check_count, lowest=2, highest=10**9),
     "max_bytes": partial(check_count, lowest=1, highest=2**63),
     "forgetting": partial(_number, highest=1, zero=False),
     "n_jobs": _jobs,

@@ -81,7 +81,7 @@ def _add_dates(group: Any, purpose: str) -> None:
 def _add_fit(command: argparse.ArgumentParser) -> None:
     command.add_argument("data", metavar="DATA", help=_DATA_HELP)
     command.add_argument("-o", "--output", required=True, metavar="MODEL", help="the file to write")
-    _add_training(command, None, "default: balanced", choices=METHOD_NAMES)
+    _add_training(command, None, "default: auto", choices=METHOD_NAMES)
     _add_operating_point(command)
     _add_running(command)
 
@@ -90,7 +90,7 @@ def _add_evaluate(command: argparse.ArgumentParser) -> None:
     command.add_argument("data", metavar="DATA", help=_DATA_HELP)
     _add(command, "outer_cv", "N", "held-out folds (default: 5)", type=int, default=5)
     _add(command, "n_repeats", "N", "fresh splits (default: 1)", type=int, default=1)
-    purpose = f"{', '.join(METHOD_NAMES)} (default: balanced); several are compared"
+    purpose = f"{', '.join(METHOD_NAMES)} (default: auto); several are compared"
     _add_training(command, "NAME[,NAME]", purpose, type=flags.methods, action="extend")
     _add_running(command)
 
@@ -136,6 +136,9 @@ def _add_training(command: argparse.ArgumentParser, *method: Any, **options: Any
     add("alpha", "A[,A]", "ridge strength, or several to search", type=flags.alphas)
     add("class_weight", "WEIGHTS", "balanced, none, or such as fraud=20,ok=1", type=flags.weights)
     add("dtype", None, "default: float64; float32 is faster", choices=DTYPES)
+    add(
+        "max_rows", "N", "rows to hold in memory (default: as many as about 128 MB holds)", type=int
+    )
 
 
 def _add_operating_point(command: argparse.ArgumentParser) -> None:

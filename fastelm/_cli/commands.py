@@ -15,7 +15,17 @@ from .output import check_output, show, shows_progress
 from .scoring import score
 from .training import TrainingData, read_training
 
-_PASSED_ON = "n_hidden", "n_networks", "combine", "cv", "alpha", "random_state", "n_jobs", "dtype"
+_PASSED_ON = (
+    "n_hidden",
+    "n_networks",
+    "combine",
+    "cv",
+    "alpha",
+    "random_state",
+    "n_jobs",
+    "dtype",
+    "max_rows",
+)
 _KIND_TITLES = {
     "number": "Numbers",
     "category": "Categories",

@@ -1,8 +1,9 @@
 """The bounded sample that is held in memory: all rows of small data, and all of a rare class."""
 
 import operator
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from .inputs import concat
 from .partitions import Partitions, RowInfo
 
 SAMPLE_ROWS = 40_000
+# Called as (features, the taken rows, their cross folds, pool).
+Read = Callable[[Features, np.ndarray, np.ndarray, Pool], Any]
 
 
 class Sample(NamedTuple):
@@ -32,22 +35,31 @@ def class_quotas(counts: np.ndarray, size: int) -> np.ndarray:
     return np.minimum(counts, cap)
 
 
-def draw_sample(data: Partitions, census: Census, pool: Pool) -> tuple[Raw, Sample]:
-    quotas = class_quotas(census.counts, SAMPLE_ROWS)
-    taken = data.reduce(partial(_take, census, quotas), operator.add, pool)
-    raws, groups, *columns = zip(*taken, strict=True)
+def draw_sample(data: Partitions, census: Census, size: int, pool: Pool) -> tuple[Raw, Sample]:
+    raws, sample = take_sample(
+        data, census, size, lambda features, rows, *_: features.take(rows), pool
+    )
+    return raws[0] if len(raws) == 1 else concat(raws), sample
+
+
+def take_sample(
+    data: Partitions, census: Census, size: int, read: Read, pool: Pool
+) -> tuple[list[Any], Sample]:
+    """About `size` rows, and what `read` makes of each partition's. A larger size keeps them all."""
+    quotas = class_quotas(census.counts, size)
+    taken = data.reduce(partial(_take, census, quotas, read), operator.add, pool)
+    parts, groups, *columns = zip(*taken, strict=True)
     codes, weight, folds, cross_folds = map(np.concatenate, columns)
     complete = bool((quotas == census.counts).all())
     if not complete:
         weight *= (census.weights / np.bincount(codes, weight))[codes]
-    raw = raws[0] if len(raws) == 1 else concat(list(raws))
     all_groups = np.concatenate(groups) if data.grouped else None
-    return raw, Sample(codes, weight, folds, cross_folds, all_groups, complete)
+    return list(parts), Sample(codes, weight, folds, cross_folds, all_groups, complete)
 
 
 def _take(
-    census: Census, quotas: np.ndarray, features: Features, info: RowInfo, pool: Pool
-) -> list[tuple[Raw, np.ndarray | None, np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
+    census: Census, quotas: np.ndarray, read: Read, features: Features, info: RowInfo, pool: Pool
+) -> list[tuple[Any, np.ndarray | None, np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
     """A row is taken if its place is within its allowance, which is its class's quota.
 
     Under uneven weights half of the quota is dealt by weight, so that a few heavy rows
@@ -64,7 +76,8 @@ def _take(
         weight = info.weight[rows] / np.minimum(1, allowance[rows] / counts[codes[rows]])
     groups = None if info.groups is None else info.groups[rows]
     cross_folds = info.cross_folds[rows] if len(info.cross_folds) else np.zeros(len(rows), np.int8)
-    return [(features.take(rows), groups, codes[rows], weight, info.folds[rows], cross_folds)]
+    part = read(features, rows, cross_folds, pool)
+    return [(part, groups, codes[rows], weight, info.folds[rows], cross_folds)]
 
 
 def thin_sample(sample: Sample, size: int) -> tuple[np.ndarray, Sample]:

@@ -44,7 +44,8 @@ class BoostedNetwork(BaseNetwork):
 
     @property
     def n_nodes(self) -> int:
-        return self.leaves.shape[0] * self.leaves.shape[2]
+        """As `as_nodes` counts them."""
+        return 2 * self.biases.size
 
     def outputs(self, Z: np.ndarray) -> np.ndarray:
         _, n_outputs, n_leaves = self.leaves.shape

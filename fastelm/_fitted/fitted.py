@@ -28,3 +28,5 @@ class Fitted(NamedTuple):
     decision: Decision
     report: Report
     update_state: UpdateState | None
+    # Boosted stages can't be updated. An update then carries on from this model of flat networks.
+    successor: "Fitted | None" = None

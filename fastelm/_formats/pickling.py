@@ -34,4 +34,6 @@ def _is_kept_exactly(label: object) -> bool:
 
 def _relabelled(fitted: Fitted, classes: np.ndarray) -> Fitted:
     report = replace(fitted.report, classes=tuple(map(plain, classes)))
-    return fitted._replace(decision=replace(fitted.decision, classes=classes), report=report)
+    decision = replace(fitted.decision, classes=classes)
+    successor = fitted.successor and _relabelled(fitted.successor, classes)
+    return fitted._replace(decision=decision, report=report, successor=successor)

@@ -1,5 +1,6 @@
 """Format version 1: sigmoid networks of one width. Its names and limits must never change."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -27,29 +28,24 @@ _REPORT_FIELDS = """method combine seed dtype classes class_counts rows_used n_h
 
 
 def write(fitted: Fitted) -> Document:
-    return write_around(write_encoder(fitted.predictor.encoding.encoder), fitted)
+    if fitted.report.method not in _METHODS or fitted.successor:
+        raise TypeError(f"Format version 1 can't hold a model of method {fitted.report.method!r}.")
+    encoder = write_encoder(fitted.predictor.encoding.encoder)
+    networks = write_networks(fitted.predictor.ensemble, fitted.report)
+    return {"encoder": encoder, **write_shared(fitted, networks)}
 
 
-def write_around(encoder: Document, fitted: Fitted) -> Document:
-    """The whole document, given its encoder section, which later versions write otherwise."""
-    encoding, ensemble = fitted.predictor.encoding, fitted.predictor.ensemble
+def write_shared(fitted: Fitted, networks: Document | None) -> Document:
+    """The sections that later versions keep as they are, around the "ensemble" section."""
     decision, state, report = fitted.decision, fitted.update_state, fitted.report
-    scaler, calibration, held_out = encoding.scaler, decision.calibration, decision.held_out
-    networks, classes = ensemble.dense_networks(), decision.classes
-    kinds = {(n.layer.activation.name, len(n.layer.weights), n.layer.intercept) for n in networks}
-    if report.method not in _METHODS or [k[:2] for k in kinds] != [("sigmoid", report.n_hidden)]:
-        raise TypeError(f"Format version 1 can't hold these networks of method {report.method!r}.")
+    scaler, classes = fitted.predictor.encoding.scaler, decision.classes
+    calibration, held_out = decision.calibration, decision.held_out
     document = {
-        "encoder": encoder,
         "offsets": decision.offsets,
         "costs": decision.costs,
         "classes": classes if can_hold(classes.dtype) else list(map(_storable, classes)),
         "scaler": {"linear": scaler.linear, "flagged": scaler.flagged, "ramps": scaler.ramps},
-        "ensemble": {
-            "layers": np.array([network.layer.as_nodes() for network in networks]),
-            "betas": np.array([network.beta for network in networks]),
-            "vote": ensemble.vote,
-        },
+        "ensemble": networks,
         "calibration": {
             "decision_slope": calibration.decision_slope,
             "observed_slope": calibration.observed_slope,
@@ -62,19 +58,37 @@ def write_around(encoder: Document, fitted: Fitted) -> Document:
     return {key: value for key, value in document.items() if value is not None}
 
 
+def write_networks(ensemble: Ensemble, report: Report) -> Document:
+    networks = ensemble.dense_networks()
+    kinds = {(n.layer.activation.name, len(n.layer.weights), n.layer.intercept) for n in networks}
+    if [kind[:2] for kind in kinds] != [("sigmoid", report.n_hidden)]:
+        raise TypeError(f"Format version 1 can't hold these networks of method {report.method!r}.")
+    return {
+        "layers": np.array([network.layer.as_nodes() for network in networks]),
+        "betas": np.array([network.beta for network in networks]),
+        "vote": ensemble.vote,
+    }
+
+
 def read(document: Fields) -> Fitted:
-    return read_around(read_encoder(document.section("encoder")), document)
+    encoder = read_encoder(document.section("encoder"))
+    return read_shared(encoder, document, _METHODS, read_networks)
 
 
-def read_around(encoder: Encoder, document: Fields) -> Fitted:
-    """The model, given the encoder that was read from its document."""
+def read_shared(
+    encoder: Encoder,
+    document: Fields,
+    methods: tuple[str, ...],
+    read_ensemble: Callable[[Fields, Report], Ensemble],
+) -> Fitted:
+    """The model, given its encoder, the methods that it may name, and a reader of its networks."""
     classes = _read_classes(document)
     sizes, n_classes = document.sizes, len(classes)
     sizes.update(classes=n_classes, outputs=output_count(n_classes), inputs=encoder.width)
-    report = _read_report(document.section("report"))
+    report = _read_report(document.section("report"), methods)
     scaler = _read_scaler(document.section("scaler"))
     sizes.update(width=scaler.width, networks=int(np.count_nonzero(report.shares)))
-    ensemble = _read_ensemble(document.section("ensemble"), report)
+    ensemble = read_ensemble(document, report)
     state = _read_state(document.section("memory")) if document.has("memory") else None
     predictor = Predictor(Encoding(encoder, scaler), ensemble)
     return Fitted(predictor, _read_decision(document, classes), report, state)
@@ -109,12 +123,14 @@ def _read_scaler(fields: Fields) -> Scaler:
     return Scaler(linear, flagged, fields.array("ramps", "ramps 4 inputs"))
 
 
-def _read_ensemble(fields: Fields, report: Report) -> Ensemble:
+def read_networks(document: Fields, report: Report) -> Ensemble:
     """A node beyond the report's count is the intercept, stored as `Layer.as_nodes` gives it."""
+    fields = document.section("ensemble")
     stored = fields.array("layers", "networks nodes width", report.dtype, -1e15, 1e15)
     betas = fields.array("betas", "networks outputs nodes", report.dtype, -1e30, 1e30)
     h, vote = report.n_hidden, fields.value("vote", bool)
     expect(len(stored) and stored.shape[1] in (h, h + 1), "its networks aren't those of its report")
+    expect(h <= 20_000, "report.n_hidden is out of range")
     expect(vote == (report.combine == "vote"), "its ensemble and its report disagree about voting")
     constant = (stored[:, h:, -1] == 40).all() and not stored[:, h:, :-1].any()
     expect(constant, "an intercept isn't a constant node")
@@ -163,19 +179,19 @@ def _read_state(fields: Fields) -> UpdateState:
     )
 
 
-def _read_report(fields: Fields) -> Report:
+def _read_report(fields: Fields, methods: tuple[str, ...]) -> Report:
     shares, timings = fields.array("shares", "drawn", low=0, high=1), fields.section("timings")
     classes = fields.value("classes", list)
     expect(len(classes) == fields.sizes["classes"], "its report lists other classes")
     return Report(
-        method=fields.choice("method", *_METHODS),
+        method=fields.choice("method", *methods),
         combine=fields.choice("combine", "best", "mean", "vote", "weighted"),
         seed=fields.count("seed", 0, 2**128),
         dtype=fields.choice("dtype", "float64", "float32"),
         classes=tuple(map(_storable, classes)),
         class_counts=fields.array("class_counts", "classes", "int64", low=1),
         rows_used=fields.count("rows_used", 1),
-        n_hidden=fields.count("n_hidden", 1, 20_000),
+        n_hidden=fields.count("n_hidden", 1),
         fold_scores=fields.array("fold_scores", "drawn folds", low=0, high=1, gaps=True),
         selection_scores=fields.array("selection_scores", "drawn", low=0, high=1),
         alphas=fields.array("alphas", "drawn", low=0),

@@ -1,20 +1,95 @@
-"""Format version 2: version 1's sections, and what they can't hold, which is calendar columns."""
+"""Format version 2: version 1's sections, with more kinds of encoder and network.
 
+A boosted network is the model's last, in the section "boosted". A successor is a second model on
+the same encoder, whose fields are named with a prefix.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fastelm._fitted.boosted import BoostedNetwork
+from fastelm._fitted.ensemble import Ensemble
 from fastelm._fitted.fitted import Fitted
+from fastelm._fitted.report import Report
 from . import version1
 from .container import Document
-from .fields import Fields
+from .fields import Fields, expect
 from .version2_encoders import calendar_columns, read_encoder, write_encoder
+
+_NEW_METHODS = "auto", "boosted"
+_METHODS = *_NEW_METHODS, "balanced", "stratified", "kfold", "elm"
+_SUCCESSOR = "successor_"
+_GATE_COUNTS = [2**depth - 1 for depth in range(1, 9)]
+# With Z within ±1e12, no sum of a file's worth of these overflows float32.
+_LARGEST_WEIGHT = 1e15
 
 
 def is_needed(fitted: Fitted) -> bool:
     """A model that version 1 can hold is written as that, so that older releases open it."""
-    return bool(calendar_columns(fitted.predictor.encoding.encoder))
+    encoder = fitted.predictor.encoding.encoder
+    return fitted.report.method in _NEW_METHODS or bool(calendar_columns(encoder))
 
 
 def write(fitted: Fitted) -> Document:
-    return version1.write_around(write_encoder(fitted.predictor.encoding.encoder), fitted)
+    document = {"encoder": write_encoder(fitted.predictor.encoding.encoder), **_write_model(fitted)}
+    if fitted.successor:
+        document |= {_SUCCESSOR + key: v for key, v in _write_model(fitted.successor).items()}
+    return document
+
+
+def _write_model(fitted: Fitted) -> Document:
+    ensemble = fitted.predictor.ensemble
+    *others, last = ensemble.networks
+    if not isinstance(last, BoostedNetwork):
+        return version1.write_shared(fitted, version1.write_networks(ensemble, fitted.report))
+    flat = replace(ensemble, networks=tuple(others))
+    networks = version1.write_networks(flat, fitted.report) if others else None
+    boosted = {
+        "bounds": last.bounds,
+        "columns": last.columns,
+        "weights": last.weights,
+        "biases": last.biases,
+        "leaves": last.leaves,
+    }
+    return {**version1.write_shared(fitted, networks), "boosted": boosted}
 
 
 def read(document: Fields) -> Fitted:
-    return version1.read_around(read_encoder(document.section("encoder")), document)
+    encoder = read_encoder(document.section("encoder"))
+    fitted = version1.read_shared(encoder, document, _METHODS, _read_ensemble)
+    named = document.values.items()
+    own = {key.removeprefix(_SUCCESSOR): v for key, v in named if key.startswith(_SUCCESSOR)}
+    if not own:
+        return fitted
+    successor = version1.read_shared(encoder, Fields(own), _METHODS, version1.read_networks)
+    same = successor.decision.classes.tolist() == fitted.decision.classes.tolist()
+    expect(same and successor.update_state, "its successor can't carry on from it")
+    return fitted._replace(successor=successor)
+
+
+def _read_ensemble(document: Fields, report: Report) -> Ensemble:
+    if not document.has("boosted"):
+        return version1.read_networks(document, report)
+    sizes = document.sizes
+    expect(report.shares[-1] > 0, "its networks aren't those of its report")
+    expect(report.combine != "vote", "it has a boosted network, which can't vote")
+    expect(not document.has("memory"), "it has a boosted network, which can't be updated")
+    sizes["networks"] -= 1
+    has_others = sizes["networks"] or document.has("ensemble")
+    others = version1.read_networks(document, report).networks if has_others else ()
+    return Ensemble((*others, _read_boosted(document.section("boosted"))), sizes["outputs"], False)
+
+
+def _read_boosted(fields: Fields) -> BoostedNetwork:
+    limits, sizes = (-_LARGEST_WEIGHT, _LARGEST_WEIGHT), fields.sizes
+    biases = fields.array("biases", "stages gates", "float32", *limits)
+    expect(len(biases) and sizes["gates"] in _GATE_COUNTS, "its gates don't form full trees")
+    sizes.update(leaves=sizes["gates"] + 1, gate_bounds=biases.size + 1)
+    columns = fields.array("columns", "terms", "int32", 0, sizes["width"] - 1)
+    bounds = fields.array("bounds", "gate_bounds", "int32", 0, len(columns))
+    in_order = bounds[0] == 0 and bounds[-1] == len(columns) and (np.diff(bounds) >= 0).all()
+    expect(in_order, "its gates' terms are out of order")
+    weights = fields.array("weights", "terms", "float32", *limits)
+    leaves = fields.array("leaves", "stages outputs leaves", "float32", *limits)
+    return BoostedNetwork(bounds, columns, weights, biases, leaves)

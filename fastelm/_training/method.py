@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from fastelm._base.pool import Pool
+from fastelm._data.classes import Census
 from fastelm._data.features import Raw
 from fastelm._data.partitions import Partitions
-from fastelm._data.sample import Sample
+from fastelm._data.sample import SAMPLE_ROWS, Sample
 from fastelm._encoding.encoder import Encoding, TrainingEncoder
 from fastelm._fitted.decision import HeldOut
 from fastelm.kernels.activation import Activation
@@ -36,6 +37,9 @@ class Method:
     threshold: Callable[[HeldOut, np.ndarray], np.ndarray] | None
     presets: dict[str, Any]  # for the options of `fit` that the caller leaves as None
     cross_fitted: bool = True  # whether `encode` uses labels, and so needs cross folds
+    # The sample's size unless `max_rows` is given, from the census and the width of Z.
+    sample_rows: Callable[[Census, int], int] = lambda census, width: SAMPLE_ROWS
+    sample_dtype: str = "float64"
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,8 @@ class Options:
     random_state: int
     dtype: str
     updatable: bool
+    max_rows: int | None
+    with_successor: bool = False  # as `Fitted` describes it
 
 
 class Run:
@@ -64,4 +70,5 @@ class Run:
 
     def lap(self, stage: str) -> None:
         now = time.perf_counter()
-        self.timings[stage], self._last = now - self._last, now
+        self.timings[stage] = self.timings.get(stage, 0.0) + now - self._last
+        self._last = now

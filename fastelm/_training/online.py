@@ -28,7 +28,7 @@ def empty_state(learnt: Learnt, class_factors: np.ndarray | None) -> UpdateState
 
 
 def update(fitted: Fitted, data: Partitions, forgetting: float, pool: Pool) -> Fitted:
-    predictor, decision, report, state = fitted
+    predictor, decision, report, state, _ = fitted.successor or fitted
     assert state is not None
     check_known(find_classes(data), decision.classes, "To add a class, fit again.")
     data, census = encode_classes(data, decision.classes)

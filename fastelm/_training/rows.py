@@ -15,7 +15,7 @@ from fastelm._encoding.encoder import Encoding
 from fastelm._solve.problem import AnySummary, Feed, ResidentFeed, Subsets, Summary
 
 # Scaling and sorting a value takes about as long as this many operations in BLAS.
-_CELL_FLOPS = 200
+CELL_FLOPS = 200
 
 
 class ScaledBlock(NamedTuple):
@@ -81,7 +81,7 @@ class StreamedFeed(Feed):
             return block
 
         def summarise(features: Features, info: RowInfo, pool: Pool) -> AnySummary:
-            summary, flops = empty(), size * encoding.scaler.width * _CELL_FLOPS
+            summary, flops = empty(), size * encoding.scaler.width * CELL_FLOPS
             # The next block is made while the threads work on this one.
             placed = features.placed_blocks(size)
             for block in pool.map(partial(make_block, info), placed, flops, ahead=2):
@@ -97,6 +97,7 @@ class TrainingRows(NamedTuple):
 
     sample: ScaledBlock
     order: np.ndarray  # sorts the sample by class, and then by content
+    kinds: np.ndarray  # numbers the rows in that order, giving equal rows of a class one number
     support: np.ndarray  # the number of distinct rows of each class in the sample
     encoding: Encoding
     splits: Splits
@@ -110,12 +111,16 @@ class TrainingRows(NamedTuple):
         return feed.map(_sort_by_fold) if self.splits.complement else feed
 
 
-def sort_rows(Z: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The `order` and `support` of `TrainingRows`."""
-    keys = Z @ np.sin(np.arange(1.0, Z.shape[1] + 1) ** 2)
+def sort_rows(Z: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The `order`, `kinds` and `support` of `TrainingRows`."""
+    direction = np.sin(np.arange(1.0, Z.shape[1] + 1) ** 2)
+    # A product with float64 would copy all of a float32 Z; einsum widens a little at a time.
+    keys = Z @ direction if Z.dtype == np.float64 else np.einsum("ij,j->i", Z, direction)
     order = np.lexsort((keys, codes))
     new = (np.diff(keys[order], prepend=-np.inf) > 1e-11) | (np.diff(codes[order], prepend=-1) > 0)
-    return order, np.bincount(codes[order], new)
+    kinds = np.empty_like(order)
+    kinds[order] = new.cumsum() - 1
+    return order, kinds, np.bincount(codes[order], new)
 
 
 def _sort_by_fold(block: ScaledBlock) -> ScaledBlock:

@@ -15,7 +15,7 @@ _TEMPERATURE = 0.2
 
 
 class Learnt(NamedTuple):
-    """What a method hands back. The fields from `dtype` on are those of `Report`."""
+    """What a method hands back. The fields from `dtype` to `best` are those of `Report`."""
 
     ensemble: Ensemble
     rows: TrainingRows  # as the method used them
@@ -28,6 +28,7 @@ class Learnt(NamedTuple):
     alphas: np.ndarray
     shares: np.ndarray
     best: int
+    successor: "Learnt | None" = None  # flat networks alone, from which an update can carry on
 
 
 def select(candidates: Candidates, scores: Scores, combine: str, pool: Pool) -> Learnt:

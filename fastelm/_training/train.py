@@ -1,68 +1,73 @@
 """The steps that every method shares, from the caller's rows to a fitted model."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fastelm._base import labels
 from fastelm._base.pool import Pool
-from fastelm._data.classes import Census, shuffle_rows, take_census
-from fastelm._data.cross_folds import assign_cross_folds
+from fastelm._data.classes import Census, take_census
 from fastelm._data.partitions import Partitions
-from fastelm._data.sample import draw_sample
-from fastelm._data.splits import assign_splits, is_fold_count
 from fastelm._fitted.decision import Decision, HeldOut
 from fastelm._fitted.fitted import Fitted
 from fastelm._fitted.predictor import Predictor
 from fastelm._fitted.report import Report
 from . import online
+from .auto import AUTO
 from .balanced import BALANCED
+from .boosted import BOOSTED
 from .calibration import calibrate
+from .loss import SquaredLoss
 from .method import Options, Run
 from .published import ELM, KFOLD, STRATIFIED
-from .rows import ScaledBlock, StreamedFeed, TrainingRows, sort_rows
+from .resident import prepare
+from .rows import TrainingRows
 from .select import Learnt
 
-METHODS = {method.name: method for method in (BALANCED, STRATIFIED, KFOLD, ELM)}
+METHODS = {method.name: method for method in (AUTO, BOOSTED, BALANCED, STRATIFIED, KFOLD, ELM)}
 
 
 def train(data: Partitions, options: Options, pool: Pool) -> Fitted:
     method, run = options.method, Run(options.random_state, pool)
     data, census = take_census(data)
     loss = method.loss(options.class_weight, census.classes)
-    rows = _prepare(data, census, options, run)
+    rows = prepare(data, census, options, run)
     run.lap("prepare")
 
     learnt = method.learn(rows, loss, options, run)
+    if not options.with_successor:
+        return _finish(learnt, rows, census, loss, options, run)
+    updatable = replace(options, updatable=True)
+    if learnt.successor is None:
+        return _finish(learnt, rows, census, loss, updatable, run)
+    successor = _finish(learnt.successor, rows, census, loss, updatable, run)
+    return _finish(learnt, rows, census, loss, options, run)._replace(successor=successor)
 
-    # A dict of class weights states the user's own trade-off, which a threshold would undo.
+
+def _finish(
+    learnt: Learnt,
+    rows: TrainingRows,
+    census: Census,
+    loss: SquaredLoss,
+    options: Options,
+    run: Run,
+) -> Fitted:
+    """Set the decision, and keep what an update needs."""
     held_out, support = _hold_out(learnt, census), rows.support
     offsets = np.zeros(learnt.ensemble.n_outputs)
-    if method.threshold and loss.class_factors is None:
-        offsets = method.threshold(held_out, support)
+    # A dict of class weights states the user's own trade-off, which a threshold would undo.
+    if options.method.threshold and loss.class_factors is None:
+        offsets = options.method.threshold(held_out, support)
     decision = Decision(census.classes, offsets, calibrate(held_out, offsets, support), held_out)
 
     ensemble, state = learnt.ensemble, None
     if options.updatable:
         state = online.empty_state(learnt, loss.class_factors)
         all_rows = rows.stream or rows.feed("float64")
-        state, ensemble = online.absorb(state, ensemble, all_rows, census.weights, pool)
+        state, ensemble = online.absorb(state, ensemble, all_rows, census.weights, run.pool)
     run.lap("calibrate")
     report = _report(learnt, census, options, run)
     return Fitted(Predictor(rows.encoding, ensemble), decision, report, state)
-
-
-def _prepare(data: Partitions, census: Census, options: Options, run: Run) -> TrainingRows:
-    """Deal the rows into folds, draw the sample, and learn from it how to encode and scale."""
-    method, rng = options.method, run.rng
-    data = shuffle_rows(data, census, rng)
-    data, splits = assign_splits(data, census, options.cv, rng, method.n_folds, method.stratified)
-    if method.cross_fitted:
-        data = assign_cross_folds(data, census, splits, supplied=not is_fold_count(options.cv))
-    raw, sample = draw_sample(data, census, run.pool)
-    encoding, training_encoder = method.encode(raw, sample, data, options.updatable, run.pool)
-    encoded = training_encoder.encode(raw, sample.cross_folds)
-    block = ScaledBlock(encoding.scaler.scale(encoded), sample.codes, sample.weight, sample.folds)
-    stream = None if sample.complete else StreamedFeed(data, encoding)
-    return TrainingRows(block, *sort_rows(block.Z, block.codes), encoding, splits, stream)
 
 
 def _hold_out(learnt: Learnt, census: Census) -> HeldOut:

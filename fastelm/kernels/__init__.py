@@ -1,10 +1,33 @@
 """The compiled kernels. They take plain arrays, and know nothing of labels, options or files."""
 
-from . import confusion, folds, least_squares, projection, scaling, sigmoid
+from . import (
+    confusion,
+    directions,
+    folds,
+    gates,
+    gradients,
+    least_squares,
+    projection,
+    scaling,
+    sigmoid,
+    stages,
+)
 from ._compile import KERNELS
 from .activation import ACTIVATIONS
 
-__all__ = ["confusion", "folds", "least_squares", "projection", "scaling", "sigmoid", "warm_up"]
+__all__ = [
+    "confusion",
+    "directions",
+    "folds",
+    "gates",
+    "gradients",
+    "least_squares",
+    "projection",
+    "scaling",
+    "sigmoid",
+    "stages",
+    "warm_up",
+]
 
 
 def warm_up() -> str | None:

@@ -16,7 +16,6 @@ from ._compile import (
     Floats,
     Floats2,
     FloatsOut,
-    Singles,
     Singles2,
     SinglesOut,
     SinglesOut2,

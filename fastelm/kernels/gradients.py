@@ -73,5 +73,8 @@ def sample_rows(
         for i in range(count):
             row = rows[i]
             factor = max(_ONE, _ONE / (importance[row] * np.float32(scale)))
-            sampled[2 * k, i], sampled[2 * k + 1, i] = gradient[row] * factor, curvature[row] * factor
+            sampled[2 * k, i], sampled[2 * k + 1, i] = (
+                gradient[row] * factor,
+                curvature[row] * factor,
+            )
     return count

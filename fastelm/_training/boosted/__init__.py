@@ -12,13 +12,12 @@ from fastelm.kernels.sigmoid import SIGMOID
 from ..encodings import encode_for_boosting
 from ..loss import SquaredLoss, normalise
 from ..method import Method, Options, Run
-from ..resident import rows_within_memory
 from ..rows import TrainingRows
 from ..score import scored_subsets
 from ..select import Learnt
 from ..threshold import SmoothedGmean, best_offsets
 from .directions import find_inputs
-from .layout import Layout, lay_out
+from .layout import Layout, lay_out, rows_within_memory
 from .member import Member, Plan
 from .rounds import grow_together
 
@@ -39,7 +38,9 @@ def _learn(rows: TrainingRows, loss: SquaredLoss, options: Options, run: Run) ->
     plan, inputs = _plan(layout), find_inputs(layout.inputs, layout.n_rows, rows.encoding.scaler)
     # Folds' members have between them learnt from every row. Under other splits, such as those
     # in time order, they only find when to stop, and further members learn from all the rows.
-    n_final = 0 if rows.splits.complement and len(layout.roles) >= _FINAL_MEMBERS else _FINAL_MEMBERS
+    n_final = (
+        0 if rows.splits.complement and len(layout.roles) >= _FINAL_MEMBERS else _FINAL_MEMBERS
+    )
     roles = [*layout.roles, *[np.where(layout.weight > 0, TRAIN, 0)] * n_final]
     streams = zip(roles, run.rng.spawn(len(roles)), strict=True)
     members = [Member(layout, inputs, role == TRAIN, plan, rng) for role, rng in streams]
@@ -64,7 +65,7 @@ def _learn(rows: TrainingRows, loss: SquaredLoss, options: Options, run: Run) ->
         n_hidden=network.n_nodes,
         fold_scores=fold_scores[None],
         selection_scores=np.reshape(selection, 1),
-        alphas=np.array([plan.ridge]),
+        alphas=np.array([plan.ridge / float(layout.weight.sum())]),
         shares=np.ones(1),
         best=0,
     )

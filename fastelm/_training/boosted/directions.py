@@ -68,7 +68,9 @@ class Directions:
     def draw(self, rng: np.random.Generator) -> None:
         views, partners, contrasts = self._inputs
         uniform, past, current = rng.random((LANES, DRAWS)), self._past, self._current
-        draw_directions(uniform, self._credit, partners, contrasts, *past, self._cumulative, *current)
+        draw_directions(
+            uniform, self._credit, partners, contrasts, *past, self._cumulative, *current
+        )
         list_terms(*current, views, *self.terms)
 
     def credit(self, lanes: np.ndarray, ramps: np.ndarray) -> None:

@@ -4,14 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastelm._data.classes import Census
 from fastelm._data.splits import TRAIN, VALIDATE
 from fastelm._fitted.boosted import as_inputs
+from fastelm._fitted.outputs import output_count
 from ..rows import TrainingRows
 
 _MOST_MEMBERS = 10
 # The classes' totals move this far toward balance, on a log scale.
 _BALANCING = 0.5
 _WEIGHT_RANGE = 1e-6, 1e6  # keeps squared gradients well within float32
+_SAMPLE_BYTES, _BYTES_AN_INPUT_ROW = 128 << 20, 16  # the memory that the sample may take
+_BYTES_A_ROW, _BYTES_AN_OUTPUT = 150, 100  # besides Z, with five members on two threads
+_FEWEST_ROWS, _FEWEST_CLASS_ROWS = 10_000, 40  # however wide the rows are
 
 
 class Layout(NamedTuple):
@@ -27,6 +32,13 @@ class Layout(NamedTuple):
     @property
     def n_rows(self) -> int:
         return int(np.count_nonzero(self.weight))
+
+
+def rows_within_memory(census: Census, width: int) -> int:
+    """The sample's size by default. Z is held twice, and each member has two sets of scores."""
+    row_bytes = 8 * width + _BYTES_A_ROW + _BYTES_AN_OUTPUT * output_count(len(census.classes))
+    budget = _SAMPLE_BYTES + _BYTES_AN_INPUT_ROW * int(census.counts.sum())
+    return max(_FEWEST_ROWS, _FEWEST_CLASS_ROWS * len(census.classes), budget // row_bytes)
 
 
 def lay_out(rows: TrainingRows) -> Layout:

@@ -33,11 +33,18 @@ class Member:
     """It learns from the rows in the mask `trains`, and keeps a score for every row."""
 
     def __init__(
-        self, layout: Layout, inputs: Inputs, trains: np.ndarray, plan: Plan, rng: np.random.Generator
+        self,
+        layout: Layout,
+        inputs: Inputs,
+        trains: np.ndarray,
+        plan: Plan,
+        rng: np.random.Generator,
     ) -> None:
         self._layout, self._plan, self._rng = layout, plan, rng
         self._directions, self._trains = Directions(inputs), trains
-        self._strips = (np.flatnonzero(trains.reshape(-1, LANES).any(axis=1)) * LANES).astype(np.int32)
+        self._strips = (np.flatnonzero(trains.reshape(-1, LANES).any(axis=1)) * LANES).astype(
+            np.int32
+        )
         totals = np.log(np.bincount(layout.codes, layout.weight * trains) + 1e-30)
         self.prior = totals[1:] - totals[0] if len(totals) == 2 else totals - totals.mean()
         self.scores = aligned_zeros(output_count(len(totals)), len(trains))
@@ -54,17 +61,28 @@ class Member:
         work = _Scratch(n_outputs, len(weight), n_gates, self._plan.search_rows)
         bounds = np.zeros(n_stages * n_gates + 1, np.int32)
         columns = np.empty(len(bounds) * MAX_TERMS, np.int32)
-        weights, biases = np.empty(len(columns), np.float32), np.empty((n_stages, n_gates), np.float32)
+        weights, biases = (
+            np.empty(len(columns), np.float32),
+            np.empty((n_stages, n_gates), np.float32),
+        )
         leaves = np.empty((n_stages, n_outputs, n_gates + 1), np.float32)
         inputs, (_, rate, ridge, _) = self._layout.inputs, self._plan
         for stage in range(n_stages):
             probabilities = _probabilities(self.scores, work.probabilities)
-            differentiate(probabilities, self._layout.codes, weight, work.derivatives, work.importance)
+            differentiate(
+                probabilities, self._layout.codes, weight, work.derivatives, work.importance
+            )
             self._choose_gates(work)
             gates, own = (bounds[stage * n_gates :], columns, weights), slice(stage, stage + 1)
             write_gates(work.lanes, work.ramps, *self._directions.terms, *gates, biases[stage])
             sum_over_leaves(
-                inputs, self._strips, *gates, biases[stage], work.derivatives, work.reach, *work.sums
+                inputs,
+                self._strips,
+                *gates,
+                biases[stage],
+                work.derivatives,
+                work.reach,
+                *work.sums,
             )
             solve_leaves(work.sums[1], ridge, rate, _MOST_MOVE, work.gram, leaves[stage])
             add_stages(inputs, *gates, biases[own], leaves[own], work.reach, self.scores)
@@ -90,7 +108,9 @@ class Member:
             for table, window in zip((self._picks, self._steepness), windows, strict=True)
         )
         chosen = work.lanes, work.ramps
-        choose_ramps(values, work.sampled, picks, steepness, self._plan.ridge, *work.search, *chosen)
+        choose_ramps(
+            values, work.sampled, picks, steepness, self._plan.ridge, *work.search, *chosen
+        )
         directions.credit(*chosen)
 
     def loss(self, rows: np.ndarray) -> float:
@@ -119,9 +139,15 @@ class _Scratch:
     def __init__(self, n_outputs: int, n_rows: int, n_gates: int, search_rows: int) -> None:
         n_leaves, room = n_gates + 1, search_rows + 2
         self.probabilities = aligned_zeros(n_outputs, n_rows)
-        self.derivatives, self.importance = aligned_zeros(2 * n_outputs, n_rows), aligned_zeros(n_rows)
+        self.derivatives, self.importance = (
+            aligned_zeros(2 * n_outputs, n_rows),
+            aligned_zeros(n_rows),
+        )
         self.outputs = np.arange(min(n_outputs, _SEARCHED_OUTPUTS), dtype=np.int32)
-        self.rows, self.sampled = np.empty(room, np.int32), aligned_zeros(2 * len(self.outputs), room)
+        self.rows, self.sampled = (
+            np.empty(room, np.int32),
+            aligned_zeros(2 * len(self.outputs), room),
+        )
         self.strip, self.values = aligned_zeros(LANES, LANES), aligned_zeros(room, LANES)
         order, spans = np.empty((2, room), np.int32), np.empty((2 * n_leaves, 2), np.int32)
         self.search = order, spans, aligned_zeros(SCRATCH_ROWS, LANES)

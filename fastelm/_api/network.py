@@ -1,0 +1,39 @@
+"""The public view of one of a model's networks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastelm._base.records import freeze
+from fastelm._fitted.boosted import BoostedNetwork
+from fastelm._fitted.ensemble import BaseNetwork, DenseNetwork
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """One member: its output is H @ output_weights, where H holds its hidden nodes' outputs.
+
+    For scaled Z, H is sigmoid(Z @ weights + biases). An intercept shows as a last node with no
+    weights, whose output is always 1.
+
+    A boosted network has `parents`. Its node j gives clip(Z @ weights + biases, 0, 1)[:, j] times
+    the output of the earlier node parents[j], or times 1 where that is -1.
+    """
+
+    weights: np.ndarray
+    biases: np.ndarray
+    output_weights: np.ndarray
+    share: float
+    parents: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        freeze(self)
+
+
+def describe(network: BaseNetwork, share: float, width: int) -> Network:
+    if isinstance(network, BoostedNetwork):
+        nodes, beta, parents = network.as_nodes(width)
+        return Network(nodes[:, :-1].T, nodes[:, -1], beta / share, share, parents)
+    assert isinstance(network, DenseNetwork)
+    nodes = network.layer.as_nodes().copy()
+    return Network(nodes[:, :-1].T, nodes[:, -1], network.beta.T / np.float64(share), share)

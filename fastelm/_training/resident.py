@@ -1,0 +1,96 @@
+"""Prepare the rows that a fit holds in memory: a sample, encoded and scaled."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from fastelm._base.errors import ParameterError, named
+from fastelm._base.pool import Pool
+from fastelm._data.classes import Census, shuffle_rows
+from fastelm._data.cross_folds import assign_cross_folds
+from fastelm._data.features import Features, Raw, block_rows
+from fastelm._data.inputs import as_features
+from fastelm._data.partitions import Partitions
+from fastelm._data.sample import SAMPLE_ROWS, draw_sample, take_sample
+from fastelm._data.splits import assign_splits, is_fold_count
+from fastelm._encoding.encoder import TrainingEncoder
+from fastelm._encoding.scaling import Scaler
+from .method import Options, Run
+from .rows import CELL_FLOPS, ScaledBlock, StreamedFeed, TrainingRows, sort_rows
+
+_LEAST_CLASS_ROWS = 10  # of `max_rows`, for each class: two for each of five folds
+
+
+def prepare(data: Partitions, census: Census, options: Options, run: Run) -> TrainingRows:
+    """Deal the rows into folds, draw the sample, and learn from it how to encode and scale."""
+    method, rng, pool = options.method, run.rng, run.pool
+    _check_room(options.max_rows, census)
+    data = shuffle_rows(data, census, rng)
+    data, splits = assign_splits(data, census, options.cv, rng, method.n_folds, method.stratified)
+    if method.cross_fitted:
+        data = assign_cross_folds(data, census, splits, supplied=not is_fold_count(options.cv))
+    first_size = min(SAMPLE_ROWS, options.max_rows or SAMPLE_ROWS)
+    raw, sample = draw_sample(data, census, first_size, pool)
+    encoding, encoder = method.encode(raw, sample, data, options.updatable, pool)
+
+    # Only now is it known how wide a row is, and so how many fit in memory.
+    size = options.max_rows or method.sample_rows(census, encoding.scaler.width)
+    scale = _Scale(encoder, encoding.scaler, method.sample_dtype)
+    if size != first_size and census.counts.sum() > min(size, first_size):
+        del raw
+        parts, sample = take_sample(data, census, size, scale.blocks, pool)
+        Z = np.concatenate([block for part in parts for block in part])
+        del parts
+    elif method.sample_dtype == "float64":
+        Z = scale.whole(raw, sample.cross_folds)
+    else:  # a narrower type is to save memory, so the sample is never all in float64
+        every = np.arange(len(sample.codes))
+        Z = np.concatenate(scale.blocks(as_features(raw), every, sample.cross_folds, pool))
+    block = ScaledBlock(Z, sample.codes, sample.weight, sample.folds)
+    stream = None if sample.complete else StreamedFeed(data, encoding)
+    return TrainingRows(block, *sort_rows(Z, block.codes), encoding, splits, stream)
+
+
+def _check_room(max_rows: int | None, census: Census) -> None:
+    least = int(np.minimum(census.counts, _LEAST_CLASS_ROWS).sum())
+    if max_rows is not None and max_rows < least:
+        raise ParameterError(
+            f"{named('max_rows')} is {max_rows:,}, but {len(census.classes):,} classes need at "
+            f"least {least:,} rows. Raise it."
+        )
+
+
+@dataclass(frozen=True)
+class _Scale:
+    """Makes Z for training rows. Dask sends it to its workers."""
+
+    encoder: TrainingEncoder
+    scaler: Scaler
+    dtype: str
+
+    def whole(self, raw: Raw, cross_folds: np.ndarray) -> np.ndarray:
+        Z = self.scaler.scale(self.encoder.encode(raw, cross_folds))
+        return Z.astype(self.dtype, copy=False)
+
+    def blocks(
+        self, features: Features, rows: np.ndarray, cross_folds: np.ndarray, pool: Pool
+    ) -> list[np.ndarray]:
+        """Z for these sorted rows, whose cross folds are given, a block at a time."""
+        size = block_rows(self.scaler.width)
+        flops = min(size, len(rows)) * self.scaler.width * CELL_FLOPS if len(rows) > size else 0
+        # Blocks are read so large that about `size` of each one's rows are wanted.
+        placed = features.placed_blocks(size * min(4, max(1, features.n_rows // max(1, len(rows)))))
+        parts = pool.map(partial(self._part, rows, cross_folds), placed, flops, ahead=2)
+        return [part for part in parts if part is not None]
+
+    def _part(
+        self, rows: np.ndarray, cross_folds: np.ndarray, placed: tuple[slice, Raw]
+    ) -> np.ndarray | None:
+        span, raw = placed
+        own = slice(*np.searchsorted(rows, (span.start, span.stop)))
+        if len(rows[own]) == 0:
+            return None
+        if len(rows[own]) < span.stop - span.start:
+            raw = as_features(raw).take(rows[own] - span.start)
+        return self.whole(raw, cross_folds[own])
