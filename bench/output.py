@@ -3,7 +3,8 @@
 import platform
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from importlib.metadata import version
+from importlib import import_module
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from fastelm._base.resources import usable_cores
@@ -27,11 +28,23 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[objec
         print_row(*row)
 
 
-def print_machine(*packages: str) -> None:
+def describe_machine(*packages: str) -> str:
+    """The processor, and the versions of Python, our dependencies and the named packages."""
     processor = platform.machine()
     with suppress(OSError, IndexError):
         processor = Path("/proc/cpuinfo").read_text().split("model name\t: ")[1].splitlines()[0]
     versions = ", ".join(
-        f"{name} {version(name)}" for name in ("numba", "numpy", "scipy", *packages)
+        f"{name} {_version(name)}" for name in ("numba", "numpy", "scipy", *packages)
     )
-    print(f"{processor}, {usable_cores()} cores; Python {platform.python_version()}, {versions}")
+    return f"{processor}, {usable_cores()} cores; Python {platform.python_version()}, {versions}"
+
+
+def print_machine(*packages: str) -> None:
+    print(describe_machine(*packages))
+
+
+def _version(package: str) -> str:
+    try:
+        return version(package)
+    except PackageNotFoundError:  # installed under another name, as xgboost is by xgboost-cpu
+        return import_module(package).__version__

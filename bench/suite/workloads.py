@@ -6,12 +6,17 @@ import sys
 import time
 from itertools import combinations
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fastelm.datasets import load_keel, read_images
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
 Task = tuple[np.ndarray, np.ndarray]
+Table = tuple["DataFrame", np.ndarray]
 
 # The published experiment's data sets, with their node counts.
 PUBLISHED_NODES = {
@@ -53,6 +58,9 @@ _KEEL_TASKS = """
     zoo-3
 """
 KEEL_TASKS = _KEEL_TASKS.split()
+
+# The text columns of `mixed_table`, with their numbers of levels.
+MIXED_LEVELS = {"channel": 5, "region": 50, "merchant": 2_000, "customer": 50_000}
 
 BARE_IMPORT = "import numba, scipy.linalg"
 FIRST_FIT = """
@@ -99,6 +107,33 @@ def large_task(seed: int = 0) -> tuple[Task, Task]:
     )
     X = np.ascontiguousarray(X)
     return (X[:1_000_000], y[:1_000_000]), (X[1_000_000:], y[1_000_000:])
+
+
+def mixed_table(n_rows: int, seed: int = 0) -> Table:
+    """Card payments, about 3% of them fraud, with six numeric columns and four of text.
+
+    The odds of fraud follow thresholds, an interaction, a cross of two categories, a gap, and an
+    effect for each level. Levels have a long tail, so that the rare ones take many rows to learn.
+    Every seed draws its rows from the same population.
+    """
+    import pandas as pd
+
+    population, rng = np.random.default_rng(0), np.random.default_rng([1, seed])
+    amount, hour = rng.lognormal(3, 1, n_rows).round(2), rng.integers(24, size=n_rows)
+    risk, trend, noise, age = rng.standard_normal((4, n_rows))
+    age[rng.random(n_rows) < 0.1] = np.nan
+    columns = dict(amount=amount, hour=hour, risk=risk, trend=trend, noise=noise, age=age)
+    log_odds = 0.8 * risk + 0.6 * risk * trend + 1.5 * (amount > 100) + (hour < 5) + np.isnan(age)
+
+    codes = {}
+    for name, n_levels in MIXED_LEVELS.items():
+        codes[name] = (n_levels * rng.random(n_rows) ** 3).astype(np.int32)
+        log_odds += population.normal(0, 0.9, n_levels)[codes[name]]
+        levels = pd.Index([f"{name}-{level}" for level in range(n_levels)])
+        columns[name] = levels.take(codes[name])
+    cross = population.normal(0, 0.7, (MIXED_LEVELS["channel"], MIXED_LEVELS["region"]))
+    log_odds += cross[codes["channel"], codes["region"]]
+    return pd.DataFrame(columns), (log_odds + rng.logistic(size=n_rows) > 6).astype(np.int8)
 
 
 def process_seconds(code: str, cache: str) -> float:

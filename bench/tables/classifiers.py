@@ -1,0 +1,139 @@
+"""Each classifier as one call from a raw table to a fitted model, conversions included.
+
+The boosted trees read categories natively. They train on four fifths of the rows; the other fifth
+stops them early and sets their threshold, as fastelm's out-of-fold scores set its own.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import roc_curve
+from sklearn.model_selection import train_test_split
+
+from bench import peers
+from bench.suite.methods import OURS, fit_ours
+from bench.suite.workloads import Table
+
+STOPPING_SHARE = 0.2
+PATIENCE = 50  # rounds without a gain on the stopping rows
+# Half of LightGBM's default step, and a cap on rounds that leaves the end to early stopping.
+_TREES = dict(n_estimators=2000, learning_rate=0.05, colsample_bytree=0.8)
+
+Probabilities = Callable[[pd.DataFrame], np.ndarray]
+Booster = Callable[[Table, Table, int], Probabilities]
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """`probabilities` gives a column a class for raw rows, and `decide` turns them into codes."""
+
+    probabilities: Probabilities
+    decide: Callable[[np.ndarray], np.ndarray] = lambda p: p.argmax(axis=1)
+
+
+def _text_columns(X: pd.DataFrame) -> list[str]:
+    return list(X.select_dtypes(exclude=["number", "bool"]))
+
+
+class _Levels:
+    """The sorted levels of a table's text columns. Any other value counts as missing."""
+
+    def __init__(self, X: pd.DataFrame) -> None:
+        self.known = {c: pd.Index(X[c].dropna().unique()).sort_values() for c in _text_columns(X)}
+
+    def as_codes(self, X: pd.DataFrame) -> pd.DataFrame:
+        """The table with each level as its position, and a missing one as -1."""
+        codes = {}
+        for column, known in self.known.items():
+            positions, found = X[column].factorize(use_na_sentinel=False)
+            codes[column] = known.get_indexer(found)[positions]
+        return X.assign(**codes)
+
+    def as_categories(self, X: pd.DataFrame) -> pd.DataFrame:
+        X = self.as_codes(X)
+        return X.assign(**{c: pd.Categorical.from_codes(X[c], k) for c, k in self.known.items()})
+
+
+def _lightgbm(train: Table, stop: Table, threads: int) -> Probabilities:
+    from lightgbm import LGBMClassifier, early_stopping
+
+    convert = _Levels(train[0]).as_categories
+    model = LGBMClassifier(**_TREES, n_jobs=threads, verbose=-1).fit(
+        convert(train[0]),
+        train[1],
+        eval_set=[(convert(stop[0]), stop[1])],
+        callbacks=[early_stopping(PATIENCE, verbose=False)],
+    )
+    return lambda X: model.predict_proba(convert(X))
+
+
+def _xgboost(train: Table, stop: Table, threads: int) -> Probabilities:
+    from xgboost import XGBClassifier
+
+    convert = _Levels(train[0]).as_categories
+    model = XGBClassifier(
+        **_TREES, early_stopping_rounds=PATIENCE, enable_categorical=True, n_jobs=threads
+    )
+    model.fit(convert(train[0]), train[1], eval_set=[(convert(stop[0]), stop[1])], verbose=False)
+    return lambda X: model.predict_proba(convert(X))
+
+
+def _catboost(train: Table, stop: Table, threads: int) -> Probabilities:
+    from catboost import CatBoostClassifier
+
+    text = _text_columns(train[0])
+
+    def convert(X: pd.DataFrame) -> pd.DataFrame:
+        """CatBoost refuses a gap in a category, so gaps become a level."""
+        return X.assign(**{column: X[column].fillna("missing") for column in text})
+
+    model = CatBoostClassifier(
+        iterations=1000,
+        learning_rate=0.1,
+        early_stopping_rounds=PATIENCE,
+        cat_features=text,
+        thread_count=threads,
+        allow_writing_files=False,
+        verbose=False,
+    )
+    model.fit(convert(train[0]), train[1], eval_set=(convert(stop[0]), stop[1]))
+    return lambda X: model.predict_proba(convert(X), thread_count=threads)
+
+
+def _stopped_early(booster: Booster, X: pd.DataFrame, y: np.ndarray, threads: int) -> Fitted:
+    """Two classes get the threshold of best G-mean; more get the best probability over prior."""
+    train, stop = (
+        (X.iloc[rows], y[rows])
+        for rows in train_test_split(
+            np.arange(len(y)), test_size=STOPPING_SHARE, stratify=y, random_state=0
+        )
+    )
+    probabilities, counts = booster(train, stop, threads), np.bincount(y)
+    if len(counts) > 2:
+        return Fitted(probabilities, lambda p: (p / counts).argmax(axis=1))
+    false_alarms, recalls, thresholds = roc_curve(stop[1], probabilities(stop[0])[:, 1])
+    threshold = thresholds[(recalls * (1 - false_alarms)).argmax()]
+    return Fitted(probabilities, lambda p: (p[:, 1] >= threshold).astype(int))
+
+
+def _forest(X: pd.DataFrame, y: np.ndarray, threads: int) -> Fitted:
+    convert = _Levels(X).as_codes
+    model = peers.forest(n_jobs=threads).fit(convert(X), y)
+    return Fitted(lambda X: model.predict_proba(convert(X)))
+
+
+def _ours(name: str, X: pd.DataFrame, y: np.ndarray, threads: int) -> Fitted:
+    return Fitted(partial(fit_ours(name, X, y, n_jobs=threads).predict_proba, n_jobs=threads))
+
+
+# Each takes the features, the class codes and a thread count.
+CLASSIFIERS: dict[str, Callable[[pd.DataFrame, np.ndarray, int], Fitted]] = {
+    **{name: partial(_ours, name) for name in OURS},
+    "LightGBM": partial(_stopped_early, _lightgbm),
+    "CatBoost": partial(_stopped_early, _catboost),
+    "XGBoost": partial(_stopped_early, _xgboost),
+    "BalancedRandomForest": _forest,
+}
