@@ -1,6 +1,6 @@
 """Time fastelm and each peer side by side, and print the ratios beside the targets.
 
-    python -m bench.speed [PART ...]
+    python -m bench.speed [PART ...] [--method NAME]
 
 Each peer gets the thread count, and hpelm the batch size, that a short probe finds fastest.
 Times are the best of a few runs; a job that takes minutes runs once.
@@ -28,6 +28,7 @@ from bench.accuracy import fit_and_score, outer_splits
 from bench.elm_peers import Experiment, Trainer, with_hpelm, with_scikit_elm
 from bench.output import print_machine, print_row, print_table, result_path
 from bench.suite import workloads
+from bench.suite.methods import DEFAULT, add_method_option, fit_ours
 from fastelm.kernels import warm_up
 from fastelm.kernels.sigmoid import sigmoid
 
@@ -63,6 +64,10 @@ def report(
     verdict[1] += " MISSED" if target and ratio < target else ""
     scores = " / ".join(f"{gmean:.2f}" for gmean in gmeans)
     print_row(work, peer, _duration(ours), _duration(theirs), *verdict, scores)
+
+
+def _title(method: str) -> str:
+    return "Default" if method == DEFAULT else f'"{method}"'
 
 
 def _duration(seconds: float) -> str:
@@ -104,7 +109,7 @@ def run_peer(peer: str, experiment: Experiment) -> tuple[float, float]:
     return seconds, experiment.gmean(predict)
 
 
-def published_13() -> None:
+def published_13(_method: str) -> None:
     """Fits use all the rows, so these G-means are of training rows: they show the work is equal."""
     targets = {"NumPy, a pinv a fold": 40, "hpelm": 6, "scikit-elm": None}
     tasks = [(workloads.keel(name), nodes) for name, nodes in workloads.PUBLISHED_NODES.items()]
@@ -126,7 +131,7 @@ def _normal_experiment() -> Experiment:
     return Experiment(workloads.normal_rows(), workloads.normal_rows(seed=1), 256)
 
 
-def rows_200k() -> None:
+def rows_200k(_method: str) -> None:
     experiment = _normal_experiment()
     seconds, model = timed(experiment.ours, 2)
     work, ours = "stratified, 200,000 × 30", experiment.gmean(model.predict)
@@ -146,7 +151,7 @@ def rows_200k() -> None:
     )
 
 
-def hardware() -> None:
+def hardware(_method: str) -> None:
     experiment = _normal_experiment()
     H = np.asfortranarray(np.random.default_rng(0).random((200_000, 256)))
 
@@ -173,32 +178,32 @@ def hardware() -> None:
         report(f"Sigmoid of 65,536 {dtype}", "scipy.special.expit", ours, theirs, 4)
 
 
-def keel_100() -> None:
+def keel_100(method: str) -> None:
     totals = np.zeros((1 + len(THREADS), 2))
     for name in workloads.KEEL_TASKS:
         _, train, (X, y) = next(outer_splits(workloads.keel(name), [0]))
-        jobs: list[Job] = [partial(fastelm.fit, *train, random_state=0)]
+        jobs: list[Job] = [partial(fit_ours, method, *train)]
         jobs += [partial(peers.forest(n_jobs=threads).fit, *train) for threads in THREADS]
         totals += [(s, fastelm.gmean(y, model.predict(X))) for s, model in in_turn(jobs, 1)]
     ours, theirs = totals[0], min(totals[1:], key=lambda total: total[0])
-    report(
-        "Default fit, the 100 tasks", "balanced forest", ours[0], theirs[0], 5, ours[1], theirs[1]
-    )
+    work = f"{_title(method)} fit, the 100 tasks"
+    report(work, "balanced forest", ours[0], theirs[0], 5, ours[1], theirs[1])
 
 
-def large() -> None:
+def large(method: str) -> None:
     train, (X, y) = workloads.large_task()
-    jobs: list[Job] = [partial(fastelm.fit, *train, random_state=0)]
+    jobs: list[Job] = [partial(fit_ours, method, *train)]
     jobs += [partial(peers.lightgbm(n_jobs=threads).fit, *train) for threads in THREADS]
     ours, *others = in_turn(jobs, 2)
     theirs = min(others, key=lambda run: run[0])
     gmeans = [100 * fastelm.gmean(y, model.predict(X)) for _, model in (ours, theirs)]
-    report("Default fit, the large task", "LightGBM", ours[0], theirs[0], 3, *gmeans)
+    report(f"{_title(method)} fit, the large task", "LightGBM", ours[0], theirs[0], 3, *gmeans)
     times = in_turn([partial(model.predict, train[0]) for _, model in (ours, theirs)], 2)
-    report("Default predict, 1,000,000 rows", "LightGBM", times[0][0], times[1][0], None, *gmeans)
+    work = f"{_title(method)} predict, 1,000,000 rows"
+    report(work, "LightGBM", times[0][0], times[1][0], None, *gmeans)
 
 
-def prediction() -> None:
+def prediction(method: str) -> None:
     experiment = Experiment(workloads.normal_rows(20_000), workloads.normal_rows(10**6, 1), 256)
     model, (X, y) = experiment.ours(), experiment.test
     threads, trainer = hpelm_settings(experiment)
@@ -212,7 +217,7 @@ def prediction() -> None:
     report("Predict 1,000,000 rows, one network", "hpelm", seconds, peer, 4, *gmeans)
 
     _, train, (X, y) = next(outer_splits(workloads.keel("yeast5"), [0]))
-    models = [fastelm.fit(*train, random_state=0)]
+    models = [fit_ours(method, *train)]
     models += [peers.lightgbm(n_jobs=threads).fit(*train) for threads in THREADS]
 
     def row_by_row(model: Any) -> np.ndarray:
@@ -224,25 +229,25 @@ def prediction() -> None:
     report("Predict one row of yeast5", "LightGBM", ours[0] / len(X), best[0] / len(X), 10, *gmeans)
 
 
-def start_up() -> None:
+def start_up(method: str) -> None:
+    scripts = workloads.first_fit(method), workloads.BARE_IMPORT
     with tempfile.TemporaryDirectory() as cache:
-        cold = workloads.process_seconds(workloads.FIRST_FIT, cache)
-        scripts = workloads.FIRST_FIT, workloads.BARE_IMPORT
+        cold = workloads.process_seconds(scripts[0], cache)
         runs = [[workloads.process_seconds(code, cache) for code in scripts] for _ in range(7)]
     warm, bare = np.min(runs, axis=0)
     report("New process and first fit, warm cache", workloads.BARE_IMPORT, warm, bare, 1 / 2)
     report("The same, cold cache", workloads.BARE_IMPORT, cold, bare, 1 / 20)
 
 
-def chart() -> None:
+def chart(method: str) -> None:
     """G-mean against fit time, on one split of every tenth KEEL task, all on one thread."""
     splits = [next(outer_splits(workloads.keel(name), [0])) for name in workloads.KEEL_TASKS[::10]]
     figure = Figure(figsize=(8, 4.2), layout="constrained")
     ax = figure.subplots()
-    for name, marker in zip(["fastelm", *peers.PEERS], "*osD^vPX<", strict=True):
+    for name, marker in zip([method, *peers.PEERS], "*osD^vPX<", strict=True):
         with threadpool_limits(1):
             gmean, seconds = np.mean([fit_and_score(name, *split) for split in splits], axis=0)
-        ax.scatter(seconds, gmean, 220 if name == "fastelm" else 55, marker=marker, label=name)
+        ax.scatter(seconds, gmean, 220 if name == method else 55, marker=marker, label=name)
     figure.legend(loc="outside right center", frameon=False)
     ax.set(xscale="log", xlabel="Mean fit time on one thread (s)", ylabel="Held-out G-mean (%)")
     ax.grid(alpha=0.3)
@@ -259,14 +264,15 @@ PARTS = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", choices=[*PARTS, []], help="default: all")
-    parts = parser.parse_args().parts or PARTS
+    add_method_option(parser)
+    arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     warm_up()
     print_machine("hpelm", "imbalanced-learn", "lightgbm")
     header = ["Work", "Against", "fastelm", "Peer", "Ratio", "Target", "G-mean, ours / peer's"]
     print_table("Speed", header)
-    for name in parts:
-        PARTS[name]()
+    for name in arguments.parts or PARTS:
+        PARTS[name](arguments.method)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,10 @@
-"""Whole fits and predictions: time, memory, start-up and held-out G-mean."""
+"""Whole fits and predictions: time, memory, start-up and held-out accuracy.
 
+With BENCH_METHOD=balanced or boosted in the environment, the benchmarks of the default measure that
+method in its place. Add `--dry-run` then, or asv records the results as the default's.
+"""
+
+import os
 import tempfile
 import threading
 import warnings
@@ -12,8 +17,11 @@ import psutil
 import fastelm
 from fastelm.kernels import warm_up
 from . import workloads
+from .methods import DEFAULT, OURS, fit_ours
 
 warnings.filterwarnings("ignore", ".*(no validation rows|lack a class)")
+
+METHOD = os.environ.get("BENCH_METHOD", DEFAULT)
 
 
 def _unit(unit: str) -> Callable[[Any], Any]:
@@ -22,6 +30,12 @@ def _unit(unit: str) -> Callable[[Any], Any]:
         return benchmark
 
     return mark
+
+
+def _average_precision(model: fastelm.Model, X: Any, y: np.ndarray) -> float:
+    from sklearn.metrics import average_precision_score  # late, to stay out of the memory peaks
+
+    return 100 * float(average_precision_score(y, model.predict_proba(X)[:, 1]))
 
 
 class _Long:
@@ -45,11 +59,12 @@ class Keel(_Long):
 
     def time_default_on_the_100(self) -> None:
         for task in self.tasks.values():
-            fastelm.fit(*task, random_state=0)
+            fit_ours(METHOD, *task)
 
     @_unit("G-mean %")
     def track_default_on_the_100(self) -> float:
-        scores = [fastelm.evaluate(*task, random_state=0).gmean for task in self.tasks.values()]
+        options = dict(OURS[METHOD], random_state=0)
+        scores = [fastelm.evaluate(*task, **options).gmean for task in self.tasks.values()]
         return 100 * float(np.mean(scores))
 
     @_unit("G-mean %")
@@ -80,7 +95,7 @@ class LargeTask(_Long):
         (X, y), (test_X, test_y) = workloads.large_task()
         for name, array in dict(X=X, y=y, test_X=test_X, test_y=test_y).items():
             np.save(name, array)
-        fastelm.fit(X, y, random_state=0).save("default.elm")
+        fit_ours(METHOD, X, y).save("default.elm")
         fastelm.fit(X[:20_000], y[:20_000], method="elm", n_hidden=256, random_state=0).save(
             "one.elm"
         )
@@ -91,7 +106,7 @@ class LargeTask(_Long):
         self.default, self.one_network = fastelm.load("default.elm"), fastelm.load("one.elm")
 
     def time_default_fit(self) -> None:
-        fastelm.fit(self.X, self.y, random_state=0)
+        fit_ours(METHOD, self.X, self.y)
 
     def peakmem_default_fit(self) -> None:
         self.time_default_fit()
@@ -113,13 +128,51 @@ class LargeTask(_Long):
         predicted = self.default.predict(np.load("test_X.npy"))
         return 100 * fastelm.gmean(np.load("test_y.npy"), predicted)
 
+    @_unit("average precision %")
+    def track_default_average_precision(self) -> float:
+        return _average_precision(self.default, np.load("test_X.npy"), np.load("test_y.npy"))
+
+
+class MixedTable(_Long):
+    """A pandas table of 100,000 rows, with gaps and many-level text columns."""
+
+    def setup_cache(self) -> None:
+        fit_ours(METHOD, *workloads.mixed_table(100_000)).save("mixed.elm")
+
+    def setup(self, *_: Any) -> None:
+        warm_up()
+        self.train, self.test = (workloads.mixed_table(100_000, seed) for seed in (0, 1))
+        self.model, self.row = fastelm.load("mixed.elm"), self.test[0].iloc[:1]
+        self.model.predict(self.row)  # the first table pays for imports
+
+    def time_default_fit(self) -> None:
+        fit_ours(METHOD, *self.train)
+
+    def peakmem_default_fit(self) -> None:
+        self.time_default_fit()
+
+    def time_default_predict(self) -> None:
+        self.model.predict(self.test[0])
+
+    def time_default_predict_one_row_100_times(self) -> None:
+        for _ in range(100):
+            self.model.predict(self.row)
+
+    @_unit("G-mean %")
+    def track_default(self) -> float:
+        return 100 * fastelm.gmean(self.test[1], self.model.predict(self.test[0]))
+
+    @_unit("average precision %")
+    def track_default_average_precision(self) -> float:
+        return _average_precision(self.model, *self.test)
+
 
 class OneRow:
     rounds = 1
 
     def setup(self) -> None:
         X, y = workloads.keel("yeast5")
-        self.model, self.row = fastelm.fit(X, y, random_state=0), X[:1]
+        self.model, self.row = fit_ours(METHOD, X, y), X[:1]
         self.time_predict()
 
     def time_predict(self) -> None:
@@ -132,10 +185,11 @@ class NewProcess(_Long):
 
     @_unit("× importing numba and scipy.linalg")
     def track_import_and_first_fit(self, cache: str) -> float:
+        script = workloads.first_fit(METHOD)
         with tempfile.TemporaryDirectory() as folder:
-            seconds = workloads.process_seconds(workloads.FIRST_FIT, folder)
+            seconds = workloads.process_seconds(script, folder)
             if cache == "warm":
-                seconds = min(workloads.process_seconds(workloads.FIRST_FIT, folder) for _ in "123")
+                seconds = min(workloads.process_seconds(script, folder) for _ in "123")
             bare = min(workloads.process_seconds(workloads.BARE_IMPORT, folder) for _ in "123")
         return seconds / bare
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fastelm.datasets import load_keel, read_images
+from .methods import OURS
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -63,10 +64,10 @@ KEEL_TASKS = _KEEL_TASKS.split()
 MIXED_LEVELS = {"channel": 5, "region": 50, "merchant": 2_000, "customer": 50_000}
 
 BARE_IMPORT = "import numba, scipy.linalg"
-FIRST_FIT = """
+_FIRST_FIT = """
 import numpy as np, fastelm
 X = np.random.default_rng(0).normal(size=(300, 8))
-fastelm.fit(X, X[:, 0] > 1, random_state=0)
+fastelm.fit(X, X[:, 0] > 1, random_state=0, **{options!r})
 """
 
 
@@ -134,6 +135,11 @@ def mixed_table(n_rows: int, seed: int = 0) -> Table:
     cross = population.normal(0, 0.7, (MIXED_LEVELS["channel"], MIXED_LEVELS["region"]))
     log_odds += cross[codes["channel"], codes["region"]]
     return pd.DataFrame(columns), (log_odds + rng.logistic(size=n_rows) > 6).astype(np.int8)
+
+
+def first_fit(ours: str) -> str:
+    """A script that imports fastelm and makes one small fit."""
+    return _FIRST_FIT.format(options=OURS[ours])
 
 
 def process_seconds(code: str, cache: str) -> float:
