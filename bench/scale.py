@@ -1,10 +1,11 @@
-"""Memory, size and long-running behaviour. Linux only; needs about 6 GB of temporary disk.
+"""Large files, sparse input, Dask and long runs. Linux only; needs 2 GB of temporary disk.
 
-python -m bench.scale [PART ...]
+python -m bench.scale [PART ...] [--method NAME]
+
+bench.memory gives the peak memory of arrays and tables, and bench.growth the gain from more rows.
 """
 
 import argparse
-import multiprocessing
 import os
 import resource
 import signal
@@ -13,64 +14,21 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import psutil
 
 import fastelm
+from bench.memory import measured
 from bench.output import print_machine, print_row, print_table
 from bench.suite import workloads
 from bench.suite.jobs import growth_over_fits
+from bench.suite.methods import OURS, add_method_option, fit_ours
 from fastelm.kernels import warm_up
 
 
-def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as executor:
-        return executor.submit(function, *arguments).result()
-
-
-def measured(job: Callable[[], Any]) -> tuple[float, float, Any]:
-    """Seconds, peak resident megabytes above the level at the start, and the result."""
-    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    before, start = psutil.Process().memory_info().rss, time.perf_counter()
-    result = job()
-    seconds = time.perf_counter() - start
-    peak = 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
-    return seconds, (peak - before) / 1e6, result
-
-
-def _on_memory_map(folder: Path, n_rows: int, job: str) -> tuple[float, float]:
-    warm_up()
-    X, y = np.load(folder / "X.npy", mmap_mode="r")[:n_rows], np.load(folder / "y.npy")[:n_rows]
-    X.max()  # maps every page, so that the input counts in the starting level
-    action, method = job.split(", ")
-    options: dict[str, Any] = dict(method=method, random_state=0, n_jobs=2)
-    if action == "predict":
-        model = fastelm.fit(X[:2000], y[:2000], **options)
-        return measured(lambda: model.predict(X, n_jobs=2))[:2]
-    if action == "evaluate":
-        return measured(lambda: fastelm.evaluate(X, y, 2, **options))[:2]
-    return measured(lambda: fastelm.fit(X, y, **options))[:2]
-
-
-def memory(folder: Path) -> None:
-    sizes = 1_000_000, 10_000_000
-    X, y = workloads.normal_rows(sizes[-1])
-    np.save(folder / "X.npy", X)
-    np.save(folder / "y.npy", y)
-    del X
-    header = [f"{n:,} rows (limit {256 + 64 * n // 10**6} MB)" for n in sizes]
-    print_table("Memory-mapped rows × 30: time, peak memory beyond the input", ["Job", *header])
-    for job in ("fit, balanced", "fit, stratified", "predict, balanced", "evaluate, balanced"):
-        runs = [in_new_process(_on_memory_map, folder, n, job) for n in sizes]
-        print_row(job, *(f"{seconds:.1f} s, {megabytes:.0f} MB" for seconds, megabytes in runs))
-
-
-def capped(folder: Path) -> None:
+def capped(folder: Path, ours: str) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -85,6 +43,7 @@ def capped(folder: Path) -> None:
         for table in tables:
             writer.write_table(table)
     command = ["fit", str(path), "--target", "y", "--output", str(folder / "model.elm")]
+    command += [f"--{option}={value}" for option, value in OURS[ours].items()]
     start = time.perf_counter()
     subprocess.run(
         [sys.executable, "-m", "fastelm", *command],
@@ -105,7 +64,7 @@ def capped(folder: Path) -> None:
     print_table("`fastelm fit` under a memory cap", ["Rows", "File", "RLIMIT_DATA", "Time"], [row])
 
 
-def sparse(_: Path) -> None:
+def sparse(_: Path, ours: str) -> None:
     """Each of 2,000 columns, in about 200 rows, makes a positive more likely."""
     from scipy.sparse import csr_array
 
@@ -116,7 +75,7 @@ def sparse(_: Path) -> None:
     starts = np.arange(0, 20 * n + 1, 20, dtype=np.int32)
     X = csr_array((np.ones(20 * n), columns.ravel(), starts), shape=(n, 100_000))
     train, test = X[:1_000_000], X[1_000_000:]
-    seconds, megabytes, model = measured(lambda: fastelm.fit(train, y[:1_000_000], random_state=0))
+    seconds, megabytes, model = measured(lambda: fit_ours(ours, train, y[:1_000_000]))
     predicting = measured(lambda: model.predict(train))[0]
     gmean = 100 * fastelm.gmean(y[1_000_000:], model.predict(test))
     row = [f"{seconds:.1f} s", f"{megabytes:.0f} MB", f"{predicting:.1f} s", f"{gmean:.1f}"]
@@ -124,29 +83,32 @@ def sparse(_: Path) -> None:
     print_table("Sparse 1,000,000 × 100,000, 20 values a row", header, [row])
 
 
-def many_fits(_: Path) -> None:
+def many_fits(*_: object) -> None:
     megabytes, threads = growth_over_fits(10_000)
     print_table(
         "10,000 fits", ["Memory gained", "Threads gained"], [[f"{megabytes:.1f} MB", threads]]
     )
 
 
-def interrupt(_: Path) -> None:
+def interrupt(_: Path, ours: str) -> None:
     X, y = workloads.normal_rows(500_000)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     delays = []
-    for method, nodes in (("stratified", 256), ("stratified", 2000), ("balanced", 2000)):
+    sized = (("stratified", 256), ("stratified", 2000), ("balanced", 2000))
+    for options in (OURS[ours], *(dict(method=method, n_hidden=nodes) for method, nodes in sized)):
         for after in (0.2, 1.0, 3.0):
-            threading.Timer(after, os.kill, (os.getpid(), signal.SIGINT)).start()
+            timer = threading.Timer(after, os.kill, (os.getpid(), signal.SIGINT))
+            timer.start()
             start = time.perf_counter()
             try:
-                fastelm.fit(X, y, method=method, n_hidden=nodes)
+                fastelm.fit(X, y, **options)
+                timer.cancel()  # the fit ended first
             except KeyboardInterrupt:
                 delays.append(time.perf_counter() - start - after)
     print_table("Ctrl-C", ["Fits stopped", "Longest wait"], [[len(delays), f"{max(delays):.2f} s"]])
 
 
-def dask_traffic(_: Path) -> None:
+def dask_traffic(_: Path, ours: str) -> None:
     """Counts every byte on the loopback interface, so nothing else should be using it."""
     import dask.array as da
     from distributed import Client, LocalCluster
@@ -162,28 +124,32 @@ def dask_traffic(_: Path) -> None:
             X = da.random.default_rng(0).standard_normal(shape, chunks=chunks).persist()
             y = (X[:, 0] + X[:, 1] > 3).persist()
             y.sum().compute()
-            for method in ("balanced", "stratified"):
+            for method, options in {
+                ours: OURS[ours],
+                "stratified": {"method": "stratified"},
+            }.items():
                 before = psutil.net_io_counters(pernic=True)["lo"].bytes_sent
                 start = time.perf_counter()
-                fastelm.fit(X, y, method=method, random_state=0)
+                fastelm.fit(X, y, random_state=0, **options)
                 seconds = time.perf_counter() - start
                 moved = psutil.net_io_counters(pernic=True)["lo"].bytes_sent - before
                 sizes = (f"{size / 1e6:,.0f} MB" for size in (X.nbytes, moved))
                 print_row(method, f"{n_rows:,}", partitions, *sizes, f"{seconds:.1f} s")
 
 
-PARTS = {p.__name__: p for p in (memory, capped, sparse, many_fits, interrupt, dask_traffic)}
+PARTS = {p.__name__: p for p in (capped, sparse, many_fits, interrupt, dask_traffic)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", choices=[*PARTS, []], help="default: all")
-    parts = parser.parse_args().parts or PARTS
+    add_method_option(parser)
+    arguments = parser.parse_args()
     warm_up()
     print_machine()
-    for name in parts:
+    for name in arguments.parts or PARTS:
         with tempfile.TemporaryDirectory() as folder:
-            PARTS[name](Path(folder))
+            PARTS[name](Path(folder), arguments.method)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ adbench/datasets/Classical of https://github.com/Minqi824/ADBench: pass --adbenc
 CatBoost takes most of the time. To run the peers once, and fastelm as often as it changes:
 
     python -m bench.tables --methods LightGBM CatBoost XGBoost --save peers.json
-    python -m bench.tables --methods fastelm LightGBM --merge peers.json
+    python -m bench.tables --methods fastelm LightGBM --save ours.json --merge peers.json
 
 To report on saved runs and fit nothing:
 

@@ -7,6 +7,7 @@ stops them early and sets their threshold, as fastelm's out-of-fold scores set i
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -125,12 +126,14 @@ def _forest(X: pd.DataFrame, y: np.ndarray, threads: int) -> Fitted:
     return Fitted(lambda X: model.predict_proba(convert(X)))
 
 
-def _ours(name: str, X: pd.DataFrame, y: np.ndarray, threads: int) -> Fitted:
-    return Fitted(partial(fit_ours(name, X, y, n_jobs=threads).predict_proba, n_jobs=threads))
+def _ours(name: str, X: pd.DataFrame, y: np.ndarray, threads: int, **options: Any) -> Fitted:
+    model = fit_ours(name, X, y, n_jobs=threads, **options)
+    return Fitted(partial(model.predict_proba, n_jobs=threads))
 
 
-# Each takes the features, the class codes and a thread count.
-CLASSIFIERS: dict[str, Callable[[pd.DataFrame, np.ndarray, int], Fitted]] = {
+# Takes the features, the class codes and a thread count. Ours also take options of `fastelm.fit`.
+Classifier = Callable[..., Fitted]
+CLASSIFIERS: dict[str, Classifier] = {
     **{name: partial(_ours, name) for name in OURS},
     "LightGBM": partial(_stopped_early, _lightgbm),
     "CatBoost": partial(_stopped_early, _catboost),

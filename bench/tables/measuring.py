@@ -8,7 +8,7 @@ import pandas as pd
 from bench.measures import score
 from bench.suite import real_tables, workloads
 from bench.suite.workloads import Table
-from bench.tables.classifiers import CLASSIFIERS
+from bench.tables.classifiers import CLASSIFIERS, Classifier
 from fastelm import kernels
 
 
@@ -20,7 +20,7 @@ def warm_up(methods: list[str], threads: int) -> None:
         CLASSIFIERS[method](X, y, threads).probabilities(X)
 
 
-def measure_split(method: str, train: Table, test: Table, threads: int) -> dict[str, float]:
+def measure_split(fit: Classifier, train: Table, test: Table, threads: int) -> dict[str, float]:
     """The measures of accuracy, and the seconds to fit and to predict.
 
     One thread is timed in CPU seconds, which other work on the machine disturbs least. More
@@ -28,7 +28,7 @@ def measure_split(method: str, train: Table, test: Table, threads: int) -> dict[
     """
     clock = time.process_time if threads == 1 else time.perf_counter
     start = clock()
-    model = CLASSIFIERS[method](*train, threads)
+    model = fit(*train, threads)
     fitted = clock()
     probabilities = model.probabilities(test[0])
     seconds = {"fit_seconds": fitted - start, "predict_seconds": clock() - fitted}
@@ -43,6 +43,8 @@ def measure_table(table: Table, methods: list[str], seed: int, threads: int) -> 
     (X, y), folds = table, []
     for rows in real_tables.splits(y, seed):
         train, test = ((X.iloc[side], y[side]) for side in rows)
-        folds += [{"method": m, **measure_split(m, train, test, threads)} for m in methods]
+        for method in methods:
+            result = measure_split(CLASSIFIERS[method], train, test, threads)
+            folds.append({"method": method, **result})
     means = pd.DataFrame(folds).groupby("method", sort=False, as_index=False).mean()
     return means.assign(seed=seed, rows=len(y), rarest_percent=100 * np.bincount(y).min() / len(y))

@@ -68,7 +68,7 @@ def _print_summary(results: pd.DataFrame) -> None:
             ratios = {f"{job.title()} speed": baseline.sum() / seconds.sum()}
             if job == "fit":
                 ratios["Typical fit speed"] = np.exp(np.log(baseline / seconds).mean())
-            columns |= {name: r.map("{:.3g}×".format) + marks for name, r in ratios.items()}
+            columns |= {name: r.map("{:#.3g}×".format) + marks for name, r in ratios.items()}
     summary = pd.DataFrame(columns)
     seeds = ", ".join(map(str, sorted(results["seed"].unique())))
     title = f"Means of {results['table'].nunique()} tables, split seeds: {seeds}"
