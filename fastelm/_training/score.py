@@ -14,11 +14,16 @@ from .candidates import Candidates
 from .rows import ScaledBlock, TrainingRows
 from .threshold import SmoothedGmean
 
+# Equal scores mustn't be told apart by their rounding errors.
+TIE_DIGITS = 12
+
 
 class Scores(NamedTuple):
     folds: np.ndarray  # G-means, (networks, splits, alphas); NaN where a fold lacks a class
     selection: np.ndarray  # (networks, alphas)
     mean_recalls: np.ndarray  # (networks, alphas)
+    # If they were kept, each network's out-of-fold outputs at its best alpha, (rows, outputs).
+    outputs: tuple[np.ndarray, ...] = ()
 
 
 def mean_fold_gmeans(candidates: Candidates, pool: Pool) -> Scores:
@@ -30,20 +35,27 @@ def mean_fold_gmeans(candidates: Candidates, pool: Pool) -> Scores:
     return _scores(feed.reduce(empty, pool), rows)
 
 
-def smoothed_gmeans(candidates: Candidates, pool: Pool) -> Scores:
-    """The selection score is the smoothed G-mean of all the sample's out-of-fold scores."""
+def smoothed_gmeans(candidates: Candidates, pool: Pool, barred: np.ndarray | None = None) -> Scores:
+    """The selection score is the smoothed G-mean of all the sample's out-of-fold scores.
+
+    It is -1 for the candidates that are `barred`, as (networks, alphas).
+    """
     layers, _, betas, rows, dtype = candidates
     sample, n_classes = rows.sample.astype(dtype), len(rows.support)
     subsets, hits = scored_subsets(rows), _Hits(layers, betas, n_classes)
     gmean = SmoothedGmean(sample.codes[subsets.rows], sample.weight[subsets.rows])
 
-    def score(network: int) -> np.ndarray:
+    def score(network: int) -> tuple[np.ndarray, np.ndarray]:
         outputs = hits.count(sample, subsets, network, slice(0, len(betas[network])))
-        return gmean.at_midpoints(outputs.T.copy().reshape(*betas[network].shape[1:3], -1))
+        by_alpha = outputs.T.copy().reshape(*betas[network].shape[1:3], -1)
+        smoothed = gmean.at_midpoints(by_alpha)
+        if barred is not None:
+            smoothed[barred[network]] = -1
+        return smoothed, by_alpha[smoothed.round(TIE_DIGITS).argmax()].T.copy()
 
     flops = len(subsets.rows) * layers[0].row_flops
-    smoothed = np.array(list(pool.map(score, range(len(layers)), flops)))
-    return _scores(hits, rows)._replace(selection=smoothed)
+    smoothed, outputs = zip(*pool.map(score, range(len(layers)), flops), strict=True)
+    return _scores(hits, rows)._replace(selection=np.array(smoothed), outputs=outputs)
 
 
 def scored_subsets(rows: TrainingRows) -> Subsets:

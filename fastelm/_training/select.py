@@ -1,5 +1,6 @@
 """Choose each network's ridge strength and share, and join the kept ones into an ensemble."""
 
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +9,13 @@ from fastelm._base.pool import Pool
 from fastelm._fitted.ensemble import DenseNetwork, Ensemble, combine_outputs
 from .candidates import Candidates
 from .rows import TrainingRows
-from .score import Scores, scored_subsets
+from .score import TIE_DIGITS, Scores, scored_subsets
 
 # Divided by the root of the rarest class's size, this is about a score's standard error.
 _TEMPERATURE = 0.2
+
+# Called as (out-of-fold outputs, their rows' codes and weights, shares, the rarest class's size).
+Reweigh = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray, float], np.ndarray]
 
 
 class Learnt(NamedTuple):
@@ -30,19 +34,28 @@ class Learnt(NamedTuple):
     best: int
 
 
-def select(candidates: Candidates, scores: Scores, combine: str, pool: Pool) -> Learnt:
-    """Ties go to the earliest, which is the incumbent."""
+def select(
+    candidates: Candidates, scores: Scores, combine: str, pool: Pool, reweigh: Reweigh | None = None
+) -> Learnt:
+    """Ties go to the earliest, which is the incumbent. `reweigh` refines "weighted" shares."""
     layers, alphas, betas, rows, dtype = candidates
     # One class that no candidate ever finds makes every G-mean 0. Mean recall still ranks them.
     merit = scores.selection if scores.selection.any() else scores.mean_recalls
-    merit = merit.round(12)  # equal scores mustn't be told apart by their rounding errors
+    merit = merit.round(TIE_DIGITS)
     choices, merit, vote = merit.argmax(axis=1), merit.max(axis=1), combine == "vote"
     shares = _shares(merit, combine, rows.support.min())
+    subsets = scored_subsets(rows)
+    if reweigh and combine == "weighted" and scores.outputs:
+        codes, weight = rows.sample.codes[subsets.rows], rows.sample.weight[subsets.rows]
+        shares = reweigh(np.array(scores.outputs), codes, weight, shares, rows.support.min())
     kept = [(layers[n], betas[n][:, choices[n]] * shares[n]) for n in np.flatnonzero(shares)]
 
-    Z, subsets = rows.sample.astype(dtype).Z, scored_subsets(rows)
-    flops = len(subsets.rows) * layers[0].row_flops
-    outputs = pool.map(lambda network: network[0].outputs(Z, *subsets, network[1]), kept, flops)
+    outputs: Iterable[np.ndarray]
+    if scores.outputs:
+        outputs = (scores.outputs[n] * shares[n] for n in np.flatnonzero(shares))
+    else:
+        Z, flops = rows.sample.astype(dtype).Z, len(subsets.rows) * layers[0].row_flops
+        outputs = pool.map(lambda network: network[0].outputs(Z, *subsets, network[1]), kept, flops)
     networks = tuple(DenseNetwork(layer, own[-1].astype(dtype)) for layer, own in kept)
     return Learnt(
         ensemble=Ensemble(networks, betas[0].shape[2], vote),

@@ -1,5 +1,6 @@
 """The method "balanced": nodes fitted to the data's shape, a class-balanced ridge, a threshold."""
 
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -14,36 +15,43 @@ from ..rows import TrainingRows
 from ..score import smoothed_gmeans
 from ..select import Learnt, select
 from ..threshold import best_offsets
+from .linear import LinearLayer, pad_networks
 from .nodes import Anchors
 from .pilots import reserve_pilots
 from .recipes import choose_recipe
+from .stacking import stack
 
 
 def _learn(given: TrainingRows, loss: SquaredLoss, options: Options, run: Run) -> Learnt:
     # Train on the sample alone. If it is large, pilot networks get the rows of the first splits.
     rows, pilot_rows = reserve_pilots(given)
-    recipe = choose_recipe(rows, pilot_rows, options.method.activation)
+    recipe = choose_recipe(rows, pilot_rows)
     n_networks = options.n_networks or recipe.n_networks
     n_hidden = options.n_hidden or recipe.n_hidden
     alphas = options.alpha or tuple(n_hidden * alpha for alpha in recipe.node_alphas)
     check_memory(rows, n_networks, n_hidden, len(alphas), options.updatable)
 
-    # The recipe says which way each node faces, and a training row where it turns.
     anchors = Anchors.of(rows.sample, rows.order, options.method.activation)
-    drawn = islice(recipe.draw(rows, n_hidden, run), n_networks)
-    layers = [anchors.place(weights, run.rng) for weights in drawn]
+    layers = list(islice(recipe.draw(rows, anchors, n_hidden, run), n_networks))
     run.lap("draw")
 
     candidates = solve_candidates(layers, alphas, rows, loss, options.dtype, run.pool)
     run.lap("solve")
 
-    scores = smoothed_gmeans(candidates, run.pool)
+    # Strengths score alike for a linear network but rank differently, so chance would choose.
+    # It gets the second, a moderate one, unless the caller has listed some.
+    linear = np.array([isinstance(layer, LinearLayer) for layer in layers])
+    barred = None if options.alpha else np.outer(linear, np.array(alphas) != alphas[1])
+    scores = smoothed_gmeans(candidates, run.pool, barred)
     run.lap("score")
 
-    learnt = select(candidates, scores, options.combine, run.pool)
+    learnt = select(candidates, scores, options.combine, run.pool, partial(stack, linear))
     # The report shows every split that the caller asked for, and the pilots' have no score.
     unscored = np.full((n_networks, len(given.splits) - len(rows.splits)), np.nan)
-    return learnt._replace(fold_scores=np.hstack([unscored, learnt.fold_scores]))
+    return learnt._replace(
+        ensemble=pad_networks(learnt.ensemble, n_hidden),
+        fold_scores=np.hstack([unscored, learnt.fold_scores]),
+    )
 
 
 BALANCED = Method(

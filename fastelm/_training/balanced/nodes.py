@@ -51,6 +51,13 @@ def whitening_directions(rows: TrainingRows, columns: slice, rng: Generator) -> 
     return Directions(axes[:, kept], shape, columns, rows.sample.Z.shape[1])
 
 
+def lean(directions: Directions, chances: np.ndarray) -> Directions:
+    """Weigh each whitened column by its chance, and keep about the same overall scale."""
+    gain = chances[directions.columns]
+    gain = gain / np.sqrt(gain @ gain / np.count_nonzero(gain)) if gain.any() else gain
+    return directions._replace(axes=directions.axes * gain[:, None])
+
+
 def centred(S: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """Q such that QᵀQ is the weighted covariance."""
     share = weight / weight.sum()
