@@ -14,9 +14,6 @@ _PROBIT = 1.702  # sigmoid(1.702 z) is within 0.01 of the normal distribution fu
 # With fewer rare rows than this, their scores' tail can't be seen. For two classes it is taken
 # to be normal; for more, the noise is doubled.
 _FEW_ROWS = 100
-# In rows: how much the pooled variance counts, and the size at which doubt doubles a class's
-# variance. Tuned on the KEEL tasks.
-_POOLED_ROWS, _DOUBT_ROWS = 60, 15
 # Moves to try, the smallest first so that it wins a tie.
 _STEPS = np.array(sorted(np.linspace(-1, 1, 21), key=abs))
 # The search costs classes², and gains little where there are many.
@@ -87,8 +84,8 @@ def _between_normals(scores: np.ndarray, class_mean: np.ndarray, support: np.nda
     """
     mean = scores @ class_mean
     variance = np.maximum(scores**2 @ class_mean - mean**2, 1e-12)
-    shrunk = (support * variance + _POOLED_ROWS * variance.mean()) / (support + _POOLED_ROWS)
-    deviation = np.sqrt(shrunk * (1 + _DOUBT_ROWS / support))
+    shrunk = (support * variance + 20 * variance.mean()) / (support + 20)
+    deviation = np.sqrt(shrunk * (1 + 15 / support))
     return np.array([mean @ deviation[::-1] / deviation.sum()])
 
 

@@ -45,7 +45,8 @@ def _learn(given: TrainingRows, loss: SquaredLoss, options: Options, run: Run) -
     scores = smoothed_gmeans(candidates, run.pool, barred)
     run.lap("score")
 
-    learnt = select(candidates, scores, options.combine, run.pool, partial(stack, linear))
+    reweigh = partial(stack, linear) if linear.any() else None
+    learnt = select(candidates, scores, options.combine, run.pool, reweigh)
     # The report shows every split that the caller asked for, and the pilots' have no score.
     unscored = np.full((n_networks, len(given.splits) - len(rows.splits)), np.nan)
     return learnt._replace(
