@@ -63,7 +63,7 @@ class CategoryCoding:
 
     def _texts(self, column: Column) -> list[str]:
         """Name the column's values as the training levels were named, if that is certain."""
-        texts = level_texts(column)
+        texts = level_texts(column.levels.values)
         if texts and column.holds_numbers():
             if self._level_unlike_a_number is not None:
                 raise ValueError(
@@ -105,7 +105,7 @@ def fit_category(
         flagged = np.arange(n_levels)
     else:
         flagged = _heaviest(training, min(most_flags, style.most_flags_of_many))
-    if n_levels <= min(most_flags, style.most_unscored) and training.complete:
+    if not is_scored(n_levels, most_flags, style) and training.complete:
         scores, fold_scores = np.empty((n_levels, 0)), np.empty((1, n_levels, 0))
         commonest = int(training.weight.argmax())
     else:
@@ -115,6 +115,10 @@ def fit_category(
     levels = tuple(training.levels[position] for position in kept.tolist())
     coding = CategoryCoding(levels, len(flagged), scores[kept], training.of_numbers, commonest)
     return coding, fold_scores[:, kept]
+
+
+def is_scored(n_levels: int, most_flags: int, style: CategoryStyle) -> bool:
+    return n_levels > min(most_flags, style.most_unscored)
 
 
 def _heaviest(training: TrainingLevels, most: int) -> np.ndarray:

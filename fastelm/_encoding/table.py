@@ -11,9 +11,17 @@ import numpy as np
 from fastelm._data.features import Raw
 from fastelm._data.tables import Table, is_table, list_names
 from .calendar import CalendarCoding
-from .categories import CategoryCoding, CategoryStyle, fit_category, flags_per_column, pad_scores
+from .categories import (
+    CategoryCoding,
+    CategoryStyle,
+    fit_category,
+    flags_per_column,
+    is_scored,
+    pad_scores,
+)
 from .encoder import Encoder, Origins, Positions, TrainingEncoder, dense_numbers
-from .levels import TrainingLevels, tally_column
+from .levels import count_levels, level_quotas, tally_levels
+from .passes import Passes, SamplePasses
 from .supervision import Supervision
 
 # An "empty" column had no value in training, so it may turn out to hold anything.
@@ -109,19 +117,29 @@ class TrainingTable(TrainingEncoder):
         return out, positions
 
 
-def fit_table(table: Table, labels: Supervision, style: CategoryStyle) -> TrainingTable:
+def fit_table(
+    table: Table, labels: Supervision, style: CategoryStyle, passes: Passes
+) -> TrainingTable:
+    """`table` is the sample, which settles each column's kind. `passes` gives the scores."""
     codings: dict[str, Coding] = {}
-    training: dict[str, TrainingLevels] = {}
+    n_levels: dict[str, int] = {}
     for name in table.names:
         column = table.column(name)
         if (kind := column.kind()) == "category":
-            training[name] = tally_column(column, labels)
+            n_levels[name] = count_levels(column)
         elif kind == "number" or kind == "empty":
             codings[name] = kind
         else:
             assert column.times is not None
             codings[name] = CalendarCoding.fit(name, column.times)
-    most_flags = flags_per_column([len(levels.levels) for levels in training.values()], style)
+    most_flags, quotas = (
+        flags_per_column([*n_levels.values()], style),
+        level_quotas(n_levels, labels),
+    )
+    scored = {n: quotas.pop(n) for n in n_levels if is_scored(n_levels[n], most_flags, style)}
+    # A flag that no sampled row sets can't be learnt, so columns of flags alone need no pass.
+    training = tally_levels(quotas, labels, SamplePasses(table, labels))
+    training |= tally_levels(scored, labels, passes)
     fold_scores = {}
     for index, name in enumerate(table.names):
         if name in training:

@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .supervision import Supervision, scored_codes
+from .supervision import scored_codes
 
 # Up to this count a level is just "rare", like an unseen one. Telling a count of 1 from 0 would
 # only tell the training rows from new ones.
 _RARE_COUNT = 4.0
 _PRIOR_COUNT = 10.0  # observations at the overall class shares, added to every level
+MOST_COUNTS = 1 << 22  # 32 MB: of all of a table's levels, and again of all of its crosses
 
 
 class Tally(NamedTuple):
@@ -26,25 +27,17 @@ class Tally(NamedTuple):
         A level is smoothed with enough rows to hold `prior_rare_rows` of the class that is scored.
         """
         n_folds, n_rows = len(self.totals), self.totals.sum()
-        by_fold = np.ascontiguousarray(self.counts.transpose(1, 2, 0))
-        counts = by_fold.sum(axis=0)
+        by_fold = self.counts.transpose(1, 2, 0)
+        counts = np.ascontiguousarray(sum(by_fold))
         of_all = _scores(counts, self.totals.sum(axis=0), n_rows, prior_rare_rows)
         if n_folds == 1:
             return of_all, of_all[None]
         of_folds = np.empty((n_folds, *of_all.shape))
         for fold in range(n_folds):
             totals = np.delete(self.totals, fold, axis=0).sum(axis=0)
-            others = np.maximum(counts - by_fold[fold], 0)
+            others = np.maximum(np.subtract(counts, by_fold[fold], order="C"), 0)
             of_folds[fold] = _scores(others, totals, n_rows, prior_rare_rows)
         return of_all, of_folds
-
-
-def tally_rows(positions: np.ndarray, n_levels: int, labels: Supervision) -> Tally:
-    """Count the rows by their levels' `positions`. Those at -1 count only in the totals."""
-    shape = n_levels + 1, labels.n_folds, labels.n_codes
-    cells = ((positions.astype(np.intp) + 1) * shape[1] + labels.folds) * shape[2] + labels.codes
-    counts = np.bincount(cells, labels.counts, shape[0] * shape[1] * shape[2]).reshape(shape)
-    return Tally(counts[1:], counts.sum(axis=0))
 
 
 def _scores(

@@ -11,9 +11,10 @@ from fastelm._data.features import Features, Raw, block_rows
 from fastelm._data.inputs import as_features
 from fastelm._data.partitions import Partitions, RowInfo
 from fastelm._data.sample import Sample, thin_sample
-from fastelm._encoding.categories import SCORES_FIRST
+from fastelm._encoding.categories import FLAGS_FIRST, SCORES_FIRST
 from fastelm._encoding.encoder import Encoder, Encoding, TrainingEncoder
 from fastelm._encoding.fitting import fit_encoder
+from fastelm._encoding.passes import FullPasses, Passes, SamplePasses
 from fastelm._encoding.scaling import Range, Scaler, column_range, range_scaler, two_view_scaler
 from fastelm._encoding.supervision import Supervision, supervise
 from .loss import balanced_weights
@@ -40,7 +41,8 @@ def encode_in_two_views(
 ) -> tuple[Encoding, TrainingEncoder]:
     """Show each column both standardised and as a rank."""
     # An update state has all the rows, and those beyond the sample are read as new rows are.
-    training = fit_encoder(raw, _labels(sample, used=sample.complete or not updatable))
+    labels = _labels(sample, used=sample.complete or not updatable)
+    training = fit_encoder(raw, labels, FLAGS_FIRST, _all_rows(raw, sample, labels, data, pool))
     encoded = training.encode(raw, sample.cross_folds)
     encoding = Encoding(training.encoder, _two_views(encoded, sample))
     return encoding, _remember(training, raw, encoded)
@@ -50,7 +52,9 @@ def encode_for_boosting(
     raw: Raw, sample: Sample, data: Partitions, updatable: bool, pool: Pool
 ) -> tuple[Encoding, TrainingEncoder]:
     """Two views too, with fewer flags and more scores, from a bounded part of the sample."""
-    training = fit_encoder(raw, _labels(sample, used=True), SCORES_FIRST)
+    labels = _labels(sample, used=True)
+    passes = _all_rows(raw, sample, labels, data, pool)
+    training = fit_encoder(raw, labels, SCORES_FIRST, passes)
     size = min(_SCALER_ROWS, _SCALER_CELLS // training.encoder.width)
     if len(sample.codes) > size:
         rows, sample = thin_sample(sample, size)
@@ -61,6 +65,14 @@ def encode_for_boosting(
 
 def _labels(sample: Sample, used: bool) -> Supervision:
     return supervise(sample.codes, sample.weight, sample.cross_folds, used)
+
+
+def _all_rows(
+    raw: Raw, sample: Sample, labels: Supervision, data: Partitions, pool: Pool
+) -> Passes:
+    if sample.complete:
+        return SamplePasses(raw, labels)
+    return FullPasses(data, int(sample.codes.max()) + 1, labels.n_codes, pool)
 
 
 def _two_views(encoded: np.ndarray, sample: Sample) -> Scaler:
