@@ -29,7 +29,7 @@ class InputColumn(NamedTuple):
 
 def input_columns(model: Model) -> dict[str, InputColumn]:
     """How the model takes each column. Empty unless it was fitted on a table."""
-    encoder = model._fitted.predictor.encoding.encoder
+    encoder = model._fitted.predictor.encoding.encoder.base
     if not isinstance(encoder, TableEncoder):
         return {}
     return dict(zip(encoder.names, map(_input_column, encoder.codings), strict=True))
@@ -46,7 +46,7 @@ def _input_column(coding: Coding) -> InputColumn:
 def with_date_formats(model: Model, formats: Mapping[str, str | None]) -> Model:
     """A model that remembers how its date columns are written. It predicts as before."""
     predictor = model._fitted.predictor
-    encoder = predictor.encoding.encoder
+    encoder = predictor.encoding.encoder.base
     if not isinstance(encoder, TableEncoder):
         return model
     codings = {}
@@ -55,7 +55,8 @@ def with_date_formats(model: Model, formats: Mapping[str, str | None]) -> Model:
             held = KIND_NAMES[coding.kind]
             raise ValueError(f"Column {name!r} holds {held}, which {format!r} is no format for.")
         codings[name] = replace(coding, text_format=format)
-    encoding = replace(predictor.encoding, encoder=encoder.recoded(codings))
+    recoded = predictor.encoding.encoder.with_base(encoder.recoded(codings))
+    encoding = replace(predictor.encoding, encoder=recoded)
     return Model(model._fitted._replace(predictor=replace(predictor, encoding=encoding)))
 
 

@@ -78,7 +78,7 @@ class Model:
     @property
     def feature_names(self) -> tuple[str, ...] | None:
         """The columns' names, if the model was fitted on a table."""
-        encoder = self._fitted.predictor.encoding.encoder
+        encoder = self._fitted.predictor.encoding.encoder.base
         return encoder.names if isinstance(encoder, TableEncoder) else None
 
     @property

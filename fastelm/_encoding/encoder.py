@@ -40,6 +40,14 @@ class Encoder(ABC):
         """The encoded rows, and the levels that were found on the way."""
         return self.encode(raw), {}
 
+    @property
+    def base(self) -> "Encoder":
+        """The encoder that reads the input's columns: this one, unless it adds to another."""
+        return self
+
+    def with_base(self, base: "Encoder") -> "Encoder":
+        return base
+
 
 @dataclass(frozen=True, eq=False)
 class TrainingEncoder:
@@ -80,6 +88,11 @@ class NumericEncoder(Encoder):
     @property
     def width(self) -> int:
         return self.n_features
+
+    @property
+    def starts(self) -> range:
+        """Each input's encoded column, and then the width."""
+        return range(self.n_features + 1)
 
     def origins(self) -> Origins:
         return [(column,) for column in range(self.n_features)]

@@ -1,6 +1,6 @@
 """The encoding of a table: its columns by name, in the training order."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
@@ -77,6 +77,14 @@ class TableEncoder(Encoder):
     def recoded(self, codings: Mapping[str, Coding]) -> "TableEncoder":
         """A copy in which the named columns have these codings."""
         return replace(self, codings=tuple(codings.get(name, c) for name, c, _ in self._columns()))
+
+    def narrowed(self, inputs: Sequence[int]) -> "TableEncoder":
+        """An encoder of only these input columns, which reads no other."""
+        names, codings = (
+            tuple(self.names[i] for i in inputs),
+            tuple(self.codings[i] for i in inputs),
+        )
+        return TableEncoder(len(inputs), names, codings)
 
     def _check_names(self, found: tuple[str, ...]) -> None:
         present = set(found)

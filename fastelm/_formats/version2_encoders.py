@@ -1,7 +1,7 @@
 """The `encoder` section of format version 2.
 
 It is version 1's, in which each calendar column stands as a numeric one, and a list `calendars`
-that says what those columns really are.
+that says what those columns really are. A model with crosses also has those of `version2_crosses`.
 """
 
 from typing import cast
@@ -10,26 +10,42 @@ from fastelm._data.date_text import check_format
 from fastelm._data.times import TimeKind
 from fastelm._data.zones import find_zone
 from fastelm._encoding.calendar import PARTS, CalendarCoding
+from fastelm._encoding.crosses import CrossedEncoder
 from fastelm._encoding.encoder import Encoder
 from fastelm._encoding.table import TableEncoder
 from . import version1_encoders
 from .container import Document
 from .fields import Fields, expect
+from .version2_crosses import read_crosses, write_crosses
 
 
-def calendar_columns(encoder: Encoder) -> dict[str, CalendarCoding]:
-    return encoder.calendars if isinstance(encoder, TableEncoder) else {}
+def exceeds_version1(encoder: Encoder) -> bool:
+    return isinstance(encoder, CrossedEncoder) or bool(_calendar_columns(encoder))
 
 
 def write_encoder(encoder: Encoder) -> Document:
-    calendars = calendar_columns(encoder)
+    crosses = write_crosses(encoder) if isinstance(encoder, CrossedEncoder) else {}
+    return _write_base(encoder.base) | crosses
+
+
+def read_encoder(fields: Fields) -> Encoder:
+    base = _read_base(fields)
+    return read_crosses(base, fields) if fields.has("crosses") else base
+
+
+def _calendar_columns(encoder: Encoder) -> dict[str, CalendarCoding]:
+    return encoder.calendars if isinstance(encoder, TableEncoder) else {}
+
+
+def _write_base(encoder: Encoder) -> Document:
+    calendars = _calendar_columns(encoder)
     if isinstance(encoder, TableEncoder):
         encoder = encoder.recoded(dict.fromkeys(calendars, "number"))
     written = [_write_calendar(name, coding) for name, coding in calendars.items()]
     return version1_encoders.write_encoder(encoder) | {"calendars": written}
 
 
-def read_encoder(fields: Fields) -> Encoder:
+def _read_base(fields: Fields) -> Encoder:
     encoder = version1_encoders.read_encoder(fields)
     entries = [Fields(entry, "a calendar's ") for entry in fields.value("calendars", list)]
     if not isinstance(encoder, TableEncoder):

@@ -12,6 +12,8 @@ from fastelm._data.inputs import as_features
 from fastelm._data.partitions import Partitions, RowInfo
 from fastelm._data.sample import Sample, thin_sample
 from fastelm._encoding.categories import FLAGS_FIRST, SCORES_FIRST
+from fastelm._encoding.cross_search import MOST_CROSSES, find_crosses
+from fastelm._encoding.crosses import fit_crosses
 from fastelm._encoding.encoder import Encoder, Encoding, TrainingEncoder
 from fastelm._encoding.fitting import fit_encoder
 from fastelm._encoding.passes import FullPasses, Passes, SamplePasses
@@ -51,15 +53,18 @@ def encode_in_two_views(
 def encode_for_boosting(
     raw: Raw, sample: Sample, data: Partitions, updatable: bool, pool: Pool
 ) -> tuple[Encoding, TrainingEncoder]:
-    """Two views too, with fewer flags and more scores, from a bounded part of the sample."""
+    """Two views too, with fewer flags, more scores and crosses, from a bounded part of the sample."""
     labels = _labels(sample, used=True)
     passes = _all_rows(raw, sample, labels, data, pool)
     training = fit_encoder(raw, labels, SCORES_FIRST, passes)
-    size = min(_SCALER_ROWS, _SCALER_CELLS // training.encoder.width)
-    if len(sample.codes) > size:
+    widest = training.encoder.width + MOST_CROSSES * (1 + len(labels.scored_codes))
+    if len(sample.codes) > (size := min(_SCALER_ROWS, _SCALER_CELLS // widest)):
         rows, sample = thin_sample(sample, size)
-        raw = as_features(raw).take(rows)
-    encoded = training.encode(raw, sample.cross_folds)
+        raw, labels = as_features(raw).take(rows), _labels(sample, used=True)
+    encoded, positions = training.read(raw, sample.cross_folds)
+    if found := find_crosses(training.encoder, encoded, positions, labels):
+        training = fit_crosses(training, found, labels, passes, SCORES_FIRST.prior_rare_rows)
+        encoded = training.extend(encoded, positions, sample.cross_folds)
     return Encoding(training.encoder, _two_views(encoded, sample)), training
 
 

@@ -1,10 +1,19 @@
 """The compiled kernels. They take plain arrays, and know nothing of labels, options or files."""
 
-from . import confusion, folds, least_squares, projection, scaling, sigmoid
+from . import confusion, crosses, folds, least_squares, projection, scaling, sigmoid
 from ._compile import KERNELS
 from .activation import ACTIVATIONS
 
-__all__ = ["confusion", "folds", "least_squares", "projection", "scaling", "sigmoid", "warm_up"]
+__all__ = [
+    "confusion",
+    "crosses",
+    "folds",
+    "least_squares",
+    "projection",
+    "scaling",
+    "sigmoid",
+    "warm_up",
+]
 
 
 def warm_up() -> str | None:

@@ -1,0 +1,191 @@
+"""Crosses: combinations of columns, such as day, month and airport, scored as one category."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from fastelm._data.features import Raw, block_rows
+from .categories import pad_scores
+from .encoder import Encoder, NumericEncoder, Origins, Positions, TrainingEncoder
+from .passes import Passes
+from .supervision import Supervision
+from .table import TableEncoder
+from .tallies import Tally
+
+Base = TableEncoder | NumericEncoder  # the encoders whose columns can be crossed
+
+
+class Factor(NamedTuple):
+    """One column of a cross, which puts each row in one of `size` bins.
+
+    A category's bin is its level's position plus 1, or 0 if the level is unknown. A number's is
+    the count of `edges` at or below it, or the last bin if it is missing.
+    """
+
+    input: int
+    part: int  # which of the input's encoded columns a number is; a calendar has several
+    size: int
+    edges: np.ndarray | None  # None for a category
+
+    @classmethod
+    def of_number(cls, input: int, part: int, edges: np.ndarray) -> Self:
+        return cls(input, part, len(edges) + 2, edges)
+
+    def bins(self, base: Base, encoded: np.ndarray, positions: Positions) -> np.ndarray:
+        if self.edges is None:
+            return positions[self.input] + 1
+        values = encoded[:, base.starts[self.input] + self.part]
+        return np.append(self.edges, np.nan).searchsorted(values, "right")  # NaN sorts last
+
+
+def count_cells(factors: Sequence[Factor]) -> int:
+    return math.prod(factor.size for factor in factors)
+
+
+def find_cells(
+    factors: Sequence[Factor], base: Base, encoded: np.ndarray, positions: Positions
+) -> np.ndarray:
+    """Each row's cell: its bins as the digits of one number, the first the most significant."""
+    cells = np.zeros(len(encoded), np.intp)
+    for factor in factors:
+        cells *= factor.size
+        cells += factor.bins(base, encoded, positions)
+    return cells
+
+
+@dataclass(frozen=True, eq=False)
+class Cross:
+    """Each of `cells` has a row of `scores`, as a category's level does. Others are all zeros."""
+
+    factors: tuple[Factor, ...]
+    cells: np.ndarray  # those that held training rows, ascending
+    scores: np.ndarray
+
+    @cached_property
+    def lookup(self) -> np.ndarray:
+        """Each possible cell's position in `cells`, or -1."""
+        lookup = np.full(count_cells(self.factors), -1, np.int32)
+        lookup[self.cells] = np.arange(len(self.cells))
+        return lookup
+
+    @cached_property
+    def padded_scores(self) -> np.ndarray:
+        return pad_scores(self.scores)
+
+
+@dataclass(frozen=True, eq=False)
+class CrossedEncoder(Encoder):
+    """The columns of `inner`, and then each cross's scores."""
+
+    inner: Base
+    crosses: tuple[Cross, ...]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "n_features", self.inner.n_features)
+
+    @property
+    def base(self) -> Base:
+        return self.inner
+
+    def with_base(self, base: Encoder) -> Encoder:
+        assert isinstance(base, Base)
+        return replace(self, inner=base)
+
+    @property
+    def width(self) -> int:
+        return self.inner.width + sum(cross.scores.shape[1] for cross in self.crosses)
+
+    def origins(self) -> Origins:
+        origins = self.inner.origins()
+        for cross in self.crosses:
+            origins += [tuple(sorted({f.input for f in cross.factors}))] * cross.scores.shape[1]
+        return origins
+
+    def encode(self, raw: Raw) -> np.ndarray:
+        return self.read(raw)[0]
+
+    def read(self, raw: Raw) -> tuple[np.ndarray, Positions]:
+        encoded, positions = self.inner.read(raw)
+        found = zip(self.crosses, self.locate(encoded, positions), strict=True)
+        scores = [cross.padded_scores.take(rows, axis=0) for cross, rows in found]
+        return np.hstack([encoded, *scores]), positions
+
+    def locate(self, encoded: np.ndarray, positions: Positions) -> Iterator[np.ndarray]:
+        """For each cross, each row's position in its `cells`, or -1."""
+        for cross in self.crosses:
+            yield cross.lookup[find_cells(cross.factors, self.inner, encoded, positions)]
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingCrossed(TrainingEncoder):
+    encoder: CrossedEncoder
+    inner: TrainingEncoder
+    fold_scores: tuple[np.ndarray, ...]  # for each cross: (cross folds, cells + 1, scores)
+
+    def read(self, raw: Raw, cross_folds: np.ndarray) -> tuple[np.ndarray, Positions]:
+        encoded, positions = self.inner.read(raw, cross_folds)
+        return self.extend(encoded, positions, cross_folds), positions
+
+    def extend(self, encoded: np.ndarray, positions: Positions, folds: np.ndarray) -> np.ndarray:
+        """Add the crosses' columns to what `inner` has read."""
+        found = zip(self.fold_scores, self.encoder.locate(encoded, positions), strict=True)
+        return np.hstack([encoded, *(scores[folds, rows] for scores, rows in found)])
+
+
+def fit_crosses(
+    inner: TrainingEncoder,
+    found: Sequence[tuple[Factor, ...]],
+    labels: Supervision,
+    passes: Passes,
+    prior_rare_rows: float,
+) -> TrainingCrossed:
+    """Tally the crosses of these factors in one pass, and score their cells."""
+    base = inner.encoder
+    assert isinstance(base, Base)
+    reader, renumbered = _narrow(base, found)
+    empty = partial(_CellCounter, reader, renumbered, (labels.n_folds, labels.n_codes))
+    counter = passes.count(empty, block_rows(reader.width))
+    crosses, fold_scores = [], []
+    for factors, counts in zip(found, counter.counts, strict=True):
+        cells = np.flatnonzero(counts.any(axis=(1, 2)))
+        counts = counts[cells]
+        scores, of_folds = Tally(counts, counts.sum(axis=0)).scores(prior_rare_rows)
+        crosses.append(Cross(factors, cells, scores))
+        fold_scores.append(pad_scores(of_folds))
+    return TrainingCrossed(CrossedEncoder(base, tuple(crosses)), inner, tuple(fold_scores))
+
+
+def _narrow(
+    base: Base, found: Sequence[tuple[Factor, ...]]
+) -> tuple[Base, Sequence[tuple[Factor, ...]]]:
+    """An encoder that reads only a table's crossed columns, and the factors in its terms."""
+    if not isinstance(base, TableEncoder):
+        return base, found
+    inputs = sorted({factor.input for factors in found for factor in factors})
+    renumbered = [tuple(f._replace(input=inputs.index(f.input)) for f in each) for each in found]
+    return base.narrowed(inputs), renumbered
+
+
+class _CellCounter:
+    def __init__(
+        self, base: Base, found: Sequence[tuple[Factor, ...]], shape: tuple[int, int]
+    ) -> None:
+        self.base, self.found, self.shape = base, found, shape
+        self.counts = [np.zeros((count_cells(factors), *shape)) for factors in found]
+
+    def add(self, raw: Raw, labels: Supervision) -> None:
+        encoded, positions = self.base.read(raw)
+        n_folds, n_codes = self.shape
+        within = labels.folds.astype(np.intp) * n_codes + labels.codes
+        for factors, counts in zip(self.found, self.counts, strict=True):
+            cells = find_cells(factors, self.base, encoded, positions)
+            np.add.at(counts.reshape(-1), cells * (n_folds * n_codes) + within, labels.counts)
+
+    def merge(self, other: "_CellCounter") -> "_CellCounter":
+        merged = _CellCounter(self.base, self.found, self.shape)
+        merged.counts = [a + b for a, b in zip(self.counts, other.counts, strict=True)]
+        return merged
