@@ -15,7 +15,7 @@ from fastelm._fitted.report import Report
 from . import version1
 from .container import Document
 from .fields import Fields, expect
-from .version2_encoders import calendar_columns, read_encoder, write_encoder
+from .version2_encoders import exceeds_version1, read_encoder, write_encoder
 
 _NEW_METHODS = "auto", "boosted"
 _METHODS = *_NEW_METHODS, "balanced", "stratified", "kfold", "elm"
@@ -28,7 +28,7 @@ _LARGEST_WEIGHT = 1e15
 def is_needed(fitted: Fitted) -> bool:
     """A model that version 1 can hold is written as that, so that older releases open it."""
     encoder = fitted.predictor.encoding.encoder
-    return fitted.report.method in _NEW_METHODS or bool(calendar_columns(encoder))
+    return fitted.report.method in _NEW_METHODS or exceeds_version1(encoder)
 
 
 def write(fitted: Fitted) -> Document:

@@ -2,6 +2,7 @@
 
 from . import (
     confusion,
+    crosses,
     directions,
     folds,
     gates,
@@ -17,6 +18,7 @@ from .activation import ACTIVATIONS
 
 __all__ = [
     "confusion",
+    "crosses",
     "directions",
     "folds",
     "gates",
