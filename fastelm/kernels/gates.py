@@ -21,38 +21,41 @@ from ._compile import (
     kernel,
 )
 from ._intrinsics import prefer_wide_vectors
-from ._lanes import LANES, fill, load, store
-from .stages import clip_to_unit, project
+from ._lanes import LANES, fill, load, prefetch, store
+from .stages import clip_to_unit
 
 _SPREAD_ROWS = 64  # enough to tell roughly how widely a gate's rows are spread
 # Over a narrower spread than this share of the values' size, float32 would round the ramp away.
 _LEAST_SPREAD = np.float32(2e-4)
+_PREFETCHED_WIDTH = 512  # of a wider row, a stage reads too little to fetch it whole
 _START, _SLOPE, _GAIN, _MEAN, _SPREAD = range(5)
 SCRATCH_ROWS = 5
 
 
 @kernel
 def project_rows(
-    inputs: Singles2,
-    rows: Codes,
-    bounds: Codes,
-    columns: Codes,
-    weights: Singles,
-    strip: SinglesOut2,
-    values: SinglesOut2,
+    Z: Singles2, rows: Codes, bounds: Codes, columns: Codes, weights: Singles, values: SinglesOut2
 ) -> None:
-    """values[i, lane] is row rows[i] along that direction. `strip` is scratch, `LANES` square."""
-    prefer_wide_vectors()
-    start = -LANES
-    for i in range(len(rows)):
-        if not start <= rows[i] < start + LANES:
-            start = rows[i] // LANES * LANES
-            for lane in range(LANES):
-                value = project(inputs, start, bounds[lane], bounds[lane + 1], columns, weights)
-                store(strip, lane * LANES, value)
-        within = np.uint32(rows[i] - start)
+    """values[i, lane] is Z[rows[i]] along that direction.
+
+    Scattered rows take far fewer cache lines from Z than from its transpose. They go four at a
+    time, which shares the cost of walking the terms.
+    """
+    last, width = len(rows) - 1, Z.shape[1]
+    for i in range(0, len(rows), 4):
+        if width <= _PREFETCHED_WIDTH:
+            for later in range(i + 8, min(i + 12, len(rows))):
+                for column in range(0, width, LANES):
+                    prefetch(Z, np.int64(rows[later]) * width + column)
+        j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+        first, second, third, fourth = Z[rows[i]], Z[rows[j]], Z[rows[k]], Z[rows[m]]
         for lane in range(LANES):
-            values[i, lane] = strip[lane, within]
+            a = b = c = d = np.float32(0)
+            for term in range(np.uint32(bounds[lane]), np.uint32(bounds[lane + 1])):
+                column, weight = np.uint32(columns[term]), weights[term]
+                a, b = a + first[column] * weight, b + second[column] * weight
+                c, d = c + third[column] * weight, d + fourth[column] * weight
+            values[i, lane], values[j, lane], values[k, lane], values[m, lane] = a, b, c, d
 
 
 @kernel

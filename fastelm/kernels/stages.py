@@ -30,7 +30,7 @@ _ROWS_AHEAD = 3 * LANES
 
 
 @helper
-def project(inputs: Any, row: Any, first: Any, last: Any, columns: Any, weights: Any) -> Any:
+def _project(inputs: Any, row: Any, first: Any, last: Any, columns: Any, weights: Any) -> Any:
     """The sum of these terms, for the strip that starts at `row`."""
     value = fill(0.0)
     for term in range(first, last):
@@ -84,7 +84,7 @@ def _route(
     prefer_wide_vectors()
     store(reach, 0, 1.0)
     for gate in range(len(biases)):
-        value = project(inputs, row, bounds[gate], bounds[gate + 1], columns, weights)
+        value = _project(inputs, row, bounds[gate], bounds[gate + 1], columns, weights)
         arrived = load(reach, gate * LANES)
         passed = arrived * clip_to_unit(value + biases[gate])
         store(reach, (2 * gate + 1) * LANES, arrived - passed)

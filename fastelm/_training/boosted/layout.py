@@ -22,7 +22,9 @@ _FEWEST_ROWS, _FEWEST_CLASS_ROWS = 10_000, 40  # however wide the rows are
 class Layout(NamedTuple):
     """Arrays have an entry for each merged row, and then padding of weight 0."""
 
+    Z: np.ndarray  # the sample's, unmerged
     inputs: np.ndarray
+    sources: np.ndarray  # positions in Z
     codes: np.ndarray
     weight: np.ndarray  # 1 for a typical row of the rarest class
     roles: np.ndarray  # (validating members, rows), holding TRAIN, VALIDATE or 0
@@ -61,7 +63,7 @@ def lay_out(rows: TrainingRows) -> Layout:
     weight *= ((totals.min() / totals) ** _BALANCING)[codes]
     weight = np.clip(weight / np.median(weight[codes == totals.argmin()]), *_WEIGHT_RANGE)
     arrays = padded(codes, np.int32), padded(weight, np.float32), padded(roles[:, first], np.int8)
-    return Layout(inputs, *arrays, places, validators)
+    return Layout(Z, inputs, padded(first, np.int32), *arrays, places, validators)
 
 
 def _deal_members(folds: np.ndarray, n_splits: int) -> tuple[np.ndarray, np.ndarray]:

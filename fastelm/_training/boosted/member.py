@@ -101,7 +101,7 @@ class Member:
         )
         directions.draw(rng)
         values = work.values[:count]
-        project_rows(self._layout.inputs, work.rows[:count], *directions.terms, work.strip, values)
+        project_rows(self._layout.Z, self._layout.sources[work.rows[:count]], *directions.terms, values)
         size = len(work.lanes) * _TRIES * LANES
         picks, steepness = (
             table[int(window * (len(table) - size)) :][:size].reshape(-1, _TRIES, LANES)
@@ -148,7 +148,7 @@ class _Scratch:
             np.empty(room, np.int32),
             aligned_zeros(2 * len(self.outputs), room),
         )
-        self.strip, self.values = aligned_zeros(LANES, LANES), aligned_zeros(room, LANES)
+        self.values = aligned_zeros(room, LANES)
         order, spans = np.empty((2, room), np.int32), np.empty((2 * n_leaves, 2), np.int32)
         self.search = order, spans, aligned_zeros(SCRATCH_ROWS, LANES)
         self.lanes, self.ramps = np.empty(n_gates, np.int32), aligned_zeros(n_gates, 3)
