@@ -79,7 +79,7 @@ class Model:
         """The networks that were kept, in the order in which they were drawn."""
         predictor, shares = self._fitted.predictor, self.report.shares
         kept = zip(predictor.ensemble.networks, shares[shares > 0].tolist(), strict=True)
-        return tuple(describe(*pair, predictor.encoding.scaler.width) for pair in kept)
+        return tuple(describe(*pair) for pair in kept)
 
     def predict(self, X: Any, *, n_jobs: int | None = None) -> Any:
         """A label for each row. Dask input gives a lazy result, here and in the next two."""

@@ -17,7 +17,8 @@ class Network:
     weights, whose output is always 1.
 
     A boosted network has `parents`. Its node j gives clip(Z @ weights + biases, 0, 1)[:, j] times
-    the output of the earlier node parents[j], or times 1 where that is -1.
+    the output of the earlier node parents[j], or times 1 where that is -1. Z @ links is added to
+    the network's output.
     """
 
     weights: np.ndarray
@@ -25,15 +26,17 @@ class Network:
     output_weights: np.ndarray
     share: float
     parents: np.ndarray | None = None
+    links: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         freeze(self)
 
 
-def describe(network: BaseNetwork, share: float, width: int) -> Network:
+def describe(network: BaseNetwork, share: float) -> Network:
     if isinstance(network, BoostedNetwork):
-        nodes, beta, parents = network.as_nodes(width)
-        return Network(nodes[:, :-1].T, nodes[:, -1], beta / share, share, parents)
+        nodes, beta, parents = network.as_nodes()
+        links = network.links[:, :-1].T / share
+        return Network(nodes[:, :-1].T, nodes[:, -1], beta / share, share, parents, links)
     assert isinstance(network, DenseNetwork)
     nodes = network.layer.as_nodes().copy()
     return Network(nodes[:, :-1].T, nodes[:, -1], network.beta.T / np.float64(share), share)

@@ -1,8 +1,8 @@
-"""A boosted network: a sum of stages, each a small hidden layer of gated nodes."""
+"""A boosted network: direct links and a sum of stages, each a small hidden layer of gated nodes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -32,9 +32,8 @@ def _cached_rows(Z: np.ndarray) -> int:
     return padded_length(max(4 * LANES, _CACHED_CELLS // Z.shape[1]))
 
 
-@dataclass(frozen=True, eq=False)
-class BoostedNetwork(BaseNetwork):
-    """`kernels.stages` describes the arrays. The `leaves` are multiplied by the share."""
+class Stages(NamedTuple):
+    """`kernels.stages` describes the arrays."""
 
     bounds: np.ndarray
     columns: np.ndarray
@@ -42,55 +41,61 @@ class BoostedNetwork(BaseNetwork):
     biases: np.ndarray
     leaves: np.ndarray
 
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        bounds, *others = zip(*parts, strict=True)
+        n_terms = np.concatenate(list(map(np.diff, bounds)))
+        return cls(np.append(0, n_terms.cumsum()).astype(np.int32), *map(np.concatenate, others))
+
+
+@dataclass(frozen=True, eq=False)
+class BoostedNetwork(BaseNetwork):
+    """Its output is Z @ links.T plus its stages'. Links and leaves are multiplied by the share."""
+
+    links: np.ndarray
+    stages: Stages
+
     @property
     def n_nodes(self) -> int:
         """As `as_nodes` counts them."""
-        return 2 * self.biases.size
+        return 2 * self.stages.biases.size
 
     def outputs(self, Z: np.ndarray) -> np.ndarray:
-        _, n_outputs, n_leaves = self.leaves.shape
-        result, step = np.empty((len(Z), n_outputs)), _cached_rows(Z)
-        gates = self.bounds, self.columns, self.weights, self.biases
+        _, n_outputs, n_leaves = self.stages.leaves.shape
+        result, step = Z @ self.links.T.astype(np.float64), _cached_rows(Z)
         reach = aligned_zeros(2 * n_leaves, LANES)
         for start in range(0, len(Z), step):
             rows = np.arange(start, min(start + step, len(Z)))
             inputs = as_inputs(Z, rows)
             scores = aligned_zeros(n_outputs, inputs.shape[1])
-            add_stages(inputs, *gates, self.leaves, reach, scores)
-            result[start : start + step] = scores[:, : len(rows)].T
+            add_stages(inputs, *self.stages, reach, scores)
+            result[start : start + step] += scores[:, : len(rows)].T
         return result
 
     def row_cost(self) -> tuple[float, int]:
-        operations = len(self.columns) + 2 * self.biases.size + self.leaves.size
-        return _TERM_FLOPS * operations, len(self.biases)
+        _, columns, _, biases, leaves = self.stages
+        return _TERM_FLOPS * (len(columns) + 2 * biases.size + leaves.size), self.links.size
 
-    def rescaled(self, factor: float, shift: np.ndarray | float = 0.0) -> Self:
-        """The network whose output is (this one's + shift) * factor."""
-        leaves = self.leaves.astype(np.float64)
-        leaves[0] += np.reshape(shift, (-1, 1))  # a stage's nodes add up to 1
-        return replace(self, leaves=(leaves * factor).astype(np.float32))
+    def times(self, factor: float) -> Self:
+        single = np.float32(factor)
+        stages = self.stages._replace(leaves=self.stages.leaves * single)
+        return replace(self, links=self.links * single, stages=stages)
 
-    @classmethod
-    def sum_of(cls, networks: Sequence[Self]) -> Self:
-        n_terms = np.concatenate([np.diff(network.bounds) for network in networks])
-        fields = ((n.columns, n.weights, n.biases, n.leaves) for n in networks)
-        bounds = np.append(0, n_terms.cumsum()).astype(np.int32)
-        return cls(bounds, *map(np.concatenate, zip(*fields, strict=True)))
-
-    def as_nodes(self, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def as_nodes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each side of each gate as a dense node, its bias last; the output weights; the parents.
 
         A node's output is its own clipped value times its parent's output, or times 1 for -1.
         """
-        n_stages, n_gates = self.biases.shape
-        gates = np.zeros((self.biases.size, width), np.float32)
-        owners = np.repeat(np.arange(len(gates)), np.diff(self.bounds))
-        np.add.at(gates, (owners, self.columns), self.weights)
-        gates[:, -1] += self.biases.ravel()
+        bounds, columns, weights, biases, leaves = self.stages
+        (n_stages, n_gates), width = biases.shape, self.links.shape[1]
+        gates = np.zeros((biases.size, width), np.float32)
+        np.add.at(gates, (np.repeat(np.arange(len(gates)), np.diff(bounds)), columns), weights)
+        gates[:, -1] += biases.ravel()
         nodes = np.stack([-gates, gates], axis=1).reshape(-1, width)
         nodes[::2, -1] += 1
-        beta = np.zeros((n_stages, 2 * n_gates, self.leaves.shape[1]), np.float32)
-        beta[:, n_gates - 1 :] = self.leaves.transpose(0, 2, 1)
+        beta = np.zeros((n_stages, 2 * n_gates, leaves.shape[1]), np.float32)
+        beta[:, n_gates - 1 :] = leaves.transpose(0, 2, 1)
+        beta[0, :2] += self.links[:, -1]  # a gate's two sides add up to 1, which gives a constant
         within = np.arange(2 * n_gates) // 2 - 1
         parents = np.where(within < 0, -1, within + 2 * n_gates * np.arange(n_stages)[:, None])
         return nodes, beta.reshape(len(nodes), -1), parents.ravel()

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastelm._fitted.boosted import BoostedNetwork
+from fastelm._fitted.boosted import BoostedNetwork, Stages
 from fastelm._fitted.ensemble import Ensemble
 from fastelm._fitted.fitted import Fitted
 from fastelm._fitted.report import Report
@@ -45,13 +45,7 @@ def _write_model(fitted: Fitted) -> Document:
         return version1.write_shared(fitted, version1.write_networks(ensemble, fitted.report))
     flat = replace(ensemble, networks=tuple(others))
     networks = version1.write_networks(flat, fitted.report) if others else None
-    boosted = {
-        "bounds": last.bounds,
-        "columns": last.columns,
-        "weights": last.weights,
-        "biases": last.biases,
-        "leaves": last.leaves,
-    }
+    boosted = {"links": last.links, **last.stages._asdict()}
     return {**version1.write_shared(fitted, networks), "boosted": boosted}
 
 
@@ -92,4 +86,5 @@ def _read_boosted(fields: Fields) -> BoostedNetwork:
     expect(in_order, "its gates' terms are out of order")
     weights = fields.array("weights", "terms", "float32", *limits)
     leaves = fields.array("leaves", "stages outputs leaves", "float32", *limits)
-    return BoostedNetwork(bounds, columns, weights, biases, leaves)
+    links = fields.array("links", "outputs width", "float32", *limits)
+    return BoostedNetwork(links, Stages(bounds, columns, weights, biases, leaves))

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastelm._fitted.decision import Calibration, HeldOut, logits
+from .loss import balanced_weights
 
 # Scores that carry no signal still get a positive slope, so probabilities keep their order.
 _SLOPE_RANGE = 1e-3, 1e3
@@ -10,17 +11,27 @@ _MAX_STEPS = 50
 
 
 def calibrate(held_out: HeldOut, offsets: np.ndarray, support: np.ndarray) -> Calibration:
-    codes, n_classes = held_out.codes, len(support)
-    # Platt's targets: a class of n rows is trusted to 1 - 1/(n + 2), so that a clean separation
-    # of a few rows doesn't become certainty.
-    doubt = 1 / (support[codes] + 2)
-    targets = np.where(np.arange(n_classes)[:, None] == codes, 1 - doubt, doubt / (n_classes - 1))
-    prevalence = held_out.prevalence
-    balanced = held_out.weight / prevalence[codes] / n_classes
+    codes, prevalence = held_out.codes, held_out.prevalence
+    targets = _platt_targets(codes, support)
+    balanced = held_out.weight / prevalence[codes] / len(support)
     slope, _ = _fit_softmax(logits(held_out.scores - offsets), targets, balanced, np.ones(1))
     start = np.append(slope, np.log(prevalence))
     observed = _fit_softmax(logits(held_out.scores), targets, held_out.weight, start)
     return Calibration(slope, *observed)
+
+
+def fit_slope(scores: np.ndarray, codes: np.ndarray, weight: np.ndarray, n_classes: int) -> float:
+    """The factor that best turns scores, (rows, outputs), into class-balanced log odds."""
+    x = np.vstack([np.zeros((n_classes - scores.shape[1], len(codes))), scores.T])
+    targets = _platt_targets(codes, np.bincount(codes, minlength=n_classes))
+    return _fit_softmax(x, targets, balanced_weights(codes, weight), np.ones(1))[0]
+
+
+def _platt_targets(codes: np.ndarray, support: np.ndarray) -> np.ndarray:
+    """A class of n rows is trusted to 1 - 1/(n + 2), so that a clean separation of a few rows
+    doesn't become certainty."""
+    doubt, own = 1 / (support[codes] + 2), np.arange(len(support))[:, None] == codes
+    return np.where(own, 1 - doubt, doubt / (len(support) - 1))
 
 
 def _fit_softmax(

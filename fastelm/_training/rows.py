@@ -10,7 +10,7 @@ import numpy as np
 from fastelm._base.pool import Pool
 from fastelm._data.features import Features, Raw, block_rows
 from fastelm._data.partitions import Partitions, RowInfo
-from fastelm._data.splits import Splits, sides
+from fastelm._data.splits import Splits, sides, weigh_rows
 from fastelm._encoding.encoder import Encoding
 from fastelm._solve.problem import AnySummary, Feed, ResidentFeed, Subsets, Summary
 
@@ -102,6 +102,14 @@ class TrainingRows(NamedTuple):
     encoding: Encoding
     splits: Splits
     stream: StreamedFeed | None  # all the rows, if the sample leaves some out
+
+    def last_splits(self, count: int) -> Self:
+        """The sample alone, as if it had no other splits."""
+        block, dropped = self.sample, len(self.splits) - count
+        folds = block.folds
+        folds = np.maximum(folds - dropped, -1) if folds.ndim == 1 else folds[:, dropped:]
+        splits = weigh_rows(block.codes, block.weight, folds, count, len(self.support))
+        return self._replace(sample=block._replace(folds=folds), splits=splits, stream=None)
 
     def feed(self, dtype: str) -> Feed:
         """The rows as `ScaledBlock`s of this precision."""

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from fastelm._data.splits import sides, weigh_rows
+from fastelm._data.splits import sides
 from fastelm._encoding.scaling import Scaler
 from fastelm._solve.least_squares import solve_networks
 from fastelm._solve.problem import ResidentFeed
@@ -39,13 +39,9 @@ def reserve_pilots(rows: TrainingRows) -> tuple[TrainingRows, np.ndarray | None]
     dropped, pilot = int(_PILOT_SHARE * n_splits), None
     if support.sum() >= _MIN_ROWS and support.min() >= _MIN_CLASS_ROWS:
         pilot = _pilot_mask(block, range(dropped, n_splits))
-    if pilot is not None:
-        folds = block.folds
-        folds = np.maximum(folds - dropped, -1) if folds.ndim == 1 else folds[:, dropped:]
-        block, n_splits = block._replace(folds=folds), n_splits - dropped
-    splits = weigh_rows(block.codes, block.weight, block.folds, n_splits, len(support))
-    rows = rows._replace(sample=block, splits=splits, stream=None)
-    return rows, None if pilot is None else order[pilot[order]]
+    if pilot is None:
+        return rows.last_splits(n_splits), None
+    return rows.last_splits(n_splits - dropped), order[pilot[order]]
 
 
 def _pilot_mask(block: ScaledBlock, scored_splits: range) -> np.ndarray | None:

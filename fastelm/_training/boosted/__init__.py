@@ -3,28 +3,29 @@
 import numpy as np
 
 from fastelm._data.splits import TRAIN, VALIDATE
-from fastelm._fitted.boosted import BoostedNetwork
+from fastelm._fitted.boosted import BoostedNetwork, Stages
 from fastelm._fitted.ensemble import Ensemble
 from fastelm._fitted.measures import geometric_mean
 from fastelm._fitted.outputs import winners
 from fastelm._solve.problem import Subsets
 from fastelm.kernels.sigmoid import SIGMOID
 from ..encodings import encode_for_boosting
-from ..loss import SquaredLoss, normalise
+from ..loss import SquaredLoss
 from ..method import Method, Options, Run
 from ..rows import TrainingRows
 from ..score import scored_subsets
 from ..select import Learnt
 from ..threshold import SmoothedGmean, best_offsets
 from .directions import find_inputs
-from .layout import Layout, lay_out, rows_within_memory
+from .layout import MOST_MEMBERS, Layout, lay_out, rows_within_memory
+from .links import fit_links
 from .member import Member, Plan
 from .rounds import grow_together
 
 _FINAL_MEMBERS = 3
 # Scores are log odds times this, which keeps them where calibration's arcsinh is nearly linear.
 _SCORE_UNIT = 0.1
-TUNE = dict(depth=5, rate=0.25, ridge=2.0, search=4096, small=0.5)
+TUNE = dict(depth=5, rate=0.3, ridge=2.0, search=4096, small=0.5)
 
 
 def _plan(layout: Layout) -> Plan:
@@ -33,24 +34,31 @@ def _plan(layout: Layout) -> Plan:
     return Plan(TUNE["depth"], rate, TUNE["ridge"], search_rows)
 
 
-def _learn(rows: TrainingRows, loss: SquaredLoss, options: Options, run: Run) -> Learnt:
+def _learn(given: TrainingRows, loss: SquaredLoss, options: Options, run: Run) -> Learnt:
+    n_splits = len(given.splits)
+    rows = given.last_splits(n_splits if given.splits.complement else min(n_splits, MOST_MEMBERS))
     layout = lay_out(rows)
-    plan, inputs = _plan(layout), find_inputs(layout.inputs, layout.n_rows, rows.encoding.scaler)
+    plan = _plan(layout)
     # Folds' members have between them learnt from every row. Under other splits, such as those
     # in time order, they only find when to stop, and further members learn from all the rows.
-    n_final = (
-        0 if rows.splits.complement and len(layout.roles) >= _FINAL_MEMBERS else _FINAL_MEMBERS
-    )
-    roles = [*layout.roles, *[np.where(layout.weight > 0, TRAIN, 0)] * n_final]
-    streams = zip(roles, run.rng.spawn(len(roles)), strict=True)
-    members = [Member(layout, inputs, role == TRAIN, plan, rng) for role, rng in streams]
+    suffice = rows.splits.complement and n_splits >= _FINAL_MEMBERS
+    roles = [
+        *layout.roles,
+        *[(layout.weight > 0) * np.int8(TRAIN)] * (0 if suffice else _FINAL_MEMBERS),
+    ]
+    kept = slice(0 if suffice else -_FINAL_MEMBERS, None)
     validation = [np.flatnonzero(role == VALIDATE) for role in roles]
+    links = fit_links(
+        layout, [np.flatnonzero(role == TRAIN) for role in roles], validation, run.pool
+    )
+    inputs = find_inputs(layout.inputs, layout.n_rows, rows.encoding.scaler)
+    each = zip(roles, links, run.rng.spawn(len(roles)), strict=True)
+    members = [Member(layout, inputs, role == TRAIN, own, plan, rng) for role, own, rng in each]
     scores = grow_together(members, validation, layout, plan, run.pool)
     run.lap("boost")
 
-    shift, kept = _prior_shift(rows, layout, loss), slice(-n_final, None)
+    shift, subsets = _prior_shift(rows, layout, loss), scored_subsets(rows)
     network = _mean_network(members[kept], shift)
-    subsets = _validated(scored_subsets(rows), layout)
     held_out = (_out_of_fold(scores, kept, subsets, layout) + shift) * _SCORE_UNIT
     codes, weight = rows.sample.codes[subsets.rows], rows.sample.weight[subsets.rows]
     selection = SmoothedGmean(codes, weight).at_midpoints(np.ascontiguousarray(held_out.T))
@@ -58,12 +66,12 @@ def _learn(rows: TrainingRows, loss: SquaredLoss, options: Options, run: Run) ->
     run.lap("score")
     return Learnt(
         ensemble=Ensemble((network,), held_out.shape[1], vote=False),
-        rows=rows._replace(stream=None),
+        rows=rows,
         scored_rows=subsets.rows,
         held_out_scores=held_out,
         dtype=options.dtype,
         n_hidden=network.n_nodes,
-        fold_scores=fold_scores[None],
+        fold_scores=np.append(np.full(n_splits - len(fold_scores), np.nan), fold_scores)[None],
         selection_scores=np.reshape(selection, 1),
         alphas=np.array([plan.ridge / float(layout.weight.sum())]),
         shares=np.ones(1),
@@ -80,15 +88,10 @@ def _prior_shift(rows: TrainingRows, layout: Layout, loss: SquaredLoss) -> np.nd
 
 
 def _mean_network(members: list[Member], shift: np.ndarray) -> BoostedNetwork:
-    factor = _SCORE_UNIT / len(members)
-    wholes = [BoostedNetwork.sum_of(m.rounds).rescaled(factor, m.prior + shift) for m in members]
-    return BoostedNetwork.sum_of(wholes)
-
-
-def _validated(subsets: Subsets, layout: Layout) -> Subsets:
-    """Empty the splits that no member scores."""
-    skipped = subsets.bounds[np.count_nonzero(layout.validators < 0)]
-    return Subsets(subsets.rows[skipped:], np.maximum(subsets.bounds - skipped, 0))
+    links = np.sum([member.links for member in members], axis=0)
+    links[:, -1] += shift * len(members)
+    stages = Stages.joined([stages for member in members for stages in member.rounds])
+    return BoostedNetwork(links, stages).times(_SCORE_UNIT / len(members))
 
 
 def _out_of_fold(
@@ -96,7 +99,7 @@ def _out_of_fold(
 ) -> np.ndarray:
     """Each subset's scores by its member. The last subset, which none validates, gets the mean."""
     *validated, others = np.split(layout.places[subsets.rows], subsets.bounds[1:-1])
-    parts = [scores[m][:, own] for m, own in zip(layout.validators, validated, strict=True)]
+    parts = [scores[split % len(layout.roles)][:, own] for split, own in enumerate(validated)]
     parts.append(np.mean([own[:, others] for own in scores[kept]], axis=0))
     return np.concatenate(parts, axis=1).T.astype(np.float64, order="C")
 

@@ -10,9 +10,9 @@ from fastelm._fitted.boosted import as_inputs
 from fastelm._fitted.outputs import output_count
 from ..rows import TrainingRows
 
-_MOST_MEMBERS = 10
+MOST_MEMBERS = 10
 # The classes' totals move this far toward balance, on a log scale.
-_BALANCING = 0.5
+_BALANCING = 0.25
 _WEIGHT_RANGE = 1e-6, 1e6  # keeps squared gradients well within float32
 _SAMPLE_BYTES, _BYTES_AN_INPUT_ROW = 128 << 20, 16  # the memory that the sample may take
 _BYTES_A_ROW, _BYTES_AN_OUTPUT = 150, 100  # besides Z, with five members on two threads
@@ -29,11 +29,13 @@ class Layout(NamedTuple):
     weight: np.ndarray  # 1 for a typical row of the rarest class
     roles: np.ndarray  # (validating members, rows), holding TRAIN, VALIDATE or 0
     places: np.ndarray  # of the sample's rows
-    validators: np.ndarray  # the member that scores each split, or -1
+    n_rows: int  # before the padding
+    n_classes: int
+    n_linear: int  # the columns of Z before its ranks
 
-    @property
-    def n_rows(self) -> int:
-        return int(np.count_nonzero(self.weight))
+    def take(self, rows: np.ndarray, n_columns: int | None = None) -> np.ndarray:
+        """A copy of these merged rows of Z."""
+        return self.Z[self.sources[rows], :n_columns]
 
 
 def rows_within_memory(census: Census, width: int) -> int:
@@ -46,7 +48,7 @@ def rows_within_memory(census: Census, width: int) -> int:
 def lay_out(rows: TrainingRows) -> Layout:
     """Neither the order of the input, nor repeats in the place of weights, changes the result."""
     Z, codes, weight, folds = rows.sample
-    validators, roles = _deal_members(folds, len(rows.splits))
+    roles = _deal_members(folds, len(rows.splits))
     pattern = np.zeros(len(codes), np.int64)
     for role in roles:
         pattern = 3 * pattern + role
@@ -63,13 +65,14 @@ def lay_out(rows: TrainingRows) -> Layout:
     weight *= ((totals.min() / totals) ** _BALANCING)[codes]
     weight = np.clip(weight / np.median(weight[codes == totals.argmin()]), *_WEIGHT_RANGE)
     arrays = padded(codes, np.int32), padded(weight, np.float32), padded(roles[:, first], np.int8)
-    return Layout(Z, inputs, padded(first, np.int32), *arrays, places, validators)
+    sizes = len(first), len(totals), rows.encoding.scaler.first_rank
+    return Layout(Z, inputs, padded(first, np.int32), *arrays, places, *sizes)
 
 
-def _deal_members(folds: np.ndarray, n_splits: int) -> tuple[np.ndarray, np.ndarray]:
-    """Of many folds, each member validates on several. Of many other splits, the last are used."""
-    n_members = min(n_splits, _MOST_MEMBERS)
+def _deal_members(folds: np.ndarray, n_splits: int) -> np.ndarray:
+    """Member m validates on split m, and of many folds on every `MOST_MEMBERS`th from there."""
     if folds.ndim == 2:
-        return np.maximum(np.arange(n_members - n_splits, n_members), -1), folds.T[-n_members:]
+        return folds.T
+    n_members = min(n_splits, MOST_MEMBERS)
     own = np.where(folds < 0, -1, folds % n_members) == np.arange(n_members)[:, None]
-    return np.arange(n_splits) % n_members, np.where(own, np.int8(VALIDATE), np.int8(TRAIN))
+    return np.where(own, np.int8(VALIDATE), np.int8(TRAIN))

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastelm._fitted.boosted import BoostedNetwork
-from fastelm._fitted.outputs import output_count
+from fastelm._fitted.boosted import Stages
 from fastelm.kernels._lanes import LANES, aligned_zeros
 from fastelm.kernels.directions import MAX_TERMS
 from fastelm.kernels.gates import SCRATCH_ROWS, choose_ramps, project_rows, write_gates
@@ -18,6 +17,7 @@ from .layout import Layout
 _TRIES = 3  # random ramps for each gate and direction
 _STEEPNESS = 0.5, 30.0  # from nearly linear to nearly a step, for each standard deviation
 _RANDOM_TABLE = 4  # stages' worth of random numbers, from which each stage takes a window
+_WARM_ROUNDS = 4  # over which the rate rises: a weak signal is used up early, and wants small steps
 _MOST_MOVE = 1.0  # in log odds for a stage: a lone rare row would otherwise get a huge step
 _SEARCHED_OUTPUTS = 3  # with more classes than this, each stage's gates serve a few of them
 
@@ -37,19 +37,17 @@ class Member:
         layout: Layout,
         inputs: Inputs,
         trains: np.ndarray,
+        links: np.ndarray,
         plan: Plan,
         rng: np.random.Generator,
     ) -> None:
         self._layout, self._plan, self._rng = layout, plan, rng
         self._directions, self._trains = Directions(inputs), trains
-        self._strips = (np.flatnonzero(trains.reshape(-1, LANES).any(axis=1)) * LANES).astype(
-            np.int32
-        )
-        totals = np.log(np.bincount(layout.codes, layout.weight * trains) + 1e-30)
-        self.prior = totals[1:] - totals[0] if len(totals) == 2 else totals - totals.mean()
-        self.scores = aligned_zeros(output_count(len(totals)), len(trains))
-        self.scores += self.prior[:, None]
-        self.rounds: list[BoostedNetwork] = []
+        used = trains.reshape(-1, LANES).any(axis=1)
+        self._strips = np.flatnonzero(used).astype(np.int32) * np.int32(LANES)
+        self.links, self.scores = links, aligned_zeros(len(links), len(trains))
+        np.matmul(links, layout.inputs, out=self.scores)
+        self.rounds: list[Stages] = []
         size = _RANDOM_TABLE * 2**plan.depth * _TRIES * LANES
         self._picks = rng.random(size, np.float32)
         self._steepness = np.exp(rng.uniform(*np.log(_STEEPNESS), size)).astype(np.float32)
@@ -67,6 +65,7 @@ class Member:
         )
         leaves = np.empty((n_stages, n_outputs, n_gates + 1), np.float32)
         inputs, (_, rate, ridge, _) = self._layout.inputs, self._plan
+        rate *= min(1, (len(self.rounds) + 1) / _WARM_ROUNDS)
         for stage in range(n_stages):
             probabilities = _probabilities(self.scores, work.probabilities)
             differentiate(
@@ -87,7 +86,7 @@ class Member:
             solve_leaves(work.sums[1], ridge, rate, _MOST_MOVE, work.gram, leaves[stage])
             add_stages(inputs, *gates, biases[own], leaves[own], work.reach, self.scores)
         terms = columns[: bounds[-1]].copy(), weights[: bounds[-1]].copy()
-        self.rounds.append(BoostedNetwork(bounds, *terms, biases, leaves))
+        self.rounds.append(Stages(bounds, *terms, biases, leaves))
 
     def _choose_gates(self, work: "_Scratch") -> None:
         rng, directions = self._rng, self._directions
@@ -101,7 +100,9 @@ class Member:
         )
         directions.draw(rng)
         values = work.values[:count]
-        project_rows(self._layout.Z, self._layout.sources[work.rows[:count]], *directions.terms, values)
+        project_rows(
+            self._layout.Z, self._layout.sources[work.rows[:count]], *directions.terms, values
+        )
         size = len(work.lanes) * _TRIES * LANES
         picks, steepness = (
             table[int(window * (len(table) - size)) :][:size].reshape(-1, _TRIES, LANES)
