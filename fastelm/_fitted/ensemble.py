@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import groupby
 from typing import Self
@@ -22,6 +22,10 @@ class BaseNetwork(ABC):
     def row_cost(self) -> tuple[float, int]:
         """For one row: all its operations, and the multiplications in its largest BLAS call."""
 
+    @abstractmethod
+    def times(self, factor: float) -> Self:
+        """The network whose outputs are this one's times `factor`."""
+
     @classmethod
     def fuse(cls, networks: list[Self]) -> list[Self]:
         """Fewer networks with the same sum, if this kind can be merged to save calls."""
@@ -39,6 +43,9 @@ class DenseNetwork(BaseNetwork):
 
     def row_cost(self) -> tuple[float, int]:
         return self.layer.row_flops, self.layer.weights[:TILE_NODES].size
+
+    def times(self, factor: float) -> Self:
+        return replace(self, beta=self.beta * factor)
 
     @classmethod
     def fuse(cls, networks: list[Self]) -> list[Self]:

@@ -1,22 +1,63 @@
-"""The method "auto": "boosted" on plenty of rows, and otherwise blended with "balanced"."""
+"""The method "auto": "boosted", blended with "balanced" where its stages have little to go on."""
 
 from dataclasses import replace
 
-from .balanced import BALANCED
-from .boosted import BOOSTED
+import numpy as np
+
+from fastelm._data.sample import SAMPLE_ROWS
+from .balanced import learn_flat
+from .boosted import BOOSTED, boost
 from .loss import SquaredLoss
 from .method import Options, Run
 from .rows import TrainingRows
+from .score import TIE_DIGITS
 from .select import Learnt
+from .threshold import SmoothedGmean
 
+# The flat networks' part of the blend falls from `_MOST_FLAT` to 0 as the stages' out-of-fold gain
+# rises to `_AMPLE_GAIN`. A gradual fall leaves no size at which accuracy jumps.
+_MOST_FLAT, _AMPLE_GAIN = 0.65, 120.0
 HOOK = []
 
 
 def _learn(rows: TrainingRows, loss: SquaredLoss, options: Options, run: Run) -> Learnt:
-    flat = BALANCED.learn(rows._replace(sample=rows.sample.astype("float64")), loss, options, run)
-    boosted = BOOSTED.learn(rows, loss, options, run)
-    HOOK[:] = flat, boosted, rows
-    return boosted
+    boosted, gain = boost(rows, loss, options, run)
+    flat_part = _MOST_FLAT * (1 - max(0, gain) / _AMPLE_GAIN)
+    blends = flat_part > 0 and len(rows.order) <= SAMPLE_ROWS
+    if not (blends or options.with_successor or HOOK):
+        return boosted
+    rows = boosted.rows._replace(sample=boosted.rows.sample.astype("float64"))
+    flat = learn_flat(rows, None, loss, options, run)
+    if HOOK: HOOK[:] = flat, boosted, rows, gain
+    learnt = _blend(flat, boosted, flat_part) if blends else boosted
+    return learnt._replace(successor=flat if options.with_successor else None)
+
+
+def _blend(flat: Learnt, boosted: Learnt, flat_part: float) -> Learnt:
+    """Each one's scores count in units of their own spread within the classes."""
+    sample, rows = flat.rows.sample, flat.scored_rows
+    gmean = SmoothedGmean(sample.codes[rows], sample.weight[rows])
+    scores = np.array([flat.held_out_scores.T, boosted.held_out_scores.T])
+    spreads = gmean.spread(gmean.margins(scores - gmean.midpoints(scores)[..., None]))[:, 0]
+    parts = np.array([flat_part, 1 - flat_part]) / spreads
+    flat_share, boosted_share = (parts / parts.sum()).tolist()
+    networks = (
+        *(network.times(flat_share) for network in flat.ensemble.networks),
+        *(network.times(boosted_share) for network in boosted.ensemble.networks),
+    )
+    fold_scores = np.full((len(flat.shares) + 1, boosted.fold_scores.shape[1]), np.nan)
+    fold_scores[:-1, -len(flat.rows.splits) :] = flat.fold_scores
+    fold_scores[-1] = boosted.fold_scores[0]
+    selection_scores = np.append(flat.selection_scores, boosted.selection_scores)
+    return flat._replace(
+        ensemble=replace(flat.ensemble, networks=networks),
+        held_out_scores=flat_share * flat.held_out_scores + boosted_share * boosted.held_out_scores,
+        fold_scores=fold_scores,
+        selection_scores=selection_scores,
+        alphas=np.append(flat.alphas, boosted.alphas),
+        shares=np.append(flat_share * flat.shares, boosted_share),
+        best=int(selection_scores.round(TIE_DIGITS).argmax()),
+    )
 
 
 AUTO = replace(BOOSTED, name="auto", learn=_learn)

@@ -25,6 +25,16 @@ from .stacking import stack
 def _learn(given: TrainingRows, loss: SquaredLoss, options: Options, run: Run) -> Learnt:
     # Train on the sample alone. If it is large, pilot networks get the rows of the first splits.
     rows, pilot_rows = reserve_pilots(given)
+    learnt = learn_flat(rows, pilot_rows, loss, options, run)
+    # The report shows every split that the caller asked for, and the pilots' have no score.
+    unscored = np.full((len(learnt.shares), len(given.splits) - len(rows.splits)), np.nan)
+    return learnt._replace(fold_scores=np.hstack([unscored, learnt.fold_scores]))
+
+
+def learn_flat(
+    rows: TrainingRows, pilot_rows: np.ndarray | None, loss: SquaredLoss, options: Options, run: Run
+) -> Learnt:
+    """Draw, solve and select networks. Every split of `rows` is scored."""
     recipe = choose_recipe(rows, pilot_rows)
     n_networks = options.n_networks or recipe.n_networks
     n_hidden = options.n_hidden or recipe.n_hidden
@@ -47,12 +57,7 @@ def _learn(given: TrainingRows, loss: SquaredLoss, options: Options, run: Run) -
 
     reweigh = partial(stack, linear) if linear.any() else None
     learnt = select(candidates, scores, options.combine, run.pool, reweigh)
-    # The report shows every split that the caller asked for, and the pilots' have no score.
-    unscored = np.full((n_networks, len(given.splits) - len(rows.splits)), np.nan)
-    return learnt._replace(
-        ensemble=pad_networks(learnt.ensemble, n_hidden),
-        fold_scores=np.hstack([unscored, learnt.fold_scores]),
-    )
+    return learnt._replace(ensemble=pad_networks(learnt.ensemble, n_hidden))
 
 
 BALANCED = Method(

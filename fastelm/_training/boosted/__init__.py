@@ -34,7 +34,10 @@ def _plan(layout: Layout) -> Plan:
     return Plan(TUNE["depth"], rate, TUNE["ridge"], search_rows)
 
 
-def _learn(given: TrainingRows, loss: SquaredLoss, options: Options, run: Run) -> Learnt:
+def boost(
+    given: TrainingRows, loss: SquaredLoss, options: Options, run: Run
+) -> tuple[Learnt, float]:
+    """Also returns the stages' gain, as `grow_together` measures it."""
     n_splits = len(given.splits)
     rows = given.last_splits(n_splits if given.splits.complement else min(n_splits, MOST_MEMBERS))
     layout = lay_out(rows)
@@ -54,7 +57,7 @@ def _learn(given: TrainingRows, loss: SquaredLoss, options: Options, run: Run) -
     inputs = find_inputs(layout.inputs, layout.n_rows, rows.encoding.scaler)
     each = zip(roles, links, run.rng.spawn(len(roles)), strict=True)
     members = [Member(layout, inputs, role == TRAIN, own, plan, rng) for role, own, rng in each]
-    scores = grow_together(members, validation, layout, plan, run.pool)
+    scores, gain = grow_together(members, validation, layout, plan, run.pool)
     run.lap("boost")
 
     shift, subsets = _prior_shift(rows, layout, loss), scored_subsets(rows)
@@ -64,7 +67,7 @@ def _learn(given: TrainingRows, loss: SquaredLoss, options: Options, run: Run) -
     selection = SmoothedGmean(codes, weight).at_midpoints(np.ascontiguousarray(held_out.T))
     fold_scores = _fold_gmeans(winners(held_out) == codes, codes, weight, subsets)
     run.lap("score")
-    return Learnt(
+    learnt = Learnt(
         ensemble=Ensemble((network,), held_out.shape[1], vote=False),
         rows=rows,
         scored_rows=subsets.rows,
@@ -77,6 +80,7 @@ def _learn(given: TrainingRows, loss: SquaredLoss, options: Options, run: Run) -
         shares=np.ones(1),
         best=0,
     )
+    return learnt, gain
 
 
 def _prior_shift(rows: TrainingRows, layout: Layout, loss: SquaredLoss) -> np.ndarray:
@@ -121,7 +125,7 @@ BOOSTED = Method(
     encode=encode_for_boosting,
     activation=SIGMOID,
     loss=SquaredLoss,
-    learn=_learn,
+    learn=lambda *arguments: boost(*arguments)[0],
     threshold=best_offsets,
     presets=dict(combine="weighted", class_weight="balanced"),
     sample_rows=rows_within_memory,

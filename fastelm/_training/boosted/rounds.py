@@ -39,7 +39,7 @@ def grow_together(
             break
     for member in members:
         del member.rounds[kept:]
-    return scores
+    return scores, start - best
 
 
 def _grow(pair: tuple[Member, np.ndarray]) -> float:
