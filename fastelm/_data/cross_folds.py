@@ -1,4 +1,4 @@
-"""Folds for the encodings that use labels: a row is encoded from the other folds' rows alone."""
+"""Folds for the encodings that use labels: a row is encoded from other folds' rows alone."""
 
 from functools import partial
 
@@ -10,7 +10,7 @@ from .folds import count_groups, spread_groups
 from .partitions import Partitions, RowInfo
 from .splits import Splits
 
-# Nine tenths of the rows give nearly the statistics that new rows will get from all of them.
+# Enough that each can be encoded from most of the rows, and yet not from all of the others.
 CROSS_FOLDS = 10
 
 

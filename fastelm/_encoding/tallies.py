@@ -10,6 +10,9 @@ from .supervision import scored_codes
 # only tell the training rows from new ones.
 _RARE_COUNT = 4.0
 _PRIOR_COUNT = 10.0  # observations at the overall class shares, added to every level
+# The share of the folds that score another. All nine others would give away a fold's own counts,
+# as the level's total less theirs: boosted stages then reach an out-of-fold AUC of 0.67 on noise.
+_USED_FOLDS = 0.7
 MOST_COUNTS = 1 << 22  # 32 MB: of all of a table's levels, and again of all of its crosses
 
 
@@ -21,7 +24,7 @@ class Tally(NamedTuple):
 
     def scores(self, prior_rare_rows: float) -> tuple[np.ndarray, np.ndarray]:
         """Each level's scores for new rows, (levels, scores), and for the training rows of each
-        fold, (folds, levels, scores). The latter come from the other folds alone: a row encoded
+        fold, (folds, levels, scores). The latter come from other folds alone: a row encoded
         from its own label would look far more telling than any new row can.
 
         A level is smoothed with enough rows to hold `prior_rare_rows` of the class that is scored.
@@ -32,10 +35,11 @@ class Tally(NamedTuple):
         of_all = _scores(counts, self.totals.sum(axis=0), n_rows, prior_rare_rows)
         if n_folds == 1:
             return of_all, of_all[None]
-        of_folds = np.empty((n_folds, *of_all.shape))
-        for fold in range(n_folds):
-            totals = np.delete(self.totals, fold, axis=0).sum(axis=0)
-            others = np.maximum(np.subtract(counts, by_fold[fold], order="C"), 0)
+        of_folds, filled = np.zeros((n_folds, *of_all.shape)), np.flatnonzero(self.totals.any(axis=1))
+        n_used = min(len(filled) - 1, round(_USED_FOLDS * len(filled)))
+        for place, fold in enumerate(filled if n_used else ()):
+            used = np.roll(filled, -1 - place)[:n_used]
+            others, totals = sum(by_fold[other] for other in used), self.totals[used].sum(axis=0)
             of_folds[fold] = _scores(others, totals, n_rows, prior_rare_rows)
         return of_all, of_folds
 

@@ -16,7 +16,7 @@ from .threshold import SmoothedGmean
 
 # The flat networks' part of the blend falls from `_MOST_FLAT` to 0 as the stages' out-of-fold gain
 # rises to `_AMPLE_GAIN`. A gradual fall leaves no size at which accuracy jumps.
-_MOST_FLAT, _AMPLE_GAIN = 0.65, 120.0
+_MOST_FLAT, _AMPLE_GAIN = 0.65, 50.0
 HOOK = []
 
 

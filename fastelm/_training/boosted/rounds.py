@@ -26,12 +26,14 @@ def grow_together(
     flops = ROUND_STAGES * (len(layout.codes) * _ROW_FLOPS + plan.search_rows * _SEARCH_FLOPS)
     pairs = list(zip(members, validation, strict=True))
     start = sum(member.loss(rows) for member, rows in pairs)
+    totals = np.bincount(layout.codes, layout.weight)
+    blind = -np.log(totals / totals.sum()) @ totals
     best, kept, progressed, scores = np.inf, 0, 0, []
     pool.progress.start("boosting", MOST_ROUNDS)
     for count in range(1, MOST_ROUNDS + 1):
         loss = sum(pool.map(partial(_grow), pairs, flops))
         pool.progress.advance(1)
-        if loss < best - LEAST_GAIN * start:
+        if loss < best - LEAST_GAIN * blind:
             progressed = count
         if loss <= best:
             best, kept, scores = loss, count, [member.scores.copy() for member in members]
