@@ -35,7 +35,10 @@ class Tally(NamedTuple):
         of_all = _scores(counts, self.totals.sum(axis=0), n_rows, prior_rare_rows)
         if n_folds == 1:
             return of_all, of_all[None]
-        of_folds, filled = np.zeros((n_folds, *of_all.shape)), np.flatnonzero(self.totals.any(axis=1))
+        of_folds, filled = (
+            np.zeros((n_folds, *of_all.shape)),
+            np.flatnonzero(self.totals.any(axis=1)),
+        )
         n_used = min(len(filled) - 1, round(_USED_FOLDS * len(filled)))
         for place, fold in enumerate(filled if n_used else ()):
             used = np.roll(filled, -1 - place)[:n_used]

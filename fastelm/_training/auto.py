@@ -17,18 +17,16 @@ from .threshold import SmoothedGmean
 # The flat networks' part of the blend falls from `_MOST_FLAT` to 0 as the stages' out-of-fold gain
 # rises to `_AMPLE_GAIN`. A gradual fall leaves no size at which accuracy jumps.
 _MOST_FLAT, _AMPLE_GAIN = 0.65, 50.0
-HOOK = []
 
 
 def _learn(rows: TrainingRows, loss: SquaredLoss, options: Options, run: Run) -> Learnt:
     boosted, gain = boost(rows, loss, options, run)
     flat_part = _MOST_FLAT * (1 - max(0, gain) / _AMPLE_GAIN)
     blends = flat_part > 0 and len(rows.order) <= SAMPLE_ROWS
-    if not (blends or options.with_successor or HOOK):
+    if not (blends or options.with_successor):
         return boosted
     rows = boosted.rows._replace(sample=boosted.rows.sample.astype("float64"))
     flat = learn_flat(rows, None, loss, options, run)
-    if HOOK: HOOK[:] = flat, boosted, rows, gain
     learnt = _blend(flat, boosted, flat_part) if blends else boosted
     return learnt._replace(successor=flat if options.with_successor else None)
 

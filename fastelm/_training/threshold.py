@@ -85,7 +85,7 @@ def _between_normals(scores: np.ndarray, class_mean: np.ndarray, support: np.nda
     mean = scores @ class_mean
     variance = np.maximum(scores**2 @ class_mean - mean**2, 1e-12)
     shrunk = (support * variance + 20 * variance.mean()) / (support + 20)
-    deviation = np.sqrt(shrunk * (1 + 15 / support))
+    deviation = np.sqrt(shrunk * (1 + 6 / support))
     return np.array([mean @ deviation[::-1] / deviation.sum()])
 
 

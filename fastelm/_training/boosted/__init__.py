@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastelm._data.splits import TRAIN, VALIDATE
+from fastelm._data.splits import TRAIN
 from fastelm._fitted.boosted import BoostedNetwork, Stages
 from fastelm._fitted.ensemble import Ensemble
 from fastelm._fitted.measures import geometric_mean
@@ -19,19 +19,12 @@ from ..threshold import SmoothedGmean, best_offsets
 from .directions import find_inputs
 from .layout import MOST_MEMBERS, Layout, lay_out, rows_within_memory
 from .links import fit_links
-from .member import Member, Plan
+from .member import RIDGE, Member
 from .rounds import grow_together
 
 _FINAL_MEMBERS = 3
 # Scores are log odds times this, which keeps them where calibration's arcsinh is nearly linear.
 _SCORE_UNIT = 0.1
-TUNE = dict(depth=5, rate=0.3, ridge=2.0, search=4096, small=0.5)
-
-
-def _plan(layout: Layout) -> Plan:
-    rate = TUNE["rate"] * min(1, max(TUNE["small"], (layout.n_rows / 20000) ** 0.5))
-    search_rows = min(TUNE["search"], max(64, int(0.4 * layout.n_rows)))
-    return Plan(TUNE["depth"], rate, TUNE["ridge"], search_rows)
 
 
 def boost(
@@ -41,23 +34,11 @@ def boost(
     n_splits = len(given.splits)
     rows = given.last_splits(n_splits if given.splits.complement else min(n_splits, MOST_MEMBERS))
     layout = lay_out(rows)
-    plan = _plan(layout)
     # Folds' members have between them learnt from every row. Under other splits, such as those
     # in time order, they only find when to stop, and further members learn from all the rows.
-    suffice = rows.splits.complement and n_splits >= _FINAL_MEMBERS
-    roles = [
-        *layout.roles,
-        *[(layout.weight > 0) * np.int8(TRAIN)] * (0 if suffice else _FINAL_MEMBERS),
-    ]
-    kept = slice(0 if suffice else -_FINAL_MEMBERS, None)
-    validation = [np.flatnonzero(role == VALIDATE) for role in roles]
-    links = fit_links(
-        layout, [np.flatnonzero(role == TRAIN) for role in roles], validation, run.pool
-    )
-    inputs = find_inputs(layout.inputs, layout.n_rows, rows.encoding.scaler)
-    each = zip(roles, links, run.rng.spawn(len(roles)), strict=True)
-    members = [Member(layout, inputs, role == TRAIN, own, plan, rng) for role, own, rng in each]
-    scores, gain = grow_together(members, validation, layout, plan, run.pool)
+    n_final = 0 if rows.splits.complement and n_splits >= _FINAL_MEMBERS else _FINAL_MEMBERS
+    members, kept = _start_members(rows, layout, n_final, run), slice(-n_final, None)
+    scores, gain = grow_together(members, layout, run.pool)
     run.lap("boost")
 
     shift, subsets = _prior_shift(rows, layout, loss), scored_subsets(rows)
@@ -76,11 +57,18 @@ def boost(
         n_hidden=network.n_nodes,
         fold_scores=np.append(np.full(n_splits - len(fold_scores), np.nan), fold_scores)[None],
         selection_scores=np.reshape(selection, 1),
-        alphas=np.array([plan.ridge / float(layout.weight.sum())]),
+        alphas=np.array([RIDGE / float(layout.weight.sum())]),
         shares=np.ones(1),
         best=0,
     )
     return learnt, gain
+
+
+def _start_members(rows: TrainingRows, layout: Layout, n_final: int, run: Run) -> list[Member]:
+    roles = [*layout.roles, *[(layout.weight > 0) * np.int8(TRAIN)] * n_final]
+    inputs = find_inputs(layout.inputs, layout.n_rows, rows.encoding.scaler)
+    each = zip(roles, fit_links(layout, roles, run.pool), run.rng.spawn(len(roles)), strict=True)
+    return [Member(layout, inputs, role, links, rng) for role, links, rng in each]
 
 
 def _prior_shift(rows: TrainingRows, layout: Layout, loss: SquaredLoss) -> np.ndarray:

@@ -11,6 +11,7 @@ from scipy.linalg import cho_factor, cho_solve
 
 from fastelm._base.pool import Pool
 from fastelm._data.sample import class_quotas
+from fastelm._data.splits import TRAIN, VALIDATE
 from fastelm._fitted.outputs import output_count, signs
 from ..calibration import fit_slope
 from ..loss import balanced_weights
@@ -18,29 +19,29 @@ from .layout import Layout
 
 _MOST_ROWS, _MOST_COLUMNS = 8_192, 256  # which bound the Gram matrix's cost
 _RIDGE = 6.0  # times columns / rows of the rarest class
-_TRUST = 0.85  # of the slope that fits best: where the trend misleads, gates must undo it
+# Links get this part of the slope that fits best, since gates must undo a trend that misleads.
+# With `_HALF_TRUST_ROWS` in the rarest class they get half of that.
+_TRUST, _HALF_TRUST_ROWS = 0.9, 40
 
 
-def fit_links(
-    layout: Layout, training: list[np.ndarray], validation: list[np.ndarray], pool: Pool
-) -> list[np.ndarray]:
-    """Each member's (outputs, columns of Z), in log odds. Both lists hold each member's rows."""
+def fit_links(layout: Layout, roles: list[np.ndarray], pool: Pool) -> list[np.ndarray]:
+    """Each member's links, as (outputs, columns of Z), in log odds."""
     flops = min(_MOST_ROWS, layout.n_rows) * min(_MOST_COLUMNS, layout.n_linear) ** 2
-    solved = list(pool.map(partial(solve_ridge, layout), training, flops))
+    solved = list(pool.map(partial(solve_ridge, layout), roles, flops))
     held_out = []
-    for links, own in zip(solved, validation, strict=True):
-        rows, weight = _thin(layout, own, _MOST_ROWS // len(solved))
+    for links, role in zip(solved, roles, strict=True):
+        rows, weight = _thin(layout, role == VALIDATE, _MOST_ROWS // len(roles))
         held_out.append((layout.take(rows) @ links.T, layout.codes[rows], weight))
     scores, codes, weight = map(np.concatenate, zip(*held_out, strict=True))
-    slope = _TRUST * fit_slope(scores, codes, weight, layout.n_classes)
-    return [
-        _with_prior(layout, rows, slope * own) for rows, own in zip(training, solved, strict=True)
-    ]
+    rarest = np.bincount(layout.codes[: layout.n_rows]).min()
+    trust = _TRUST * rarest / (rarest + _HALF_TRUST_ROWS)
+    slope = trust * fit_slope(scores, codes, weight, layout.n_classes)
+    return [_with_prior(layout, r, slope * links) for r, links in zip(roles, solved, strict=True)]
 
 
-def solve_ridge(layout: Layout, rows: np.ndarray) -> np.ndarray:
+def solve_ridge(layout: Layout, role: np.ndarray) -> np.ndarray:
     """Least squares against ±1 targets. Ranks level off as gates do, so they get no link."""
-    rows, weight = _thin(layout, rows, _MOST_ROWS)
+    rows, weight = _thin(layout, role == TRAIN, _MOST_ROWS)
     codes, X = layout.codes[rows], layout.take(rows, layout.n_linear)
     share, targets = balanced_weights(codes, weight), signs(codes, output_count(layout.n_classes))
     mean = np.einsum("i,ij->j", share, X)
@@ -56,16 +57,16 @@ def solve_ridge(layout: Layout, rows: np.ndarray) -> np.ndarray:
     return links
 
 
-def _with_prior(layout: Layout, rows: np.ndarray, links: np.ndarray) -> np.ndarray:
-    """A tenth of a row stands in for a class that these rows lack."""
-    totals = np.log(np.bincount(layout.codes[rows], layout.weight[rows], layout.n_classes) + 0.1)
+def _with_prior(layout: Layout, role: np.ndarray, links: np.ndarray) -> np.ndarray:
+    """A tenth of a row stands in for a class that the member never sees."""
+    totals = np.log(np.bincount(layout.codes, layout.weight * (role == TRAIN)) + 0.1)
     links[:, -1] += totals[1:] - totals[0] if len(totals) == 2 else totals - totals.mean()
     return links.astype(np.float32)
 
 
-def _thin(layout: Layout, rows: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+def _thin(layout: Layout, mask: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     """Rows and weights. A class past its quota gives rows at even steps of its running weight."""
-    codes, parts = layout.codes[rows], []
+    rows, codes, parts = np.flatnonzero(mask), layout.codes[mask], []
     counts = np.bincount(codes, minlength=layout.n_classes)
     for code, quota in enumerate(class_quotas(counts, max(size, 2 * len(counts)))):
         own = rows[codes == code]
