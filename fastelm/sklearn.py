@@ -13,7 +13,6 @@ from fastelm._base.errors import named
 from fastelm._base.extras import missing_extra
 from fastelm._base.parameters import check, check_choice
 from fastelm._data.inputs import is_dask
-from fastelm._training.method import Options
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin
@@ -101,10 +100,8 @@ class EnsembleELMClassifier(ClassifierMixin, BaseEstimator):
         y, updatable, with_successor = _flatten(y), self.updatable, False
         if isinstance(updatable, str):
             check_choice(named("updatable"), updatable, ("auto",), ", True or False")
-            options = check_options(self._fit_options(random_state=0, updatable=False))
-            cheap, method = not is_dask(X) and _cheap_to_update(options, y), options.method.name
-            updatable = cheap and method not in ("auto", "boosted")
-            with_successor = cheap and method == "auto"
+            method = None if is_dask(X) else self._method_if_cheap_to_update(y)
+            updatable, with_successor = method not in (None, "auto", "boosted"), method == "auto"
         return self._adopt(
             self._new_model(X, y, sample_weight, groups, updatable, with_successor), X
         )
@@ -173,6 +170,16 @@ class EnsembleELMClassifier(ClassifierMixin, BaseEstimator):
         rows = dict(X=X, y=y, sample_weight=sample_weight, groups=groups)
         return fit_with(self._fit_options(updatable=updatable, **rows), with_successor)
 
+    def _method_if_cheap_to_update(self, y: Any) -> str | None:
+        options = check_options(self._fit_options(random_state=0, updatable=False))
+        y = labels.as_column(y, "y")
+        if len(y) > _AUTO_ROWS or (options.alpha and min(options.alpha) < _SMALLEST_ALPHA):
+            return None
+        n_classes = len(labels.distinct(y, "y"))
+        side = (options.n_hidden or _TYPICAL_NODES) + n_classes
+        n_bytes = 8 * (options.n_networks or _TYPICAL_NETWORKS) * n_classes * side**2
+        return options.method.name if n_bytes <= _AUTO_BYTES else None
+
     def _adopt(self, model: Model, X: Any) -> Self:
         self.model_ = model
         self.classes_ = model.classes.copy()
@@ -181,15 +188,6 @@ class EnsembleELMClassifier(ClassifierMixin, BaseEstimator):
         if model.feature_names is not None and _has_text_names(X):
             self.feature_names_in_ = np.array(model.feature_names, object)
         return self
-
-
-def _cheap_to_update(options: Options, y: Any) -> bool:
-    y = labels.as_column(y, "y")
-    if len(y) > _AUTO_ROWS or (options.alpha and min(options.alpha) < _SMALLEST_ALPHA):
-        return False
-    n_classes = len(labels.distinct(y, "y"))
-    side = (options.n_hidden or _TYPICAL_NODES) + n_classes
-    return 8 * (options.n_networks or _TYPICAL_NETWORKS) * n_classes * side**2 <= _AUTO_BYTES
 
 
 def _flatten(y: Any) -> Any:

@@ -45,7 +45,7 @@ def draw_sample(data: Partitions, census: Census, size: int, pool: Pool) -> tupl
 def take_sample(
     data: Partitions, census: Census, size: int, read: Read, pool: Pool
 ) -> tuple[list[Any], Sample]:
-    """About `size` rows, and what `read` makes of each partition's. A larger size keeps them all."""
+    """About `size` rows, and what `read` makes of each partition's. A larger size only adds."""
     quotas = class_quotas(census.counts, size)
     taken = data.reduce(partial(_take, census, quotas, read), operator.add, pool)
     parts, groups, *columns = zip(*taken, strict=True)

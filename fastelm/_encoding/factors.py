@@ -40,7 +40,8 @@ def choose_candidates(base: Base, encoded: np.ndarray, labels: Supervision) -> l
     chosen = plain + coded
     if len(chosen) > _MOST_CANDIDATES:
         # The kinds take turns, since a day of the month shows nothing until it is crossed.
-        strength, turn = _strengths(encoded, labels), {}
+        strength = _strengths(encoded, labels)
+        turn: dict[tuple[int, int], int] = {}
         for kind in coded, plain:
             ranked = sorted(kind, key=lambda pair: -strength[base.starts[pair[0]] + pair[1]])
             turn |= {pair: place for place, pair in enumerate(ranked)}

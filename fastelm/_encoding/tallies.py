@@ -1,5 +1,6 @@
 """Counts of a category's levels by cross fold and class, and the scores that follow from them."""
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -35,14 +36,13 @@ class Tally(NamedTuple):
         of_all = _scores(counts, self.totals.sum(axis=0), n_rows, prior_rare_rows)
         if n_folds == 1:
             return of_all, of_all[None]
-        of_folds, filled = (
-            np.zeros((n_folds, *of_all.shape)),
-            np.flatnonzero(self.totals.any(axis=1)),
-        )
+        of_folds = np.zeros((n_folds, *of_all.shape))
+        filled = np.flatnonzero(self.totals.any(axis=1))
         n_used = min(len(filled) - 1, round(_USED_FOLDS * len(filled)))
         for place, fold in enumerate(filled if n_used else ()):
             used = np.roll(filled, -1 - place)[:n_used]
-            others, totals = sum(by_fold[other] for other in used), self.totals[used].sum(axis=0)
+            others = reduce(np.add, (by_fold[other] for other in used))
+            totals = self.totals[used].sum(axis=0)
             of_folds[fold] = _scores(others, totals, n_rows, prior_rare_rows)
         return of_all, of_folds
 

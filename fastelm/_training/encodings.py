@@ -53,7 +53,7 @@ def encode_in_two_views(
 def encode_for_boosting(
     raw: Raw, sample: Sample, data: Partitions, updatable: bool, pool: Pool
 ) -> tuple[Encoding, TrainingEncoder]:
-    """Two views too, with fewer flags, more scores and crosses, from a bounded part of the sample."""
+    """Two views too, with fewer flags, more scores, and crosses. It reads part of the sample."""
     labels = _labels(sample, used=True)
     passes = _all_rows(raw, sample, labels, data, pool)
     training = fit_encoder(raw, labels, SCORES_FIRST, passes)

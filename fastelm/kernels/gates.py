@@ -45,8 +45,8 @@ def project_rows(
     for i in range(0, len(rows), 4):
         if width <= _PREFETCHED_WIDTH:
             for later in range(i + 8, min(i + 12, len(rows))):
-                for column in range(0, width, LANES):
-                    prefetch(Z, np.int64(rows[later]) * width + column)
+                for offset in range(0, width, LANES):
+                    prefetch(Z, np.int64(rows[later]) * width + offset)
         j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
         first, second, third, fourth = Z[rows[i]], Z[rows[j]], Z[rows[k]], Z[rows[m]]
         for lane in range(LANES):

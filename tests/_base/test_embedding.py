@@ -19,7 +19,6 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import fastelm
 from fastelm._base import resources
-from fastelm._data import sample
 from fastelm.kernels import projection
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses fork and affinity")
@@ -117,13 +116,12 @@ def test_sixteen_threads_at_once(monkeypatch):
 
 @pytest.mark.parametrize("method", ["balanced", "stratified"])
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
-def test_results_are_bit_identical_for_any_n_jobs(method, dtype, monkeypatch):
-    monkeypatch.setattr(sample, "SAMPLE_ROWS", 12_000)
+def test_results_are_bit_identical_for_any_n_jobs(method, dtype):
     X, y = blobs((36_000, 4_000), 12)
     options = dict(method=method, dtype=dtype, n_hidden=48, n_networks=3, random_state=0)
     results = []
     for n_jobs in (1, 2, 5, -1):
-        model = fastelm.fit(X, y, n_jobs=n_jobs, **options)
+        model = fastelm.fit(X, y, n_jobs=n_jobs, max_rows=12_000, **options)
         results.append(model.predict_proba(X, n_jobs=n_jobs).tobytes())
     assert len(set(results)) == 1
 

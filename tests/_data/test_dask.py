@@ -15,11 +15,11 @@ from distributed import Client, LocalCluster
 from samples import blobs
 
 import fastelm
-from fastelm._data import sample
 
-pytestmark = pytest.mark.xdist_group("cluster")
+pytestmark = [pytest.mark.xdist_group("cluster"), pytest.mark.usefixtures("client")]
 X, Y = blobs((5000, 700, 300), 5)
-SMALL = dict(n_hidden=16, n_networks=3, random_state=0)
+# The sample is small so that workers must reduce their own rows, as they do on large data.
+SMALL = dict(n_hidden=16, n_networks=3, random_state=0, max_rows=1200)
 
 
 @pytest.fixture(scope="module")
@@ -27,12 +27,6 @@ def client():
     settings = dict(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
     with LocalCluster(**settings) as cluster, Client(cluster) as client:
         yield client
-
-
-@pytest.fixture(autouse=True)
-def small_sample(monkeypatch, client):
-    """So that workers must reduce their own rows, as they do on large data."""
-    monkeypatch.setattr(sample, "SAMPLE_ROWS", 1200)
 
 
 def assert_agree(model, expected, rows=X):

@@ -11,12 +11,12 @@ from fastelm._data import sample
 
 
 @pytest.mark.parametrize("method", ["balanced", "stratified"])
-def test_a_memory_map_is_never_copied(method, tmp_path, monkeypatch):
-    monkeypatch.setattr(sample, "SAMPLE_ROWS", 2_000)
+def test_a_memory_map_is_never_copied(method, tmp_path):
     X, y = blobs((190_000, 10_000), 100, separation=4)
     np.save(tmp_path / "X.npy", X.astype(np.float32))
     mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
     options = dict(method=method, n_hidden=100, n_networks=1, cv=2, random_state=0, n_jobs=1)
+    options["max_rows"] = 2_000
     fastelm.evaluate(mapped[:4000], y[:4000], 2, **options)  # compiling allocates too
     tracemalloc.start()
     try:
@@ -33,22 +33,22 @@ def test_a_memory_map_is_never_copied(method, tmp_path, monkeypatch):
     )
 
 
-def test_the_sample_keeps_rare_classes_whole_and_the_prevalence_right(monkeypatch):
-    monkeypatch.setattr(sample, "SAMPLE_ROWS", 1000)
+@pytest.mark.parametrize("method", ["auto", "balanced"])
+def test_the_sample_keeps_rare_classes_whole_and_the_prevalence_right(method):
     assert sample.class_quotas(np.array([5000, 100, 700]), 1000).tolist() == [450, 100, 450]
     assert sample.class_quotas(np.array([900, 100]), 1000).tolist() == [900, 100]
     X, y = blobs((19_800, 200))
     order = np.argsort(X[:, 1])  # the first rows would be a badly biased sample
-    model = fastelm.fit(X[order], y[order], random_state=0)
+    model = fastelm.fit(X[order], y[order], method=method, max_rows=1000, random_state=0)
     assert model.report.rows_used == 1000
     assert model.predict_proba(X, prior="observed")[:, 1].mean() == pytest.approx(0.01, abs=0.003)
 
 
-def test_the_sample_keeps_the_rows_that_carry_the_weight(monkeypatch):
-    monkeypatch.setattr(sample, "SAMPLE_ROWS", 1000)
+@pytest.mark.parametrize("method", ["auto", "balanced"])
+def test_the_sample_keeps_the_rows_that_carry_the_weight(method):
     X, y = blobs((50_000, 50_000), separation=4)
     weight = np.where(np.arange(100_000) < 100, 1, 1e-6)
-    model = fastelm.fit(X, y, sample_weight=weight, random_state=0)
+    model = fastelm.fit(X, y, sample_weight=weight, method=method, max_rows=1000, random_state=0)
     assert model.report.rows_used <= 1000
     effective_rows = 1 / np.sum(model._fitted.decision.held_out.weight**2)
     assert effective_rows == pytest.approx(100, rel=0.01)

@@ -36,6 +36,9 @@ class Linear(BaseNetwork):
     def row_cost(self):
         return 2 * self.weights.size, self.weights.size
 
+    def times(self, factor):
+        return Linear(self.weights * factor)
+
 
 @pytest.mark.parametrize("n_rows", [1, 500])
 @pytest.mark.parametrize("n_outputs", [1, 3])

@@ -1,4 +1,4 @@
-"""What each part of the default method is for, on data built to need it."""
+"""What each part of the balanced method is for, on data built to need it."""
 
 import numpy as np
 import pytest
@@ -10,9 +10,9 @@ import fastelm
 from fastelm._training.balanced import pilots
 
 
-def held_out_gmean(X, y, **options):
+def held_out_gmean(X, y, method="balanced"):
     half = len(y) // 2
-    model = fastelm.fit(X[:half], y[:half], random_state=0, **options)
+    model = fastelm.fit(X[:half], y[:half], method=method, random_state=0)
     return fastelm.gmean(y[half:], model.predict(X[half:]))
 
 
@@ -53,7 +53,8 @@ def test_the_units_of_the_columns_do_not_matter():
     X, y = blobs()
     other = X * [1e-6, 1, 1e3, 1e9] + [0, 5, -1e3, 0]
     first, second = (
-        fastelm.fit(data, y, random_state=0).decision_function(data) for data in (X, other)
+        fastelm.fit(data, y, method="balanced", random_state=0).decision_function(data)
+        for data in (X, other)
     )
     np.testing.assert_allclose(first, second, atol=1e-6)
 
@@ -83,7 +84,7 @@ def test_pilots_do_not_flatter_the_out_of_fold_scores(grouped):
     if grouped:
         groups = np.repeat(np.arange(1500), 2)
         X, y = X[groups] + 0.01 * X, y[groups]
-    report = fastelm.fit(X, y, groups=groups, random_state=0).report
+    report = fastelm.fit(X, y, groups=groups, method="balanced", random_state=0).report
     assert np.isnan(report.fold_scores[:, :3]).all()
     assert report.fold_scores[:, 3:].mean() == pytest.approx(0.48, abs=0.06)
 

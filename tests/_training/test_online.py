@@ -5,7 +5,6 @@ import twins
 from samples import blobs
 
 import fastelm
-from fastelm._data import sample
 
 SMALL = dict(n_hidden=15, n_networks=3, random_state=0, updatable=True)
 
@@ -22,12 +21,12 @@ def assert_one_ridge_solve(model, X, y, weight):
 
 @pytest.mark.parametrize("counts", [(500, 100), (300, 200, 100)])
 @pytest.mark.parametrize("forgetting", [1.0, 0.5])
-def test_updates_equal_one_ridge_solve(counts, forgetting, tmp_path, monkeypatch):
-    monkeypatch.setattr(sample, "SAMPLE_ROWS", 150)  # all the rows count, not just the sample
+def test_updates_equal_one_ridge_solve(counts, forgetting, tmp_path):
     X, y = blobs(counts)
     y[500:] = 1  # the last batch has one class
     weight = np.random.default_rng(0).uniform(0.5, 2, 600)
-    first = fastelm.fit(X[:300], y[:300], sample_weight=weight[:300], **SMALL)
+    # All the rows count, not just the sample.
+    first = fastelm.fit(X[:300], y[:300], sample_weight=weight[:300], max_rows=150, **SMALL)
     second = first.update(
         X[300:500], y[300:500], sample_weight=weight[300:500], forgetting=forgetting
     )

@@ -6,7 +6,6 @@ import twins
 from samples import blobs, pairs
 
 import fastelm
-from fastelm._data import sample
 from fastelm._solve import least_squares
 from fastelm.datasets import load_keel
 
@@ -42,8 +41,9 @@ def hidden_outputs(X, y, **options):
     return [twins.hidden(Z, network.weights, network.biases) for network in networks]
 
 
-def check_against_twin(X, y, splits, cv, n_hidden):
+def check_against_twin(X, y, splits, cv, n_hidden, max_rows=None):
     options = dict(method="stratified", n_hidden=n_hidden, n_networks=3, cv=cv, random_state=1)
+    options["max_rows"] = max_rows
     model, Hs = fastelm.fit(X, y, **options), hidden_outputs(X, y, **options)
     scores = np.array([twins.fold_scores(H, y, splits) for H in Hs])
     np.testing.assert_allclose(model.report.fold_scores, scores, atol=1e-12)
@@ -58,19 +58,18 @@ def check_against_twin(X, y, splits, cv, n_hidden):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_matches_a_pinv_for_each_fold(case):
+def test_matches_a_pinv_for_each_fold(case, max_rows=None):
     load, n_hidden = CASES[case]
     X, y = load()
     folds = fastelm.stratified_folds(y, 10, random_state=0)
-    check_against_twin(X, y, pairs(folds), folds, n_hidden)
+    check_against_twin(X, y, pairs(folds), folds, n_hidden, max_rows)
 
 
 @pytest.mark.parametrize("case", ["three classes", "leverage near 1", "rank-deficient"])
 def test_streamed_blocks_and_waves_match_too(case, monkeypatch):
-    monkeypatch.setattr(sample, "SAMPLE_ROWS", 40)
     monkeypatch.setattr(least_squares, "_WAVE_BYTES", 1)
     monkeypatch.setattr("fastelm._training.rows.block_rows", lambda width: 47)
-    test_matches_a_pinv_for_each_fold(case)
+    test_matches_a_pinv_for_each_fold(case, max_rows=40)
 
 
 @pytest.mark.parametrize("case", ["well-conditioned", "rank-deficient", "more nodes than rows"])

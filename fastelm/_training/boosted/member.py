@@ -52,7 +52,8 @@ class Member:
         self.rounds: list[Stages] = []
         size = _RANDOM_TABLE * (_GATES + 1) * _TRIES * LANES
         self._picks = rng.random(size, np.float32)
-        self._steepness = np.exp(rng.uniform(*np.log(_STEEPNESS), size)).astype(np.float32)
+        low, high = np.log(_STEEPNESS)
+        self._steepness = np.exp(rng.uniform(low, high, size)).astype(np.float32)
 
     def grow(self, n_stages: int) -> None:
         """Add a round of stages."""
