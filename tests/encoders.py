@@ -4,7 +4,7 @@ import numpy as np
 
 from fastelm._data.inputs import as_features
 from fastelm._encoding.fitting import fit_encoder
-from fastelm._encoding.supervision import supervise
+from fastelm._encoding.fitting.supervision import supervise
 from fastelm._formats import container
 from fastelm._formats.fields import Fields
 from fastelm._formats.version1_encoders import read_encoder, write_encoder

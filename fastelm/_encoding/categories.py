@@ -2,31 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from fastelm._data.columns import Column, number_text
-from .levels import TrainingLevels, level_texts
-
-_FEWEST_FLAGS = 8  # the budget never cuts a column below this
-_FLAG_BUDGET = 400  # one-hot columns for the whole table
-_LEAST_FLAGGED_SHARE = 0.001
-
-
-class CategoryStyle(NamedTuple):
-    """How a method wants its categories. A column with too many levels to flag is always scored."""
-
-    most_flags: int  # one-hot columns for one categorical column
-    most_flags_of_many: int  # the same, for a column with more levels than that
-    most_unscored: int  # levels
-    prior_rare_rows: float  # see `Tally.scores`
-
-
-# Blind nodes weigh all columns alike, and learn a level best from its own flag.
-FLAGS_FIRST = CategoryStyle(64, 64, 64, prior_rare_rows=0.0)
-# A selected node cuts one column, and one cut of the log odds does the work of many flags.
-SCORES_FIRST = CategoryStyle(16, 8, 4, prior_rare_rows=0.5)
+from fastelm._data.columns import Column, level_text, number_text
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,46 +76,9 @@ class CategoryCoding:
         return next((t for t in self.levels if t is not None and number_text(t) != t), None)
 
 
-def fit_category(
-    training: TrainingLevels, most_flags: int, style: CategoryStyle
-) -> tuple[CategoryCoding, np.ndarray]:
-    """Return the coding, and its scores for each cross fold, as (folds, levels, scores)."""
-    n_levels = len(training.levels)
-    if n_levels <= most_flags and training.complete:
-        flagged = np.arange(n_levels)
-    else:
-        flagged = _heaviest(training, min(most_flags, style.most_flags_of_many))
-    if not is_scored(n_levels, most_flags, style) and training.complete:
-        scores, fold_scores = np.empty((n_levels, 0)), np.empty((1, n_levels, 0))
-        commonest = int(training.weight.argmax())
-    else:
-        (scores, fold_scores), commonest = training.tally.scores(style.prior_rare_rows), 0
-    telling = scores.any(axis=1) | fold_scores.any(axis=(0, 2))
-    kept = np.concatenate([flagged, np.setdiff1d(np.flatnonzero(telling), flagged)])
-    levels = tuple(training.levels[position] for position in kept.tolist())
-    coding = CategoryCoding(levels, len(flagged), scores[kept], training.of_numbers, commonest)
-    return coding, fold_scores[:, kept]
-
-
-def is_scored(n_levels: int, most_flags: int, style: CategoryStyle) -> bool:
-    return n_levels > min(most_flags, style.most_unscored)
-
-
-def _heaviest(training: TrainingLevels, most: int) -> np.ndarray:
-    heaviest = np.argsort(-training.weight, kind="stable")[:most]
-    # A flag that is nearly always zero is noise that dilutes the other columns.
-    counts, total = training.tally.counts[heaviest].sum(axis=(1, 2)), training.tally.totals.sum()
-    return np.sort(heaviest[counts > max(1, _LEAST_FLAGGED_SHARE * total)])
-
-
-def flags_per_column(n_levels: list[int], style: CategoryStyle) -> int:
-    """Return the highest cap on a column's flags that keeps the table within its budget."""
-
-    def n_flags(cap: int) -> int:
-        return sum(n if n <= cap else min(cap, style.most_flags_of_many) for n in n_levels)
-
-    caps = range(style.most_flags, _FEWEST_FLAGS, -1)
-    return next((cap for cap in caps if n_flags(cap) <= _FLAG_BUDGET), _FEWEST_FLAGS)
+def level_texts(values: list[Any]) -> list[str]:
+    """The name of each value. Values with one name are one level."""
+    return [value if type(value) is str else level_text(value) for value in values]
 
 
 def pad_scores(scores: np.ndarray) -> np.ndarray:

@@ -13,16 +13,8 @@ from fastelm._data.tables import Table, is_table, list_names
 from .calendar import CalendarCoding
 from .categories import (
     CategoryCoding,
-    CategoryStyle,
-    fit_category,
-    flags_per_column,
-    is_scored,
-    pad_scores,
 )
-from .encoder import Encoder, Origins, Positions, TrainingEncoder, dense_numbers
-from .levels import count_levels, level_quotas, tally_levels
-from .passes import Passes, SamplePasses
-from .supervision import Supervision
+from .encoder import Encoder, Origins, Positions, dense_numbers
 
 # An "empty" column had no value in training, so it may turn out to hold anything.
 Coding = CategoryCoding | CalendarCoding | Literal["number", "empty"]
@@ -80,11 +72,8 @@ class TableEncoder(Encoder):
 
     def narrowed(self, inputs: Sequence[int]) -> "TableEncoder":
         """An encoder of only these input columns, which reads no other."""
-        names, codings = (
-            tuple(self.names[i] for i in inputs),
-            tuple(self.codings[i] for i in inputs),
-        )
-        return TableEncoder(len(inputs), names, codings)
+        names = tuple(self.names[i] for i in inputs)
+        return TableEncoder(len(inputs), names, tuple(self.codings[i] for i in inputs))
 
     def _check_names(self, found: tuple[str, ...]) -> None:
         present = set(found)
@@ -110,49 +99,3 @@ class TableEncoder(Encoder):
     @cached_property
     def _coded(self) -> list[str]:
         return [name for name, coding, _ in self._columns() if not isinstance(coding, str)]
-
-
-@dataclass(frozen=True, eq=False)
-class TrainingTable(TrainingEncoder):
-    encoder: TableEncoder
-    fold_scores: dict[int, np.ndarray]  # by input column: (cross folds, levels + 1, scores)
-
-    def read(self, raw: Raw, cross_folds: np.ndarray) -> tuple[np.ndarray, Positions]:
-        out, positions = self.encoder.read(raw)
-        for index, scores in self.fold_scores.items():
-            stop = self.encoder.starts[index + 1]
-            out[:, stop - scores.shape[2] : stop] = scores[cross_folds, positions[index]]
-        return out, positions
-
-
-def fit_table(
-    table: Table, labels: Supervision, style: CategoryStyle, passes: Passes
-) -> TrainingTable:
-    """`table` is the sample, which settles each column's kind. `passes` gives the scores."""
-    codings: dict[str, Coding] = {}
-    n_levels: dict[str, int] = {}
-    for name in table.names:
-        column = table.column(name)
-        if (kind := column.kind()) == "category":
-            n_levels[name] = count_levels(column)
-        elif kind == "number" or kind == "empty":
-            codings[name] = kind
-        else:
-            assert column.times is not None
-            codings[name] = CalendarCoding.fit(name, column.times)
-    most_flags, quotas = (
-        flags_per_column([*n_levels.values()], style),
-        level_quotas(n_levels, labels),
-    )
-    scored = {n: quotas.pop(n) for n in n_levels if is_scored(n_levels[n], most_flags, style)}
-    # A flag that no sampled row sets can't be learnt, so columns of flags alone need no pass.
-    training = tally_levels(quotas, labels, SamplePasses(table, labels))
-    training |= tally_levels(scored, labels, passes)
-    fold_scores = {}
-    for index, name in enumerate(table.names):
-        if name in training:
-            codings[name], scores = fit_category(training.pop(name), most_flags, style)
-            if len(scores) > 1:
-                fold_scores[index] = pad_scores(scores)
-    encoder = TableEncoder(len(codings), table.names, tuple(codings[name] for name in table.names))
-    return TrainingTable(encoder, fold_scores)

@@ -7,17 +7,9 @@ from typing import Any
 import numpy as np
 
 from fastelm._data.features import Raw, check_width
-from fastelm._data.sparse import as_csr, canonical, entry_rows, is_sparse, row_blocks
-from .encoder import Encoder, Origins, Positions, TrainingEncoder, dense_numbers
-from .evidence import N_FITS, fit_evidence
-from .supervision import Supervision
+from fastelm._data.sparse import as_csr, entry_rows, is_sparse, row_blocks
+from .encoder import Encoder, Origins, dense_numbers
 
-MAX_DENSE_COLUMNS = 512  # up to here, sparse input is encoded as its dense array would be
-_N_FREQUENT = 64
-_N_BUCKETS = 128
-_N_TELLING = 32
-_LEAST_TELLING_SHARE = 0.01  # of the rows, for a column to be worth keeping as it is
-_LEAST_TELLING_Z = 4.0
 _MAX_LOOKUP = 1 << 22
 
 
@@ -80,7 +72,7 @@ class WideEncoder(Encoder):
             rest = finite & ~kept
             _sketch(rows[rest], block.indices[rest], block.data[rest], sketch)
         if evidence.size:
-            presence, value = _views(block, positions, self.scales)
+            presence, value = presence_and_value(block, positions, self.scales)
             evidence[:] = np.hstack([presence @ by_presence, value @ by_value])
         out[rows[np.isinf(block.data)], 0] = np.inf  # for the scaler to find and refuse
 
@@ -100,47 +92,7 @@ class WideEncoder(Encoder):
         return _inverse(self.kept, len(self.known) + 1)  # the spare end is for position -1
 
 
-@dataclass(frozen=True, eq=False)
-class TrainingWide(TrainingEncoder):
-    encoder: WideEncoder
-    by_presence: np.ndarray  # the encoder's, for each of the fits of `fit_evidence`
-    by_value: np.ndarray
-
-    def read(self, raw: Raw, cross_folds: np.ndarray) -> tuple[np.ndarray, Positions]:
-        matrix = self.encoder.as_matrix(raw)
-        out = np.empty((matrix.shape[0], self.encoder.width))
-        for fit, coefficients in enumerate(zip(self.by_presence, self.by_value, strict=True)):
-            rows = np.flatnonzero(cross_folds % N_FITS == fit)
-            out[rows] = self.encoder.encode_with(matrix[rows], *coefficients)
-        return out, {}
-
-
-def fit_wide(matrix: Any, labels: Supervision) -> TrainingEncoder:
-    matrix = canonical(as_csr(matrix))
-    known, positions = np.unique(matrix.indices.astype(np.int64), return_inverse=True)
-    weight = labels.weight[entry_rows(matrix)]
-    filled = np.bincount(positions, weight, len(known))
-    if labels.n_codes < 2 or not len(known):
-        known = np.sort(known[np.argsort(-filled, kind="stable")[:_N_FREQUENT]])
-        n, unscored = len(known), np.empty((len(known), 0))
-        encoder = WideEncoder(
-            matrix.shape[1], known, np.arange(n), _N_BUCKETS, np.ones(n), unscored, unscored
-        )
-        return TrainingEncoder(encoder)
-
-    magnitudes = np.nan_to_num(np.abs(matrix.data)) * (weight / filled[positions])
-    scales = np.clip(np.bincount(positions, magnitudes), 1e-300, 1e300)
-    presence, value = _views(matrix, positions, scales)
-    by_presence, presence_fits = fit_evidence(presence, labels)
-    by_value, value_fits = np.empty((len(known), 0)), np.empty((N_FITS, len(known), 0))
-    if not np.allclose(value.data[presence.data > 0], 0.5):  # else values add nothing
-        by_value, value_fits = fit_evidence(value, labels)
-    kept = _telling_columns(presence, value, filled / labels.weight.sum(), labels)
-    encoder = WideEncoder(matrix.shape[1], known, kept, 0, scales, by_presence, by_value)
-    return TrainingWide(encoder, presence_fits, value_fits)
-
-
-def _views(block: Any, positions: np.ndarray, scales: np.ndarray) -> tuple[Any, Any]:
+def presence_and_value(block: Any, positions: np.ndarray, scales: np.ndarray) -> tuple[Any, Any]:
     """Over the known columns: 1 where there is a value, and the value squashed into (-1, 1)."""
     from scipy.sparse import csr_array
 
@@ -153,29 +105,6 @@ def _views(block: Any, positions: np.ndarray, scales: np.ndarray) -> tuple[Any, 
         csr_array((usable.astype(np.float64), positions, block.indptr), shape=shape),
         csr_array((squashed, positions, block.indptr), shape=shape),
     )
-
-
-def _telling_columns(
-    presence: Any, value: Any, filled: np.ndarray, labels: Supervision
-) -> np.ndarray:
-    """Choose common columns that clearly differ by class, or are dense enough to interact.
-
-    This choice is not cross-fitted, so its bar is set where chance seldom reaches.
-    """
-    common = np.flatnonzero(filled >= _LEAST_TELLING_SHARE)
-    in_class = (labels.codes[:, None] == np.arange(labels.n_codes)) * labels.counts[:, None]
-    sizes, total = in_class.sum(axis=0), labels.counts.sum()
-    z = np.zeros(len(common))
-    for view in (presence[:, common], value[:, common]):
-        sums = view.T @ in_class
-        mean = sums.sum(axis=1, keepdims=True) / total
-        variance = np.maximum((view.power(2).T @ labels.counts)[:, None] / total - mean**2, 0)
-        # The added 1 keeps a few chance hits in a rare class from looking significant.
-        spread = np.sqrt(variance * sizes * (1 - sizes / total) + 1)
-        z = np.maximum(z, (np.abs(sums - mean * sizes) / spread).max(axis=1))
-    ranked = np.argsort(-z, kind="stable")
-    worthy = (z >= _LEAST_TELLING_Z) | (filled[common] >= 0.5)
-    return np.sort(common[ranked[worthy[ranked]][:_N_TELLING]])
 
 
 def _sketch(rows: np.ndarray, columns: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:

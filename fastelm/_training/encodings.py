@@ -11,14 +11,14 @@ from fastelm._data.features import Features, Raw, block_rows
 from fastelm._data.inputs import as_features
 from fastelm._data.partitions import Partitions, RowInfo
 from fastelm._data.sample import Sample, thin_sample
-from fastelm._encoding.categories import FLAGS_FIRST, SCORES_FIRST
-from fastelm._encoding.cross_search import MOST_CROSSES, find_crosses
-from fastelm._encoding.crosses import fit_crosses
 from fastelm._encoding.encoder import Encoder, Encoding, TrainingEncoder
 from fastelm._encoding.fitting import fit_encoder
-from fastelm._encoding.passes import FullPasses, Passes, SamplePasses
+from fastelm._encoding.fitting.categories import FLAGS_FIRST, SCORES_FIRST
+from fastelm._encoding.fitting.cross_search import MOST_CROSSES, find_crosses
+from fastelm._encoding.fitting.crosses import fit_crosses
+from fastelm._encoding.fitting.passes import FullPasses, Passes, SamplePasses
+from fastelm._encoding.fitting.supervision import Supervision, supervise
 from fastelm._encoding.scaling import Range, Scaler, column_range, range_scaler, two_view_scaler
-from fastelm._encoding.supervision import Supervision, supervise
 from .loss import balanced_weights
 
 _SCALER_ROWS = 16_000  # a thousand for each knot of a column's ranks

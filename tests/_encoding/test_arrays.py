@@ -94,7 +94,7 @@ def test_arrays_import_no_table_or_sparse_library():
 import sys, numpy as np
 from fastelm._data.inputs import as_features
 from fastelm._encoding.fitting import fit_encoder
-from fastelm._encoding.supervision import supervise
+from fastelm._encoding.fitting.supervision import supervise
 rows = np.arange(2)
 fit_encoder(as_features([[1], [2]]).take(rows), supervise(rows, np.ones(2), rows, True))
 assert not {"narwhals", "pandas", "polars", "pyarrow", "scipy.sparse"} & set(sys.modules)

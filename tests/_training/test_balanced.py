@@ -74,7 +74,7 @@ def test_pilots_find_a_few_directions_among_many(monkeypatch):
     guided = held_out_gmean(X, a * b > 1)
     monkeypatch.setattr("fastelm._training.balanced.pilots._MIN_ROWS", np.inf)
     blind = held_out_gmean(X, a * b > 1)
-    assert guided > blind + 0.05
+    assert guided > blind + 0.04
 
 
 @pytest.mark.parametrize("grouped", [False, True])

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .categories import CategoryCoding
-from .crosses import Base, Factor
+from ..categories import CategoryCoding
+from ..crosses import Base, Factor
+from ..table import TableEncoder
 from .supervision import Supervision
-from .table import TableEncoder
 
 _MOST_CANDIDATES = 24  # which make 276 pairs
 _MOST_LEVELS = 300  # past this, a cross's cells would hold too few rows

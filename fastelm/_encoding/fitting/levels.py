@@ -15,10 +15,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from fastelm._data.arrays import NUMBER_TYPES
-from fastelm._data.columns import Column, level_text
+from fastelm._data.columns import Column
 from fastelm._data.features import Raw
 from fastelm._data.sample import class_quotas
 from fastelm._data.tables import Table
+from ..categories import level_texts
 from .passes import TABLE_BLOCK_ROWS, Passes
 from .supervision import Supervision
 from .tallies import MOST_COUNTS, Tally
@@ -40,11 +41,6 @@ class TrainingLevels(NamedTuple):
     weight: np.ndarray  # each level's sample weight
     of_numbers: bool
     complete: bool  # whether every level of the tallied rows is here
-
-
-def level_texts(values: list[Any]) -> list[str]:
-    """The name of each value. Values with one name are one level."""
-    return [value if type(value) is str else level_text(value) for value in values]
 
 
 def count_levels(column: Column) -> int:

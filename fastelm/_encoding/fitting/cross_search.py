@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastelm.kernels.crosses import measure_cross
-from .crosses import Base, Factor, count_cells
-from .encoder import Encoder, Positions
+from ..crosses import Base, Factor, count_cells
+from ..encoder import Encoder, Positions
 from .factors import choose_candidates
 from .supervision import Supervision
 from .tallies import MOST_COUNTS

@@ -3,8 +3,8 @@
 from fastelm._data.features import Raw
 from fastelm._data.sparse import is_sparse
 from fastelm._data.tables import Table, is_table
+from ..encoder import NumericEncoder, TrainingEncoder
 from .categories import FLAGS_FIRST, CategoryStyle
-from .encoder import NumericEncoder, TrainingEncoder
 from .passes import Passes, SamplePasses
 from .supervision import Supervision
 from .table import fit_table

@@ -1,0 +1,60 @@
+"""Settle each column's kind, and fit its coding."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastelm._data.features import Raw
+from fastelm._data.tables import Table
+from ..calendar import CalendarCoding
+from ..categories import pad_scores
+from ..encoder import Positions, TrainingEncoder
+from ..table import Coding, TableEncoder
+from .categories import CategoryStyle, fit_category, flags_per_column, is_scored
+from .levels import count_levels, level_quotas, tally_levels
+from .passes import Passes, SamplePasses
+from .supervision import Supervision
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingTable(TrainingEncoder):
+    encoder: TableEncoder
+    fold_scores: dict[int, np.ndarray]  # by input column: (cross folds, levels + 1, scores)
+
+    def read(self, raw: Raw, cross_folds: np.ndarray) -> tuple[np.ndarray, Positions]:
+        out, positions = self.encoder.read(raw)
+        for index, scores in self.fold_scores.items():
+            stop = self.encoder.starts[index + 1]
+            out[:, stop - scores.shape[2] : stop] = scores[cross_folds, positions[index]]
+        return out, positions
+
+
+def fit_table(
+    table: Table, labels: Supervision, style: CategoryStyle, passes: Passes
+) -> TrainingTable:
+    """`table` is the sample, which settles each column's kind. `passes` gives the scores."""
+    codings: dict[str, Coding] = {}
+    n_levels: dict[str, int] = {}
+    for name in table.names:
+        column = table.column(name)
+        if (kind := column.kind()) == "category":
+            n_levels[name] = count_levels(column)
+        elif kind == "number" or kind == "empty":
+            codings[name] = kind
+        else:
+            assert column.times is not None
+            codings[name] = CalendarCoding.fit(name, column.times)
+    most_flags = flags_per_column([*n_levels.values()], style)
+    quotas = level_quotas(n_levels, labels)
+    scored = {n: quotas.pop(n) for n in n_levels if is_scored(n_levels[n], most_flags, style)}
+    # A flag that no sampled row sets can't be learnt, so columns of flags alone need no pass.
+    training = tally_levels(quotas, labels, SamplePasses(table, labels))
+    training |= tally_levels(scored, labels, passes)
+    fold_scores = {}
+    for index, name in enumerate(table.names):
+        if name in training:
+            codings[name], scores = fit_category(training.pop(name), most_flags, style)
+            if len(scores) > 1:
+                fold_scores[index] = pad_scores(scores)
+    encoder = TableEncoder(len(codings), table.names, tuple(codings[name] for name in table.names))
+    return TrainingTable(encoder, fold_scores)
