@@ -12,5 +12,24 @@ def blobs(counts=(160, 40), n_features=4, separation=2.0, seed=0):
     return X, y
 
 
+def small(method):
+    """Options for a quick, seeded fit. Boosting takes no sizes."""
+    sizes = {} if method in ("auto", "boosted") else dict(n_hidden=12, n_networks=3)
+    return dict(method=method, random_state=0, **sizes)
+
+
 def pairs(folds):
     return [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in np.unique(folds)]
+
+
+def shop_table(n_rows=3000, seed=0):
+    """A table with gaps, whose label follows a threshold and a cross of two categories."""
+    import pandas as pd
+
+    rng = np.random.default_rng(seed)
+    shop, day, amount = rng.integers(0, 12, n_rows), rng.integers(0, 9, n_rows), rng.random(n_rows)
+    risky = np.random.default_rng(0).random((12, 9)) < 0.2
+    y = (risky[shop, day] | (amount > 0.95)) ^ (rng.random(n_rows) < 0.01)
+    columns = dict(shop=np.char.add("s", shop.astype(str)), day=day, amount=amount)
+    age = np.where(rng.random(n_rows) < 0.1, np.nan, rng.normal(size=n_rows))
+    return pd.DataFrame(columns).assign(age=age), y.astype(int)

@@ -134,6 +134,15 @@ def test_selection_scores(combine):
         np.testing.assert_allclose(shares, 100 * report.shares, atol=0.5)
 
 
+@pytest.mark.parametrize("method", ["auto", "boosted"])
+def test_a_boosted_model_is_plotted(method):
+    model = fastelm.fit(*blobs(), method=method, random_state=0)
+    ax, report = plot.selection_scores(model), model.report
+    np.testing.assert_array_equal(line(ax, "fold")[:, 1], report.fold_scores.ravel())
+    assert line(ax, "kept")[-1].tolist() == [len(report.shares) - 1, report.selection_scores[-1]]
+    assert plot.roc(model).lines[0].get_xydata()[-1].tolist() == pytest.approx([1, 1])
+
+
 def test_comparison(results):
     ax = plot.comparison(results)
     assert tick_texts(ax.yaxis) == [f"{name}\n{r.gmean:.3f}" for name, r in results.items()]

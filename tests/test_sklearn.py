@@ -39,7 +39,7 @@ def assert_learnt(estimator):
 
 
 @pytest.mark.filterwarnings("ignore:.*folds have no validation rows")
-@parametrize_with_checks([EnsembleELMClassifier()])
+@parametrize_with_checks([EnsembleELMClassifier(method=m) for m in ("auto", "boosted", "balanced")])
 def test_conformance(estimator, check):
     check(estimator)
 
@@ -165,6 +165,24 @@ def test_partial_fit_carries_on_as_update_does(start):
     model = model.update(X[y == 0], y[y == 0], forgetting=0.5)
     np.testing.assert_array_equal(estimator.decision_function(X), model.decision_function(X))
     assert estimator.fit(X, y).model_.report.rows_updated == 0
+
+
+@pytest.mark.parametrize("n_rows", [200, 8000])
+def test_partial_fit_carries_on_from_a_default_fit(n_rows):
+    X, y = blobs(n_rows)
+    y |= np.abs(X[:, 0] + 1) < 0.02  # a rule, which on many rows leaves no flat network a share
+    estimator = EnsembleELMClassifier(forgetting=0.001, random_state=0).fit(X, y)
+    assert (len(estimator.model_.networks) == 1) == (n_rows == 8000)
+    model = fastelm.fit(X, y, random_state=0)
+    np.testing.assert_array_equal(estimator.predict_proba(X), model.predict_proba(X))
+    estimator = pickle.loads(pickle.dumps(estimator))
+    assert_learnt(estimator.partial_fit(*blobs(seed=1)))
+    assert fastelm.gmean(1 - y, estimator.partial_fit(X, 1 - y).predict(X)) > 0.7
+    assert estimator.model_.report.rows_updated == 600 + n_rows
+
+
+def test_the_boosted_method_has_no_partial_fit():
+    assert not hasattr(EnsembleELMClassifier(method="boosted"), "partial_fit")
 
 
 def test_forgetting_follows_a_change():

@@ -5,7 +5,19 @@ from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
 from fastelm._fitted.layer import scratch
-from fastelm.kernels import confusion, folds, least_squares, projection, scaling
+from fastelm.kernels import (
+    confusion,
+    crosses,
+    directions,
+    folds,
+    gates,
+    gradients,
+    least_squares,
+    projection,
+    scaling,
+    stages,
+)
+from fastelm.kernels._lanes import LANES, aligned_zeros
 from fastelm.kernels.sigmoid import SIGMOID, sigmoid
 
 
@@ -118,3 +130,91 @@ class Block(_Kernel):
         columns = self.columns[:, :512].copy()
         work = np.empty(256), np.empty(100_000), np.empty(10_000, np.int32)
         least_squares.solve_minimum_norm(columns[:256], columns[256:], 1e-13, *work)
+
+
+class Stage(_Kernel):
+    """The steps of a boosted stage of 31 gates, on 32,800 rows of 60 columns."""
+
+    def setup(self) -> None:
+        rng, n, searched = np.random.default_rng(0), 1025 * LANES, 4096
+        self.Z, self.inputs = rng.standard_normal((n, 60), np.float32), aligned_zeros(60, n)
+        self.inputs[:] = self.Z.T
+        self.codes, self.weight = (self.Z[:, 0] > 1).astype(np.int32), np.ones(n, np.float32)
+        self.scores, self.chances = aligned_zeros(1, n), rng.random((1, n), np.float32)
+        self.derivatives, self.importance = aligned_zeros(2, n), aligned_zeros(n)
+        self.rows, self.sampled = np.zeros(searched + 1, np.int32), aligned_zeros(2, searched + 1)
+        self.values, self.uniform = aligned_zeros(searched, LANES), rng.random((LANES, 18))
+        self.views = np.arange(60, dtype=np.int32).reshape(2, 30)
+        self.partners = rng.integers(30, size=(30, 3), dtype=np.int32), np.ones((30, 3), np.float32)
+        self.current = np.zeros((LANES, 12), np.int32), np.zeros((LANES, 12), np.float32)
+        self.past = *(np.zeros_like(each[:16]) for each in self.current), np.zeros(16)
+        self.credit, self.random = np.ones(30), rng.random((2, 31, 3, LANES), np.float32)
+        self.terms, self.gates = (
+            (np.zeros(count + 1, np.int32), np.zeros(384, np.int32), np.zeros(384, np.float32))
+            for count in (LANES, 31)
+        )
+        self.chosen, self.biases = (
+            (np.zeros(31, np.int32), aligned_zeros(31, 3)),
+            aligned_zeros(1, 31),
+        )
+        self.reach, self.sums = aligned_zeros(64, LANES), np.zeros((2, 63))
+        self.leaves = aligned_zeros(1, 1, 32)
+        # Each step fills the next one's input.
+        self.time_differentiate()
+        self.time_sample_rows()
+        self.time_draw_and_list_directions()
+        self.time_project_rows()
+        self.time_choose_ramps()
+        self.time_write_gates()
+        self.time_sum_over_leaves()
+
+    def time_differentiate(self) -> None:
+        out = self.derivatives, self.importance
+        gradients.differentiate(self.chances, self.codes, self.weight, *out)
+
+    def time_sample_rows(self) -> None:
+        given = self.importance, 0.25, 0.5, self.derivatives, np.zeros(1, np.int32)
+        gradients.sample_rows(*given, self.rows, self.sampled)
+
+    def time_draw_and_list_directions(self) -> None:
+        given = self.uniform, self.credit, *self.partners, *self.past
+        directions.draw_directions(*given, np.empty(30), *self.current)
+        directions.list_terms(*self.current, self.views, *self.terms)
+
+    def time_project_rows(self) -> None:
+        gates.project_rows(self.Z, self.rows[:-1], *self.terms, self.values)
+
+    def time_choose_ramps(self) -> None:
+        work = np.empty((2, len(self.values)), np.int32), np.empty((64, 2), np.int32), self.reach
+        gates.choose_ramps(self.values, self.sampled, *self.random, 2.0, *work, *self.chosen)
+
+    def time_credit_directions(self) -> None:
+        directions.credit_directions(*self.chosen, *self.current, self.credit, *self.past)
+
+    def time_write_gates(self) -> None:
+        gates.write_gates(*self.chosen, *self.terms, *self.gates, self.biases[0])
+
+    def time_sum_over_leaves(self) -> None:
+        strips = np.arange(0, len(self.Z), LANES, dtype=np.int32)
+        given = self.inputs, strips, *self.gates, self.biases[0], self.derivatives
+        stages.sum_over_leaves(*given, self.reach, aligned_zeros(2, 32, LANES), self.sums)
+
+    def time_solve_leaves(self) -> None:
+        stages.solve_leaves(self.sums.copy(), 2.0, 0.3, 1.0, np.empty((32, 32)), self.leaves[0])
+
+    def time_add_stages(self) -> None:
+        stage = *self.gates, self.biases, self.leaves
+        stages.add_stages(self.inputs, *stage, self.reach, self.scores)
+
+
+class Cross(_Kernel):
+    """One pair of columns, of 30 bins each, on 16,000 rows in ten folds."""
+
+    def setup(self) -> None:
+        rng = np.random.default_rng(0)
+        self.bins = rng.integers(30, size=(2, 16_000), dtype=np.int32)
+        self.derivatives, self.bounds = rng.random((2, 16_000)), 1600 * np.arange(11)
+
+    def time_measure_cross(self) -> None:
+        work = np.empty((6, 900))
+        crosses.measure_cross(*self.bins, 30, *self.derivatives, self.bounds, 5.0, work)

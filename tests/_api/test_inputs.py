@@ -8,14 +8,14 @@ from decimal import Decimal
 import numpy as np
 import pyarrow as pa
 import pytest
-from samples import blobs
+from samples import blobs, small
 
 import fastelm
 from fastelm.kernels._compile import Kernel
 
 X, Y = blobs()
 SMALL = dict(n_hidden=10, n_networks=2, random_state=0)
-METHODS = ["balanced", "stratified"]
+METHODS = ["auto", "boosted", "balanced", "stratified"]
 
 
 def with_cell(array, index, value):
@@ -48,6 +48,8 @@ def with_cell(array, index, value):
         (dict(n_hidden=10**9), "n_hidden must be from"),
         (dict(n_hidden=2.5), "n_hidden must be a whole number"),
         (dict(n_networks=10**5), "n_networks must be from 1 to 10,000"),
+        (dict(max_rows=0), "max_rows must be"),
+        (dict(max_rows=1e5), "max_rows must be a whole number"),
         (dict(n_jobs=0), "n_jobs can't be 0"),
         (dict(alpha=-1), "alpha must be at least 0"),
         (dict(alpha=[1, np.nan]), "alpha must be"),
@@ -79,7 +81,7 @@ def test_refused_before_any_kernel_runs(arguments, message, monkeypatch):
         fastelm.fit(**{"X": X, "y": Y, **arguments})
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", ["balanced", "stratified"])
 def test_a_request_too_large_for_memory_is_refused(method):
     with pytest.raises(ValueError, match="GB of memory"):
         fastelm.fit(X, Y, method=method, n_hidden=20_000, n_networks=10_000, cv=200)
@@ -121,10 +123,10 @@ def read_only(array):
 )
 def test_array_forms_agree_and_are_left_unchanged(convert, method):
     whole, weight = np.round(X * 100), 1.0 + np.arange(200) % 3
-    expected = fastelm.fit(whole, Y, sample_weight=weight, method=method, **SMALL)
+    expected = fastelm.fit(whole, Y, sample_weight=weight, **small(method))
     given = [convert(whole), convert(Y), convert(weight)]
     before = copy.deepcopy(given)
-    model = fastelm.fit(given[0], given[1], sample_weight=given[2], method=method, **SMALL)
+    model = fastelm.fit(given[0], given[1], sample_weight=given[2], **small(method))
     np.testing.assert_array_equal(
         model.decision_function(given[0]), expected.decision_function(whole)
     )

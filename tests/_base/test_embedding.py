@@ -197,6 +197,33 @@ def test_default_threads_follow_the_cgroup_quota(membership, files, cores, tmp_p
 
 @linux_only
 @pytest.mark.parametrize("n_jobs", [1, 2])
+def test_ctrl_c_stops_boosting_and_the_next_fit_works(n_jobs, tmp_path):
+    script = f"""
+        import signal
+        from fastelm._training.boosted import member, rounds
+
+        def scores():
+            return fastelm.fit(X, y, random_state=0, n_jobs={n_jobs}).decision_function(X)
+
+        def interrupt_and_grow(self, n_stages):
+            if len(self.rounds) == 2 and not signals:
+                signals.append(os.kill(os.getpid(), signal.SIGINT))
+            grow(self, n_stages)
+
+        expected, grow, signals, patience = scores(), member.Member.grow, [], rounds._PATIENCE
+        member.Member.grow, rounds._MOST_ROUNDS, rounds._PATIENCE = interrupt_and_grow, 10**9, 10**9
+        try:
+            scores()
+        except KeyboardInterrupt:
+            rounds._PATIENCE = patience
+            print((scores() == expected).all())
+    """
+    restore = dict(preexec_fn=lambda: signal.signal(2, signal.default_int_handler))
+    assert run(tmp_path, script, **restore) == ["True"]
+
+
+@linux_only
+@pytest.mark.parametrize("n_jobs", [1, 2])
 def test_ctrl_c_stops_a_long_fit_and_the_next_one_works(n_jobs, tmp_path):
     script = f"""
         from threadpoolctl import threadpool_info

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
-from samples import blobs
+from samples import blobs, shop_table
 
 import fastelm
 
@@ -75,6 +75,27 @@ def test_dataframes_with_text_and_updates():
     expected = fastelm.fit(frame, labels, updatable=True, **SMALL).update(frame, labels)
     assert_agree(model, expected, frame)
     np.testing.assert_array_equal(model.predict(lazy).compute(), model.predict(frame))
+
+
+@pytest.mark.parametrize("method", ["auto", "boosted"])
+@pytest.mark.parametrize("max_rows", [None, 3000])
+def test_boosting_with_tallies_and_crosses_over_partitions(method, max_rows):
+    table, y = shop_table(8000)
+    table["card"] = (np.arange(8000) * 7 % 900).astype(str)
+    options = dict(method=method, max_rows=max_rows, random_state=0)
+    for rows in ({}, dict(sample_weight=np.arange(8000) % 3, groups=np.arange(8000) // 9)):
+        lazy = dd.from_pandas(table, npartitions=5)
+        model, expected = (fastelm.fit(own, y, **options, **rows) for own in (lazy, table))
+        assert model._fitted.predictor.encoding.encoder.crosses
+        assert_agree(model, expected, table)
+    np.testing.assert_allclose(model.predict_proba(lazy).compute(), model.predict_proba(table))
+
+
+def test_a_sample_larger_than_the_first_is_drawn_from_partitions():
+    data, y = blobs((45_000, 3000), 3)
+    model = fastelm.fit(da.from_array(data, chunks=((0, 30_000, 18_000), 3)), y, random_state=0)
+    assert model.report.rows_used == 48_000
+    assert_agree(model, fastelm.fit(data, y, random_state=0), data)
 
 
 def test_predict_is_lazy():

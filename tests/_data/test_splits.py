@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from samples import blobs, pairs
+from samples import blobs, pairs, small
 from sklearn.model_selection import (
     GroupKFold,
     GroupShuffleSplit,
@@ -18,7 +18,7 @@ X, Y = blobs(separation=1.5)
 FOLDS = fastelm.stratified_folds(Y, 4, random_state=0)
 ROWS = np.arange(200)
 SMALL = dict(n_hidden=12, n_networks=3, random_state=0)
-METHODS = ["balanced", "stratified", "kfold"]
+METHODS = ["auto", "boosted", "balanced", "stratified", "kfold"]
 
 
 def assert_same_model(first, second, data=X):
@@ -96,7 +96,7 @@ def test_integer_weights_equal_repeated_rows(method, counts):
     times = np.random.default_rng(0).integers(0, 4, 200)
     data[times == 0] *= 1000  # a removed row mustn't reach the scaling
     rows = np.random.default_rng(1).permutation(np.repeat(ROWS, times))
-    options = dict(method=method, random_state=0, n_hidden=None if method == "balanced" else 12)
+    options = dict(method=method, random_state=0, n_hidden=12 if method in METHODS[3:] else None)
     weighted = fastelm.fit(data, y, sample_weight=times, cv=FOLDS, **options)
     assert_same_model(weighted, fastelm.fit(data[rows], y[rows], cv=FOLDS[rows], **options))
     for scale in (1e-80, 1e80):
@@ -107,9 +107,9 @@ def test_integer_weights_equal_repeated_rows(method, counts):
 @pytest.mark.parametrize("method", METHODS)
 def test_zero_weight_removes_a_row_from_generated_folds_and_classes(method):
     kept = ROWS % 5 > 0
-    masked = fastelm.fit(X, np.where(kept, Y, 9), sample_weight=kept, method=method, cv=3, **SMALL)
+    masked = fastelm.fit(X, np.where(kept, Y, 9), sample_weight=kept, cv=3, **small(method))
     assert masked.classes.tolist() == [0, 1]
-    assert_same_model(masked, fastelm.fit(X[kept], Y[kept], method=method, cv=3, **SMALL))
+    assert_same_model(masked, fastelm.fit(X[kept], Y[kept], cv=3, **small(method)))
 
 
 @pytest.mark.parametrize("method", ["balanced", "elm"])

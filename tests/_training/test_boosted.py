@@ -1,0 +1,226 @@
+"""The methods "boosted" and "auto", through the public API."""
+
+import boosted_twins
+import numpy as np
+import pandas as pd
+import pytest
+import twins
+from samples import blobs, shop_table
+from scipy.sparse import csr_array
+from scipy.sparse import random as sparse_random
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import ShuffleSplit, TimeSeriesSplit
+
+import fastelm
+
+METHODS = ["auto", "boosted"]
+each_method = pytest.mark.parametrize("method", METHODS)
+
+
+def rules(n_rows, seed=0, n_classes=2):
+    """Classes in boxes of a few heavy-tailed columns, among idle ones."""
+    X = np.exp(3 * np.random.default_rng(seed).normal(size=(n_rows, 8)))
+    y = np.zeros(n_rows, int)
+    for code in range(1, n_classes):
+        y[(X[:, code] > 3) & (X[:, code] < 60) & (X[:, code - 1] < 0.5)] = code
+    return X, y
+
+
+def out_of_fold_auc(model):
+    held_out = model._fitted.decision.held_out
+    return roc_auc_score(held_out.codes, held_out.scores[:, 0])
+
+
+@each_method
+@pytest.mark.parametrize("n_classes", [2, 3, 6])
+def test_it_learns_rules(method, n_classes):
+    model = fastelm.fit(*rules(6000, 0, n_classes), method=method, random_state=0)
+    X, y = rules(6000, 1, n_classes)
+    assert fastelm.gmean(y, model.predict(X)) > 0.96
+    assert model.report.selection_scores.max() == pytest.approx(0.98, abs=0.025)
+    observed = model.predict_proba(X, prior="observed")
+    np.testing.assert_allclose(observed.mean(axis=0), np.bincount(y) / 6000, atol=0.01)
+
+
+def test_auto_blends_only_where_the_stages_gain_little():
+    small = fastelm.fit(*blobs(), random_state=0)
+    assert [network.parents is None for network in small.networks][-2:] == [True, False]
+    X, y = rules(4000)
+    auto, boosted = (fastelm.fit(X, y, method=method, random_state=0) for method in METHODS)
+    assert (auto.report.method, len(auto.networks)) == ("auto", 1)
+    np.testing.assert_array_equal(auto.predict_proba(X), boosted.predict_proba(X))
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        dict(n_hidden=8),
+        dict(n_networks=2),
+        dict(combine="mean"),
+        dict(alpha=1),
+        dict(updatable=True),
+    ],
+)
+def test_an_option_of_flat_networks_selects_balanced(option):
+    X, y = blobs()
+    default = fastelm.fit(X, y, random_state=0, **option)
+    named = fastelm.fit(X, y, method="balanced", random_state=0, **option)
+    assert default.report.method == "balanced"
+    np.testing.assert_array_equal(default.predict_proba(X), named.predict_proba(X))
+    with pytest.raises(ValueError, match=f"{next(iter(option))} doesn't apply to the boosted"):
+        fastelm.fit(X, y, method="boosted", **option)
+
+
+@each_method
+@pytest.mark.parametrize("counts", [(160, 40), (100, 60, 40)])
+def test_the_networks_and_the_report_describe_the_model(method, counts):
+    X, y = blobs(counts)
+    model = fastelm.fit(X, y, method=method, random_state=0)
+    Z, report = model._fitted.predictor.encoding.scaler.scale(X)[:, :-1], model.report
+    total = sum(n.share * boosted_twins.network_outputs(Z, n) for n in model.networks)
+    offsets = model._fitted.decision.offsets
+    np.testing.assert_allclose((total - offsets).squeeze(), model.decision_function(X), atol=1e-5)
+    assert [n.share for n in model.networks] == report.shares[report.shares > 0].tolist()
+    assert report.shares.sum() == pytest.approx(1)
+    assert report.fold_scores.shape == (len(report.shares), 5) == (len(report.alphas), 5)
+    assert report.best == report.selection_scores.argmax()
+    assert report.n_hidden + (method == "auto") == model.networks[0].weights.shape[1]
+    assert report.rows_used == 200
+
+
+def test_each_fold_is_scored_by_a_member_that_never_saw_it():
+    X, y = blobs((300, 300), 30, separation=0)
+    model = fastelm.fit(X, y, method="boosted", random_state=0)
+    assert roc_auc_score(y, model.decision_function(X)) > 0.8
+    assert out_of_fold_auc(model) < 0.57
+    assert model.report.fold_scores.mean() < 0.57
+
+
+@each_method
+@pytest.mark.parametrize("n_levels", [12, 100, 2000])
+def test_the_scores_of_a_category_leak_no_label(method, n_levels):
+    rng = np.random.default_rng(n_levels)
+    table = pd.DataFrame(rng.integers(0, n_levels, (6000, 3)).astype(str), columns=list("abc"))
+    model = fastelm.fit(table, rng.random(6000) < 0.2, method=method, random_state=0)
+    assert out_of_fold_auc(model) < 0.545
+
+
+@each_method
+def test_the_evidence_of_sparse_columns_leaks_no_label(method):
+    matrix = sparse_random(6000, 3000, density=0.002, format="csr", random_state=0)
+    y = np.random.default_rng(0).random(6000) < 0.2
+    assert out_of_fold_auc(fastelm.fit(matrix, y, method=method, random_state=0)) < 0.545
+
+
+@each_method
+def test_sparse_input(method):
+    X, y = rules(3000)
+    X[X < 0.5] = 0
+    dense, sparse = (fastelm.fit(x, y, method=method, random_state=0) for x in (X, csr_array(X)))
+    np.testing.assert_array_equal(sparse.predict_proba(csr_array(X)), dense.predict_proba(X))
+    rng = np.random.default_rng(0)
+    words = rng.integers(0, 1000, (3000, 8)) + 500 * y[:, None]
+    wide = csr_array((np.ones(24_000), words.ravel(), np.arange(0, 24_001, 8)), (3000, 1500))
+    model = fastelm.fit(wide[:2000], y[:2000], method=method, random_state=0)
+    assert fastelm.gmean(y[2000:], model.predict(wide[2000:])) > 0.85
+
+
+@each_method
+@pytest.mark.parametrize(
+    "cv", [2, 25, TimeSeriesSplit(3), TimeSeriesSplit(14), ShuffleSplit(1, random_state=0)], ids=str
+)
+def test_any_splits(method, cv):
+    (X, y), (new_X, new_y) = blobs((1200, 300)), blobs((1200, 300), seed=1)
+    model = fastelm.fit(X, y, method=method, cv=cv, random_state=0)
+    held_out, scores = fastelm.gmean(new_y, model.predict(new_X)), model.report.fold_scores[-1]
+    assert held_out > 0.81
+    assert len(scores) == (cv if isinstance(cv, int) else cv.get_n_splits())
+    assert np.nanmean(scores) == pytest.approx(held_out, abs=0.06)
+
+
+def test_under_time_ordered_splits_the_model_learns_from_the_latest_rows_too():
+    X, y = rules(4000)
+    y[3200:] |= X[3200:, 7] > 1
+    X[:3200, 7] = np.minimum(X[:3200, 7], 1)  # so that only the last fifth shows the new rule
+    model = fastelm.fit(X, y, cv=TimeSeriesSplit(4), random_state=0)
+    new = rules(1000, seed=1)[0]
+    assert model.predict(new[new[:, 7] > 2]).mean() > 0.9
+    assert model.report.fold_scores[-1, -1] < 0.7 < model.report.fold_scores[-1, -2]
+
+
+@each_method
+def test_groups_stop_a_model_from_recognising_the_card(method):
+    rng, cards = np.random.default_rng(0), np.repeat(np.arange(150), 8)
+    X = rng.normal(size=(150, 6))[cards] + rng.normal(0, 0.01, (1200, 6))
+    y, options = (rng.random(150) < 0.4)[cards], dict(method=method, random_state=0)
+    assert out_of_fold_auc(fastelm.fit(X, y, **options)) > 0.95
+    assert out_of_fold_auc(fastelm.fit(X, y, groups=cards, **options)) < 0.65
+
+
+@each_method
+def test_a_dict_of_class_weights_sets_the_trade_off(method):
+    X, y = blobs((8000, 2000), separation=1.5)
+    for weight in (0.5, 4, 20):
+        model = fastelm.fit(X, y, method=method, class_weight={1: weight}, random_state=0)
+        best = 1.5 * X[:, 1] - 1.5**2 / 2 + np.log(weight / 4) > 0
+        assert model.predict(X).mean() == pytest.approx(best.mean(), abs=0.05)
+
+
+@each_method
+def test_operating_points_hold_on_new_rows(method):
+    model = fastelm.fit(*blobs((9000, 1000)), method=method, random_state=0)
+    X, y = blobs((18_000, 2000), seed=1)
+    assert model.at_operating_point(recall=0.9).predict(X)[y == 1].mean() == pytest.approx(
+        0.9, 0.03
+    )
+    assert model.at_operating_point(flag_rate=0.05).predict(X).mean() == pytest.approx(0.05, 0.15)
+
+
+@each_method
+@pytest.mark.parametrize("max_rows", [None, 9000])
+def test_a_model_is_bit_identical_for_any_n_jobs(method, max_rows):
+    table, y = shop_table(20_000)
+    for X, labels in ((table, y), blobs((9000, 800, 200), 12)):
+        results = set()
+        for n_jobs in (1, 2, 5):
+            options = dict(method=method, max_rows=max_rows, n_jobs=n_jobs, random_state=0)
+            results.add(fastelm.fit(X, labels, **options).predict_proba(X, n_jobs=n_jobs).tobytes())
+        assert len(results) == 1
+
+
+def test_a_row_scores_the_same_alone_and_in_a_batch():
+    table, y = shop_table()
+    model = fastelm.fit(table, y, random_state=0)
+    alone = [model.decision_function(table[row : row + 1])[0] for row in range(40)]
+    np.testing.assert_allclose(alone, model.decision_function(table)[:40], atol=1e-12)
+
+
+def test_max_rows_bounds_the_sample_from_either_side():
+    X, y = blobs((58_000, 2000), 2)
+    for method, given, used in [("auto", None, 60_000), ("auto", 50_000, 50_000)]:
+        assert fastelm.fit(X, y, method=method, max_rows=given).report.rows_used == used
+    for given, used in [(None, 40_000), (10**9, 60_000)]:
+        assert fastelm.fit(X, y, n_hidden=8, max_rows=given).report.rows_used == used
+    with pytest.raises(ValueError, match="max_rows is 19, but 2 classes need at least 20"):
+        fastelm.fit(X, y, max_rows=19)
+
+
+@pytest.mark.parametrize("counts", [(160, 40), (100, 60, 40)])
+def test_the_direct_links_are_a_class_balanced_ridge_solve(counts):
+    X, y = blobs(counts)
+    folds = fastelm.stratified_folds(y, 4, random_state=0)
+    model = fastelm.fit(X, y, method="boosted", cv=folds, random_state=0)
+    Z, T = model._fitted.predictor.encoding.scaler.scale(X)[:, :4], twins.targets(y, len(counts))
+    expected = 0
+    for rows in (folds != fold for fold in range(4)):
+        weight = twins.balanced_weights(y[rows], np.ones(200)[rows])
+        penalties = np.r_[np.full(4, 6 * 4 / np.bincount(y[rows]).min()), 0]
+        expected += twins.ridge(np.c_[Z, np.ones(200)][rows], T[rows], weight, penalties)[:4]
+    links = model.networks[0].links
+    np.testing.assert_allclose(links[:4] / links.max(), expected / expected.max(), atol=1e-4)
+    assert not links[4:].any()
+
+
+def test_progress(capsys):
+    fastelm.fit(*blobs(), progress=True)
+    assert "boosting" in capsys.readouterr().err

@@ -1,0 +1,120 @@
+"""Slow, obvious versions of boosting's kernels and solvers. Nothing here comes from the package.
+
+Gates and directions are dense here: a row of weights for each.
+"""
+
+from itertools import combinations
+
+import numpy as np
+
+
+def dense(bounds, columns, weights, width):
+    matrix = np.zeros((len(bounds) - 1, width))
+    for row in range(len(matrix)):
+        for term in range(bounds[row], bounds[row + 1]):
+            matrix[row, columns[term]] += weights[term]
+    return matrix
+
+
+def reach(Z, gates, biases):
+    """The share of each row that gets to each gate, and then to each leaf."""
+    shares = [np.ones(len(Z))]
+    for gate, (weights, bias) in enumerate(zip(gates, biases, strict=True)):
+        opened = np.clip(Z @ weights + bias, 0, 1)
+        shares += [shares[gate] * (1 - opened), shares[gate] * opened]
+    return np.column_stack(shares)
+
+
+def leaf_step(gradient, curvature, ridge):
+    """Newton's step for the leaves, whose ridge is on each gate's ±1 and on an intercept."""
+    n = len(gradient)
+    paths = [np.eye(n)[-1]]
+    for gate in range(n - 1):
+        paths += [paths[gate] - np.eye(n)[gate], paths[gate] + np.eye(n)[gate]]
+    design = np.array(paths[n - 1 :])
+    hessian = design.T @ np.diag(curvature) @ design + ridge * np.eye(n)
+    return design @ np.linalg.solve(hessian, design.T @ gradient)
+
+
+def derivatives(probabilities, codes, weight):
+    classes = [1] if len(probabilities) == 1 else range(len(probabilities))
+    p = np.clip(probabilities, 1e-7, 1 - 1e-7)
+    gradient = weight * (np.array([codes == code for code in classes]) - p)
+    curvature = weight * p * (1 - p)
+    return gradient, curvature, np.sqrt((gradient**2 + 0.1 * weight * curvature).sum(axis=0))
+
+
+def systematic_sample(chances, offset):
+    ends = offset + np.cumsum(chances)
+    return np.flatnonzero(np.floor(ends) > np.floor(ends - chances))
+
+
+def ramp_gain(opened, gradients, curvatures, ridge):
+    def gain(share):
+        return ((gradients @ share) ** 2 / (curvatures @ share + ridge)).sum()
+
+    return gain(opened) + gain(1 - opened) - gain(np.ones(len(opened)))
+
+
+def random_ramps(values, picks, steepness):
+    """Each (direction, start, slope) that a gate may choose, given its own rows' values."""
+    probed = values[:: 1 + len(values) // 64]
+    mean = probed.mean(axis=0)
+    spread = np.maximum(probed.std(axis=0), 2e-4 * (1 + np.abs(mean)))
+    for (attempt, lane), pick in np.ndenumerate(picks):
+        start = values[int(pick * len(values)), lane]
+        yield lane, start, np.copysign(steepness[attempt, lane] / spread[lane], mean[lane] - start)
+
+
+def direction(u, single, credit, partners, contrasts, past, past_gains):
+    """A list of (input, weight), from one lane's uniform numbers. `past` holds such lists."""
+    chances = np.cumsum(0.6 * credit / credit.sum() + 0.4 / len(credit))
+    first, earlier = int(np.argmax(chances > u[0])), int(u[2] ** 2 * len(past))
+    if single:
+        terms = [(first, 1.0)]
+    elif u[1] < 0.6 and past_gains[earlier] > 0:
+        jitter = 1 + u[3] * 0.5 * (2 * u[5:] - 1)
+        weights = {i: w * jitter[place] for place, (i, w) in enumerate(past[earlier])}
+        if first not in weights and len(weights) == 12:
+            del weights[min(weights, key=lambda i: abs(weights[i]))]
+        weights[first] = weights.get(first, 0) + 0.7 * (2 * u[4] - 1)
+        terms = list(weights.items())
+    elif u[1] > 0.8:
+        k = int(u[3] ** 2 * partners.shape[1])
+        terms = [(first, 1.0), (partners[first, k], contrasts[first, k])]
+    else:
+        terms = [(first, 1.0), (int(np.argmax(chances > u[3])), np.tan(2.6 * (u[4] - 0.5)))]
+    length = np.linalg.norm([w for _, w in terms])
+    return [(i, w / length) for i, w in terms]
+
+
+def credit_directions(lanes, gains, current, credit, past, past_gains):
+    """The inputs' new credit, and the best directions with their gains."""
+    credit, ranked = 0.9 * credit, list(zip(0.9 * past_gains, past, strict=True))
+    for lane, terms in enumerate(current):
+        ranked.append((gains[lanes == lane].sum(), terms))
+        for i, weight in terms:
+            credit[i] += ranked[-1][0] * weight**2
+    return credit, *zip(*sorted(ranked, key=lambda pair: -pair[0])[: len(past)], strict=True)
+
+
+def cross_gain(cells, folds, gradient, hessian, ridge):
+    gain = variance = 0.0
+    for cell in np.unique(cells):
+        sums = [gradient[(cells == cell) & (folds == fold)].sum() for fold in np.unique(folds)]
+        for first, second in combinations(sums, 2):
+            term = first * second / (hessian[cells == cell].sum() + ridge)
+            gain, variance = gain + term, variance + term**2
+    return gain, variance
+
+
+def network_outputs(Z, network):
+    """From the fields of a public `Network`, as its docstring says."""
+    values = Z @ network.weights + network.biases
+    if network.parents is None:
+        with np.errstate(over="ignore"):
+            return 1 / (1 + np.exp(-values)) @ network.output_weights
+    H = np.clip(values, 0, 1)
+    for node, parent in enumerate(network.parents):
+        H[:, node] *= 1 if parent < 0 else H[:, parent]
+    return H @ network.output_weights + Z @ network.links

@@ -1,0 +1,218 @@
+"""Each kernel of the boosted method against its twin."""
+
+import boosted_twins as twins
+import numpy as np
+import pytest
+
+from fastelm.kernels import crosses, directions, gates, gradients, stages
+from fastelm.kernels._lanes import LANES
+from fastelm.kernels.directions import DRAWS, MAX_TERMS
+
+pytestmark = pytest.mark.parametrize("seed", range(8))
+CLOSE = dict(rtol=1e-4, atol=1e-4)
+
+
+def singles(values):
+    return np.ascontiguousarray(values, np.float32)
+
+
+def codes(values):
+    return np.ascontiguousarray(values, np.int32)
+
+
+def blank(*shape):
+    """An output that a kernel must write before it reads."""
+    return np.full(shape, np.nan, np.float32)
+
+
+def random_terms(rng, count, width):
+    """Some have no term, and some read a column twice."""
+    bounds = codes(np.append(0, rng.integers(0, 4, count).cumsum()))
+    return bounds, codes(rng.integers(0, width, bounds[-1])), singles(rng.normal(size=bounds[-1]))
+
+
+class Trees:
+    def __init__(self, seed, n_stages):
+        self.rng = rng = np.random.default_rng(seed)
+        self.n_gates, self.n_outputs = 2 ** (1 + seed % 5) - 1, 1 + seed % 3
+        self.Z = singles(rng.normal(size=(LANES * rng.integers(1, 5), rng.integers(1, 9))))
+        self.terms = random_terms(rng, n_stages * self.n_gates, self.Z.shape[1])
+        self.biases = singles(rng.normal(0.5, 0.5, (n_stages, self.n_gates)))
+        matrices = np.split(twins.dense(*self.terms, self.Z.shape[1]), n_stages)
+        self.reaches = [
+            twins.reach(self.Z, *own) for own in zip(matrices, self.biases, strict=True)
+        ]
+        self.inputs, self.scratch = singles(self.Z.T), blank(2 * self.n_gates + 1, LANES)
+
+
+def test_add_stages(seed):
+    t = Trees(seed, 3)
+    leaves = singles(t.rng.normal(size=(3, t.n_outputs, t.n_gates + 1)))
+    scores = np.ones((t.n_outputs, len(t.Z)), np.float32)
+    stages.add_stages(t.inputs, *t.terms, t.biases, leaves, t.scratch, scores)
+    expected = sum(v @ r[:, t.n_gates :].T for v, r in zip(leaves, t.reaches, strict=True))
+    np.testing.assert_allclose(scores, 1 + expected, **CLOSE)
+
+
+def test_sum_over_leaves(seed):
+    t = Trees(seed, 1)
+    derivatives = singles(t.rng.normal(size=(2 * t.n_outputs, len(t.Z))))
+    strips = codes(np.arange(0, len(t.Z), 2 * LANES))
+    partial = blank(len(derivatives), t.n_gates + 1, LANES)
+    sums = np.full((len(derivatives), 2 * t.n_gates + 1), np.nan)
+    stage = *t.terms, t.biases[0]
+    stages.sum_over_leaves(t.inputs, strips, *stage, derivatives, t.scratch, partial, sums)
+    visited = np.arange(len(t.Z)) // LANES % 2 == 0
+    np.testing.assert_allclose(sums, derivatives * visited @ t.reaches[0], **CLOSE)
+
+
+def test_solve_leaves(seed):
+    t = Trees(seed, 1)
+    shape, n = (t.n_outputs, len(t.Z)), t.n_gates + 1
+    sums = np.vstack([t.rng.normal(size=shape), t.rng.random(shape) / 4]) @ t.reaches[0]
+    leaves = blank(t.n_outputs, n)
+    stages.solve_leaves(sums.copy(), 2.0, 0.3, 0.25, np.full((n, n), np.nan), leaves)
+    for output, (g, h) in enumerate(zip(*np.split(sums[:, -n:], 2), strict=True)):
+        expected = np.clip(0.3 * twins.leaf_step(g, h, 2.0), -0.25, 0.25)
+        np.testing.assert_allclose(leaves[output], expected, atol=1e-6)
+
+
+def test_differentiate(seed):
+    rng = np.random.default_rng(seed)
+    n_classes, n = 2 + seed % 3, int(rng.integers(4, 200))
+    probabilities = singles(rng.random((1 if n_classes == 2 else n_classes, n)))
+    probabilities[:, :2] = 0, 1
+    y, weight = codes(rng.integers(0, n_classes, n)), singles(rng.integers(0, 4, n))
+    derivatives, importance = blank(2 * len(probabilities), n), blank(n)
+    gradients.differentiate(probabilities, y, weight, derivatives, importance)
+    gradient, curvature, expected = twins.derivatives(probabilities.astype(float), y, weight)
+    np.testing.assert_allclose(derivatives, np.vstack([gradient, curvature]), atol=1e-6)
+    np.testing.assert_allclose(importance, expected, **CLOSE)
+    assert (derivatives[len(probabilities) :, weight > 0] > 0).all()
+
+
+def test_sample_rows(seed):
+    rng = np.random.default_rng(seed)
+    importance, offset = singles(rng.integers(0, 12, 300) / 4), rng.integers(0, 64) / 64
+    derivatives, outputs = singles(rng.normal(size=(6, 300))), codes([2, 0])
+    chances = np.minimum(1, importance / 2)
+    expected = twins.systematic_sample(chances, offset)
+    for room in (302, 20):
+        rows, sampled = np.empty(room, np.int32), blank(4, room)
+        count = gradients.sample_rows(importance, 0.5, offset, derivatives, outputs, rows, sampled)
+        own = expected[: room - 1]
+        np.testing.assert_array_equal(rows[:count], own)
+        unbiased = derivatives[[2, 5, 0, 3]][:, own] / chances[own]
+        np.testing.assert_allclose(sampled[:, :count], unbiased, **CLOSE)
+
+
+def test_project_rows(seed):
+    rng = np.random.default_rng(seed)
+    Z = singles(rng.normal(size=(50, 600 if seed % 2 else 5)))
+    rows, terms = codes(rng.integers(0, 50, 3 * seed)), random_terms(rng, LANES, Z.shape[1])
+    values = blank(len(rows), LANES)
+    gates.project_rows(Z, rows, *terms, values)
+    np.testing.assert_allclose(values, Z[rows] @ twins.dense(*terms, Z.shape[1]).T, **CLOSE)
+
+
+def test_choose_ramps(seed):
+    rng = np.random.default_rng(seed)
+    n, n_gates = [0, 1, 5, 40, 150, 300, 64, 129][seed], 7
+    values = singles(rng.normal(size=(n, LANES)))
+    values[:, 3] = 7
+    sampled = singles([rng.normal(size=n), rng.random(n)] * (1 + seed % 2))
+    picks, steepness = singles(rng.random((2, n_gates, 2, LANES)) * [[[[1]]], [[[20]]]])
+    scratch = np.empty((2, n), np.int32), np.empty((15, 2), np.int32), blank(5, LANES)
+    lanes, ramps = np.empty(n_gates, np.int32), blank(n_gates, 3)
+    gates.choose_ramps(values, sampled, picks, steepness, 2.0, *scratch, lanes, ramps)
+
+    members = [np.arange(n)]
+    for gate, (lane, (start, slope, gain)) in enumerate(zip(lanes, ramps, strict=True)):
+        rows = members[gate]
+        own, (g, h) = values[rows].astype(float), (sampled[k::2, rows] for k in (0, 1))
+        options = twins.random_ramps(own, picks[gate], steepness[gate]) if len(rows) > 1 else ()
+        each = [twins.ramp_gain(np.clip((own[:, k] - a) * b, 0, 1), g, h, 2) for k, a, b in options]
+        assert gain == pytest.approx(max([0, *each]), rel=1e-3, abs=1e-4)
+        assert (lane < 0) == (gain == 0)
+        opened = np.clip((own[:, lane] - start) * slope, 0, 1)
+        assert gain == pytest.approx(twins.ramp_gain(opened, g, h, 2), rel=1e-3, abs=1e-4)
+        members += [rows[opened <= 0.5], rows[opened > 0.5]]
+
+
+def test_write_gates(seed):
+    rng = np.random.default_rng(seed)
+    terms, lanes = random_terms(rng, LANES, 6), codes(rng.integers(-8, LANES, 7).clip(-1))
+    ramps = singles(rng.normal(size=(7, 3)) * (lanes >= 0)[:, None])
+    bounds, columns, weights, biases = codes([5] * 8), codes([0] * 40), blank(40), blank(7)
+    gates.write_gates(lanes, ramps, *terms, bounds, columns, weights, biases)
+    Z = rng.normal(size=(20, 6))
+    expected = ((Z @ twins.dense(*terms, 6).T)[:, lanes] - ramps[:, 0]) * ramps[:, 1]
+    written = Z @ twins.dense(bounds, columns, weights, 6).T + biases
+    np.testing.assert_allclose(written, expected, **CLOSE)
+    assert bounds[0] == 5
+
+
+def random_directions(rng, count, n_inputs):
+    terms, shares = np.full((count, MAX_TERMS), -1, np.int32), np.zeros((count, MAX_TERMS), "f4")
+    for row, size in enumerate(rng.choice([1, 2, 5, MAX_TERMS], count)):
+        terms[row, :size] = rng.permutation(n_inputs)[:size]
+        shares[row, :size] = rng.normal(size=size)
+    return terms, shares
+
+
+def as_lists(terms, shares):
+    rows = zip(terms.tolist(), shares.tolist(), strict=True)
+    return [[(i, w) for i, w in zip(*row, strict=True) if i >= 0] for row in rows]
+
+
+def as_matrix(lists, width):
+    return np.array([np.bincount(*zip(*terms, strict=True), width) for terms in lists])
+
+
+def test_draw_directions(seed):
+    rng = np.random.default_rng(seed)
+    uniform, credit = rng.random((LANES, DRAWS)), rng.random(20) ** 4
+    pairs = codes(rng.integers(0, 20, (20, 3))), singles(rng.normal(size=(20, 3)))
+    past, past_gains = random_directions(rng, 8, 20), np.maximum(0, seed - np.arange(8.0))
+    drawn = random_directions(rng, LANES, 20)
+    directions.draw_directions(uniform, credit, *pairs, *past, past_gains, np.empty(20), *drawn)
+    expected = [
+        twins.direction(u, lane < 16, credit, *pairs, as_lists(*past), past_gains)
+        for lane, u in enumerate(uniform)
+    ]
+    np.testing.assert_allclose(as_matrix(as_lists(*drawn), 20), as_matrix(expected, 20), **CLOSE)
+
+
+def test_list_terms(seed):
+    rng = np.random.default_rng(seed)
+    given, views = random_directions(rng, LANES, 20), codes(rng.permutation(40).reshape(2, 20))
+    size = LANES * MAX_TERMS
+    listed = codes([9] * (LANES + 1)), np.empty(size, np.int32), blank(size)
+    directions.list_terms(*given, views, *listed)
+    lists = enumerate(as_lists(*given))
+    expected = [[(views[int(lane >= 16), i], w) for i, w in terms] for lane, terms in lists]
+    np.testing.assert_array_equal(twins.dense(*listed, 40), as_matrix(expected, 40))
+
+
+def test_credit_directions(seed):
+    rng = np.random.default_rng(seed)
+    current, past = random_directions(rng, LANES, 20), random_directions(rng, 8, 20)
+    lanes, ramps = codes(rng.integers(-1, LANES, 15)), singles(rng.random((15, 3)))
+    credit, past_gains = rng.random(20), -np.sort(-rng.random(8))
+    expected_credit, gains, kept = twins.credit_directions(
+        lanes, ramps[:, 2], as_lists(*current), credit, as_lists(*past), past_gains
+    )
+    directions.credit_directions(lanes, ramps, *current, credit, *past, past_gains)
+    np.testing.assert_allclose(credit, expected_credit, **CLOSE)
+    np.testing.assert_allclose(past_gains, gains, **CLOSE)
+    assert as_lists(*past) == list(kept)
+
+
+def test_measure_cross(seed):
+    rng = np.random.default_rng(seed)
+    sizes, folds = rng.integers(1, 7, 2), np.sort(rng.choice([0, 1, 3, 4], 200))
+    first, second = (codes(rng.integers(0, size, 200)) for size in sizes)
+    g, h, bounds = rng.normal(size=200), rng.random(200), folds.searchsorted(np.arange(6))
+    work = np.full((6, sizes.prod()), np.nan)
+    result = crosses.measure_cross(first, second, int(sizes[1]), g, h, bounds, 5.0, work)
+    assert result == pytest.approx(twins.cross_gain(first * 10 + second, folds, g, h, 5.0))
