@@ -22,6 +22,8 @@ def calibrate(held_out: HeldOut, offsets: np.ndarray, support: np.ndarray) -> Ca
 
 def fit_slope(scores: np.ndarray, codes: np.ndarray, weight: np.ndarray, n_classes: int) -> float:
     """The factor that best turns scores, (rows, outputs), into class-balanced log odds."""
+    if not len(codes):
+        return 1.0
     x = np.vstack([np.zeros((n_classes - scores.shape[1], len(codes))), scores.T])
     targets = _platt_targets(codes, np.bincount(codes, minlength=n_classes))
     return _fit_softmax(x, targets, balanced_weights(codes, weight), np.ones(1))[0]

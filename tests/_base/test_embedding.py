@@ -207,7 +207,8 @@ def test_ctrl_c_stops_boosting_and_the_next_fit_works(n_jobs, tmp_path):
 
         def interrupt_and_grow(self, n_stages):
             if len(self.rounds) == 2 and not signals:
-                signals.append(os.kill(os.getpid(), signal.SIGINT))
+                signals.append(signal.SIGINT)
+                os.kill(os.getpid(), signal.SIGINT)
             grow(self, n_stages)
 
         expected, grow, signals, patience = scores(), member.Member.grow, [], rounds._PATIENCE

@@ -157,13 +157,13 @@ def test_groups_stop_a_model_from_recognising_the_card(method):
     assert out_of_fold_auc(fastelm.fit(X, y, groups=cards, **options)) < 0.65
 
 
-@each_method
+@pytest.mark.parametrize("method", [*METHODS, "balanced"])
 def test_a_dict_of_class_weights_sets_the_trade_off(method):
     X, y = blobs((8000, 2000), separation=1.5)
     for weight in (0.5, 4, 20):
         model = fastelm.fit(X, y, method=method, class_weight={1: weight}, random_state=0)
         best = 1.5 * X[:, 1] - 1.5**2 / 2 + np.log(weight / 4) > 0
-        assert model.predict(X).mean() == pytest.approx(best.mean(), abs=0.05)
+        assert model.predict(X).mean() == pytest.approx(best.mean(), abs=0.04)
 
 
 @each_method

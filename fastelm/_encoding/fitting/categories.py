@@ -13,18 +13,20 @@ _LEAST_FLAGGED_SHARE = 0.001
 
 
 class CategoryStyle(NamedTuple):
-    """How a method wants its categories. A column with too many levels to flag is always scored."""
+    """How a method wants its categories. Only a column with too many levels to flag is scored.
+
+    With both, a model could take a level's flag less its score, which hints at held-out labels.
+    """
 
     most_flags: int  # one-hot columns for one categorical column
     most_flags_of_many: int  # the same, for a column with more levels than that
-    most_unscored: int  # levels
     prior_rare_rows: float  # see `Tally.scores`
 
 
 # Blind nodes weigh all columns alike, and learn a level best from its own flag.
-FLAGS_FIRST = CategoryStyle(64, 64, 64, prior_rare_rows=0.0)
+FLAGS_FIRST = CategoryStyle(64, 64, prior_rare_rows=0.0)
 # A selected node cuts one column, and one cut of the log odds does the work of many flags.
-SCORES_FIRST = CategoryStyle(16, 8, 4, prior_rare_rows=0.5)
+SCORES_FIRST = CategoryStyle(16, 8, prior_rare_rows=0.5)
 
 
 def fit_category(
@@ -33,23 +35,16 @@ def fit_category(
     """Return the coding, and its scores for each cross fold, as (folds, levels, scores)."""
     n_levels = len(training.levels)
     if n_levels <= most_flags and training.complete:
-        flagged = np.arange(n_levels)
+        flagged, commonest = np.arange(n_levels), int(training.weight.argmax())
+        scores, fold_scores = np.empty((n_levels, 0)), np.empty((1, n_levels, 0))
     else:
         flagged = _heaviest(training, min(most_flags, style.most_flags_of_many))
-    if not is_scored(n_levels, most_flags, style) and training.complete:
-        scores, fold_scores = np.empty((n_levels, 0)), np.empty((1, n_levels, 0))
-        commonest = int(training.weight.argmax())
-    else:
         (scores, fold_scores), commonest = training.tally.scores(style.prior_rare_rows), 0
     telling = scores.any(axis=1) | fold_scores.any(axis=(0, 2))
     kept = np.concatenate([flagged, np.setdiff1d(np.flatnonzero(telling), flagged)])
     levels = tuple(training.levels[position] for position in kept.tolist())
     coding = CategoryCoding(levels, len(flagged), scores[kept], training.of_numbers, commonest)
     return coding, fold_scores[:, kept]
-
-
-def is_scored(n_levels: int, most_flags: int, style: CategoryStyle) -> bool:
-    return n_levels > min(most_flags, style.most_unscored)
 
 
 def _heaviest(training: TrainingLevels, most: int) -> np.ndarray:

@@ -10,7 +10,7 @@ from ..calendar import CalendarCoding
 from ..categories import pad_scores
 from ..encoder import Positions, TrainingEncoder
 from ..table import Coding, TableEncoder
-from .categories import CategoryStyle, fit_category, flags_per_column, is_scored
+from .categories import CategoryStyle, fit_category, flags_per_column
 from .levels import count_levels, level_quotas, tally_levels
 from .passes import Passes, SamplePasses
 from .supervision import Supervision
@@ -46,7 +46,7 @@ def fit_table(
             codings[name] = CalendarCoding.fit(name, column.times)
     most_flags = flags_per_column([*n_levels.values()], style)
     quotas = level_quotas(n_levels, labels)
-    scored = {n: quotas.pop(n) for n in n_levels if is_scored(n_levels[n], most_flags, style)}
+    scored = {n: quotas.pop(n) for n in n_levels if n_levels[n] > most_flags}
     # A flag that no sampled row sets can't be learnt, so columns of flags alone need no pass.
     training = tally_levels(quotas, labels, SamplePasses(table, labels))
     training |= tally_levels(scored, labels, passes)

@@ -42,7 +42,12 @@ def learn_flat(
     check_memory(rows, n_networks, n_hidden, len(alphas), options.updatable)
 
     anchors = Anchors.of(rows.sample, rows.order, options.method.activation)
-    layers = list(islice(recipe.draw(rows, anchors, n_hidden, run), n_networks))
+    draws = recipe.draw(rows, anchors, n_hidden, run)
+    if loss.class_factors is not None:
+        # No threshold is tuned then, and a straight line through uneven classes crosses 0 far
+        # from where their weights balance.
+        draws = (layer for layer in draws if not isinstance(layer, LinearLayer))
+    layers = list(islice(draws, n_networks))
     run.lap("draw")
 
     candidates = solve_candidates(layers, alphas, rows, loss, options.dtype, run.pool)
