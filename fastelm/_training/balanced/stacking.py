@@ -11,6 +11,8 @@ from ..loss import balanced_weights
 
 # The pull toward the prior shares, in rows of the rarest class. Tuned on the KEEL tasks.
 _PRIOR_ROWS = 2.0
+# Past this many rare rows the pull fades fast, since the prior favours outputs that level off.
+_FADING_ROWS = 60
 # A far weaker pull toward 0 keeps the coefficients finite when the classes don't overlap.
 _SHRINKAGE = 0.01
 # Divided by the root of the rarest class's size, this is about what chance alone lets a network
@@ -44,7 +46,8 @@ def stack(
     spread = np.sqrt((x**2 @ weight).mean(axis=1)).clip(_LEAST_SPREAD)
     x /= spread[:, None, None]
     away = np.eye(k) - prior[:, None]
-    ridge = (k * away.T @ away + _SHRINKAGE / k) * _PRIOR_ROWS / rarest_rows
+    pull = k * away.T @ away / (1 + (rarest_rows / _FADING_ROWS) ** 3)
+    ridge = (pull + _SHRINKAGE / k) * _PRIOR_ROWS / rarest_rows
     toll = ~linear * _CURVE_TOLL / rarest_rows**0.5
     logits = np.concatenate([-x / 2, x / 2], axis=1) if x.shape[1] == 1 else x
     c = _fit_softmax(logits, codes, weight, ridge, toll, prior)
