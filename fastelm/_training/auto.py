@@ -26,7 +26,8 @@ def _learn(rows: TrainingRows, loss: SquaredLoss, options: Options, run: Run) ->
     if not (blends or options.with_successor):
         return boosted
     rows = boosted.rows._replace(sample=boosted.rows.sample.astype("float64"))
-    flat = learn_flat(rows, None, loss, options, run)
+    # For two classes the direct links are linear enough, and a second linear part costs accuracy.
+    flat = learn_flat(rows, None, loss, options, run, with_linear=len(rows.support) > 2)
     learnt = _blend(flat, boosted, flat_part) if blends else boosted
     return learnt._replace(successor=flat if options.with_successor else None)
 

@@ -150,11 +150,11 @@ def test_under_time_ordered_splits_the_model_learns_from_the_latest_rows_too():
 
 @each_method
 def test_groups_stop_a_model_from_recognising_the_card(method):
-    rng, cards = np.random.default_rng(0), np.repeat(np.arange(150), 8)
-    X = rng.normal(size=(150, 6))[cards] + rng.normal(0, 0.01, (1200, 6))
-    y, options = (rng.random(150) < 0.4)[cards], dict(method=method, random_state=0)
+    rng, cards = np.random.default_rng(0), np.repeat(np.arange(400), 8)
+    X = rng.normal(size=(400, 6))[cards] + rng.normal(0, 0.01, (3200, 6))
+    y, options = (rng.random(400) < 0.4)[cards], dict(method=method, random_state=0)
     assert out_of_fold_auc(fastelm.fit(X, y, **options)) > 0.95
-    assert out_of_fold_auc(fastelm.fit(X, y, groups=cards, **options)) < 0.65
+    assert out_of_fold_auc(fastelm.fit(X, y, groups=cards, **options)) < 0.6
 
 
 @pytest.mark.parametrize("method", [*METHODS, "balanced"])

@@ -32,21 +32,26 @@ def _learn(given: TrainingRows, loss: SquaredLoss, options: Options, run: Run) -
 
 
 def learn_flat(
-    rows: TrainingRows, pilot_rows: np.ndarray | None, loss: SquaredLoss, options: Options, run: Run
+    rows: TrainingRows,
+    pilot_rows: np.ndarray | None,
+    loss: SquaredLoss,
+    options: Options,
+    run: Run,
+    with_linear: bool = True,
 ) -> Learnt:
     """Draw, solve and select networks. Every split of `rows` is scored."""
     recipe = choose_recipe(rows, pilot_rows)
-    n_networks = options.n_networks or recipe.n_networks
+    # Under a dict of class weights no threshold is tuned, and a straight line through uneven
+    # classes crosses 0 far from where their weights balance.
+    with_linear &= loss.class_factors is None
+    n_networks = options.n_networks or recipe.n_networks - (not with_linear)
     n_hidden = options.n_hidden or recipe.n_hidden
     alphas = options.alpha or tuple(n_hidden * alpha for alpha in recipe.node_alphas)
     check_memory(rows, n_networks, n_hidden, len(alphas), options.updatable)
 
     anchors = Anchors.of(rows.sample, rows.order, options.method.activation)
     draws = recipe.draw(rows, anchors, n_hidden, run)
-    if loss.class_factors is not None:
-        # No threshold is tuned then, and a straight line through uneven classes crosses 0 far
-        # from where their weights balance.
-        draws = (layer for layer in draws if not isinstance(layer, LinearLayer))
+    draws = (layer for layer in draws if with_linear or not isinstance(layer, LinearLayer))
     layers = list(islice(draws, n_networks))
     run.lap("draw")
 

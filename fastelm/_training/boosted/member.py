@@ -18,7 +18,7 @@ _GATES = 31  # a tree of five levels
 _TRIES = 3  # random ramps for each gate and direction
 _STEEPNESS = 0.5, 30.0  # from nearly linear to nearly a step, for each standard deviation
 _RANDOM_TABLE = 4  # stages' worth of random numbers, from which each stage takes a window
-_SEARCHED_ROWS, _SEARCHED_SHARE, _FEWEST_SEARCHED = 4_096, 0.4, 64
+_SEARCHED_ROWS, _SEARCHED_SHARE, _FEWEST_SEARCHED = 8_192, 0.4, 64
 _SEARCHED_OUTPUTS = 3  # with more classes than this, each stage's gates serve a few of them
 # The share of a Newton step that a stage takes. Fewer rows get less, down to half.
 _RATE, _FULL_RATE_ROWS = 0.3, 20_000
