@@ -20,6 +20,7 @@ from fastelm._base.pool import Pool, open_pool
 from .features import check_shape
 from .inputs import as_features, is_dask
 from .partitions import Merge, Partitions, Result, RowInfo, Summarise, check_row_info
+from .sparse import is_sparse
 
 
 def _opaque(value: Any) -> Any:
@@ -37,6 +38,11 @@ class DaskPartitions(Partitions):
     info: list[Any]
     sizes: list[int]
     grouped: bool
+    n_columns: int
+    sparse: bool
+
+    def columns(self) -> tuple[int, bool]:
+        return self.n_columns, self.sparse
 
     def _update(self, function: Callable[..., RowInfo], each: Sequence[Any]) -> Partitions:
         shared, items = _opaque(function), zip(self.info, *each, strict=True)
@@ -128,7 +134,8 @@ def dask_partitions(X: Any, y: Any, sample_weight: Any, groups: Any) -> DaskPart
     filled = [i for i, size in enumerate(sizes) if size]
     info = [_task(check_row_info, sizes[i], *(a[i] for a in aligned), starts[i]) for i in filled]
     features, sizes = [features[i] for i in filled], [sizes[i] for i in filled]
-    return DaskPartitions(features, info, sizes, groups is not None)
+    n_columns = (X if isinstance(X, da.Array) else X._meta).shape[1]
+    return DaskPartitions(features, info, sizes, groups is not None, n_columns, is_sparse(X._meta))
 
 
 def map_partitions(

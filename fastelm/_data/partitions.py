@@ -14,6 +14,7 @@ from fastelm._base.labels import as_column, as_weights
 from fastelm._base.pool import Pool
 from .features import Features
 from .inputs import as_features
+from .sparse import is_sparse
 
 
 class RowInfo(NamedTuple):
@@ -51,6 +52,10 @@ class Partitions(ABC):
     def n_rows(self) -> int:
         return sum(self.sizes)
 
+    @abstractmethod
+    def columns(self) -> tuple[int, bool]:
+        """How many columns X has, and whether it is sparse."""
+
     def annotate(self, field: str, function: Callable, *each: Sequence[Any]) -> "Partitions":
         """Set a `RowInfo` field to function(info, the partition's item of each sequence)."""
         return self._update(lambda info, *own: info._replace(**{field: function(info, *own)}), each)
@@ -71,6 +76,10 @@ class LocalPartitions(Partitions):
     def __init__(self, features: Features, info: RowInfo) -> None:
         self.features, self.info = features, info
         self.sizes, self.grouped = [features.n_rows], info.groups is not None
+
+    def columns(self) -> tuple[int, bool]:
+        row = next(self.features.blocks(1))
+        return row.shape[1], is_sparse(row)
 
     def _update(self, function: Callable[..., RowInfo], each: Sequence[Any]) -> Partitions:
         return LocalPartitions(self.features, function(self.info, *(items[0] for items in each)))

@@ -17,12 +17,15 @@ from .threshold import SmoothedGmean
 # The flat networks' part of the blend falls from `_MOST_FLAT` to 0 as the stages' out-of-fold gain
 # rises to `_AMPLE_GAIN`. A gradual fall leaves no size at which accuracy jumps.
 _MOST_FLAT, _AMPLE_GAIN = 0.65, 50.0
+# Flat networks take about 26 bytes for a cell of Z. Small data gets them however wide it is.
+_FLAT_CELLS, _SMALL_ROWS = 7_000_000, 5_000
 
 
 def _learn(rows: TrainingRows, loss: SquaredLoss, options: Options, run: Run) -> Learnt:
     boosted, gain = boost(rows, loss, options, run)
     flat_part = _MOST_FLAT * (1 - max(0, gain) / _AMPLE_GAIN)
-    blends = flat_part > 0 and len(rows.order) <= SAMPLE_ROWS
+    n_rows, width = rows.sample.Z.shape
+    blends = flat_part > 0 and n_rows <= min(SAMPLE_ROWS, max(_SMALL_ROWS, _FLAT_CELLS // width))
     if not (blends or options.with_successor):
         return boosted
     rows = boosted.rows._replace(sample=boosted.rows.sample.astype("float64"))

@@ -15,6 +15,7 @@ from fastelm._data.partitions import Partitions
 from fastelm._data.sample import SAMPLE_ROWS, draw_sample, take_sample
 from fastelm._data.splits import assign_splits, is_fold_count
 from fastelm._encoding.encoder import TrainingEncoder
+from fastelm._encoding.fitting.wide import MAX_DENSE_COLUMNS
 from fastelm._encoding.scaling import Scaler
 from .method import Options, Run
 from .rows import CELL_FLOPS, ScaledBlock, StreamedFeed, TrainingRows, sort_rows
@@ -30,7 +31,8 @@ def prepare(data: Partitions, census: Census, options: Options, run: Run) -> Tra
     data, splits = assign_splits(data, census, options.cv, rng, method.n_folds, method.stratified)
     if method.cross_fitted:
         data = assign_cross_folds(data, census, splits, supplied=not is_fold_count(options.cv))
-    first_size = min(SAMPLE_ROWS, options.max_rows or SAMPLE_ROWS)
+    first_size = options.max_rows or method.sample_rows(census, _least_width(data))
+    first_size = min(SAMPLE_ROWS, first_size)
     raw, sample = draw_sample(data, census, first_size, pool)
     encoding, encoder = method.encode(raw, sample, data, options.updatable, pool)
 
@@ -50,6 +52,12 @@ def prepare(data: Partitions, census: Census, options: Options, run: Run) -> Tra
     block = ScaledBlock(Z, sample.codes, sample.weight, sample.folds)
     stream = None if sample.complete else StreamedFeed(data, encoding)
     return TrainingRows(block, *sort_rows(Z, block.codes), encoding, splits, stream)
+
+
+def _least_width(data: Partitions) -> int:
+    """Of Z, before the encoding is known: each column gets two views, unless it is summarised."""
+    n_columns, sparse = data.columns()
+    return 1 if sparse and n_columns > MAX_DENSE_COLUMNS else 2 * n_columns + 1
 
 
 def _check_room(max_rows: int | None, census: Census) -> None:

@@ -4,6 +4,8 @@ With a handful of rare rows the plain G-mean moves in big steps, and its maximum
 So each row counts as right by the chance that its margin would survive some normal noise.
 """
 
+from functools import partial
+
 import numpy as np
 
 from fastelm._fitted.decision import HeldOut
@@ -18,6 +20,7 @@ _FEW_ROWS = 100
 _STEPS = np.array(sorted(np.linspace(-1, 1, 21), key=abs))
 # The search costs classes², and gains little where there are many.
 _MAX_SEARCHED_CLASSES = 32
+_MOST_MARGINS = 1 << 20  # held at once, so a large sample tries its moves a few at a time
 
 
 class SmoothedGmean:
@@ -70,10 +73,13 @@ def best_offsets(held_out: HeldOut, support: np.ndarray) -> np.ndarray:
     spread = gmean.spread(gmean.margins(scores - offsets[:, None]))
     noise = spread * support.min() ** -0.2  # as in kernel density estimation
     noise *= 2 if support.min() < _FEW_ROWS else 1
+    n_parts = min(len(_STEPS), 1 + len(_STEPS) * scores.shape[1] // _MOST_MARGINS)
     for steps in (_STEPS * spread, _STEPS * spread / 4):
         for output in range(len(offsets)):
-            moved = _moved_margins(gmean, scores - offsets[:, None], output, steps[:, None])
-            offsets[output] += steps[gmean.of_margins(moved, noise).round(9).argmax()]
+            move = partial(_moved_margins, gmean, scores - offsets[:, None], output)
+            parts = np.array_split(steps[:, None], n_parts)
+            merits = np.concatenate([gmean.of_margins(move(part), noise) for part in parts])
+            offsets[output] += steps[merits.round(9).argmax()]
     return offsets
 
 
