@@ -18,7 +18,7 @@ from .threshold import SmoothedGmean
 # rises to `_AMPLE_GAIN`. A gradual fall leaves no size at which accuracy jumps.
 _MOST_FLAT, _AMPLE_GAIN = 0.65, 50.0
 # Flat networks take about 26 bytes for a cell of Z. Small data gets them however wide it is.
-_FLAT_CELLS, _SMALL_ROWS = 7_000_000, 5_000
+_FLAT_CELLS, _SMALL_ROWS = 7_000_000, 4_000
 
 
 def _learn(rows: TrainingRows, loss: SquaredLoss, options: Options, run: Run) -> Learnt:

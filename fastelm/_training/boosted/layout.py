@@ -15,7 +15,8 @@ MOST_MEMBERS = 10
 _BALANCING = 0.25
 _WEIGHT_RANGE = 1e-6, 1e6  # keeps squared gradients well within float32
 _SAMPLE_BYTES, _BYTES_AN_INPUT_ROW = 128 << 20, 16  # the memory that the sample may take
-_BYTES_A_ROW, _BYTES_AN_OUTPUT = 150, 100  # besides Z, with five members on two threads
+_BYTES_A_CELL = 10  # Z is held twice in float32, and its freed blocks leave more behind
+_BYTES_A_ROW, _BYTES_AN_OUTPUT = 60, 100  # besides Z, with five members on two threads
 _FEWEST_ROWS, _FEWEST_CLASS_ROWS = 10_000, 40  # however wide the rows are
 
 
@@ -39,8 +40,9 @@ class Layout(NamedTuple):
 
 
 def rows_within_memory(census: Census, width: int) -> int:
-    """The sample's size by default. Z is held twice, and each member has two sets of scores."""
-    row_bytes = 8 * width + _BYTES_A_ROW + _BYTES_AN_OUTPUT * output_count(len(census.classes))
+    """The sample's size by default. Each member has two sets of scores."""
+    n_outputs = output_count(len(census.classes))
+    row_bytes = _BYTES_A_CELL * width + _BYTES_A_ROW + _BYTES_AN_OUTPUT * n_outputs
     budget = _SAMPLE_BYTES + _BYTES_AN_INPUT_ROW * int(census.counts.sum())
     return max(_FEWEST_ROWS, _FEWEST_CLASS_ROWS * len(census.classes), budget // row_bytes)
 
