@@ -173,7 +173,8 @@ class EnsembleELMClassifier(ClassifierMixin, BaseEstimator):
     def _method_if_cheap_to_update(self, y: Any) -> str | None:
         options = check_options(self._fit_options(random_state=0, updatable=False))
         y = labels.as_column(y, "y")
-        if len(y) > _AUTO_ROWS or (options.alpha and min(options.alpha) < _SMALLEST_ALPHA):
+        most_rows = min(_AUTO_ROWS, options.max_rows or _AUTO_ROWS)
+        if len(y) > most_rows or (options.alpha and min(options.alpha) < _SMALLEST_ALPHA):
             return None
         n_classes = len(labels.distinct(y, "y"))
         side = (options.n_hidden or _TYPICAL_NODES) + n_classes

@@ -193,7 +193,12 @@ def test_forgetting_follows_a_change():
 
 @pytest.mark.parametrize(
     ("options", "n_rows"),
-    [({"updatable": False}, 600), ({"method": "stratified"}, 600), ({}, 10_001)],
+    [
+        ({"updatable": False}, 600),
+        ({"method": "stratified"}, 600),
+        ({}, 10_001),
+        ({"max_rows": 599}, 600),
+    ],
 )
 def test_partial_fit_after_a_fit_that_kept_nothing_says_what_to_do(options, n_rows):
     X, y = blobs(n_rows)

@@ -26,7 +26,7 @@ from fastelm._fitted.report import Report
 from fastelm._training.method import Options
 from fastelm._training.train import train
 from .evaluation import Comparison, Evaluation
-from .fit import check_options, fit
+from .fit import check_methods, check_options, fit
 from .metrics import confusion_of_codes
 
 _Several = list[str] | tuple[str, ...]
@@ -76,10 +76,8 @@ def evaluate(
     n_jobs, shown = check("n_jobs", options["n_jobs"]), check("progress", options["progress"])
     options["cv"], outer_cv = _reusable(options["cv"]), _reusable(outer_cv)
     several = isinstance(method, list | tuple)
-    methods = [check_options(options | {"method": m}) for m in (method if several else [method])]
-    if not methods or len({each.method.name for each in methods}) < len(methods):
-        problem = f"must list at least one method, and each once, not {method!r}"
-        raise ParameterError(f"{named('method')} {problem}.")
+    check_methods(names := list(method) if several else [method], options)
+    methods = [check_options(options | {"method": name}) for name in names]
     n_repeats = check("n_repeats", n_repeats)
 
     data, census = take_census(local_partitions(X, y, options["sample_weight"], options["groups"]))

@@ -96,6 +96,16 @@ def check_options(arguments: Mapping[str, Any]) -> Options:
     return options
 
 
+def check_methods(names: Sequence[Any], arguments: Mapping[str, Any]) -> None:
+    """Refuse methods that clash with `fit`'s other arguments, or that come to the same."""
+    meant = [_method_name({**arguments, "method": name}) for name in names]
+    if not names or len(set(meant)) < len(meant):
+        problem = f"must list at least one method, and each once, not {names!r}"
+        if meant != list(names):
+            problem += ". With an option of flat networks, 'auto' is 'balanced'"
+        raise ParameterError(f"{named('method')} {problem}.")
+
+
 def _method_name(arguments: Mapping[str, Any]) -> str:
     name = check("method", arguments["method"])
     flat = [option for option in _FLAT_OPTIONS if arguments[option] is not None]

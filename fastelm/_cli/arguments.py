@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, NoReturn
 
 from fastelm import __version__
+from fastelm._api.fit import check_methods
 from fastelm._base.errors import ParameterError
 from fastelm._base.parameters import CHECKS, COMBINES, DTYPES, METHOD_NAMES, PRIORS, check
 from . import flags
@@ -58,6 +59,9 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         for name, value in vars(arguments).items():
             if name in CHECKS and name != "method" and value is not None:
                 check(name, value)
+        if methods := getattr(arguments, "method", None):
+            names = [methods] if isinstance(methods, str) else list(dict.fromkeys(methods))
+            check_methods(names, {"updatable": False, **vars(arguments)})
     except ParameterError as error:
         commands.choices[arguments.command].error(flags.with_flags(error))
     return arguments

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fastelm._data.sample import SAMPLE_ROWS
-from .balanced import learn_flat
+from .balanced import BALANCED, learn_flat
 from .boosted import BOOSTED, boost
 from .loss import SquaredLoss
 from .method import Options, Run
@@ -17,12 +17,17 @@ from .threshold import SmoothedGmean
 # The flat networks' part of the blend falls from `_MOST_FLAT` to 0 as the stages' out-of-fold gain
 # rises to `_AMPLE_GAIN`. A gradual fall leaves no size at which accuracy jumps.
 _MOST_FLAT, _AMPLE_GAIN = 0.65, 50.0
+_MOST_ROW_GAIN = 4.0  # that counts, for each row of the rarest class
 # Flat networks take about 26 bytes for a cell of Z. Small data gets them however wide it is.
 _FLAT_CELLS, _SMALL_ROWS = 7_000_000, 4_000
+# Every stage has weights and scores for each class. With more, it costs much and gains little.
+_MOST_CLASSES = 128
 
 
 def _learn(rows: TrainingRows, loss: SquaredLoss, options: Options, run: Run) -> Learnt:
     boosted, gain = boost(rows, loss, options, run)
+    # What the stages gain on some classes says nothing of another, least of all a tiny one.
+    gain = min(gain / (len(rows.support) - 1), _MOST_ROW_GAIN * rows.support.min())
     flat_part = _MOST_FLAT * (1 - max(0, gain) / _AMPLE_GAIN)
     n_rows, width = rows.sample.Z.shape
     blends = flat_part > 0 and n_rows <= min(SAMPLE_ROWS, max(_SMALL_ROWS, _FLAT_CELLS // width))
@@ -62,4 +67,9 @@ def _blend(flat: Learnt, boosted: Learnt, flat_part: float) -> Learnt:
     )
 
 
-AUTO = replace(BOOSTED, name="auto", learn=_learn)
+AUTO = replace(
+    BOOSTED,
+    name="auto",
+    learn=_learn,
+    stand_in=lambda census: BALANCED if len(census.classes) > _MOST_CLASSES else None,
+)

@@ -26,10 +26,14 @@ def check_memory(
         f"inputs and {n_classes:,} classes,"
     )
     nodes, networks, folds = map(named, ("n_hidden", "n_networks", "cv"))
-    if 8 * doubles > usable_memory():
-        raise ParameterError(
-            f"{request} need about {8 * doubles / 1e9:,.1f} GB of memory, and this process may "
-            f"use {usable_memory() / 1e9:,.1f} GB. Lower {nodes}, {networks} or {folds}."
-        )
+    check_bytes(8 * doubles, request, f"{nodes}, {networks} or {folds}")
     if max(n_hidden, 512) * width > _LAPACK_MAX_INDEX:
         raise ParameterError(f"{request} are too large for 32-bit LAPACK. Lower {nodes}.")
+
+
+def check_bytes(n_bytes: int, request: str, to_lower: str) -> None:
+    if n_bytes > usable_memory():
+        raise ParameterError(
+            f"{request} need about {n_bytes / 1e9:,.1f} GB of memory, and this process may "
+            f"use {usable_memory() / 1e9:,.1f} GB. Lower {to_lower}."
+        )

@@ -40,6 +40,8 @@ class Method:
     # The sample's size unless `max_rows` is given, from the census and the width of Z.
     sample_rows: Callable[[Census, int], int] = lambda census, width: SAMPLE_ROWS
     sample_dtype: str = "float64"
+    # Another method, with the same presets, to which this one leaves such data.
+    stand_in: Callable[[Census], "Method | None"] = lambda census: None
 
 
 @dataclass(frozen=True)

@@ -28,8 +28,10 @@ METHODS = {method.name: method for method in (AUTO, BOOSTED, BALANCED, STRATIFIE
 
 
 def train(data: Partitions, options: Options, pool: Pool) -> Fitted:
-    method, run = options.method, Run(options.random_state, pool)
+    run = Run(options.random_state, pool)
     data, census = take_census(data)
+    method = options.method.stand_in(census) or options.method
+    options = replace(options, method=method)
     loss = method.loss(options.class_weight, census.classes)
     rows = prepare(data, census, options, run)
     run.lap("prepare")

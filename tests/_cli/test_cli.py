@@ -339,6 +339,13 @@ def test_progress_shows_only_on_a_terminal(run, monkeypatch):
     assert "%|" in run(line).err
 
 
+@pytest.mark.parametrize(
+    "command", ["fit -o m --method boosted", "evaluate --method auto,balanced"]
+)
+def test_flags_that_clash_with_the_method_are_refused_before_reading(run, command):
+    assert run(f"{command} --nodes 5 absent.csv").code == 2
+
+
 def test_warmup_reports_the_cache_or_that_there_is_none(run, monkeypatch):
     monkeypatch.setattr(fastelm.kernels, "warm_up", lambda: "cache")
     assert run("warmup --json").json() == {"cache": "cache"}

@@ -66,7 +66,7 @@ def test_every_spoilt_array_is_refused(documents, name):
     assert len(places) == {"crossed": 9, "blended": 6}[name]
     for section, key in places:
         array = section[key]
-        spoilt = [None, array[None], array[:0], array[..., :-1], array.astype(np.float16)]
+        spoilt = [None, array[None], array[:0], array[..., :-1], array.astype(np.uint8)]
         spoilt.append(np.concatenate([array, array], axis=-1))
         for value in (np.nan, np.inf) if array.dtype.kind == "f" else (-1, 2**31 - 1):
             spoilt.append(array.copy())

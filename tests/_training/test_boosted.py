@@ -221,6 +221,33 @@ def test_the_direct_links_are_a_class_balanced_ridge_solve(counts):
     assert not links[4:].any()
 
 
+def test_a_tiny_class_among_learnable_ones_gets_the_flat_networks():
+    X, y = rules(4000)
+    y[np.argsort(X[:, 5])[-2:]] = 2
+    with pytest.warns(UserWarning, match="no validation rows of class 2"):
+        model = fastelm.fit(X, y, random_state=0)
+    assert model.report.shares[:-1].sum() > 0
+
+
+def test_auto_leaves_very_many_classes_to_balanced():
+    X, y = blobs([5] * 129)
+    auto, named = (fastelm.fit(X, y, method=m, random_state=0) for m in ("auto", "balanced"))
+    assert auto.report.method == "balanced"
+    np.testing.assert_array_equal(auto.predict_proba(X), named.predict_proba(X))
+
+
+@each_method
+def test_a_sample_too_large_for_memory_is_refused(method, monkeypatch):
+    monkeypatch.setattr("fastelm._training.budget.usable_memory", lambda: 40_000)
+    with pytest.raises(ValueError, match=r"200 rows, with 8 inputs .* Lower max_rows"):
+        fastelm.fit(*blobs(), method=method)
+
+
+def test_comparing_auto_with_what_it_stands_for_is_refused():
+    with pytest.raises(ValueError, match="'auto' is 'balanced'"):
+        fastelm.evaluate(*blobs(), method=["auto", "balanced"], n_hidden=8)
+
+
 def test_progress(capsys):
     fastelm.fit(*blobs(), progress=True)
     assert "boosting" in capsys.readouterr().err

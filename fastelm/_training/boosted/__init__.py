@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastelm._base.errors import named
 from fastelm._data.splits import TRAIN
 from fastelm._fitted.boosted import BoostedNetwork, Stages
 from fastelm._fitted.ensemble import Ensemble
@@ -9,6 +10,7 @@ from fastelm._fitted.measures import geometric_mean
 from fastelm._fitted.outputs import winners
 from fastelm._solve.problem import Subsets
 from fastelm.kernels.sigmoid import SIGMOID
+from ..budget import check_bytes
 from ..encodings import encode_for_boosting
 from ..loss import SquaredLoss
 from ..method import Method, Options, Run
@@ -17,7 +19,7 @@ from ..score import scored_subsets
 from ..select import Learnt
 from ..threshold import SmoothedGmean, best_offsets
 from .directions import find_inputs
-from .layout import MOST_MEMBERS, Layout, lay_out, rows_within_memory
+from .layout import MOST_MEMBERS, Layout, lay_out, row_bytes, rows_within_memory
 from .links import fit_links
 from .member import RIDGE, Member
 from .rounds import grow_together
@@ -31,6 +33,7 @@ def boost(
     given: TrainingRows, loss: SquaredLoss, options: Options, run: Run
 ) -> tuple[Learnt, float]:
     """Also returns the stages' gain, as `grow_together` measures it."""
+    _check_memory(given)
     n_splits = len(given.splits)
     rows = given.last_splits(n_splits if given.splits.complement else min(n_splits, MOST_MEMBERS))
     layout = lay_out(rows)
@@ -62,6 +65,12 @@ def boost(
         best=0,
     )
     return learnt, gain
+
+
+def _check_memory(rows: TrainingRows) -> None:
+    (n_rows, width), n_classes = rows.sample.Z.shape, len(rows.support)
+    request = f"{n_rows:,} rows, with {width - 1:,} inputs and {n_classes:,} classes,"
+    check_bytes(n_rows * row_bytes(width, n_classes), request, named("max_rows"))
 
 
 def _start_members(rows: TrainingRows, layout: Layout, n_final: int, run: Run) -> list[Member]:

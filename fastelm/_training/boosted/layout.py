@@ -39,12 +39,16 @@ class Layout(NamedTuple):
         return self.Z[self.sources[rows], :n_columns]
 
 
+def row_bytes(width: int, n_classes: int) -> int:
+    """The memory that boosting takes for a sampled row. Each member has two sets of scores."""
+    return _BYTES_A_CELL * width + _BYTES_A_ROW + _BYTES_AN_OUTPUT * output_count(n_classes)
+
+
 def rows_within_memory(census: Census, width: int) -> int:
-    """The sample's size by default. Each member has two sets of scores."""
-    n_outputs = output_count(len(census.classes))
-    row_bytes = _BYTES_A_CELL * width + _BYTES_A_ROW + _BYTES_AN_OUTPUT * n_outputs
+    """The sample's size by default."""
+    n_classes = len(census.classes)
     budget = _SAMPLE_BYTES + _BYTES_AN_INPUT_ROW * int(census.counts.sum())
-    return max(_FEWEST_ROWS, _FEWEST_CLASS_ROWS * len(census.classes), budget // row_bytes)
+    return max(_FEWEST_ROWS, _FEWEST_CLASS_ROWS * n_classes, budget // row_bytes(width, n_classes))
 
 
 def lay_out(rows: TrainingRows) -> Layout:
