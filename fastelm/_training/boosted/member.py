@@ -20,8 +20,8 @@ _STEEPNESS = 0.5, 30.0  # from nearly linear to nearly a step, for each standard
 _RANDOM_TABLE = 4  # stages' worth of random numbers, from which each stage takes a window
 _SEARCHED_ROWS, _SEARCHED_SHARE, _FEWEST_SEARCHED = 8_192, 0.4, 64
 _SEARCHED_OUTPUTS = 3  # with more classes than this, each stage's gates serve a few of them
-# The share of a Newton step that a stage takes. Fewer rows get less, down to half.
-_RATE, _FULL_RATE_ROWS = 0.3, 20_000
+# The share of a Newton step that a stage takes. Fewer rows get less.
+_RATE, _LEAST_RATE, _FULL_RATE_ROWS = 0.25, 0.15, 20_000
 _WARM_ROUNDS = 4  # over which the rate rises: a weak signal is used up early, and wants small steps
 _MOST_MOVE = 1.0  # in log odds for a stage: a lone rare row would otherwise get a huge step
 # A stage takes about as long as this many operations in BLAS, for a row and for a searched row.
@@ -43,7 +43,7 @@ class Member:
         self._directions = Directions(inputs)
         used = (role == TRAIN).reshape(-1, LANES).any(axis=1)
         self._strips = np.flatnonzero(used).astype(np.int32) * np.int32(LANES)
-        self._rate = _RATE * min(1, max(0.5, (layout.n_rows / _FULL_RATE_ROWS) ** 0.5))
+        self._rate = max(_LEAST_RATE, _RATE * min(1, layout.n_rows / _FULL_RATE_ROWS) ** 0.5)
         searched = int(_SEARCHED_SHARE * layout.n_rows)
         self._searched = min(_SEARCHED_ROWS, max(_FEWEST_SEARCHED, searched))
         self.stage_flops = len(links) * len(role) * _ROW_FLOPS + self._searched * _SEARCH_FLOPS
