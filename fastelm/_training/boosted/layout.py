@@ -15,6 +15,7 @@ MOST_MEMBERS = 10
 _BALANCING = 0.25
 _WEIGHT_RANGE = 1e-6, 1e6  # keeps squared gradients well within float32
 _SAMPLE_BYTES, _BYTES_AN_INPUT_ROW = 128 << 20, 16  # the memory that the sample may take
+_MOST_SAMPLE_BYTES = 144 << 20  # so that a huge file can be fitted under a small cap on memory
 _BYTES_A_CELL = 10  # Z is held twice in float32, and its freed blocks leave more behind
 _BYTES_A_ROW, _BYTES_AN_OUTPUT = 60, 100  # besides Z, with five members on two threads
 _FEWEST_ROWS, _FEWEST_CLASS_ROWS = 10_000, 40  # however wide the rows are
@@ -47,7 +48,7 @@ def row_bytes(width: int, n_classes: int) -> int:
 def rows_within_memory(census: Census, width: int) -> int:
     """The sample's size by default."""
     n_classes = len(census.classes)
-    budget = _SAMPLE_BYTES + _BYTES_AN_INPUT_ROW * int(census.counts.sum())
+    budget = min(_MOST_SAMPLE_BYTES, _SAMPLE_BYTES + _BYTES_AN_INPUT_ROW * int(census.counts.sum()))
     return max(_FEWEST_ROWS, _FEWEST_CLASS_ROWS * n_classes, budget // row_bytes(width, n_classes))
 
 
