@@ -68,13 +68,15 @@ def test_a_few_wild_cells_do_no_harm():
 
 
 def test_pilots_find_a_few_directions_among_many(monkeypatch):
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(16_000, 40))
-    a, b = (X @ np.linalg.qr(rng.normal(size=(40, 2)))[0]).T
-    guided = held_out_gmean(X, a * b > 1)
+    tasks = []
+    for rng in map(np.random.default_rng, range(3)):
+        X = rng.normal(size=(16_000, 40))
+        a, b = (X @ np.linalg.qr(rng.normal(size=(40, 2)))[0]).T
+        tasks.append((X, a * b > 1))
+    guided = np.mean([held_out_gmean(*task) for task in tasks])
     monkeypatch.setattr("fastelm._training.balanced.pilots._MIN_ROWS", np.inf)
-    blind = held_out_gmean(X, a * b > 1)
-    assert guided > blind + 0.04
+    blind = np.mean([held_out_gmean(*task) for task in tasks])
+    assert guided > blind + 0.05
 
 
 @pytest.mark.parametrize("grouped", [False, True])
