@@ -13,8 +13,11 @@ from ._base.errors import DriftWarning
 from ._base.forking import no_fork
 
 if TYPE_CHECKING:
+    from ._api.assessment import Assessment
+    from ._api.check import Check
     from ._api.evaluate import evaluate
     from ._api.evaluation import Comparison, Evaluation
+    from ._api.explanation import Explanation, Reason
     from ._api.fit import fit
     from ._api.metrics import confusion_matrix, gmean, stratified_folds
     from ._api.model import Model, load
@@ -23,11 +26,15 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "Assessment",
+    "Check",
     "Comparison",
     "DriftWarning",
     "Evaluation",
+    "Explanation",
     "Model",
     "Network",
+    "Reason",
     "Report",
     "confusion_matrix",
     "evaluate",
@@ -42,6 +49,9 @@ _HOMES = {
     **dict.fromkeys(("Comparison", "Evaluation"), "_api.evaluation"),
     **dict.fromkeys(("confusion_matrix", "gmean", "stratified_folds"), "_api.metrics"),
     **dict.fromkeys(("Model", "load"), "_api.model"),
+    **dict.fromkeys(("Explanation", "Reason"), "_api.explanation"),
+    "Assessment": "_api.assessment",
+    "Check": "_api.check",
     "Network": "_api.network",
     "Report": "_fitted.report",
     "evaluate": "_api.evaluate",

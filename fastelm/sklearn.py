@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fastelm._api.fit import check_options, fit, fit_with
-from fastelm._api.model import Model
+from fastelm._api.inspection import goal_arguments
+from fastelm._api.model import Model, Prior
 from fastelm._base import labels
 from fastelm._base.errors import named
 from fastelm._base.extras import missing_extra
@@ -45,22 +46,28 @@ class EnsembleELMClassifier(ClassifierMixin, BaseEstimator):
     """An ensemble of extreme learning machines for imbalanced classes.
 
     X goes to `fastelm.fit` as it is, so text columns, NaN and sparse matrices need no
-    preprocessing. The parameters are those of `fastelm.fit`, but for these two.
+    preprocessing. The parameters are those of `fastelm.fit`, but for these four.
 
     Args:
         updatable: Whether `partial_fit` can carry on after `fit`. "auto" allows it where that is
             cheap: a ridge solve on up to 10,000 rows, with a model of moderate size. Under
             method "auto", it carries on from the "balanced" networks alone.
         forgetting: Each `partial_fit` first multiplies the weight of all earlier rows by this.
+        prior: Of `predict_proba`. "observed" gives probabilities at the training prevalence.
+        operating_point: The arguments of `Model.at_operating_point`, such as {"recall": 0.9}.
 
     Attributes:
         model_: The fitted `fastelm.Model`, for its report, operating points and `save`.
         classes_: The labels, sorted.
         n_features_in_: The number of input columns.
         feature_names_in_: Their names, if X was a table whose names are all text.
+        feature_importances_: The values of `model_.importances`, in the order of the columns.
     """
 
-    max_rows: int | None = None  # for an estimator that was pickled before it had this parameter
+    # For an estimator that was pickled before it had these parameters.
+    max_rows: int | None = None
+    prior: Prior = "decision"
+    operating_point: Mapping[str, Any] | None = None
 
     def __init__(
         self,
@@ -79,6 +86,8 @@ class EnsembleELMClassifier(ClassifierMixin, BaseEstimator):
         updatable: bool | Literal["auto"] = "auto",
         forgetting: float = 1.0,
         max_rows: int | None = None,
+        prior: Prior = "decision",
+        operating_point: Mapping[str, Any] | None = None,
     ) -> None:
         self.method = method
         self.n_hidden = n_hidden
@@ -94,6 +103,33 @@ class EnsembleELMClassifier(ClassifierMixin, BaseEstimator):
         self.updatable = updatable
         self.forgetting = forgetting
         self.max_rows = max_rows
+        self.prior = prior
+        self.operating_point = operating_point
+
+    @classmethod
+    def from_model(cls, model: Model, **parameters: Any) -> Self:
+        """A fitted estimator that predicts as the model does. `parameters` are the constructor's.
+
+        An `operating_point` among them moves the model. A clone, which must be fitted again, has
+        the model's method, seed and operating point, but none of its fit's other options.
+        """
+        if not isinstance(model, Model):
+            problem = f"model must be a fastelm.Model, not {type(model).__name__}"
+            raise TypeError(f"{problem}. Open a model file with fastelm.load.")
+        if point := check("operating_point", parameters.get("operating_point")):
+            model = model.at_operating_point(**point)
+        own: dict[str, Any] = dict(method=model.report.method, random_state=model.report.seed)
+        own.update(parameters, operating_point=point or goal_arguments(model))
+        estimator = cls(**own)
+        check("prior", estimator.prior)
+        return estimator._adopt(model, model.feature_names is not None)
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        check_is_fitted(self)
+        shares, importances = self.model_.importances, np.zeros(self.n_features_in_)
+        importances[list(shares) if self.model_.feature_names is None else ...] = [*shares.values()]
+        return importances
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit a new model. No group is on both sides of an inner split."""
@@ -102,9 +138,8 @@ class EnsembleELMClassifier(ClassifierMixin, BaseEstimator):
             check_choice(named("updatable"), updatable, ("auto",), ", True or False")
             method = None if is_dask(X) else self._method_if_cheap_to_update(y)
             updatable, with_successor = method not in (None, "auto", "boosted"), method == "auto"
-        return self._adopt(
-            self._new_model(X, y, sample_weight, groups, updatable, with_successor), X
-        )
+        model = self._new_model(X, y, sample_weight, groups, updatable, with_successor)
+        return self._adopt(model, _has_text_names(model, X))
 
     @available_if(_can_update)
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -120,7 +155,7 @@ class EnsembleELMClassifier(ClassifierMixin, BaseEstimator):
                 _check_first_batch(_distinct(y, "y"), _distinct(classes, "classes"))
             model = self._new_model(X, y, sample_weight, None, updatable=True)
             _check_classes(classes, model)
-            return self._adopt(model, X)
+            return self._adopt(model, _has_text_names(model, X))
         if not self.model_.updatable:
             raise ValueError(
                 "partial_fit can't carry on from this fit, which didn't keep what an update "
@@ -143,9 +178,9 @@ class EnsembleELMClassifier(ClassifierMixin, BaseEstimator):
         return self.model_.decision_function(X, n_jobs=self.n_jobs)
 
     def predict_proba(self, X: Any) -> Any:
-        """Probabilities whose argmax is the prediction: the "decision" prior of `model_`."""
+        """Probabilities under `prior`. Under the default, their argmax is the prediction."""
         check_is_fitted(self)
-        return self.model_.predict_proba(X, n_jobs=self.n_jobs)
+        return self.model_.predict_proba(X, prior=self.prior, n_jobs=self.n_jobs)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -167,8 +202,11 @@ class EnsembleELMClassifier(ClassifierMixin, BaseEstimator):
         with_successor: bool = False,
     ) -> Model:
         check("forgetting", self.forgetting)
+        check("prior", self.prior)
+        point = check("operating_point", self.operating_point)
         rows = dict(X=X, y=y, sample_weight=sample_weight, groups=groups)
-        return fit_with(self._fit_options(updatable=updatable, **rows), with_successor)
+        model = fit_with(self._fit_options(updatable=updatable, **rows), with_successor)
+        return model.at_operating_point(**point) if point else model
 
     def _method_if_cheap_to_update(self, y: Any) -> str | None:
         options = check_options(self._fit_options(random_state=0, updatable=False))
@@ -181,12 +219,12 @@ class EnsembleELMClassifier(ClassifierMixin, BaseEstimator):
         n_bytes = 8 * (options.n_networks or _TYPICAL_NETWORKS) * n_classes * side**2
         return options.method.name if n_bytes <= _AUTO_BYTES else None
 
-    def _adopt(self, model: Model, X: Any) -> Self:
+    def _adopt(self, model: Model, has_names: bool) -> Self:
         self.model_ = model
         self.classes_ = model.classes.copy()
         self.n_features_in_ = model.n_features
         self.__dict__.pop("feature_names_in_", None)
-        if model.feature_names is not None and _has_text_names(X):
+        if has_names:
             self.feature_names_in_ = np.array(model.feature_names, object)
         return self
 
@@ -197,7 +235,9 @@ def _flatten(y: Any) -> Any:
     return column_or_1d(y, warn=True) if shape[1:] == (1,) and not is_dask(y) else y
 
 
-def _has_text_names(table: Any) -> bool:
+def _has_text_names(model: Model, table: Any) -> bool:
+    if model.feature_names is None:
+        return False
     names = table.schema.names if hasattr(type(table), "column_names") else table.columns
     return all(isinstance(name, str) for name in names)
 

@@ -48,7 +48,8 @@ def test_every_option_of_fit_is_a_parameter_with_the_same_default():
     options = dict(fastelm.fit.__kwdefaults__)
     for name in "groups", "sample_weight":
         assert signature(EnsembleELMClassifier.fit).parameters[name].default is options.pop(name)
-    assert EnsembleELMClassifier().get_params() == {**options, "updatable": "auto", "forgetting": 1}
+    own = dict(updatable="auto", forgetting=1, prior="decision", operating_point=None)
+    assert EnsembleELMClassifier().get_params() == options | own
 
 
 @pytest.mark.parametrize(

@@ -1,45 +1,52 @@
 """`fastelm.evaluate`: held-out scores from outer splits whose test rows inform nothing."""
 
+import operator
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from inspect import signature
 from typing import Any, NamedTuple, overload
 
 import numpy as np
 
 from fastelm._base import labels
-from fastelm._base.errors import IdLikeWarning, ParameterError, ParameterWarning, named
+from fastelm._base.errors import ParameterError, ParameterWarning, named
 from fastelm._base.parameters import check
 from fastelm._base.pool import Pool, open_pool
 from fastelm._base.progress import Progress
-from fastelm._base.records import freeze
 from fastelm._data.classes import Census, shuffle_rows, take_census
 from fastelm._data.copies import find_copies
-from fastelm._data.inputs import is_dask
-from fastelm._data.partitions import LocalPartitions, Partitions, local_partitions
+from fastelm._data.features import Features
+from fastelm._data.known_classes import class_order
+from fastelm._data.partitions import Partitions, RowInfo
 from fastelm._data.repeats import find_repeats
+from fastelm._data.routes import as_partitions
 from fastelm._data.sample import SAMPLE_ROWS, draw_sample
-from fastelm._data.splits import assign_splits, is_splitter, run_splitter, sides
+from fastelm._data.splits import assign_splits, collect, is_splitter, run_splitter, sides
 from fastelm._encoding.drift import id_warnings
+from fastelm._fitted import operating
+from fastelm._fitted.decision import Goal
 from fastelm._fitted.fitted import Fitted
-from fastelm._fitted.measures import cut_scores, geometric_mean, rarest, recalls_of_folds
-from fastelm._fitted.outputs import class_margin, winners
-from fastelm._fitted.report import Report
+from fastelm._fitted.measures import rarest
+from fastelm._fitted.predictor import Predictor
+from fastelm._review.measuring import add_up
+from fastelm._review.scored import Scored
 from fastelm._training.method import Options
 from fastelm._training.train import train
-from .evaluation import Comparison, Evaluation
+from .evaluation import Comparison, Evaluation, Outcome, summarise
 from .fit import check_methods, check_options, fit
-from .metrics import confusion_of_codes
 
 _Several = list[str] | tuple[str, ...]
 
 
-class _Outcome(NamedTuple):
-    confusion: np.ndarray
-    ranking: tuple[float, float]  # ROC AUC and average precision
-    report: Report
+class _Plan(NamedTuple):
+    data: Partitions
+    census: Census
+    methods: list[Options]
+    goal: Goal | None
+    positive: int
 
 
 @overload
@@ -61,6 +68,7 @@ def evaluate(
     n_repeats: int = 1,
     *,
     method: str | _Several = "auto",
+    operating_point: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> Evaluation | Comparison:
     """Score `fastelm.fit` on rows that it never saw.
@@ -69,13 +77,13 @@ def evaluate(
         outer_cv: The outer splits, in any form that `cv` takes. A count gives stratified folds.
         n_repeats: How often to repeat them, each time with new folds and networks.
         method: One method gives an `Evaluation`; a list, a `Comparison` on the same splits.
+        operating_point: The arguments of `Model.at_operating_point`, such as {"flag_rate": 0.02}.
+            Each fit meets it on its own training rows.
         options: Those of `fit`. `groups` and `sample_weight` apply to the outer splits too. A
             splitter in `cv` splits each outer training set; fold ids or indices refer to rows of X.
     """
     if unknown := options.keys() - signature(fit).parameters.keys():
         raise TypeError(f"evaluate() got an unexpected keyword argument {min(unknown)!r}")
-    if is_dask(X):
-        raise TypeError("evaluate doesn't take Dask input. Fit on some rows and predict on others.")
     options = {**(fit.__kwdefaults__ or {}), **options}
     n_jobs, shown = check("n_jobs", options["n_jobs"]), check("progress", options["progress"])
     options["cv"], outer_cv = _reusable(options["cv"]), _reusable(outer_cv)
@@ -84,43 +92,33 @@ def evaluate(
     methods = [check_options(options | {"method": name}) for name in names]
     n_repeats = check("n_repeats", n_repeats)
 
-    data, census = take_census(local_partitions(X, y, options["sample_weight"], options["groups"]))
-    assert isinstance(data, LocalPartitions)
-    seed = methods[0].random_state
-    rng = np.random.default_rng(seed)
-    outcomes: list[list[_Outcome]] = [[] for _ in methods]
-    id_like: list[IdLikeWarning] = []
+    data, census = take_census(as_partitions(X, y, options["sample_weight"], options["groups"]))
+    rare, goal = rarest(census.weights), None
+    if (point := check("operating_point", operating_point)) is not None:
+        goal = operating.as_goal(point, census.classes, rare)
+    plan = _Plan(data, census, methods, goal, goal.code if goal else rare)
     with open_pool(n_jobs) as pool, closing(Progress(shown)) as progress:
         progress.start("evaluating", n_repeats * len(methods))
-        for _ in range(n_repeats):
-            shuffled = shuffle_rows(data, census, rng)
-            dealt, splits = assign_splits(shuffled, census, outer_cv, rng, name="outer_cv")
-            if not outcomes[0]:
-                _warn_of_copies(dealt, census, methods[0].max_rows, pool)
-            codes, folds = dealt.survey(lambda info: (info.codes, info.folds))[0]
-            del shuffled, dealt
-            for split in range(len(splits)):
-                training, test = (side & (codes >= 0) for side in sides(folds, split))
-                fit_seed = int(rng.integers(2**32))
-                for each, results in zip(methods, outcomes, strict=True):
-                    try:
-                        fitted = _fit_on(data, training, replace(each, random_state=fit_seed), pool)
-                    except ValueError as error:
-                        cause = getattr(error, "template", error)
-                        message = f"In the fit for outer split {split}: {cause}"
-                        raise ParameterError(message) from error
-                    id_like = id_like or [*id_warnings(fitted.predictor.encoding.profile)]
-                    results.append(_test(fitted, data, test, rarest(census.weights), pool))
-                    progress.advance(1 / len(splits))
+        outcomes = list(_run(plan, outer_cv, n_repeats, pool, progress))
 
+    shared = dict(
+        seed=methods[0].random_state,
+        classes=census.classes,
+        class_order=class_order(y, census.classes),
+        positive=plan.positive,
+        n_repeats=n_repeats,
+        is_weighted=options["sample_weight"] is not None,
+    )
     evaluations = [
-        _summarise(each.method.name, seed, census.classes, results, data.info.weight is not None)
-        for each, results in zip(methods, outcomes, strict=True)
+        summarise(each.method.name, outcomes[position :: len(methods)], **shared)
+        for position, each in enumerate(methods)
     ]
     _warn_of_missing_classes(evaluations[0])
-    for warning in id_like:
+    id_like = next((own.id_like for own in outcomes if own.id_like), [])
+    doubts = [ParameterWarning(own.doubt) for own in outcomes if own.doubt]
+    for warning in [*id_like, *doubts[:1]]:
         warnings.warn(warning, stacklevel=2)
-    if any(outcome.report.dtype != methods[0].dtype for own in outcomes for outcome in own):
+    if any(outcome.report.dtype != methods[0].dtype for outcome in outcomes):
         warnings.warn("float32 is too coarse for this data, so fits used float64.", stacklevel=2)
     return Comparison(evaluations) if several else evaluations[0]
 
@@ -129,14 +127,44 @@ def _reusable(cv: Any) -> Any:
     return list(cv) if isinstance(cv, Iterator) else cv
 
 
-def _fit_on(data: LocalPartitions, training: np.ndarray, options: Options, pool: Pool) -> Fitted:
+def _run(
+    plan: _Plan, outer_cv: Any, n_repeats: int, pool: Pool, progress: Progress
+) -> Iterator[Outcome]:
+    """Each method's outcome on each split in turn."""
+    data, census, methods, goal, positive = plan
+    rng = np.random.default_rng(methods[0].random_state)
+    for repeat in range(n_repeats):
+        shuffled = shuffle_rows(data, census, rng)
+        dealt, splits = assign_splits(shuffled, census, outer_cv, rng, name="outer_cv")
+        if repeat == 0:
+            _warn_of_copies(dealt, census, methods[0].max_rows, pool)
+        del shuffled
+        dealt = dealt.annotate("places", lambda _: np.empty(0))  # no longer needed, and large
+        for split in range(len(splits)):
+            fit_seed = int(rng.integers(2**32))
+            for each in methods:
+                try:
+                    fitted = _fit_on(dealt, split, replace(each, random_state=fit_seed), pool)
+                    fitted, doubt = operating.meet(fitted, goal) if goal else (fitted, None)
+                except ValueError as error:
+                    cause = getattr(error, "template", error)
+                    raise ParameterError(f"In the fit for outer split {split}: {cause}") from error
+                yield _test(fitted, dealt, split, positive, pool)._replace(doubt=doubt)
+                progress.advance(1 / len(splits))
+
+
+def _training_weights(split: int, info: RowInfo) -> np.ndarray:
+    training = sides(info.folds, split)[0] & (info.codes >= 0)
+    return training * (1.0 if info.weight is None else info.weight)
+
+
+def _fit_on(dealt: Partitions, split: int, options: Options, pool: Pool) -> Fitted:
     """A weight of 0 removes a row from every stage, so X needn't be copied to hide test rows."""
-    info = data.info
-    weight = training * (1.0 if info.weight is None else info.weight)
+    data = dealt.annotate("weight", partial(_training_weights, split))
     if is_splitter(options.cv):
-        rows = np.flatnonzero(training)
-        groups = None if info.groups is None else info.groups[rows]
-        pairs = run_splitter(options.cv, info.y[rows], groups)
+        rows = np.flatnonzero(collect(data, "weight"))
+        groups = collect(data, "groups")[rows] if data.grouped else None
+        pairs = run_splitter(options.cv, collect(data, "y")[rows], groups)
         try:
             options = replace(options, cv=[(rows[inner], rows[valid]) for inner, valid in pairs])
         except IndexError:
@@ -144,56 +172,30 @@ def _fit_on(data: LocalPartitions, training: np.ndarray, options: Options, pool:
                 f"The splitter in {named('cv')} gave rows beyond the outer training set. To fix "
                 "inner folds for all the rows of X, pass their fold ids as cv."
             ) from None
-    return train(LocalPartitions(data.features, info._replace(weight=weight)), options, pool)
+    return train(data, options, pool)
 
 
-def _test(
-    fitted: Fitted, data: LocalPartitions, test: np.ndarray, rare: int, pool: Pool
-) -> _Outcome:
-    blocks = fitted.predictor.stream(fitted.decision.margins, data.features, pool, test)
-    margins = np.concatenate(list(blocks))
-    truth, weight = data.info.codes[test], data.info.weights(np.flatnonzero(test))
-    n_classes = len(fitted.decision.classes)
-    confusion = confusion_of_codes(truth, winners(margins), weight, n_classes)
-    present = np.flatnonzero(confusion.any(axis=1))
-    if len(present) < 2:
-        return _Outcome(confusion, (np.nan, np.nan), fitted.report)
-    positives = [rare] if n_classes == 2 else present.tolist()
-    curves = (cut_scores(class_margin(margins, c), truth == c, weight) for c in positives)
-    areas = np.mean([(cuts.roc_auc, cuts.average_precision) for cuts in curves], axis=0)
-    return _Outcome(confusion, (areas[0], areas[1]), fitted.report)
+def _test(fitted: Fitted, dealt: Partitions, split: int, positive: int, pool: Pool) -> Outcome:
+    decision = fitted.decision
+    parts = dealt.reduce(partial(_score_test_rows, fitted.predictor, split), operator.add, pool)
+    rows, scores, truth, weight = map(np.concatenate, zip(*parts, strict=True))
+    predictions = {
+        "row": rows,
+        "predicted": decision.labels(scores),
+        "score": decision.flat_margins(scores),
+        "probabilities": decision.observed_probabilities(scores),
+    }
+    totals = add_up(Scored.of_rows(decision, scores, truth, weight), decision, positive)
+    id_like = [*id_warnings(fitted.predictor.encoding.profile)]
+    return Outcome(totals, predictions, fitted.report, id_like)
 
 
-def _summarise(
-    method: str, seed: int, classes: np.ndarray, outcomes: list[_Outcome], weighted: bool
-) -> Evaluation:
-    confusions = np.array([outcome.confusion for outcome in outcomes])
-    # In the shape that inner folds are scored in, so that a split without some class counts alike.
-    hits, totals = confusions.diagonal(axis1=1, axis2=2)[None, :, None], confusions.sum(axis=2)
-    each_fold, counted = recalls_of_folds(hits, totals)
-    each_split = each_fold[0, :, 0]
-    recalls = np.ma.masked_invalid(each_split)
-    ranking = np.ma.masked_invalid([outcome.ranking for outcome in outcomes])
-    roc_auc, average_precision = ranking.mean(axis=0).filled(np.nan).tolist()
-    # With a class that is never tested, a G-mean over the others would pass for the real one.
-    gmeans = geometric_mean(counted) if totals.any(axis=0).all() else np.array([np.nan])
-    evaluation = Evaluation(
-        method=method,
-        seed=seed,
-        classes=classes,
-        gmean=float(gmeans.mean()),
-        gmean_std=float(gmeans.std()),
-        gmeans=geometric_mean(each_split),
-        recall=recalls.mean(axis=0).filled(np.nan),
-        recall_std=recalls.std(axis=0).filled(np.nan),
-        balanced_accuracy=float(recalls.mean(axis=0).filled(np.nan).mean()),
-        roc_auc=roc_auc,
-        average_precision=average_precision,
-        confusion_matrix=confusions.sum(axis=0).astype(np.float64 if weighted else np.int64),
-        fit_seconds=float(np.mean([sum(outcome.report.timings.values()) for outcome in outcomes])),
-    )
-    freeze(evaluation)
-    return evaluation
+def _score_test_rows(
+    predictor: Predictor, split: int, features: Features, info: RowInfo, pool: Pool
+) -> list[tuple[np.ndarray, ...]]:
+    test = sides(info.folds, split)[1] & (info.codes >= 0)
+    scores, rows = predictor.stream(np.asarray, features, pool, test), np.flatnonzero(test)
+    return [(info.start + rows, np.concatenate(list(scores)), info.codes[rows], info.weights(rows))]
 
 
 def _warn_of_missing_classes(evaluation: Evaluation) -> None:
@@ -221,4 +223,4 @@ def _warn_of_copies(dealt: Partitions, census: Census, max_rows: int | None, poo
             "too, the scores are too high. Drop the duplicates, or keep copies together with "
             f"{named('groups')}."
         )
-        warnings.warn(ParameterWarning(message), stacklevel=3)
+        warnings.warn(ParameterWarning(message), stacklevel=4)

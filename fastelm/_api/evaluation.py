@@ -1,13 +1,19 @@
 """The results of `fastelm.evaluate`."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastelm._base.labels import plain
-from fastelm._base.records import percent, text_table, to_json
+from fastelm._base.labels import label_at, plain
+from fastelm._base.records import freeze, percent, text_table, to_json
+from fastelm._fitted.measures import geometric_mean, recalls_of_folds
+from fastelm._fitted.report import Report
+from fastelm._review.measuring import Totals, covering, measure, pool_splits
+from .assessment import measure_rows
+
+_POOLED = "precision", "false_positive_rate", "alerts", "flag_rate", "lift", "brier"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -15,8 +21,13 @@ class Evaluation:
     """Held-out scores, from 0 to 1: means over the outer splits, with standard deviations.
 
     `gmeans` has an entry for each split, NaN where its test rows lack a class. The confusion
-    matrix, [true, predicted], adds up all the splits. With two classes the rarer is the positive
-    one; with more, ROC AUC and average precision are means over the classes.
+    matrix, [true, predicted], adds up all the splits. With three or more classes, ROC AUC and
+    average precision are means over the classes.
+
+    The fields from `precision` to `intervals` are those of an `Assessment`, over all the test rows
+    together; `alerts` is for one repeat. `predictions` has an entry for each time that a row was
+    tested: its `row` in X, its `split`, the `predicted` label, its `score` and its "observed"
+    `probabilities`.
     """
 
     __module__ = "fastelm"
@@ -34,20 +45,41 @@ class Evaluation:
     average_precision: float
     confusion_matrix: np.ndarray
     fit_seconds: float
+    # The defaults are for the pickles of releases that had none of these.
+    positive: Any = None
+    precision: float = np.nan
+    false_positive_rate: float = np.nan
+    alerts: float = np.nan
+    flag_rate: float = np.nan
+    lift: float = np.nan
+    brier: float = np.nan
+    intervals: dict[str, tuple[float, float]] | None = None
+    predictions: dict[str, np.ndarray] | None = None
+    class_order: list[int] | None = None  # positions in `classes`, as an ordered y declared them
 
     def to_dict(self) -> dict[str, Any]:
-        """The fields as JSON can hold them."""
-        return {**to_json(self), "classes": [plain(label) for label in self.classes]}
+        """The fields as JSON can hold them, but for `predictions`."""
+        fields = to_json(replace(self, predictions=None))
+        del fields["predictions"]
+        return fields | {
+            "classes": list(map(plain, self.classes)),
+            "positive": plain(self.positive),
+        }
 
     def __repr__(self) -> str:
-        labels = [str(label) for label in self.classes]
+        order = self.class_order or list(range(len(self.classes)))
+        labels = [str(label) for label in self.classes[order]]
         rows: list[list[object]] = [["true class", "recall", *(f"as {name}" for name in labels)]]
-        for code, label in enumerate(labels):
+        for code, label in zip(order, labels, strict=True):
             recall = f"{percent(self.recall[code])} ± {percent(self.recall_std[code])}"
-            rows.append([label, recall, *(f"{n:,.10g}" for n in self.confusion_matrix[code])])
-        return (
-            f"{_summary([self])}\nG-mean of each split: {_each_split(self)}\n\n{text_table(rows)}"
-        )
+            rows.append(
+                [label, recall, *(f"{n:,.10g}" for n in self.confusion_matrix[code, order])]
+            )
+        parts = [f"{_summary([self])}\nG-mean of each split: {_each_split(self)}", text_table(rows)]
+        if self.intervals:
+            table = text_table(measure_rows({n: getattr(self, n) for n in _POOLED}, self.intervals))
+            parts.append(f"All test rows together, for class {plain(self.positive)!r}\n{table}")
+        return "\n\n".join(parts)
 
 
 class Comparison(Mapping[str, Evaluation]):
@@ -72,6 +104,69 @@ class Comparison(Mapping[str, Evaluation]):
 
     def __repr__(self) -> str:
         return _summary(list(self.values()))
+
+
+class Outcome(NamedTuple):
+    """Of one method on one split."""
+
+    totals: Totals
+    predictions: dict[str, np.ndarray]
+    report: Report
+    id_like: list[Any]
+    doubt: str | None = None  # of the operating point
+
+
+def summarise(
+    method: str,
+    outcomes: list[Outcome],
+    *,
+    seed: int,
+    classes: np.ndarray,
+    class_order: list[int],
+    positive: int,
+    n_repeats: int,
+    is_weighted: bool,
+) -> Evaluation:
+    confusions = np.array([outcome.totals.confusion for outcome in outcomes])
+    # In the shape that inner folds are scored in, so that a split without some class counts alike.
+    hits, totals = confusions.diagonal(axis1=1, axis2=2)[None, :, None], confusions.sum(axis=2)
+    each_fold, counted = recalls_of_folds(hits, totals)
+    each_split = each_fold[0, :, 0]
+    recalls = np.ma.masked_invalid(each_split)
+    # With a class that is never tested, a G-mean over the others would pass for the real one.
+    gmeans = geometric_mean(counted) if totals.any(axis=0).all() else np.array([np.nan])
+    values, intervals = measure(pool_splits([own.totals for own in outcomes], n_repeats), positive)
+    values["alerts"] /= n_repeats
+    intervals["alerts"] = covering(np.divide(intervals["alerts"], n_repeats), values["alerts"])
+    intervals["gmean"] = covering(intervals["gmean"], gmeans.mean())
+    evaluation = Evaluation(
+        method=method,
+        seed=seed,
+        classes=classes,
+        gmean=float(gmeans.mean()),
+        gmean_std=float(gmeans.std()),
+        gmeans=geometric_mean(each_split),
+        recall=recalls.mean(axis=0).filled(np.nan),
+        recall_std=recalls.std(axis=0).filled(np.nan),
+        balanced_accuracy=float(recalls.mean(axis=0).filled(np.nan).mean()),
+        confusion_matrix=confusions.sum(axis=0).astype(np.float64 if is_weighted else np.int64),
+        fit_seconds=float(np.mean([sum(outcome.report.timings.values()) for outcome in outcomes])),
+        positive=label_at(classes, positive),
+        **{name: values[name] for name in (*_POOLED, "roc_auc", "average_precision")},
+        intervals=intervals,
+        predictions=_joined([outcome.predictions for outcome in outcomes], n_repeats),
+        class_order=class_order,
+    )
+    freeze(evaluation)
+    return evaluation
+
+
+def _joined(splits: list[dict[str, np.ndarray]], n_repeats: int) -> dict[str, np.ndarray]:
+    """Each repeat in the order of X, so that with plain folds the first lines up with y."""
+    numbers = np.repeat(np.arange(len(splits)), [len(own["row"]) for own in splits])
+    joined = {name: np.concatenate([own[name] for own in splits]) for name in splits[0]}
+    order = np.lexsort((joined["row"], numbers * n_repeats // len(splits)))
+    return {name: values[order] for name, values in (joined | {"split": numbers}).items()}
 
 
 def _each_split(evaluation: Evaluation) -> str:

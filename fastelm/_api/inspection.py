@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from fastelm._base import labels
 from fastelm._data.columns import Kind
 from fastelm._data.date_text import check_format
@@ -15,10 +13,7 @@ from fastelm._encoding.calendar import CalendarCoding
 from fastelm._encoding.categories import CategoryCoding
 from fastelm._encoding.table import Coding, TableEncoder
 from fastelm._fitted.fitted import Fitted
-from fastelm._fitted.measures import Cuts, cut_scores
-from fastelm._fitted.operating import positive_code
-from fastelm._fitted.outputs import class_margin, winners
-from .metrics import confusion_of_codes
+from fastelm._fitted.operating import watched_code
 from .model import Model
 
 
@@ -80,56 +75,29 @@ def _with_base(model: Model, encoder: TableEncoder) -> Model:
     return Model(model._fitted.with_encoding(model._fitted.predictor.encoding.with_base(encoder)))
 
 
-class Curve(NamedTuple):
-    """One class's cuts against the rest, and the rates at the model's own decision."""
-
-    cuts: Cuts
-    label: Any
-    n_rows: int | None  # None for the fit's out-of-fold rows
-    recall: float
-    precision: float  # NaN if no row is flagged
-    false_positive_rate: float
+def target_column(model: Model) -> str | None:
+    return model._fitted.target
 
 
-def class_curve(model: Model, X: Any, y: Any, positive: Any) -> Curve:
-    decision = model._fitted.decision
-    code, n_rows = positive_code(decision, positive), None
-    if X is None and y is None:
-        scores, codes, weight = decision.held_out
-        margins = decision.margins(scores)
-    else:
-        margins, codes = _score(model, X, y)
-        weight, n_rows = np.ones(len(codes)), len(codes)
-    wanted, flagged = codes == code, winners(margins) == code
-    if wanted.all() or not wanted.any():
-        raise ValueError(
-            f"A curve needs rows of class {labels.show(model.classes[[code]])} and rows of "
-            f"another class, but y has {'no others' if wanted.any() else 'none of that class'}."
-        )
-    hits, false_alarms = weight[flagged & wanted].sum(), weight[flagged & ~wanted].sum()
-    return Curve(
-        cuts=cut_scores(class_margin(margins, code), wanted, weight),
-        label=model.classes[code],
-        n_rows=n_rows,
-        recall=hits / weight[wanted].sum(),
-        precision=hits / (hits + false_alarms) if flagged.any() else np.nan,
-        false_positive_rate=false_alarms / weight[~wanted].sum(),
-    )
+def with_target_column(model: Model, name: str) -> Model:
+    """A model that remembers which column of a file held its labels."""
+    return Model(model._fitted._replace(target=name))
 
 
-def confusion_on(model: Model, X: Any, y: Any) -> np.ndarray:
-    """counts[true, predicted], over all the model's classes."""
-    margins, codes = _score(model, X, y)
-    return confusion_of_codes(codes, winners(margins), None, len(model.classes))
+def goal_arguments(model: Model) -> dict[str, Any] | None:
+    """Those of `at_operating_point` that gave the model its decision."""
+    if (goal := model._fitted.decision.goal) is None:
+        return None
+    if goal.name == "costs":
+        return {"costs": goal.wanted.tolist()}
+    return {goal.name: goal.wanted, "positive": labels.label_at(model.classes, goal.code)}
 
 
-def _score(model: Model, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The margins of X, as (rows, outputs), and the class codes of y."""
-    if X is None or y is None:
-        raise ValueError("Pass both X and y: the rows to score, and their true labels.")
-    margins = np.asarray(model.decision_function(X))
-    y = labels.as_column(y, "y", len(margins))
-    if len(y) == 0:
-        raise ValueError("X and y are empty: there is nothing to plot.")
-    labels.check_known(labels.distinct(y, "y"), model.classes, "Drop or relabel those rows.")
-    return margins.reshape(len(y), -1), labels.encode(y, model.classes)
+def without_goal(model: Model) -> Model:
+    """For a model that is about to get another: recalibrating it then meets none."""
+    return Model(model._fitted._replace(decision=replace(model._fitted.decision, goal=None)))
+
+
+def positive_position(model: Model, positive: Any) -> int:
+    """In `classes`. By default the class that the operating point flags, or else the rarest."""
+    return watched_code(model._fitted.decision, positive)

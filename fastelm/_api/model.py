@@ -2,16 +2,14 @@
 
 import os
 import warnings
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Sequence
 from functools import partial
-from typing import Any, BinaryIO, Literal
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal, TypeVar
 
 import numpy as np
 
 from fastelm._base import labels
-from fastelm._base.errors import ParameterError, ParameterWarning
+from fastelm._base.errors import ParameterWarning
 from fastelm._base.forking import no_fork
 from fastelm._base.parameters import RATES, check
 from fastelm._base.pool import open_pool
@@ -20,14 +18,19 @@ from fastelm._data.inputs import is_dask
 from fastelm._data.routes import as_partitions
 from fastelm._encoding.table import TableEncoder
 from fastelm._fitted import operating
-from fastelm._fitted.costs import as_cost_matrix
 from fastelm._fitted.fitted import Fitted
 from fastelm._fitted.predictor import Finish
 from fastelm._fitted.report import Report
-from fastelm._formats import pickling, read_model, write_model
+from fastelm._formats import pickling, read_model, write_contents, write_model
 from .network import Network, describe
 
+if TYPE_CHECKING:  # these load on first use, so a process that only predicts never pays for them
+    from .assessment import Assessment
+    from .check import Check
+    from .explanation import Explanation, Explanations
+
 Prior = Literal["decision", "observed"]
+Result = TypeVar("Result")
 
 
 class Model:
@@ -37,12 +40,13 @@ class Model:
     """
 
     __module__ = "fastelm"
-    __slots__ = ("__weakref__", "_fitted")
+    __slots__ = ("__weakref__", "_explanations", "_fitted")
 
     def __init__(self, fitted: Fitted, /) -> None:
         freeze(fitted.decision)
         freeze(fitted.report)
         self._fitted = fitted
+        self._explanations: Explanations | None = None
 
     def __getstate__(self) -> pickling.State:
         return pickling.to_state(self._fitted)
@@ -84,7 +88,8 @@ class Model:
         return tuple(describe(*pair) for pair in kept)
 
     def predict(self, X: Any, *, n_jobs: int | None = None) -> Any:
-        """A label for each row. Dask input gives a lazy result, here and in the next two."""
+        """A label for each row. Here and in the next two, X may also be a list of dicts, and Dask
+        input gives a lazy result."""
         return self._apply(X, self._fitted.decision.labels, n_jobs)
 
     def decision_function(self, X: Any, *, n_jobs: int | None = None) -> Any:
@@ -121,7 +126,8 @@ class Model:
         costs: Any = None,
         positive: Any = None,
     ) -> "Model":
-        """A model with the same networks, whose decision meets one goal on the out-of-fold rows.
+        """A model with the same networks, whose decision meets one goal on the out-of-fold rows,
+        or on those of `recalibrate`.
 
         `recall` and `precision` are floors; `false_positive_rate` and `flag_rate`, the share of
         rows flagged, are ceilings. They refer to class `positive`, by default the rarest.
@@ -130,22 +136,80 @@ class Model:
         a goal that rests on too few rows warns.
         """
         rates = recall, precision, false_positive_rate, flag_rate
-        goals = dict(zip(RATES, rates, strict=True), costs=costs)
-        given = [name for name in goals if goals[name] is not None]
-        if len(given) != 1:
-            raise ValueError(f"Give exactly one of {', '.join(goals)}; got {len(given)}.")
-        if costs is None:
-            move = partial(
-                operating.reach, goal=given[0], wanted=goals[given[0]], positive=positive
-            )
-        elif positive is None:
-            move = partial(operating.minimise_cost, matrix=as_cost_matrix(costs, self.classes))
-        else:
-            raise ValueError("positive has no meaning with costs, which cover every class.")
-        fitted, doubt = _moved(self._fitted, move)
-        if doubt := operating.STALE if fitted.report.rows_updated else doubt:
-            warnings.warn(ParameterWarning(doubt), stacklevel=2)
-        return Model(fitted)
+        point = dict(zip(RATES, rates, strict=True), costs=costs, positive=positive)
+        rare = operating.positive_code(self._fitted.decision, None)
+        goal = operating.as_goal(check("operating_point", point), self.classes, rare)
+        fitted, doubt = operating.meet(self._fitted, goal)
+        return Model(_warned(fitted, [ParameterWarning(doubt)] if doubt else []))
+
+    @property
+    def importances(self) -> dict[Any, float]:
+        """Each input column's share of the contributions that `explain` gives, adding up to 1.
+
+        It is their mean size on rows like the training rows, with the classes equally common.
+        """
+        explanations = self._prepare_explanations()
+        return _warned(dict(explanations.importances), explanations.notes)
+
+    def explain(
+        self, X: Any, *, background: Any = None, n_jobs: int | None = None
+    ) -> "Explanation":
+        """Each input column's contribution to each row's `decision_function`.
+
+        They estimate Shapley values: what a row's value adds, against the values of rows like the
+        training rows, or of the rows in `background`.
+        """
+        return _warned(*self._prepare_explanations().explain(X, background, n_jobs))
+
+    def _prepare_explanations(self) -> "Explanations":
+        with no_fork:
+            from .explanation import Explanations
+
+        self._explanations = self._explanations or Explanations(self._fitted)
+        return self._explanations
+
+    def assess(
+        self,
+        X: Any,
+        y: Any,
+        by: Any = None,
+        *,
+        period: str | None = None,
+        sample_weight: Any = None,
+        positive: Any = None,
+        n_jobs: int | None = None,
+    ) -> "Assessment":
+        """Measure the model on labelled rows that it hasn't seen, at its operating point.
+
+        `by` is a column of X, or a value for each row, and adds an assessment of each segment. If
+        it holds dates, a `period` of "day", "week", "month", "quarter" or "year" groups them.
+        `positive` is by default the class that the operating point flags, or else the rarest.
+        """
+        with no_fork:
+            from .assessment import assess
+
+        options = dict(by=by, period=period, sample_weight=sample_weight, n_jobs=n_jobs)
+        return _warned(*assess(self._fitted, X, y, positive, **options))
+
+    def check(self, X: Any, *, n_jobs: int | None = None) -> "Check":
+        """Compare these rows' columns and scores with those of training."""
+        with no_fork:
+            from .check import check as check_rows
+
+        return _warned(*check_rows(self._fitted, X, n_jobs))
+
+    def recalibrate(
+        self, X: Any, y: Any = None, *, sample_weight: Any = None, n_jobs: int | None = None
+    ) -> "Model":
+        """A model with the same networks, whose decision rests on these recent, unseen rows.
+
+        With `y`, the probabilities, the threshold and the operating point are all set again, and
+        later goals rest on these rows too. Without it, only a `flag_rate` does.
+        """
+        with no_fork:
+            from .recalibrate import recalibrate
+
+        return Model(_warned(*recalibrate(self._fitted, X, y, sample_weight, n_jobs)))
 
     def update(
         self,
@@ -170,9 +234,7 @@ class Model:
         with open_pool(check("n_jobs", n_jobs)) as pool:
             data = as_partitions(X, y, sample_weight, None)
             fitted, notes = update(self._fitted, data, forgetting, pool)
-        for note in notes:
-            warnings.warn(note, stacklevel=2)
-        return Model(fitted)
+        return Model(_warned(fitted, notes))
 
     def save(self, path: str | os.PathLike[str] | BinaryIO) -> None:
         """Write a model file to a binary file object, which is left open, or to a path.
@@ -180,6 +242,17 @@ class Model:
         A path is written atomically: a failure leaves an earlier file there whole.
         """
         write_model(path, self._fitted)
+
+    def to_onnx(self, path: str | os.PathLike[str] | BinaryIO) -> None:
+        """Write an ONNX graph from the raw columns to what `predict` and `predict_proba` give.
+
+        It has an input of shape (rows, 1) for each column, or "X" for an array, and the outputs
+        "label", "probabilities" and "observed_probabilities". It needs the "onnx" extra.
+        """
+        with no_fork:
+            from fastelm._formats.onnx import export
+
+        write_contents(path, [export(self._fitted)])
 
     def __repr__(self) -> str:
         report = self._fitted.report
@@ -190,14 +263,10 @@ class Model:
         )
 
 
-def _moved(fitted: Fitted, move: Callable[..., operating.Point]) -> tuple[Fitted, str | None]:
-    """A successor that can't meet the goal is dropped, or an update would lose it in silence."""
-    point, successor = move(fitted.decision, operating.distinct_rows(fitted)), None
-    with suppress(ParameterError):
-        successor = fitted.successor and _moved(fitted.successor, move)[0]
-    report = replace(fitted.report, operating_point=point.description, intervals=point.intervals)
-    report = operating.mark_stale(report)
-    return fitted._replace(decision=point.decision, report=report, successor=successor), point.doubt
+def _warned(result: Result, notes: Sequence[Warning]) -> Result:
+    for note in notes:
+        warnings.warn(note, stacklevel=3)
+    return result
 
 
 def load(path: str | os.PathLike[str] | BinaryIO, *, max_bytes: int = 2**31) -> Model:

@@ -80,7 +80,7 @@ def _missing(name: str, row: int) -> ValueError:
     return ParameterError(f"{named(name)} {problem}. Drop the row or fill it in.")
 
 
-def _is_missing(value: Any) -> bool:
+def is_missing(value: Any) -> bool:
     try:
         return value is None or bool(value != value)
     except TypeError:  # pandas.NA has no truth value
@@ -96,10 +96,10 @@ def distinct(column: np.ndarray, name: str, first_row: int = 0) -> np.ndarray:
             values = set(column)
         except TypeError as error:
             raise TypeError(f"The values of {name} must be hashable: {error}.") from None
-        if any(map(_is_missing, values)):
-            row = next(i for i, value in enumerate(column) if _is_missing(value))
+        if any(map(is_missing, values)):
+            row = next(i for i, value in enumerate(column) if is_missing(value))
             raise _missing(name, first_row + row)
-        return _sorted_objects(values)
+        return sorted_objects(values)
     if column.dtype.kind in "fmM" and (missing := column != column).any():
         raise _missing(name, first_row + int(missing.argmax()))
     if len(column) <= _BLOCK:
@@ -114,11 +114,11 @@ def union(found: list[np.ndarray]) -> np.ndarray:
     if len(found) == 1:
         return found[0]
     if len(kinds) > 1 or "O" in kinds:
-        return _sorted_objects({value for own in found for value in own.tolist()})
+        return sorted_objects({value for own in found for value in own.tolist()})
     return np.unique(np.concatenate(found))
 
 
-def _sorted_objects(values: set[Any]) -> np.ndarray:
+def sorted_objects(values: set[Any]) -> np.ndarray:
     try:
         ordered = sorted(values)
     except TypeError:
@@ -174,6 +174,11 @@ def find_class(label: Any, classes: np.ndarray, name: str) -> int:
             return code
     problem = f"names {label!r}, which is not one of the classes {show(classes)}"
     raise ParameterError(f"{named(name)} {problem}.")
+
+
+def label_at(classes: np.ndarray, code: int) -> Any:
+    """As a Python value, unless it is a time, which might become an integer."""
+    return classes[code] if classes.dtype.kind in "mM" else classes[code : code + 1].item()
 
 
 def show(labels: np.ndarray) -> str:

@@ -15,6 +15,7 @@ METHOD_NAMES = ("auto", "boosted", "balanced", "stratified", "kfold", "elm")
 COMBINES = ("best", "mean", "vote", "weighted")
 DTYPES = ("float64", "float32")
 PRIORS = ("decision", "observed")
+PERIODS = ("day", "week", "month", "quarter", "year")
 RATES = ("recall", "precision", "false_positive_rate", "flag_rate")
 
 
@@ -88,12 +89,28 @@ def _dtype(subject: str, value: Any) -> str:
         return check_choice(subject, value, DTYPES)
 
 
+def _operating_point(subject: str, value: Any) -> dict[str, Any] | None:
+    """The arguments of `Model.at_operating_point`, without those that are None."""
+    if value is None:
+        return None
+    goals = *RATES, "costs"
+    if not isinstance(value, Mapping) or not set(value) <= {*goals, "positive"}:
+        problem = f"must be a dict with one of the keys {', '.join(goals)}, and perhaps positive"
+        raise ParameterError(f"{subject} {problem}, such as {{'recall': 0.9}}, not {value!r:.80}.")
+    given = {name: own for name, own in value.items() if own is not None}
+    if (n_goals := len(given.keys() - {"positive"})) != 1:
+        raise ValueError(f"Give exactly one of {', '.join(goals)}; got {n_goals}.")
+    return {name: check(name, own) if name in RATES else own for name, own in given.items()}
+
+
 _fold_count = partial(check_count, lowest=2, highest=MAX_FOLDS)
 # Each takes a subject and a value, and returns the value in its plain form.
 CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "method": partial(check_choice, choices=METHOD_NAMES),
     "combine": partial(check_choice, choices=COMBINES),
     "prior": partial(check_choice, choices=PRIORS),
+    "period": partial(check_choice, choices=PERIODS),
+    **dict.fromkeys(("reasons", "top"), partial(check_count, lowest=1, highest=10**7)),
     "n_hidden": partial(check_count, lowest=1, highest=20_000),
     "n_networks": partial(check_count, lowest=1, highest=10_000),
     "n_repeats": partial(check_count, lowest=1, highest=10_000),
@@ -105,6 +122,7 @@ CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "alpha": _alphas,
     "class_weight": _class_weight,
     "dtype": _dtype,
+    "operating_point": _operating_point,
     **dict.fromkeys(("progress", "updatable"), _flag),
     **dict.fromkeys(("cv", "outer_cv", "n_folds"), _fold_count),
     **dict.fromkeys(RATES, partial(_number, highest=1, advice=" Give a share from 0 to 1.")),

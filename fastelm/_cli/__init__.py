@@ -19,8 +19,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(argv: Sequence[str] | None) -> None:
     with leaving_at_once_on_interrupt(argv is None):
-        from . import commands
+        from . import commands, reviews
         from .arguments import parse_arguments
 
     arguments = parse_arguments(argv)
-    getattr(commands, arguments.command)(arguments)
+    home = commands if hasattr(commands, arguments.command) else reviews
+    getattr(home, arguments.command)(arguments)

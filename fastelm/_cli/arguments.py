@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 from fastelm import __version__
 from fastelm._api.fit import check_methods
 from fastelm._base.errors import ParameterError
-from fastelm._base.parameters import CHECKS, COMBINES, DTYPES, METHOD_NAMES, PRIORS, check
+from fastelm._base.parameters import CHECKS, COMBINES, DTYPES, METHOD_NAMES, PERIODS, PRIORS, check
 from fastelm._data.spelling import tidy
 from . import flags
 from .exits import Exit
@@ -17,6 +17,7 @@ _EXAMPLES = """examples:
   fastelm evaluate keel:yeast5
   fastelm fit history.csv --target fraud --ignore note -o fraud.model
   fastelm predict fraud.model today.csv --id payment --flag-rate 0.01 -o scores.csv
+  fastelm report fraud.model june.csv -o report.html
 
 exit codes:
   0 done, 2 wrong flags, 3 unusable data or model, 4 a file can't be opened or written,
@@ -52,10 +53,22 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         ("fit", "train a model and save it", _add_fit),
         ("predict", "score rows with a saved model", _add_predict),
         ("evaluate", "measure scores on held-out rows", _add_evaluate),
+        ("assess", "measure a saved model on labelled rows", _add_assess),
+        ("check", "compare rows with a model's training rows", _add_check),
+        ("report", "write a page on a model for a reviewer", _add_report),
+        (
+            "recalibrate",
+            "set a model's probabilities and threshold on recent rows",
+            _add_recalibrate,
+        ),
+        ("update", "teach an updatable model more rows", _add_update),
+        ("export", "write a model as an ONNX graph", _add_export),
         ("inspect", "describe a saved model", _add_model),
         ("warmup", "compile the kernels now, so that later runs start quickly", None),
     ):
-        command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+        command = commands.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
+        )
         if add_flags:
             add_flags(command)
         command.add_argument("--json", action="store_true", help="print the result as JSON")
@@ -74,7 +87,12 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
 
 def _add(group: Any, name: str, metavar: str | None, purpose: str, **options: Any) -> None:
     """A flag whose value is stored under `name`, which is the library's parameter if it has one."""
-    group.add_argument(flags.flag(name), dest=name, metavar=metavar, help=purpose, **options)
+    shown = {} if metavar is None else {"metavar": metavar}
+    group.add_argument(flags.flag(name), dest=name, help=purpose, **shown, **options)
+
+
+def _add_output(command: Any, metavar: str, purpose: str, required: bool = True) -> None:
+    command.add_argument("-o", "--output", required=required, metavar=metavar, help=purpose)
 
 
 def _add_columns(group: Any, name: str, purpose: str) -> None:
@@ -89,7 +107,9 @@ def _add_dates(group: Any, purpose: str) -> None:
 
 def _add_fit(command: argparse.ArgumentParser) -> None:
     command.add_argument("data", metavar="DATA", help=_DATA_HELP)
-    command.add_argument("-o", "--output", required=True, metavar="MODEL", help="the file to write")
+    _add_output(command, "MODEL", "the file to write")
+    purpose = "keep what `fastelm update` needs; the method auto is then balanced"
+    _add(command, "updatable", None, purpose, action="store_true")
     _add_training(command, None, "default: auto", choices=METHOD_NAMES)
     _add_operating_point(command)
     _add_running(command)
@@ -99,9 +119,13 @@ def _add_evaluate(command: argparse.ArgumentParser) -> None:
     command.add_argument("data", metavar="DATA", help=_DATA_HELP)
     _add(command, "outer_cv", "N", "held-out folds (default: 5)", type=int, default=5)
     _add(command, "n_repeats", "N", "fresh splits (default: 1)", type=int, default=1)
+    _add_output(
+        command, "FILE", "a .csv, .tsv or .parquet file for the held-out predictions", False
+    )
     purpose = f"{', '.join(METHOD_NAMES)} (default: auto); several are compared"
     listing = partial(flags.methods, METHOD_NAMES)
     _add_training(command, "NAME[,NAME]", purpose, type=listing, action="extend")
+    _add_operating_point(command)
     _add_running(command)
 
 
@@ -111,27 +135,92 @@ def _add_model(command: argparse.ArgumentParser) -> None:
 
 
 def _add_predict(command: argparse.ArgumentParser) -> None:
-    _add_model(command)
-    command.add_argument("data", metavar="DATA", help=_DATA_HELP)
+    _add_model_and_data(command, "columns to copy into the output")
     purpose = "a .csv, .tsv or .parquet file to write (default: CSV on standard output)"
-    command.add_argument("-o", "--output", metavar="FILE", help=purpose)
+    _add_output(command, "FILE", purpose, required=False)
     purpose = "decision: the likeliest class is the prediction (default); "
     purpose += "observed: probabilities at the training prevalence"
     _add(command, "prior", None, purpose, choices=PRIORS, default="decision")
     purpose = "if the rows differ from the training rows, fail and write nothing"
-    command.add_argument("--strict", action="store_true", help=purpose)
-    _add_columns(command, "id", "columns to copy into the output")
-    _add_columns(command, "ignore", "columns to skip, if the model has no column names")
-    _add_dates(command, "a date column that is not written as it was for fit")
+    _add(command, "strict", None, purpose, action="store_true")
+    _add(command, "reasons", "N", "add the N columns that speak most for each prediction", type=int)
+    _add(command, "top", "N", "write only the N likeliest positive rows, best first", type=int)
+    _add(command, "only_alerts", None, "write only the rows that are flagged", action="store_true")
     _add_operating_point(command)
     _add_running(command)
+
+
+def _add_model_and_data(
+    command: argparse.ArgumentParser, of_ids: str = "columns that identify a row"
+) -> None:
+    _add_model(command)
+    command.add_argument("data", metavar="DATA", help=_DATA_HELP)
+    _add_columns(command, "id", of_ids)
+    _add_columns(command, "ignore", "columns to skip, if the model has no column names")
+    _add_dates(command, "a date column that is not written as it was for fit")
+
+
+def _add_labels(command: argparse.ArgumentParser, optional: bool = False) -> None:
+    group = command.add_mutually_exclusive_group()
+    purpose = "the labels (default: those of the fit, or else the last column with no other use)"
+    _add(group, "target", "COLUMN", purpose)
+    if optional:
+        _add(group, "unlabelled", None, "use no labels, even if DATA has them", action="store_true")
+    _add(command, "weight", "COLUMN", "each row's weight")
+
+
+def _add_assess(command: argparse.ArgumentParser, optional_labels: bool = False) -> None:
+    _add_model_and_data(command)
+    _add_labels(command, optional_labels)
+    _add(command, "by", "COLUMN", "also measure the rows of each value here")
+    _add(command, "period", None, "group the dates of --by", choices=PERIODS)
+    _add_operating_point(command)
+    _add_running(command)
+
+
+def _add_check(command: argparse.ArgumentParser) -> None:
+    _add_model_and_data(command)
+    purpose = "exit with code 3 if a column or the scores have moved"
+    _add(command, "strict", None, purpose, action="store_true")
+    _add_running(command)
+
+
+def _add_report(command: argparse.ArgumentParser) -> None:
+    _add_output(command, "PAGE", "the .html file to write")
+    _add_assess(command, optional_labels=True)
+
+
+def _add_recalibrate(command: argparse.ArgumentParser) -> None:
+    _add_model_and_data(command)
+    _add_output(command, "MODEL", "the file to write, which may be the model's own")
+    _add_labels(command, optional=True)
+    _add_operating_point(command)
+    _add_running(command)
+
+
+def _add_update(command: argparse.ArgumentParser) -> None:
+    _add_model_and_data(command)
+    _add_output(command, "MODEL", "the file to write, which may be the model's own")
+    _add_labels(command)
+    purpose = "first multiply the weight of all earlier rows by this (default: 1)"
+    _add(command, "forgetting", "SHARE", purpose, type=flags.share, default=1.0)
+    _add_running(command)
+
+
+def _add_export(command: argparse.ArgumentParser) -> None:
+    _add_model(command)
+    _add_output(command, "GRAPH", "the .onnx file to write")
+    _add_operating_point(command)
 
 
 def _add_training(command: argparse.ArgumentParser, *method: Any, **options: Any) -> None:
     """The arguments after `command` are those of `_add`, for `--method`."""
     group = command.add_argument_group("columns")
     _add(group, "target", "COLUMN", "the labels (default: the declared output, or the last)")
-    _add(group, "group", "COLUMN", "rows with one value here are never split across folds")
+    splits = group.add_mutually_exclusive_group()
+    _add(splits, "group", "COLUMN", "rows with one value here are never split across folds")
+    purpose = "dates or numbers: every split then trains on earlier rows than it tests"
+    _add(splits, "time", "COLUMN[=FORMAT]", purpose)
     _add(group, "weight", "COLUMN", "each row's weight")
     _add_columns(group, "ignore", "columns that are not features")
     _add_columns(group, "id", "columns that identify a row, and so are not features")

@@ -1,4 +1,4 @@
-"""Match `--date` and `--date-format` to a file's columns."""
+"""Match `--date`, `--time` and their formats to a file's columns."""
 
 from argparse import Namespace
 
@@ -11,21 +11,36 @@ from .exits import UsageError
 
 def find_dates(source: Source, arguments: Namespace) -> dict[str, str | None]:
     """Each `--date` column's format, or None for ISO 8601."""
-    if arguments.date_format is not None and not arguments.date:
+    if arguments.date_format is not None and not (arguments.date or getattr(arguments, "time", 0)):
         raise UsageError("--date-format needs --date, to name the columns that it is for.")
     dates: dict[str, str | None] = {}
     for text in arguments.date:
-        listing, own_format = _split(text, source.columns)
-        format = arguments.date_format if own_format is None else own_format
-        try:
-            if format is not None:
-                check_format(format)
-        except ValueError as error:
-            raise UsageError(f"--date {listing}: {error}.") from None
+        listing, format = _with_format(text, source, arguments, "--date")
         for column in find_columns(source, [listing], "--date"):
             if dates.setdefault(column, format) != format:
                 raise UsageError(f"--date gives {column!r} two formats.")
     return dates
+
+
+def find_time(source: Source, arguments: Namespace) -> tuple[str, str | None]:
+    """The `--time` column and its format, which `--date` may give too."""
+    name, format = _with_format(arguments.time, source, arguments, "--time")
+    column = source.find(name, "--time names")
+    own = format if name != arguments.time else find_dates(source, arguments).get(column, format)
+    return column, own
+
+
+def _with_format(
+    text: str, source: Source, arguments: Namespace, flag: str
+) -> tuple[str, str | None]:
+    listing, own_format = _split(text, source.columns)
+    format = arguments.date_format if own_format is None else own_format
+    try:
+        if format is not None:
+            check_format(format)
+    except ValueError as error:
+        raise UsageError(f"{flag} {listing}: {error}.") from None
+    return listing, format
 
 
 def _split(text: str, columns: list[str]) -> tuple[str, str | None]:

@@ -35,6 +35,16 @@ def row_counter(stage: str, wanted: bool = True) -> Iterator[Callable[[int], obj
         yield bar.update
 
 
+def check_file_output(path: str, what: str, *inputs: str, suffixes: tuple[str, ...] = ()) -> None:
+    """For a result that can't go to standard output, and that may have just one format."""
+    if path == "-":
+        raise UsageError(f"{what} needs a file: give its name with -o.")
+    suffix = os.path.splitext(path)[1].lower()
+    if suffixes and suffix not in ("", *suffixes):
+        raise UsageError(f"{what} can't be written as {suffix}. Use {suffixes[0]}.")
+    check_output(path, *inputs)
+
+
 def check_output(path: str, *inputs: str) -> None:
     """Find before the work, rather than after it, that its result can't be saved."""
     files = filter(os.path.isfile, inputs)

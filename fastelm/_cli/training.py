@@ -19,9 +19,10 @@ from fastelm._data.spelling import tidy
 from fastelm._files import FileBlock, Source, Wanted
 from fastelm._files.arff_source import ArffSource
 from .columns import find_columns
-from .dates import find_dates
+from .dates import find_dates, find_time
 from .exits import UsageError
 from .output import row_counter
+from .times import TimeColumn
 
 
 class TrainingData(NamedTuple):
@@ -32,10 +33,14 @@ class TrainingData(NamedTuple):
     target: str
     classes: list[Any]
     date_formats: Mapping[str, str | None]
+    times: np.ndarray | None
 
 
 def read_training(source: Source, arguments: Namespace) -> TrainingData:
-    target, group, wanted = _choose_columns(source, arguments)
+    times = None
+    if arguments.time is not None:
+        times = TimeColumn(source, *find_time(source, arguments), "--time", arguments.decimal)
+    target, group, wanted = _choose_columns(source, arguments, times.column if times else None)
     if isinstance(source, ArffSource):
         wanted = _choose_arff_form(source, wanted, arguments.command)
     as_written = target in find_columns(source, arguments.categorical, "--categorical")
@@ -48,17 +53,24 @@ def read_training(source: Source, arguments: Namespace) -> TrainingData:
             labels.add(block)
             if group:
                 groups.append(_group_ids(source, block, group))
+            if times:
+                times.add(block)
             if block.weights is not None:
-                weights.append(_check_weights(source, block, block.weights))
+                weights.append(check_weights(source, block, block.weights))
             count(len(block.places))
 
         X = source.scan(wanted, visit)
     all_groups, all_weights = (np.concatenate(own) if own else None for own in (groups, weights))
     y = labels.finish()
-    return TrainingData(X, y, all_groups, all_weights, target, labels.classes, wanted.dates)
+    described = target, labels.classes, wanted.dates
+    return TrainingData(
+        X, y, all_groups, all_weights, *described, times.finish() if times else None
+    )
 
 
-def _choose_columns(source: Source, arguments: Namespace) -> tuple[str, str | None, Wanted]:
+def _choose_columns(
+    source: Source, arguments: Namespace, time: str | None
+) -> tuple[str, str | None, Wanted]:
     target, group, weight = (
         None if (name := getattr(arguments, role)) is None else source.find(name, f"--{role} names")
         for role in ("target", "group", "weight")
@@ -67,14 +79,14 @@ def _choose_columns(source: Source, arguments: Namespace) -> tuple[str, str | No
     skipped += find_columns(source, arguments.id, "--id")
     categorical = set(find_columns(source, arguments.categorical, "--categorical"))
     other_roles = {group, weight, *skipped}
-    free = [name for name in source.inputs if name not in other_roles]
+    free = [name for name in source.inputs if name not in other_roles and name != time]
     dates = find_dates(source, arguments)
     if target is None and not source.has_column_order:
         raise UsageError(f"{source.name} has columns in its folders' names, so give --target.")
     target = target or source.target or next((n for n in reversed(free) if n not in dates), None)
     if clash := [name for name in dates if name in {target, *other_roles, *categorical}]:
         raise UsageError(f"{clash[0]!r} can't be a --date column and have another role too.")
-    if target is not None and target in other_roles:
+    if target is not None and target in {*other_roles, time}:
         raise UsageError(f"{target!r} can't be the target and have another role too.")
     # A pandas index in a Parquet file is not among the inputs, and is often the date.
     features = list(dict.fromkeys(name for name in [*free, *dates] if name != target))
@@ -83,7 +95,7 @@ def _choose_columns(source: Source, arguments: Namespace) -> tuple[str, str | No
             f"{source.name} needs a target and at least one other column to learn from, but the "
             f"columns on offer are {free}. {source.naming_advice}"
         )
-    verbatim = (target, group) if group else (target,)
+    verbatim = tuple(name for name in (target, group, time) if name is not None)
     kinds: dict[str, Kind | None] = {n: "category" if n in categorical else None for n in features}
     return target, group, Wanted(kinds, verbatim, weight, dates=dates)
 
@@ -195,7 +207,7 @@ def _group_ids(source: Source, block: FileBlock, column: str) -> np.ndarray:
     return np.frombuffer(b"".join(map(ids.__getitem__, names)), "<i8")
 
 
-def _check_weights(source: Source, block: FileBlock, weights: np.ndarray) -> np.ndarray:
+def check_weights(source: Source, block: FileBlock, weights: np.ndarray) -> np.ndarray:
     is_unusable = ~((weights >= 0) & np.isfinite(weights))
     if is_unusable.any():
         row = int(is_unusable.argmax())

@@ -1,14 +1,15 @@
 """Find the classes, and give each row its class code and its place in that class's shuffle."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastelm._base import labels
 from fastelm._base.errors import ParameterError, named
 from fastelm.kernels.folds import shuffle_classes
-from .partitions import Partitions, RowInfo
+from .known_classes import match_classes
+from .partitions import UNLABELLED, Partitions, RowInfo
 
 _WEIGHT = named("sample_weight")
 
@@ -72,6 +73,19 @@ def _codes(classes: np.ndarray, info: RowInfo) -> np.ndarray:
     if info.weight is not None:
         codes[info.weight == 0] = -1
     return codes
+
+
+def encode_known_classes(data: Partitions, y: Any, classes: np.ndarray) -> Partitions:
+    """Give each row its code among a model's classes, however its label is spelt."""
+    found, codes = np.zeros(1, bool), np.zeros(1, np.int32)
+    if y is not UNLABELLED:
+        found = labels.union(data.survey(_weighted_labels))
+        codes = match_classes(found, classes)
+        labels.check_known(found[codes < 0], classes, "Drop or relabel those rows.")
+    if len(found) == 0:
+        raise ParameterError(f"{_WEIGHT} is zero for every row.")
+    renumber = np.append(codes, -1).astype(np.int32)
+    return data.annotate("codes", lambda info: renumber[_codes(found, info)])
 
 
 def _tally(n_classes: int, info: RowInfo) -> tuple[np.ndarray, np.ndarray]:

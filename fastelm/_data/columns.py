@@ -17,6 +17,7 @@ from .times import (
     TimeKind,
     Times,
     arrow_times,
+    local_times,
     object_times,
     pandas_times,
     polars_times,
@@ -78,6 +79,17 @@ class Column:
             return self.numbers()
         except (TypeError, ValueError):
             return np.full(len(self._series), np.nan)
+
+    def values(self) -> np.ndarray:
+        """The values as the user would write them. A missing one is None or NaT."""
+        if self.times is not None:
+            return local_times(self.times)
+        codes, values = self.levels
+        return np.fromiter([*values, None], object)[codes]
+
+    def times_written_as(self, format: str | None) -> Times | None:
+        """As `times`: a table's text is never taken for dates."""
+        return self.times
 
     def first_infinity(self) -> int | None:
         if self._is_stored_as_numbers():

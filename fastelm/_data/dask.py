@@ -21,7 +21,7 @@ from fastelm._base.pool import Pool, open_pool
 from . import dask_order as order
 from .features import check_shape
 from .inputs import as_features, is_dask
-from .partitions import Merge, Partitions, Result, RowInfo, Summarise, check_row_info
+from .partitions import UNLABELLED, Merge, Partitions, Result, RowInfo, Summarise, check_row_info
 from .sparse import is_sparse
 
 
@@ -133,8 +133,8 @@ def _measure_one(partition: Any, is_features: bool) -> tuple[int, Any, int]:
 def _aligned(values: Any, name: str, X: _Measured) -> list[Any]:
     """Cut one value a row at the boundaries of X's partitions. Rows pair up by position."""
     sizes, starts = X.sizes, [0, *accumulate(X.sizes)]
-    if values is None and name != "y":
-        return [None] * len(sizes)
+    if values is UNLABELLED or (values is None and name != "y"):
+        return [values] * len(sizes)
     if not isinstance(values, _Measured):
         return list(map(_opaque, np.split(as_column(values, name, starts[-1]), starts[1:-1])))
     partitions, own_sizes = values.tasks, values.sizes
@@ -159,7 +159,7 @@ def _cut(name: str, skip: int, size: int, *partitions: Any) -> np.ndarray:
 def dask_partitions(X: Any, y: Any, sample_weight: Any, groups: Any) -> DaskPartitions:
     columns = {"y": y, "sample_weight": sample_weight, "groups": groups}
     lazy = {"X": _features(X)} | {n: _whole_rows(c, n) for n, c in columns.items() if is_dask(c)}
-    has_local = any(values is not None and not is_dask(values) for values in columns.values())
+    has_local = any(not (c is None or c is UNLABELLED or is_dask(c)) for c in columns.values())
     tasks = order.in_one_order(lazy, has_local)
     measured = {name: _measure(lazy[name], tasks[name], name == "X") for name in lazy}
     features, sizes, _, probes = measured["X"]

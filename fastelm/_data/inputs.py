@@ -1,13 +1,15 @@
 """Recognise each kind of input."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from .arrays import ArrayFeatures, as_array, as_floats
 from .features import Features, Raw
+from .records import Records, is_records
 from .sparse import SparseFeatures, as_csr, is_sparse
-from .tables import TableFeatures, concat_tables, is_table
+from .tables import Table, TableFeatures, concat_tables, is_table
 
 
 def as_features(X: Any) -> Features:
@@ -20,9 +22,22 @@ def as_features(X: Any) -> Features:
         return TableFeatures(X)
     if is_sparse(X):
         return SparseFeatures(X)
+    if is_records(X):
+        return Records(X)
+    if isinstance(X, Mapping):
+        raise TypeError(
+            "X is a dict. Put one row in a list, as in [row]; or make a table of a dict of columns."
+        )
     if hasattr(type(X), "columns"):
         _refuse_lazy_table(X)
     return ArrayFeatures(as_array(X))
+
+
+def as_table(X: Any) -> Table | Records | None:
+    """The columns by name, if X has names."""
+    if isinstance(X, Records):
+        return X
+    return Table(X) if is_table(X) else Records(X) if is_records(X) else None
 
 
 def is_dask(value: Any) -> bool:

@@ -6,6 +6,7 @@ some worker. Either way a stage sends a function to the rows and gets a summary 
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from enum import Enum
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -14,7 +15,15 @@ from fastelm._base.labels import as_column, as_weights
 from fastelm._base.pool import Pool
 from .features import Features
 from .inputs import as_features
+from .records import Records
 from .sparse import is_sparse
+
+
+class _Labels(Enum):
+    NONE = 0
+
+
+UNLABELLED = _Labels.NONE  # in place of y, where None would be the caller's mistake
 
 
 class RowInfo(NamedTuple):
@@ -42,7 +51,8 @@ Merge = Callable[[Result, Result], Result]
 
 
 def check_row_info(n_rows: int, y: Any, weight: Any, groups: Any, start: int = 0) -> RowInfo:
-    y, weight = as_column(y, "y", n_rows), as_weights(weight, n_rows, start)
+    y = np.broadcast_to(np.False_, n_rows) if y is UNLABELLED else as_column(y, "y", n_rows)
+    weight = as_weights(weight, n_rows, start)
     groups = None if groups is None else as_column(groups, "groups", n_rows)
     return RowInfo(start, y, weight, groups)
 
@@ -96,6 +106,10 @@ class LocalPartitions(Partitions):
 
 def local_partitions(X: Any, y: Any, sample_weight: Any, groups: Any) -> LocalPartitions:
     features = as_features(X)
+    if isinstance(features, Records):
+        raise TypeError(
+            "Training takes no list of dicts. Make a table, as pandas.DataFrame(X) does."
+        )
     info = check_row_info(features.n_rows, y, sample_weight, groups)
     features.check()
     return LocalPartitions(features, info)

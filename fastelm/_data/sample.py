@@ -83,6 +83,13 @@ def _take(
     return [(part, groups, info.codes[rows], weight, info.folds[rows], info.cross_folds_of(rows))]
 
 
+def resample(weight: np.ndarray, size: int) -> np.ndarray:
+    """Positions that come as often as their weights say, to within one, in a fixed shuffle."""
+    shuffled = np.random.default_rng(0).permutation(len(weight))
+    reached = weight[shuffled].cumsum()
+    return shuffled[reached.searchsorted((np.arange(size) + 0.5) / size * reached[-1])]
+
+
 def thin_sample(sample: Sample, size: int) -> tuple[np.ndarray, Sample]:
     """About `size` rows of the sample, in equal class quotas: their positions, and their sample."""
     codes, counts = sample.codes, np.bincount(sample.codes)

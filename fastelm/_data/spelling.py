@@ -28,7 +28,7 @@ MISSING_WORDS = ("?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "null", "
 # pandas takes these for missing too, or writes them for a missing value.
 _PANDAS_WORDS = ("None", "<NA>", "NaT", "#NA", "#N/A N/A", "-NaN", "-nan")
 _C_WORDS = ("1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN")
-_GAP_WORDS = frozenset(("", *MISSING_WORDS, *_PANDAS_WORDS, *_C_WORDS))
+GAP_WORDS = frozenset(("", *MISSING_WORDS, *_PANDAS_WORDS, *_C_WORDS))
 
 _INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u2060\ufeff")) | {ord("−"): "-"}
 _BOOLEANS = {"true": "1", "false": "0"}  # as `level_text` names them
@@ -65,7 +65,7 @@ def tidy(text: str) -> str:
 
 def is_gap(level: Level) -> bool:
     """Whether some reader would take it for a missing value."""
-    return level is None or level.strip() in _GAP_WORDS
+    return level is None or level.strip() in GAP_WORDS
 
 
 def spelling_key(text: str) -> str:

@@ -22,6 +22,7 @@ from fastelm._base.errors import ParameterError, ParameterTypeError, named
 from fastelm._base.parameters import MAX_FOLDS, check, check_count
 from .classes import Census
 from .folds import deal_folds
+from .forward import ForwardInTime
 from .partitions import Partitions
 
 TRAIN, VALIDATE = 1, 2
@@ -58,7 +59,7 @@ def assign_splits(
     else:
         folds, n_splits = _supplied_folds(data, cv, name)
         if data.grouped:
-            _check_groups(_collect(data, "groups"), _collect(data, "codes"), folds, n_splits, name)
+            _check_groups(collect(data, "groups"), collect(data, "codes"), folds, n_splits, name)
         cut = np.split(folds, np.cumsum(data.sizes)[:-1])
         data = data.annotate("folds", lambda _, own: own, cut)
     shape = n_splits, len(census.classes)
@@ -106,7 +107,7 @@ def weigh_rows(
     return Splits(False, np.vstack([totals[:, 0], weigh(slice(None))]), totals[:, 1])
 
 
-def _collect(data: Partitions, name: str) -> np.ndarray:
+def collect(data: Partitions, name: str) -> np.ndarray:
     columns = data.survey(lambda info: getattr(info, name))
     return columns[0] if len(columns) == 1 else np.concatenate(columns)
 
@@ -127,9 +128,11 @@ def run_splitter(splitter: Any, y: np.ndarray, groups: np.ndarray | None) -> Ite
 
 
 def _supplied_folds(data: Partitions, cv: Any, name: str) -> tuple[np.ndarray, int]:
+    if isinstance(cv, ForwardInTime):
+        cv = cv.pairs(collect(data, "codes"), name)
     if is_splitter(cv):
-        groups = _collect(data, "groups") if data.grouped else None
-        cv = run_splitter(cv, _collect(data, "y"), groups)
+        groups = collect(data, "groups") if data.grouped else None
+        cv = run_splitter(cv, collect(data, "y"), groups)
     if isinstance(cv, str | bytes) or not isinstance(cv, Iterable):
         raise ParameterTypeError(
             f"{named(name)} must be a fold count, one fold id a row, a list of (train, validation) "
@@ -140,7 +143,7 @@ def _supplied_folds(data: Partitions, cv: Any, name: str) -> tuple[np.ndarray, i
     if len(getattr(cv, "shape", ())) == 1 or (len(cv) and _is_one_value(next(iter(cv)))):
         return _from_fold_ids(labels.as_column(cv, name, data.n_rows), name)
     check_count(f"The number of splits in {named(name)}", len(cv), 1, MAX_FOLDS)
-    return _from_pairs(cv, _collect(data, "codes") >= 0, name), len(cv)
+    return _from_pairs(cv, collect(data, "codes") >= 0, name), len(cv)
 
 
 def _is_one_value(item: Any) -> bool:

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from .zones import DAY, zone_name
+from .zones import DAY, utc_offsets, zone_name
 
 TimeKind = Literal["datetime", "time", "duration"]  # a date is a datetime at midnight
 TIME_TYPES = dt.date, dt.time, dt.timedelta, np.datetime64, np.timedelta64
@@ -25,6 +25,15 @@ class Times(NamedTuple):
     seconds: np.ndarray  # int64, rounded down: since 1970, since midnight, or in all
     fraction: np.ndarray  # from 0 to 1, or NaN where the value is missing
     zone: str | None = None  # if there is one, the seconds are in UTC
+
+
+def local_times(times: Times) -> np.ndarray:
+    """As NumPy's times, to the microsecond, on the clocks of their own zone."""
+    seconds = times.seconds + (utc_offsets(times.zone, times.seconds) if times.zone else 0)
+    ticks = seconds * 10**6 + (np.nan_to_num(times.fraction) * 1e6).round().astype(np.int64)
+    values = ticks.view("M8[us]" if times.kind == "datetime" else "m8[us]")
+    values[np.isnan(times.fraction)] = "NaT"
+    return values
 
 
 def pandas_times(series: Any) -> Times | None:

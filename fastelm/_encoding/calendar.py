@@ -42,7 +42,7 @@ class CalendarCoding:
         return cls(times.kind, varied or PARTS[times.kind][:1], times.zone)
 
     def encode(self, column: Column, out: np.ndarray) -> None:
-        times = column.times
+        times = column.times_written_as(self.text_format)
         if times is None and column.kind() != "empty":
             raise self._kind_error(column.name, "numbers" if _is_numeric(column) else "text")
         if times is None or (missing := np.isnan(times.fraction)).all():

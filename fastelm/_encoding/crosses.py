@@ -107,9 +107,12 @@ class CrossedEncoder(Encoder):
 
     def read(self, raw: Raw) -> tuple[np.ndarray, Matches]:
         encoded, matches = self.inner.read(raw)
+        return self.extend(encoded, matches), matches
+
+    def extend(self, encoded: np.ndarray, matches: Matches) -> np.ndarray:
         found = zip(self.crosses, self.locate(encoded, matches), strict=True)
         scores = [cross.padded_scores.take(rows, axis=0) for cross, rows in found]
-        return np.hstack([encoded, *scores]), matches
+        return np.hstack([encoded, *scores])
 
     def locate(self, encoded: np.ndarray, matches: Matches) -> Iterator[np.ndarray]:
         """For each cross, each row's position in its `cells`, or -1."""

@@ -4,6 +4,7 @@ import math
 import threading
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -45,6 +46,26 @@ class Watch:
             count_oddities(encoded, self.profile.limits, self._counts)
             for input, match in matches.items():
                 self._add_category(input, match)
+
+    def tallies(self) -> Any:
+        """What `absorb` adds to another watch, such as one in another process."""
+        return self.n_rows, self._counts, self._lookalike_rows, self._examples, self._present
+
+    def absorb(self, tallies: Any) -> None:
+        n_rows, counts, lookalike_rows, examples, present = tallies
+        self.n_rows += n_rows
+        self._counts += counts
+        for key, count in lookalike_rows.items():
+            self._lookalike_rows[key] += count
+        for input, example in examples.items():
+            self._examples[input] = min(example, self._examples.get(input, example))
+        for input, positions in present.items():
+            self._present.setdefault(input, set()).update(positions)
+
+    @property
+    def rates(self) -> np.ndarray:
+        """As the profile's, for the rows so far."""
+        return self._counts / self.n_rows
 
     def _add_category(self, input: int, match: Match) -> None:
         profile, found = self.profile, match.found
@@ -95,7 +116,7 @@ class Watch:
                 if count == self.n_rows >= _FEWEST_BLANK_ROWS:
                     return "100% are missing, against only some in training"
             elif self._is_far_more(count, usual, watched.input, oddity):
-                rates = _percent(count / self.n_rows), _percent(usual)
+                rates = show_share(count / self.n_rows), show_share(usual)
                 return f"{rates[0]} {self._phrase(watched, oddity)}, against {rates[1]} in training"
         return None
 
@@ -162,7 +183,9 @@ def _divergence(rate: float, expected: float) -> float:
     return sum(p * math.log(p / q) for p, q in pairs if p > 0 and q > 0)
 
 
-def _percent(share: float) -> str:
+def show_share(share: float) -> str:
+    if math.isnan(share):
+        return "-"
     return f"{round(100 * share, 3 if share < 0.001 else 1):g}%"
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastelm._data.arrays import as_array, as_floats
 from fastelm._data.features import Raw, check_width
+from fastelm._data.records import Records
 from fastelm._data.sparse import as_csr, is_sparse
 from fastelm._data.tables import Table, is_table
 from .categories import CategoryCoding, Match
@@ -53,6 +54,10 @@ class Encoder(ABC):
     def read(self, raw: Raw) -> tuple[np.ndarray, Matches]:
         """The encoded rows, and the levels that were found on the way."""
         return self.encode(raw), {}
+
+    def extend(self, encoded: np.ndarray, matches: Matches) -> np.ndarray:
+        """The encoded rows, from what `base` has read."""
+        return encoded
 
     @property
     def starts(self) -> Sequence[int]:
@@ -119,6 +124,11 @@ def dense_numbers(raw: Raw, n_columns: int) -> np.ndarray:
             table = Table(raw)
             check_width(len(table.names), n_columns)
             return table.numbers(table.names)
+        if isinstance(raw, Records):
+            raise TypeError(
+                "X is a list of dicts, but the model was fitted without column names. Give each "
+                "row as a list of numbers, in the order of training."
+            )
         if is_sparse(raw):
             raw = as_csr(raw)
             check_width(raw.shape[1], n_columns)

@@ -12,7 +12,9 @@ from fastelm._data.spelling import UNSEEN, UNSEEN_GAP, confusable, is_gap
 from fastelm.kernels.oddities import MISSING, N_ODDITIES, OUTSIDE
 from .categories import RARE_COUNT, CategoryCoding
 from .encoder import Encoder, Watched
+from .histograms import Histograms
 from .scaling import Scaler
+from .typical import Typical
 
 NO_LIMIT = np.finfo(float).max
 ODDS_RATIO = 3  # "far more often" is at least this many times the odds in training
@@ -43,7 +45,13 @@ class Profile:
     rates: np.ndarray  # the share of rows with each oddity; NaN if it is unknown
     n_rows: float  # as many rows of equal weight would give rates this sure
     level_shares: Mapping[int, np.ndarray] = field(default_factory=dict)  # by input column
-    is_measured: bool = True  # False: the model has none, and this is what `infer_profile` gives
+    histograms: Histograms | None = None
+    typical: Typical | None = None
+
+    @property
+    def is_measured(self) -> bool:
+        """If not, the model has none, and this is what `infer_profile` gives."""
+        return self.typical is not None
 
     @cached_property
     def watched(self) -> list[Watched]:
@@ -98,7 +106,7 @@ def infer_profile(encoder: Encoder, scaler: Scaler, n_rows: int) -> Profile:
     """For a model that was saved without one: what its encoding and scaling give away."""
     base = encoder.base
     limits, rates = no_limits(base.width), np.zeros((N_ODDITIES, base.width))
-    low, high = scaler.extremes()[:, : base.width]
+    low, high = scaler.knots()[[0, -1], : base.width]
     ranged = [each.column for each in base.watched() if each.has_range]
     varied = np.array(ranged, np.intp)[(low < high)[ranged]]
     limits[:2, varied] = widened(low[varied], high[varied])
@@ -109,7 +117,7 @@ def infer_profile(encoder: Encoder, scaler: Scaler, n_rows: int) -> Profile:
             rates[MISSING, column] = np.nan if coding.index.gaps else 0
             shares[input] = _inferred_shares(coding, n_rows)
             rates[OUTSIDE, column] = max(0, 1 - shares[input].sum())
-    return Profile(base, limits, rates, n_rows, shares, is_measured=False)
+    return Profile(base, limits, rates, n_rows, shares)
 
 
 def _inferred_shares(coding: CategoryCoding, n_rows: int) -> np.ndarray:

@@ -44,12 +44,19 @@ class Scaler:
         each = list(range(self.n_scaled))
         return each + self.flagged.tolist() + (each if len(self.ramps) else [])
 
-    def extremes(self) -> np.ndarray:
-        """Each encoded column's lowest and highest training value; equal if it was constant."""
+    def knots(self) -> np.ndarray:
+        """Each encoded column's evenly spaced quantiles, from its lowest value to its highest."""
         with np.errstate(over="ignore", invalid="ignore"):
             if len(self.ramps):
-                return 2 * np.array([self.ramps[0, 0], self.ramps[-1, 0] + self.ramps[-1, 1]])
+                return 2 * np.vstack([self.ramps[:, 0], self.ramps[-1, 0] + self.ramps[-1, 1]])
             return 2 * (self.linear[0] + np.outer([-1, 1], _reciprocal(self.linear[1])))
+
+    def narrowed(self, start: int, stop: int) -> "Scaler":
+        """A scaler of only these encoded columns."""
+        flagged = self.flagged[(start <= self.flagged) & (self.flagged < stop)] - start
+        return Scaler(
+            self.linear[:, start:stop].copy(), flagged, self.ramps[..., start:stop].copy()
+        )
 
     def scale(self, encoded: np.ndarray) -> np.ndarray:
         X = np.ascontiguousarray(encoded, np.float64)

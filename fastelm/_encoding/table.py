@@ -9,8 +9,9 @@ from typing import Literal
 import numpy as np
 
 from fastelm._data.features import Raw
+from fastelm._data.inputs import as_table
 from fastelm._data.spelling import NO_MARKERS, Markers
-from fastelm._data.tables import Table, is_table, list_names
+from fastelm._data.tables import list_names
 from .calendar import CalendarCoding
 from .categories import CategoryCoding
 from .encoder import Encoder, Matches, Origins, Watched, dense_numbers
@@ -38,14 +39,14 @@ class TableEncoder(Encoder):
 
     def read(self, raw: Raw) -> tuple[np.ndarray, Matches]:
         matches: Matches = {}
-        if not is_table(raw):
+        if (table := as_table(raw)) is None:
             if self._coded:
                 raise TypeError(
-                    "X must be a pandas, Polars or Arrow table, because the model was fitted on "
-                    f"one with categorical or date columns: {list_names(self._coded)}."
+                    "X must be a pandas, Polars or Arrow table, or a list of dicts, because the "
+                    "model was fitted on a table with categorical or date columns: "
+                    f"{list_names(self._coded)}."
                 )
             return self._unmarked(dense_numbers(raw, self.n_features)), matches
-        table = Table(raw)
         self._check_names(table.names)
         if len(self._numeric) == self.n_features:
             return self._unmarked(table.numbers(self.names)), matches

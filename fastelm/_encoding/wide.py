@@ -80,6 +80,29 @@ class WideEncoder(Encoder):
             evidence[:] = np.hstack([presence @ by_presence, value @ by_value])
         out[rows[np.isinf(block.data)], 0] = np.inf  # for the scaler to find and refuse
 
+    def terms(self, block: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """What a canonical block's encoded columns are sums of: entries, columns and terms.
+
+        A kept column has one term, which is given as 1.
+        """
+        positions = self._positions(block.indices)
+        slots, finite = self._slots[positions], np.isfinite(block.data)
+        kept = np.flatnonzero(slots >= 0)
+        found = [(kept, slots[kept], np.ones(len(kept)))]
+        if self.n_buckets:
+            rest = np.flatnonzero(finite & (slots < 0))
+            buckets, terms = _hashed(block.indices[rest], block.data[rest], self.n_buckets)
+            found.append((rest, len(self.kept) + buckets, terms))
+        if self.width > (column := len(self.kept) + self.n_buckets):
+            views = presence_and_value(block, positions, self.scales)
+            for view, coefficients in zip(views, (self.by_presence, self.by_value), strict=True):
+                for own in coefficients.T:
+                    terms = view.data * own[view.indices]
+                    found.append((np.arange(len(terms)), np.full(len(terms), column), terms))
+                    column += 1
+        entries, columns, terms = map(np.concatenate, zip(*found, strict=True))
+        return entries, columns, terms
+
     def _positions(self, columns: np.ndarray) -> np.ndarray:
         """Return each column's position in `known`, or -1."""
         if self.n_features <= _MAX_LOOKUP:
@@ -112,13 +135,19 @@ def presence_and_value(block: Any, positions: np.ndarray, scales: np.ndarray) ->
 
 
 def _sketch(rows: np.ndarray, columns: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
-    """Add each value's signed logarithm to one bucket, with a sign; both depend on its column."""
+    buckets, terms = _hashed(columns, values, out.shape[1])
+    out[:] = np.bincount(rows * out.shape[1] + buckets, terms, out.size).reshape(out.shape)
+
+
+def _hashed(
+    columns: np.ndarray, values: np.ndarray, n_buckets: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each value's bucket, and its signed logarithm with a sign. Both depend on its column."""
     hashed = (columns.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     hashed = (hashed ^ (hashed >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (hashed >> np.uint64(33)).astype(np.int64)
     signed = np.copysign(np.log1p(np.abs(values)), values) * (1 - 2 * (bits & 1))
-    cells = rows * out.shape[1] + (bits >> 1) % out.shape[1]
-    out[:] = np.bincount(cells, signed, out.size).reshape(out.shape)
+    return (bits >> 1) % n_buckets, signed
 
 
 def _inverse(members: np.ndarray, size: int) -> np.ndarray:

@@ -1,7 +1,7 @@
 """From an ensemble's scores to classes and probabilities."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from .outputs import winners
 
 
 class HeldOut(NamedTuple):
-    """The ensemble's out-of-fold scores. Thresholds, calibration and curves come from these."""
+    """Out-of-fold scores, or those of recent rows. Thresholds and calibration rest on them."""
 
     scores: np.ndarray  # (rows, outputs)
     codes: np.ndarray
@@ -18,6 +18,22 @@ class HeldOut(NamedTuple):
     @property
     def prevalence(self) -> np.ndarray:
         return np.bincount(self.codes, self.weight)
+
+
+class Unlabelled(NamedTuple):
+    """Recent rows' scores, which can place a flag rate."""
+
+    scores: np.ndarray
+    weight: np.ndarray  # adds up to 1
+    n_rows: int
+
+
+class Goal(NamedTuple):
+    """What an operating point was asked to meet."""
+
+    name: str  # a rate, or "costs"
+    wanted: Any  # its value, or the cost matrix
+    code: int  # the class to flag
 
 
 class Calibration(NamedTuple):
@@ -42,6 +58,16 @@ class Decision:
     # is the share of the first's variance that the second lacks. None: a model from format
     # version 1, whose tied rows also have a different score in each fold.
     averaged_away: float | None = None
+    goal: Goal | None = None
+    recent_counts: np.ndarray | None = None  # of each class, if `held_out` is of recent rows
+    unlabelled: Unlabelled | None = None
+    is_stale: bool = False  # an update has moved the scores since `held_out` was taken
+
+    @property
+    def resting_scores(self) -> tuple[np.ndarray, np.ndarray]:
+        """The latest scores that the model knows, and their weights."""
+        latest = self.unlabelled or self.held_out
+        return latest.scores, latest.weight
 
     def margins(self, scores: np.ndarray) -> np.ndarray:
         if self.costs is None:

@@ -32,6 +32,7 @@ class Fitted(NamedTuple):
     update_state: UpdateState | None
     # Boosted stages can't be updated. An update then carries on from this model of flat networks.
     successor: "Fitted | None" = None
+    target: str | None = None  # the column of labels, if the command line made the model
 
     def with_encoding(self, encoding: Encoding) -> "Fitted":
         return self._replace(predictor=replace(self.predictor, encoding=encoding))

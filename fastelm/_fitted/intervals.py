@@ -47,6 +47,12 @@ def rate_intervals(
     return {name: (low, high) for name, (low, high) in ends.items()}
 
 
+def flag_interval(margins: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
+    """For rows without labels, which the fitted model has scored itself."""
+    low, high = np.quantile(_draw_rate(margins, weight, 0, 0, np.random.default_rng(0)), _ENDS)
+    return float(low), float(high)
+
+
 def _draw_rate(
     margins: np.ndarray,
     weight: np.ndarray,

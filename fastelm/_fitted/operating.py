@@ -1,16 +1,18 @@
-"""Move a fitted model's decision to a wanted operating point, from its out-of-fold scores."""
+"""Move a fitted model's decision to a wanted operating point, from the scores that it keeps."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastelm._base.errors import ParameterError, named
-from fastelm._base.labels import find_class, plain
-from fastelm._base.parameters import check
-from .decision import Decision
+from fastelm._base.labels import plain
+from fastelm._data.known_classes import find_known_class
+from .costs import as_cost_matrix
+from .decision import Decision, Goal
 from .fitted import Fitted
-from .intervals import Intervals, rate_intervals
+from .intervals import Intervals, flag_interval, rate_intervals
 from .measures import Cuts, cut_scores, rarest
 from .outputs import class_margin
 from .report import Report
@@ -23,17 +25,61 @@ _RATE_NAMES = "recall", "precision", "false-positive rate", "share flagged"
 _MOST_EXCESS, _MOST_RATIO = 0.12, 2.5
 _LEAST_SHORTFALL = 0.02  # below a floor, that is worth a warning
 _NEARBY_CUTS, _FEWEST_TIED, _TIED_SHARE = 5, 10, 0.02  # the last is of the flagged rows
+_BRACKETS = "in brackets, 95% intervals for new rows"
 _STALE_PREFIX = "stale, since the model has been updated; before that, "
 STALE = (
     "The operating point is stale: it was placed by the scores from before the model was updated, "
-    "so its rates no longer hold. Fit again to set it."
+    "so its rates no longer hold. Recalibrate the model on recent rows, or fit again."
+)
+_NEEDS_LABELS = (
+    "The model was recalibrated without labels, which serves only a flag rate. This goal rests on "
+    "its earlier, labelled rows."
 )
 
 
 def positive_code(decision: Decision, positive: Any) -> int:
     if positive is None:
         return rarest(decision.held_out.prevalence)
-    return find_class(positive, decision.classes, "positive")
+    return find_known_class(positive, decision.classes, "positive")
+
+
+def watched_code(decision: Decision, positive: Any) -> int:
+    """By default the class that the operating point flags, or else the rarest."""
+    if positive is None and decision.goal:
+        return decision.goal.code
+    return positive_code(decision, positive)
+
+
+def as_goal(point: dict[str, Any], classes: np.ndarray, rare: int) -> Goal:
+    """`point` is what `check` makes of the arguments of `Model.at_operating_point`."""
+    positive = point.get("positive")
+    (name,) = point.keys() - {"positive"}
+    if name != "costs":
+        code = rare if positive is None else find_known_class(positive, classes, "positive")
+        return Goal(name, point[name], code)
+    if positive is not None:
+        raise ValueError("positive has no meaning with costs, which cover every class.")
+    return Goal(name, as_cost_matrix(point[name], classes), rare)
+
+
+def meet(fitted: Fitted, goal: Goal) -> tuple[Fitted, str | None]:
+    """The moved model, and why its goal may not hold.
+
+    A successor that can't meet the goal is dropped, or an update would lose it in silence.
+    """
+    decision, successor = replace(fitted.decision, goal=goal), None
+    if is_unlabelled := bool(decision.unlabelled and goal.name == "flag_rate"):
+        point = _reach_flag_rate(decision, goal)
+    else:
+        move = _minimise_cost if goal.name == "costs" else _reach
+        point = move(decision, _distinct_rows(fitted), goal)
+    with suppress(ParameterError):
+        successor = fitted.successor and meet(fitted.successor, goal)[0]
+    report = replace(fitted.report, operating_point=point.description, intervals=point.intervals)
+    doubt = _NEEDS_LABELS if decision.unlabelled and not is_unlabelled else point.doubt
+    if decision.is_stale and not is_unlabelled:
+        report, doubt = mark_stale(report), STALE
+    return fitted._replace(decision=point.decision, report=report, successor=successor), doubt
 
 
 class Point(NamedTuple):
@@ -45,8 +91,10 @@ class Point(NamedTuple):
     doubt: str | None = None
 
 
-def distinct_rows(fitted: Fitted) -> np.ndarray:
+def _distinct_rows(fitted: Fitted) -> np.ndarray:
     """Each class's rows behind the prevalence. The report's counts include any copies."""
+    if fitted.decision.recent_counts is not None:
+        return fitted.decision.recent_counts
     report = fitted.report
     scored_share = max(np.isfinite(report.fold_scores).any(axis=0).mean(), _ROUNDING)
     return np.minimum(
@@ -54,42 +102,71 @@ def distinct_rows(fitted: Fitted) -> np.ndarray:
     )
 
 
-def reach(decision: Decision, counts: np.ndarray, goal: str, wanted: Any, positive: Any) -> Point:
-    """`goal` is one of the rates of `Cuts`, and `counts` are the `distinct_rows`."""
-    wanted = check(goal, wanted)
-    code, held_out = positive_code(decision, positive), decision.held_out
+def _reach(decision: Decision, counts: np.ndarray, goal: Goal) -> Point:
+    """The goal is one of the rates of `Cuts`, and `counts` are the `_distinct_rows`."""
+    (name, wanted, code), held_out = goal, decision.held_out
+    rows = "out-of-fold" if decision.recent_counts is None else "recent"
     margins = class_margin(held_out.scores - decision.offsets, code)
     cuts = cut_scores(margins, held_out.codes == code, held_out.weight)
-    rates, label = getattr(cuts, goal), plain(decision.classes[code])
+    cut = _choose_cut(decision, cuts, goal, rows)
+    moved = _cut_at(decision, code, cuts.threshold(cut))
+    rates_text, intervals = _rates(moved, counts, code, is_lucky=name == "precision")
+    doubt = _doubt_of_rows(goal, intervals, rows)
+    if decision.averaged_away is None and _is_among_ties(margins, cuts, cut):
+        doubt = (
+            f"{named(name)}={wanted:g} falls among tied scores, which new rows will all have on "
+            "one side of the cut, so it may be far off. Fit the model again to place it exactly."
+        )
+    return Point(moved, f"{describe_rate(goal, decision.classes)}; {rates_text}", intervals, doubt)
 
-    at_least = goal in _FLOORS
+
+def _reach_flag_rate(decision: Decision, goal: Goal) -> Point:
+    """On the rows without labels."""
+    assert decision.unlabelled is not None
+    scores, weight, n_rows = decision.unlabelled
+    margins = class_margin(scores - decision.offsets, goal.code)
+    cuts = cut_scores(margins, np.zeros(len(margins), bool), weight)
+    threshold = cuts.threshold(cut := _choose_cut(decision, cuts, goal, "recent"))
+    low, high = interval = flag_interval(margins - threshold, weight)
+    description = (
+        f"{describe_rate(goal, decision.classes)}; on {n_rows:,} recent rows without labels, share "
+        f"flagged {cuts.flag_rate[cut]:.3g} ({low:.3g} to {high:.3g}); {_BRACKETS}"
+    )
+    intervals = {"flag_rate": interval}
+    doubt = _doubt_of_rows(goal, intervals, "recent")
+    return Point(_cut_at(decision, goal.code, threshold), description, intervals, doubt)
+
+
+def describe_rate(goal: Goal, classes: np.ndarray) -> str:
+    bound = ">=" if goal.name in _FLOORS else "<="
+    return f"{goal.name} {bound} {goal.wanted:g} for class {plain(classes[goal.code])!r}"
+
+
+def _choose_cut(decision: Decision, cuts: Cuts, goal: Goal, rows: str) -> int:
+    name, wanted, code = goal
+    rates, at_least = getattr(cuts, name), name in _FLOORS
     meets = np.flatnonzero(rates >= wanted - _ROUNDING if at_least else rates <= wanted + _ROUNDING)
     if len(meets) == 0:
         nearest = int(rates.argmax() if at_least else rates.argmin())
+        recall = f", at a recall of {cuts.recall[nearest]:.4g}" if cuts.true_positives[-1] else ""
         raise ParameterError(
-            f"{named(goal)}={wanted:g} can't be reached for class {label!r}. On the out-of-fold "
-            f"rows the {'highest' if at_least else 'lowest'} reachable {named(goal)} is "
-            f"{rates[nearest]:.4g}, at a recall of {cuts.recall[nearest]:.4g}."
+            f"{named(name)}={wanted:g} can't be reached for class "
+            f"{plain(decision.classes[code])!r}. On the {rows} rows the "
+            f"{'highest' if at_least else 'lowest'} reachable {named(name)} is "
+            f"{rates[nearest]:.4g}{recall}."
         )
-    cut = int(meets[0] if goal == "recall" else meets[-1])
-    if goal == "precision":  # false alarms that buy no recall aren't wanted
-        cut = int(np.searchsorted(cuts.recall, cuts.recall[cut]))
+    cut = int(meets[0] if name == "recall" else meets[-1])
+    # False alarms that buy no recall aren't wanted.
+    return int(np.searchsorted(cuts.recall, cuts.recall[cut])) if name == "precision" else cut
 
+
+def _cut_at(decision: Decision, code: int, threshold: float) -> Decision:
     offsets = decision.offsets.copy()
     if len(offsets) == 1:
-        offsets += cuts.threshold(cut) * (1 if code == 1 else -1)
+        offsets += threshold * (1 if code == 1 else -1)
     else:
-        offsets[code] += cuts.threshold(cut)
-    moved = replace(decision, offsets=offsets, costs=None)
-    rates_text, intervals = _rates(moved, counts, code, is_lucky=goal == "precision")
-    description = f"{goal} {'>=' if at_least else '<='} {wanted:g} for class {label!r}"
-    doubt = _doubt_of_rows(goal, wanted, intervals[goal])
-    if decision.averaged_away is None and _is_among_ties(margins, cuts, cut):
-        doubt = (
-            f"{named(goal)}={wanted:g} falls among tied scores, which new rows will all have on "
-            "one side of the cut, so it may be far off. Fit the model again to place it exactly."
-        )
-    return Point(moved, f"{description}; {rates_text}", intervals, doubt)
+        offsets[code] += threshold
+    return replace(decision, offsets=offsets, costs=None)
 
 
 def _rates(
@@ -109,20 +186,22 @@ def _rates(
     )
     each = zip(_RATE_NAMES, rates, intervals.values(), strict=True)
     listing = ", ".join(f"{name} {rate:.3g} ({a:.3g} to {b:.3g})" for name, rate, (a, b) in each)
-    return f"out of fold, {listing}; in brackets, 95% intervals for new rows", intervals
+    recent = decision.recent_counts
+    rows = "out of fold" if recent is None else f"on {recent.sum():,} recent rows"
+    return f"{rows}, {listing}; {_BRACKETS}", intervals
 
 
-def _doubt_of_rows(goal: str, wanted: float, interval: tuple[float, float]) -> str | None:
-    low, high = interval
-    if goal in _FLOORS:
+def _doubt_of_rows(goal: Goal, intervals: Intervals, rows: str) -> str | None:
+    (name, wanted, _), (low, high) = goal, intervals[goal.name]
+    if name in _FLOORS:
         allowed, worst, least_excess = 1 - wanted, 1 - low, _LEAST_SHORTFALL
     else:
         allowed, worst, least_excess = wanted, high, 0.0
     if worst - allowed <= min(_MOST_EXCESS, max(least_excess, (_MOST_RATIO - 1) * allowed)):
         return None
     return (
-        f"Too few out-of-fold rows lie behind {named(goal)}={wanted:g}: on new rows it may be "
-        f"anywhere from {low:.3g} to {high:.3g}. Fit on more rows, or choose a less extreme goal."
+        f"Too few {rows} rows lie behind {named(name)}={wanted:g}: on new rows it may be "
+        f"anywhere from {low:.3g} to {high:.3g}. Use more rows, or choose a less extreme goal."
     )
 
 
@@ -133,8 +212,9 @@ def _is_among_ties(margins: np.ndarray, cuts: Cuts, cut: int) -> bool:
     return bool(largest >= max(_FEWEST_TIED, _TIED_SHARE * n_flagged))
 
 
-def minimise_cost(decision: Decision, counts: np.ndarray, matrix: np.ndarray) -> Point:
+def _minimise_cost(decision: Decision, counts: np.ndarray, goal: Goal) -> Point:
     """Predict the class of least expected cost, under the probabilities at observed prevalence."""
+    matrix, code = goal.wanted, goal.code
     # Only the extra cost of a mistake over the right answer affects a decision.
     regret = matrix / 2 - matrix.diagonal()[:, None] / 2
     if (regret < 0).any() or not regret.any():
@@ -152,7 +232,6 @@ def minimise_cost(decision: Decision, counts: np.ndarray, matrix: np.ndarray) ->
         logit = (log_odds - np.diff(calibration.observed_intercepts)) / calibration.observed_slope
         offsets = np.sinh(np.clip(logit, -_UNREACHABLE_SCORE, _UNREACHABLE_SCORE))
         moved = replace(decision, offsets=offsets)
-    code = positive_code(decision, None)
     rates_text, intervals = _rates(moved, counts, code, is_lucky=False)
     description = f"least expected cost under {matrix.tolist()}; for class "
     return Point(moved, f"{description}{plain(decision.classes[code])!r}, {rates_text}", intervals)
@@ -160,7 +239,7 @@ def minimise_cost(decision: Decision, counts: np.ndarray, matrix: np.ndarray) ->
 
 def mark_stale(report: Report) -> Report:
     """An update moves the scores, but not the out-of-fold ones by which the cut was placed."""
-    if not report.operating_point or not report.rows_updated:
+    if not report.operating_point:
         return report
     text = _STALE_PREFIX + report.operating_point.removeprefix(_STALE_PREFIX)
     return replace(report, operating_point=text, intervals=None)

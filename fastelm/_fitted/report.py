@@ -37,6 +37,7 @@ class Report:
     operating_point: str | None = None
     rows_updated: int = 0
     intervals: dict[str, tuple[float, float]] | None = None  # of each rate at the operating point
+    rows_recalibrated: int = 0
 
     def to_dict(self) -> dict[str, Any]:
         """The fields as JSON can hold them."""
@@ -66,4 +67,6 @@ class Report:
             lines.append(f"Operating point: {self.operating_point}")
         if self.rows_updated:
             lines.append(f"Updated with {self.rows_updated:,} more rows")
+        if self.rows_recalibrated:
+            lines.append(f"Recalibrated on {self.rows_recalibrated:,} rows")
         return "\n".join(lines + [f"Warning: {warning}" for warning in self.warnings])

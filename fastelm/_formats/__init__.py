@@ -21,7 +21,11 @@ _READERS = {1: version1.read, 2: version2.read}
 
 def write_model(file: Any, fitted: Fitted) -> None:
     version, write = (2, version2.write) if version2.is_needed(fitted) else (1, version1.write)
-    contents = container.pack(version, write(fitted))
+    write_contents(file, container.pack(version, write(fitted)))
+
+
+def write_contents(file: Any, contents: list[Any]) -> None:
+    """To a binary file object, or atomically to a path."""
     with ExitStack() as stack:
         stream = file if _is_stream(file, "write") else stack.enter_context(atomic_write(file))
         for content in contents:

@@ -1,6 +1,7 @@
 """Format version 1: sigmoid networks of one width. Its names and limits must never change."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from fastelm.kernels.sigmoid import SIGMOID
 from .container import Document, can_hold
 from .fields import Fields, expect
 from .version1_encoders import read_encoder, write_encoder
+from .version1_goals import recover_goal
 
 LABEL_TYPES = bool, int, float, str
 _METHODS = "balanced", "stratified", "kfold", "elm"
@@ -94,7 +96,9 @@ def read_shared(
     state = _read_state(document.section("memory")) if document.has("memory") else None
     profile = infer_profile(encoder, scaler, max(1, sum(report.class_counts.tolist())))
     predictor = Predictor(Encoding(encoder, scaler, profile), ensemble)
-    return Fitted(predictor, _read_decision(document, classes), report, state)
+    decision = _read_decision(document, classes)
+    goal, is_stale = recover_goal(report.operating_point, decision), report.rows_updated > 0
+    return Fitted(predictor, replace(decision, goal=goal, is_stale=is_stale), report, state)
 
 
 def _storable(label: Any) -> Any:

@@ -17,12 +17,12 @@ from fastelm._fitted.report import Report
 from . import version1
 from .container import Document
 from .fields import Fields, expect
+from .version2_decision import read_decision, write_decision
 from .version2_encoders import exceeds_version1, read_encoder, write_encoder
 from .version2_profile import read_profile, write_profile
 
 _NEW_METHODS = "auto", "boosted"
 _METHODS = *_NEW_METHODS, "balanced", "stratified", "kfold", "elm"
-_RATES = "recall", "precision", "false_positive_rate", "flag_rate"
 _SUCCESSOR = "successor_"
 _GATE_COUNTS = [2**depth - 1 for depth in range(1, 9)]
 # With Z within ±1e12, no sum of a file's worth of these overflows float32.
@@ -33,12 +33,15 @@ def is_needed(fitted: Fitted) -> bool:
     """A model that version 1 can hold is written as that, so that older releases open it."""
     encoding, report = fitted.predictor.encoding, fitted.report
     is_new = encoding.profile.is_measured or report.method in _NEW_METHODS
-    return is_new or report.intervals is not None or exceeds_version1(encoding.encoder)
+    has_more = report.intervals is not None or report.rows_recalibrated > 0
+    return is_new or has_more or exceeds_version1(encoding.encoder)
 
 
 def write(fitted: Fitted) -> Document:
     encoding = fitted.predictor.encoding
     document = {"encoder": write_encoder(encoding.encoder), **_write_model(fitted)}
+    if fitted.target is not None:
+        document["target"] = fitted.target
     if encoding.profile.is_measured:
         document["profile"] = write_profile(encoding.profile)
     if fitted.successor:
@@ -47,12 +50,7 @@ def write(fitted: Fitted) -> Document:
 
 
 def _write_model(fitted: Fitted) -> Document:
-    intervals = fitted.report.intervals
-    added = {
-        "averaged_away": fitted.decision.averaged_away,
-        "intervals": intervals and np.array([intervals[rate] for rate in _RATES]),
-    }
-    return _write_networks(fitted) | {key: v for key, v in added.items() if v is not None}
+    return _write_networks(fitted) | write_decision(fitted)
 
 
 def _write_networks(fitted: Fitted) -> Document:
@@ -70,6 +68,7 @@ def read(document: Fields) -> Fitted:
     encoder = read_encoder(document.section("encoder"))
     is_new = document.has("profile")  # or else it was fitted by a release of version 1
     fitted = _read_model(encoder, document, is_new, _read_ensemble)
+    fitted = fitted._replace(target=document.value("target", str, type(None)))
     encoding = fitted.predictor.encoding
     if is_new:
         encoding = replace(
@@ -93,14 +92,8 @@ def _read_model(
     read_ensemble: Callable[[Fields, Report], Ensemble],
 ) -> Fitted:
     fitted = version1.read_shared(encoder, document, _METHODS, read_ensemble)
-    decision, report = fitted.decision, fitted.report
-    if is_new:
-        decision = replace(decision, averaged_away=document.number("averaged_away", 0, 0.99))
-    if document.has("intervals"):
-        document.sizes.update(rates=len(_RATES), ends=2)
-        ends = document.array("intervals", "rates ends", low=0, high=1).tolist()
-        report = replace(report, intervals=dict(zip(_RATES, map(tuple, ends), strict=True)))
-    return fitted._replace(decision=decision, report=report)
+    expect(document.has("averaged_away") or not is_new, "averaged_away is missing")
+    return read_decision(fitted, document)
 
 
 def _read_ensemble(document: Fields, report: Report) -> Ensemble:

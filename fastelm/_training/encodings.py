@@ -38,7 +38,7 @@ def encode_to_range(
     else:
         extent = data.reduce(partial(_partition_range, encoder), _merge_ranges, pool)
     encoding = Encoding(
-        encoder, range_scaler(encoded, extent), fit_profile(training, encoded, sample)
+        encoder, range_scaler(encoded, extent), fit_profile(training, raw, encoded, sample)
     )
     return encoding, _remember(training, raw, encoded)
 
@@ -51,7 +51,7 @@ def encode_in_two_views(
     labels = _labels(sample, used=sample.complete or not updatable)
     training = fit_encoder(raw, labels, FLAGS_FIRST, _all_rows(raw, sample, labels, data, pool))
     encoded = training.encode(raw, sample.cross_folds)
-    return _two_views(training, encoded, sample), _remember(training, raw, encoded)
+    return _two_views(training, raw, encoded, sample), _remember(training, raw, encoded)
 
 
 def encode_for_boosting(
@@ -69,7 +69,7 @@ def encode_for_boosting(
     if found := find_crosses(training.encoder, encoded, matches, labels):
         training = fit_crosses(training, found, labels, passes, SCORES_FIRST.prior_rare_rows)
         encoded = training.extend(encoded, matches, sample.cross_folds)
-    return _two_views(training, encoded, sample), training
+    return _two_views(training, raw, encoded, sample), training
 
 
 def _labels(sample: Sample, used: bool) -> Supervision:
@@ -84,9 +84,11 @@ def _all_rows(
     return FullPasses(data, int(sample.codes.max()) + 1, labels.n_codes, pool)
 
 
-def _two_views(training: TrainingEncoder, encoded: np.ndarray, sample: Sample) -> Encoding:
+def _two_views(
+    training: TrainingEncoder, raw: Raw, encoded: np.ndarray, sample: Sample
+) -> Encoding:
     scaler = two_view_scaler(encoded, sample.weight, balanced_weights(sample.codes, sample.weight))
-    return Encoding(training.encoder, scaler, fit_profile(training, encoded, sample))
+    return Encoding(training.encoder, scaler, fit_profile(training, raw, encoded, sample))
 
 
 @dataclass(frozen=True, eq=False)

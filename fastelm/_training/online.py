@@ -34,7 +34,7 @@ def empty_state(learnt: Learnt, class_factors: np.ndarray | None) -> UpdateState
 def update(
     fitted: Fitted, data: Partitions, forgetting: float, pool: Pool
 ) -> tuple[Fitted, list[Warning]]:
-    predictor, decision, report, state, _ = fitted.successor or fitted
+    predictor, decision, report, state, *_ = fitted.successor or fitted
     assert state is not None
     check_known(find_classes(data), decision.classes, "To add a class, fit again.")
     data, notes = screen_batch(data, predictor.encoding, pool)
@@ -43,9 +43,12 @@ def update(
     feed = StreamedFeed(data, predictor.encoding)
     state, ensemble = absorb(state, predictor.ensemble, feed, census.weights, pool)
     report = replace(report, rows_updated=report.rows_updated + int(census.counts.sum()))
-    if report.operating_point and report.rows_updated:
+    if census.counts.any():
+        decision, report = replace(decision, is_stale=True, unlabelled=None), mark_stale(report)
+    if report.operating_point and report.intervals is None and decision.is_stale:
         notes.append(UserWarning(STALE))
-    return Fitted(replace(predictor, ensemble=ensemble), decision, mark_stale(report), state), notes
+    predictor = replace(predictor, ensemble=ensemble)
+    return Fitted(predictor, decision, report, state, target=fitted.target), notes
 
 
 def _remembered(state: UpdateState, batch: Census, forgetting: float) -> np.ndarray:

@@ -38,6 +38,8 @@ __all__ = [
 
 def warm_up() -> str | None:
     """Compile every kernel. Returns the cache's folder, or None if it couldn't be written."""
+    from . import walks  # noqa: F401  (only explanations load it)
+
     caches = [
         getattr(kernel.compile(precision, activation), "_cache", None)
         for kernel in KERNELS

@@ -2,21 +2,27 @@
 
 import numpy as np
 
-from fastelm._data.features import BLOCK_CELLS
-from fastelm._data.sample import Sample, thin_sample
+from fastelm._data.features import BLOCK_CELLS, Raw
+from fastelm._data.sample import Sample, resample, thin_sample
 from fastelm.kernels.oddities import MISSING, N_ODDITIES, OUTSIDE, count_oddities
 from ..encoder import TrainingEncoder
+from ..histograms import Histograms, count_bins, decile_edges
 from ..profile import Profile, no_limits, widened
+from .typical import fit_typical
 
 _MOST_ROWS, _FEWEST_ROWS = 8_192, 512  # the second is for the widest rows
 # A range leaves out this share of each class at each end. By its extremes alone, one wild value
 # in training would let any other unit pass.
 _TAIL = 0.01
+_HISTOGRAM_ROWS = 4_096
 
 
-def fit_profile(training: TrainingEncoder, encoded: np.ndarray, sample: Sample) -> Profile:
-    """`encoded` is the sample's rows."""
+def fit_profile(
+    training: TrainingEncoder, raw: Raw, encoded: np.ndarray, sample: Sample
+) -> Profile:
+    """`raw` and `encoded` are the sample's rows."""
     base = training.encoder.base
+    typical = fit_typical(base, raw, sample)
     size = min(_MOST_ROWS, max(_FEWEST_ROWS, BLOCK_CELLS // base.width))
     if len(sample.codes) > size:
         rows, sample = thin_sample(sample, size)
@@ -38,7 +44,14 @@ def fit_profile(training: TrainingEncoder, encoded: np.ndarray, sample: Sample) 
         rates[[MISSING, OUTSIDE], base.starts[input]] = missing, unseen
     n_rows = max(1.0, float(1 / (class_shares**2 / sizes).sum()))
     level_shares = {input: own.shares for input, own in training.level_shares.items()}
-    return Profile(base, limits, rates.clip(0, 1), n_rows, level_shares)
+    histograms = _histograms(encoded[:, : base.width], sample.weight, n_rows)
+    return Profile(base, limits, rates.clip(0, 1), n_rows, level_shares, histograms, typical)
+
+
+def _histograms(encoded: np.ndarray, weight: np.ndarray, n_rows: float) -> Histograms:
+    values = encoded[resample(weight, min(len(weight), _HISTOGRAM_ROWS))]
+    edges = decile_edges(values)
+    return Histograms(edges, count_bins(values, edges) / len(values), min(n_rows, len(values)))
 
 
 def _usual_limits(by_class: list[np.ndarray]) -> np.ndarray:

@@ -1,0 +1,129 @@
+"""`Model.check` and its result."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastelm._base.records import text_table, to_json
+from fastelm._data.partitions import UNLABELLED
+from fastelm._encoding.drift import NO_PROFILE, show_share
+from fastelm._encoding.encoder import Encoder, Watched
+from fastelm._encoding.table import TableEncoder
+from fastelm._fitted.fitted import Fitted
+from fastelm._fitted.operating import watched_code
+from fastelm._fitted.outputs import winners
+from fastelm._review.scored import ROWS
+from fastelm._review.stability import BinningWatch, score_stability
+from fastelm.kernels.oddities import FAINT, MISSING, OUTSIDE
+from .scoring import Pass, score_given
+
+_RATES = {"missing": "missing", "unseen": "unseen", "out_of_range": "out of range"}
+_PRINTED_COLUMNS = 40
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Check:
+    """How some rows differ from the training rows.
+
+    `columns` maps each column to its population stability index, `psi`; to the shares of its
+    values that are `missing`, `unseen` and `out_of_range`; and to the same three shares in
+    training, as `training_missing` and so on. `drifted` lists the columns that have moved, the
+    furthest first. `score_psi` and `expected_flag_rate` are against the rows on which the
+    operating point rests. What the model can't know is NaN.
+    """
+
+    __module__ = "fastelm"
+
+    n_rows: int
+    columns: dict[Any, dict[str, float]]
+    drifted: list[Any]
+    score_psi: float
+    scores_drifted: bool
+    flag_rate: float
+    expected_flag_rate: float
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields as JSON can hold them."""
+        return dict(to_json(self))
+
+    def __repr__(self) -> str:
+        rows = column_rows(self)
+        more = len(self.columns) - _PRINTED_COLUMNS
+        table = text_table(rows[: 1 + _PRINTED_COLUMNS])
+        table += f"\n... and {more:,} steadier columns" if more > 0 else ""
+        return "\n".join([*verdicts(self), "In brackets, the shares in training.", table])
+
+
+def verdicts(check: Check) -> list[str]:
+    n_moved, n_columns = len(check.drifted), len(check.columns)
+    flagged, expected = show_share(check.flag_rate), show_share(check.expected_flag_rate)
+    return [
+        f"{check.n_rows:,} rows: {n_moved:,} of {n_columns:,} columns have moved.",
+        f"The scores {'have moved' if check.scores_drifted else 'are steady'}, with a PSI of "
+        f"{check.score_psi:.3f}. {flagged} of the rows are flagged, against {expected} expected.",
+    ]
+
+
+def column_rows(check: Check) -> list[list[str]]:
+    """The columns that have moved, and then the others by their index."""
+    moved = set(check.drifted)
+    steady = sorted(check.columns, key=lambda name: -np.nan_to_num(check.columns[name]["psi"]))
+    rows = [["column", "PSI", *_RATES.values(), "moved"]]
+    for name in dict.fromkeys([*check.drifted, *steady]):
+        own = check.columns[name]
+        rates = (f"{show_share(own[r])} ({show_share(own[f'training_{r}'])})" for r in _RATES)
+        index = "-" if np.isnan(own["psi"]) else f"{own['psi']:.3f}"
+        rows.append([str(name), index, *rates, "yes" if name in moved else "no"])
+    return rows
+
+
+def check(fitted: Fitted, X: Any, n_jobs: int | None) -> tuple[Check, list[Warning]]:
+    code = watched_code(fitted.decision, None)
+    given = score_given(fitted, X, UNLABELLED, code, n_jobs=n_jobs, watch_type=BinningWatch)
+    is_measured = fitted.predictor.encoding.profile.is_measured
+    return compare(fitted, given, code), [] if is_measured else [UserWarning(NO_PROFILE)]
+
+
+def compare(fitted: Fitted, given: Pass, code: int) -> Check:
+    """`given` was watched by a `BinningWatch`."""
+    decision, profile, watch = fitted.decision, fitted.predictor.encoding.profile, given.watch
+    moved = {name for warning in given.drift() for name in getattr(warning, "columns", ())}
+    columns, new_rates, base = {}, watch.rates, profile.encoder
+    for watched in _listed(base):
+        index, has_moved = watch.stability(watched)
+        own = _rates(base, watched, new_rates)
+        old = {f"training_{k}": v for k, v in _rates(base, watched, profile.rates).items()}
+        columns[watched.name] = {"psi": index, **own, **old}
+        moved |= {watched.name} if has_moved else set()
+    (scores, weight), scored = decision.resting_scores, given.scored
+    of_scores = score_stability(decision, scored, code)
+    is_flagged = scored.cells % len(decision.classes) == code
+    return Check(
+        n_rows=watch.n_rows,
+        columns=columns,
+        drifted=sorted(filter(moved.__contains__, columns), key=lambda c: -columns[c]["psi"]),
+        score_psi=of_scores.psi,
+        scores_drifted=of_scores.has_moved,
+        flag_rate=float(np.average(is_flagged, weights=scored.sums[:, ROWS])),
+        expected_flag_rate=float(
+            np.average(winners(decision.margins(scores)) == code, None, weight)
+        ),
+    )
+
+
+def _listed(base: Encoder) -> list[Watched]:
+    """Also the columns that were empty in training, of which a prediction gives no warning."""
+    if not isinstance(base, TableEncoder):
+        return base.watched()
+    return [
+        Watched(name, input, base.starts[input], False) for input, name in enumerate(base.names)
+    ]
+
+
+def _rates(base: Encoder, watched: Watched, rates: np.ndarray) -> dict[str, float]:
+    missing, outside, faint = rates[[MISSING, OUTSIDE, FAINT], watched.column].tolist()
+    if watched.input in base.categories:
+        return {"missing": missing, "unseen": outside, "out_of_range": 0.0}
+    # A value below the range may be too near 0 as well, so the two counts can't be added.
+    return {"missing": missing, "unseen": 0.0, "out_of_range": max(outside, faint)}

@@ -1,0 +1,104 @@
+"""The numbers behind the plots of a model on labelled rows."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastelm._base import labels
+from fastelm._fitted.decision import Decision
+from fastelm._fitted.measures import Cuts, cut_scores
+from fastelm._fitted.operating import positive_code
+from fastelm._fitted.outputs import class_margin
+from fastelm._review.scored import ROWS, SQUARES, WEIGHT, Scored
+from .inspection import fitted_parts
+from .model import Model
+from .scoring import score_given
+
+_CALIBRATION_BINS = 10
+_FEWEST_BIN_ROWS = 20
+
+
+class Reliability(NamedTuple):
+    """Each has an entry for each bin of rows."""
+
+    predicted: np.ndarray  # the mean "observed" probability of the class
+    found: np.ndarray  # the share of the rows that are of the class
+    n_rows: np.ndarray  # as many rows of equal weight would make that share as sure
+
+
+class Curve(NamedTuple):
+    """One class's cuts against the rest, and the rates at the model's own decision."""
+
+    cuts: Cuts
+    label: Any
+    rows: str  # what they are, for a title
+    recall: float
+    precision: float  # NaN if no row is flagged
+    false_positive_rate: float
+    flag_rate: float
+    mean_chance: float  # the mean "observed" probability of the class
+    reliability: Reliability
+
+
+def class_curve(model: Model, X: Any, y: Any, positive: Any) -> Curve:
+    decision = fitted_parts(model).decision
+    code = positive_code(decision, positive)
+    if X is None and y is None:
+        rows = "out-of-fold training" if decision.recent_counts is None else "recalibration"
+        return curve_of(
+            decision, Scored.of_rows(decision, *decision.held_out), code, f"{rows} rows"
+        )
+    scored = _score(model, X, y, code)
+    return curve_of(decision, scored, code, f"{scored.sums[:, ROWS].sum():,.0f} given rows")
+
+
+def curve_of(decision: Decision, scored: Scored, code: int, rows: str) -> Curve:
+    classes, weight = decision.classes, scored.sums[:, WEIGHT]
+    wanted, flagged = scored.codes(len(classes)) == code, scored.cells % len(classes) == code
+    if wanted.all() or not wanted.any():
+        raise ValueError(
+            f"A curve needs rows of class {labels.show(classes[[code]])} and rows of "
+            f"another class, but y has {'no others' if wanted.any() else 'none of that class'}."
+        )
+    hits, false_alarms = weight[flagged & wanted].sum(), weight[flagged & ~wanted].sum()
+    chances = decision.observed_probabilities(scored.scores)[:, code]
+    return Curve(
+        cuts=cut_scores(class_margin(decision.margins(scored.scores), code), wanted, weight),
+        label=classes[code],
+        rows=rows,
+        recall=hits / weight[wanted].sum(),
+        precision=hits / (hits + false_alarms) if flagged.any() else np.nan,
+        false_positive_rate=false_alarms / weight[~wanted].sum(),
+        flag_rate=(hits + false_alarms) / weight.sum(),
+        mean_chance=float(np.average(chances, weights=weight)),
+        reliability=_reliability(chances, wanted, scored.sums),
+    )
+
+
+def _reliability(chances: np.ndarray, wanted: np.ndarray, sums: np.ndarray) -> Reliability:
+    """The bins expect equally many rows of the class. Bins of equal rows would nearly all lie at 0
+    where it is rare. They go by the probabilities alone, which are what is being judged."""
+    weight, (levels, places) = sums[:, WEIGHT], np.unique(chances, return_inverse=True)
+    expected = np.bincount(places, weight) * levels + np.finfo(float).tiny
+    n_bins = min(_CALIBRATION_BINS, max(2, int(sums[:, ROWS].sum()) // _FEWEST_BIN_ROWS))
+    bins = np.floor((expected.cumsum() - expected / 2) / expected.sum() * n_bins)
+    bins = np.unique(bins.clip(max=n_bins - 1), return_inverse=True)[1][places]
+    total, squares = np.bincount(bins, weight), np.bincount(bins, sums[:, SQUARES])
+    predicted, found = (np.bincount(bins, weight * own) / total for own in (chances, wanted))
+    return Reliability(predicted, found, total**2 / squares)
+
+
+def confusion_on(model: Model, X: Any, y: Any) -> np.ndarray:
+    """counts[true, predicted], over all the model's classes."""
+    scored, n = _score(model, X, y, 0), len(model.classes)
+    return np.bincount(scored.cells, scored.sums[:, WEIGHT], n * n).reshape(n, n)
+
+
+def _score(model: Model, X: Any, y: Any, code: int) -> Scored:
+    if X is None or y is None:
+        raise ValueError("Pass both X and y: the rows to score, and their true labels.")
+    given = score_given(fitted_parts(model), X, y, code)
+    for warning in given.drift():
+        warnings.warn(warning, stacklevel=4)
+    return given.scored

@@ -1,0 +1,222 @@
+"""`Model.explain` and `Model.importances`, and their results."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastelm._base import labels
+from fastelm._base.errors import named
+from fastelm._base.parameters import check, check_count
+from fastelm._base.pool import open_pool
+from fastelm._base.records import freeze
+from fastelm._base.resources import usable_memory
+from fastelm._data.features import Features, block_rows
+from fastelm._data.inputs import as_features, as_table, is_dask
+from fastelm._data.known_classes import find_known_class
+from fastelm._data.tables import list_names
+from fastelm._encoding.drift import Watch
+from fastelm._encoding.encoder import Encoder, dense_numbers
+from fastelm._encoding.profile import FEWEST_ODD_ROWS
+from fastelm._encoding.scaling import InfiniteInput
+from fastelm._encoding.table import TableEncoder
+from fastelm._fitted.fitted import Fitted
+from fastelm._fitted.operating import watched_code
+from fastelm._fitted.outputs import winners
+from fastelm._review.explaining.background import given_typical, guessed_typical
+from fastelm._review.explaining.explainer import Explainer
+
+NO_TYPICAL_ROWS = (
+    "This model has no profile of its training rows, so its explanations and importances compare "
+    "with rows that are guessed from its scaling. Fit it again, or give explain a background."
+)
+_MOST_LISTED = 1 << 21  # inputs, past which `importances` leaves out those that have none
+_MEMORY_SHARE = 0.5
+
+
+class Reason(NamedTuple):
+    """A column, its value in one row, and what that adds to the row's score."""
+
+    column: Any
+    value: Any
+    contribution: float
+
+
+Reason.__module__ = "fastelm"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Explanation:
+    """Each column's contribution to each row's score: `base + values.sum(axis=1)` is the model's
+    `decision_function`.
+
+    For two classes `values` is (rows, columns), and a positive one speaks for `classes[1]`. For
+    more it is (rows, columns, classes), and `base` has a value for each class. `data` holds the
+    rows' own values, as (rows, columns), and `categories` names the columns that are categories.
+    `positive` is the class that the model's operating point flags, or else the rarest.
+    """
+
+    __module__ = "fastelm"
+
+    base: Any
+    values: np.ndarray
+    columns: tuple[Any, ...]
+    data: np.ndarray
+    categories: tuple[Any, ...]
+    classes: np.ndarray
+    positive: Any
+
+    def reasons(self, row: int, n: int = 3, *, positive: Any = None) -> list[Reason]:
+        """Up to `n` columns that speak most for the row's predicted class, or for `positive`.
+
+        `row` is a position. Contributions keep the sign that they have in `values`.
+        """
+        n = check("reasons", n)
+        own = self.values[row := check_row(self, row)]
+        support = support_for(self, own[None], chosen_code(self, row, positive))[0]
+        strongest = np.argsort(-support, kind="stable")[:n]
+        signed = own if own.ndim == 1 else support
+        return [
+            Reason(self.columns[at], self.data[row, at : at + 1].item(), float(signed[at]))
+            for at in strongest[support[strongest] > 0].tolist()
+        ]
+
+    def __repr__(self) -> str:
+        sizes = f"rows={len(self.values)}, columns={len(self.columns)}"
+        return f"Explanation({sizes}, classes=[{labels.show(self.classes)}])"
+
+
+def check_row(why: Explanation, row: Any) -> int:
+    if not len(why.values):
+        raise ValueError("The explanation has no rows.")
+    return check_count(named("row"), row, -len(why.values), len(why.values) - 1)
+
+
+def column_position(why: Explanation, column: Any) -> int:
+    """A table's columns are named by their text, so 0 finds "0"."""
+    for name in column, str(column):
+        if name in why.columns:
+            return why.columns.index(name)
+    raise ValueError(f"There is no column {column!r}. The columns are {list_names(why.columns)}.")
+
+
+def chosen_code(why: Explanation, row: int, positive: Any) -> int:
+    if positive is not None:
+        return find_known_class(positive, why.classes, "positive")
+    return int(winners(np.reshape(why.base + why.values[row].sum(axis=0), (1, -1)))[0])
+
+
+def support_for(why: Explanation, values: np.ndarray, code: int) -> np.ndarray:
+    """Some rows of `values`, as (rows, columns), signed so that more speaks for this class."""
+    return values[:, :, code] if values.ndim == 3 else values if code else -values
+
+
+def show_value(value: Any, digits: int = 15) -> str:
+    if labels.is_missing(value):
+        return "missing"
+    if isinstance(value, float):
+        return f"{value:.0f}" if 10**digits <= abs(value) < 1e15 else f"{value:.{digits}g}"
+    return str(value).removesuffix(" 00:00:00") if isinstance(value, datetime) else str(value)
+
+
+class Explanations:
+    """What a model prepares once, on its first explanation."""
+
+    def __init__(self, fitted: Fitted) -> None:
+        self._fitted, self._encoding = fitted, fitted.predictor.encoding
+        self._base = self._encoding.encoder.base
+        self.notes = [] if self._encoding.profile.is_measured else [UserWarning(NO_TYPICAL_ROWS)]
+
+    def explain(self, X: Any, background: Any, n_jobs: Any) -> tuple[Explanation, list[Warning]]:
+        if is_dask(X) or is_dask(background):
+            raise TypeError("explain doesn't take Dask input. Give it one partition at a time.")
+        features, watch = as_features(X), Watch(self._encoding.profile)
+        values = self._empty_values(features.n_rows)
+        with open_pool(check("n_jobs", n_jobs)) as pool:
+            explainer, start = self._explainer_for(background), 0
+            try:
+                for inputs, block in explainer.stream(features, pool, watch):
+                    values[start : start + len(block), inputs] = block
+                    start += len(block)
+            except InfiniteInput:
+                features.check()  # names the row and the column
+                raise
+        is_flat, decision = values.shape[2] == 1, self._fitted.decision
+        why = Explanation(
+            base=float(explainer.base[0]) if is_flat else explainer.base,
+            values=values[:, :, 0] if is_flat else values,
+            columns=tuple(self._columns),
+            data=_own_values(self._base, features),
+            categories=tuple(self._columns[input] for input in self._base.categories),
+            classes=decision.classes,
+            positive=labels.label_at(decision.classes, watched_code(decision, None)),
+        )
+        freeze(why)
+        drift = features.n_rows >= FEWEST_ODD_ROWS and watch.warning()
+        return why, [*([drift] if drift else []), *(self.notes if background is None else [])]
+
+    @cached_property
+    def importances(self) -> dict[Any, float]:
+        with open_pool(1) as pool:
+            inputs, sizes = self._explainer.importances(pool)
+        names, n_inputs = self._columns, self._base.n_features
+        if not sizes.any():  # a model that ignores every column prefers none
+            inputs = np.arange(min(n_inputs, _MOST_LISTED))
+            sizes = np.ones(len(inputs))
+        found = zip(inputs.tolist(), (sizes / sizes.sum()).tolist(), strict=True)
+        every = dict.fromkeys(names if n_inputs <= _MOST_LISTED else (), 0.0)
+        return every | {names[input]: share for input, share in found}
+
+    @property
+    def _columns(self) -> Any:
+        base = self._base
+        return base.names if isinstance(base, TableEncoder) else range(base.n_features)
+
+    @cached_property
+    def _explainer(self) -> Explainer:
+        typical = self._encoding.profile.typical or guessed_typical(self._encoding)
+        return Explainer(self._fitted, typical)
+
+    def _explainer_for(self, background: Any) -> Explainer:
+        if background is None:
+            return self._explainer
+        try:
+            typical = given_typical(self._encoding, as_features(background))
+        except (ValueError, TypeError) as error:
+            kind = TypeError if isinstance(error, TypeError) else ValueError
+            raise kind(f"In background: {error}") from None
+        return Explainer(self._fitted, typical)
+
+    def _empty_values(self, n_rows: int) -> np.ndarray:
+        shape = n_rows, self._base.n_features, len(self._fitted.decision.offsets)
+        n_bytes = 8 * shape[1] * (n_rows * (shape[2] + 1) + 5)  # with `data` and `columns`
+        if n_bytes > _MEMORY_SHARE * usable_memory():
+            raise ValueError(
+                f"An explanation of {n_rows:,} rows and {shape[1]:,} columns needs about "
+                f"{n_bytes / 1e9:,.1f} GB of memory. Explain fewer rows at a time."
+            )
+        return np.zeros(shape)
+
+
+def _own_values(base: Encoder, features: Features) -> np.ndarray:
+    """Floats if the model reads only numbers, and otherwise objects."""
+    coded = {}
+    if isinstance(base, TableEncoder):
+        coded = {
+            at: base.names[at] for at, own in enumerate(base.codings) if not isinstance(own, str)
+        }
+    data = np.empty((features.n_rows, base.n_features), object if coded else float)
+    for span, raw in features.placed_blocks(block_rows(base.n_features)):
+        if not isinstance(base, TableEncoder):
+            data[span] = dense_numbers(raw, base.n_features)
+            continue
+        plain = [at for at in range(base.n_features) if at not in coded]
+        if plain:
+            data[span, plain] = base.narrowed(plain).encode(raw)
+        for at, name in coded.items():
+            table = as_table(raw)
+            assert table is not None
+            data[span, at] = table.column(name).values()
+    return data

@@ -1,0 +1,35 @@
+"""The flags of an operating point."""
+
+from argparse import Namespace
+from typing import Any
+
+from fastelm import Model
+from fastelm._base.parameters import RATES
+from .columns import find_label
+from .exits import UsageError
+
+
+def aim(arguments: Namespace) -> dict[str, Any]:
+    return {name: share for name in RATES if (share := getattr(arguments, name)) is not None}
+
+
+def check_positive(arguments: Namespace) -> None:
+    if arguments.positive is not None and not aim(arguments):
+        raise UsageError(
+            "--positive needs --recall, --precision, --false-positive-rate or --flag-rate."
+        )
+
+
+def positive_label(arguments: Namespace, classes: list[Any]) -> Any:
+    text = arguments.positive
+    return None if text is None else find_label(text, classes, "--positive")
+
+
+def operating_point(arguments: Namespace, classes: list[Any]) -> dict[str, Any] | None:
+    point = aim(arguments)
+    return point | {"positive": positive_label(arguments, classes)} if point else None
+
+
+def moved(model: Model, arguments: Namespace) -> Model:
+    point = operating_point(arguments, model.classes.tolist())
+    return model.at_operating_point(**point) if point else model

@@ -1,0 +1,104 @@
+"""The commands that take a saved model through its later life."""
+
+from argparse import Namespace
+from typing import Any
+
+import fastelm
+from fastelm import Model
+from fastelm._api.inspection import goal_arguments, without_goal
+from fastelm._base.atomic import atomic_write, write_all
+from fastelm._base.extras import import_extra
+from .exits import UsageError
+from .goals import aim, check_positive, moved, positive_label
+from .output import check_file_output, show
+from .rows import Rows, read_rows
+
+
+def assess(arguments: Namespace) -> None:
+    _check_period(arguments)
+    with read_rows(moved(fastelm.load(arguments.model), arguments), arguments, "needed") as rows:
+        result = rows.model.assess(rows.X, rows.y, **_assessing(rows, arguments))
+    show(f"{rows.heading}\n{result}", result.to_dict(), arguments.json)
+
+
+def check(arguments: Namespace) -> None:
+    with read_rows(fastelm.load(arguments.model), arguments, "unused") as rows:
+        result = rows.model.check(rows.X, n_jobs=arguments.n_jobs)
+    show(f"{rows.name}: {result}", result.to_dict(), arguments.json)
+    if arguments.strict and (result.drifted or result.scores_drifted):
+        raise ValueError(f"{rows.name} differs from the training rows.")
+
+
+def recalibrate(arguments: Namespace) -> None:
+    check_positive(arguments)
+    check_file_output(arguments.output, "a model", arguments.data)
+    model = fastelm.load(arguments.model)
+    with read_rows(model, arguments, "optional") as rows:
+        goal = aim(arguments) or goal_arguments(model) or {}
+        if rows.y is None and "flag_rate" not in goal:
+            raise ValueError(
+                f"{rows.name} gives no labels, and without them only a flag rate can be set. Name "
+                "their column with --target, or pass --flag-rate."
+            )
+        # The model's own goal may be out of reach on these rows, and is about to be replaced.
+        model = without_goal(rows.model) if aim(arguments) else rows.model
+        model = model.recalibrate(
+            rows.X, rows.y, sample_weight=rows.weights, n_jobs=arguments.n_jobs
+        )
+    _save(moved(model, arguments), rows, arguments)
+
+
+def update(arguments: Namespace) -> None:
+    check_file_output(arguments.output, "a model", arguments.data)
+    if not (model := fastelm.load(arguments.model)).updatable:
+        raise ValueError(f"{arguments.model} can't be updated. Fit it with --updatable.")
+    with read_rows(model, arguments, "needed") as rows:
+        options = dict(forgetting=arguments.forgetting, n_jobs=arguments.n_jobs)
+        model = rows.model.update(rows.X, rows.y, sample_weight=rows.weights, **options)
+    _save(model, rows, arguments)
+
+
+def export(arguments: Namespace) -> None:
+    check_positive(arguments)
+    check_file_output(arguments.output, "a graph", arguments.model, suffixes=(".onnx",))
+    moved(fastelm.load(arguments.model), arguments).to_onnx(arguments.output)
+    show(f"Wrote {arguments.output}", {"output": arguments.output}, arguments.json)
+
+
+def report(arguments: Namespace) -> None:
+    _check_period(arguments)
+    inputs = arguments.data, arguments.model
+    check_file_output(arguments.output, "a page", *inputs, suffixes=(".html", ".htm"))
+    import_extra("matplotlib", "plot")
+    from fastelm._api.review import review
+    from .page import render
+
+    with read_rows(moved(fastelm.load(arguments.model), arguments), arguments, "optional") as rows:
+        if rows.y is None and rows.segments is not None:
+            raise ValueError(f"--by needs labels, and {rows.name} gives none.")
+        result = review(rows.model, rows.X, rows.y, **_assessing(rows, arguments))
+    page = render(rows, arguments.model, arguments.by, result)
+    with atomic_write(arguments.output) as file:
+        write_all(file, page.encode("utf-8", "backslashreplace"))
+    document = {"output": arguments.output, "rows": rows.n_rows, "target": rows.target}
+    show(f"{rows.heading}\nWrote {arguments.output}", document, arguments.json)
+
+
+def _check_period(arguments: Namespace) -> None:
+    if arguments.period and arguments.by is None:
+        raise UsageError("--period needs --by, to name the column of dates.")
+
+
+def _assessing(rows: Rows, arguments: Namespace) -> dict[str, Any]:
+    positive = positive_label(arguments, rows.model.classes.tolist())
+    options = dict(by=rows.segments, period=arguments.period, sample_weight=rows.weights)
+    return options | dict(positive=positive, n_jobs=arguments.n_jobs)
+
+
+def _save(model: Model, rows: Rows, arguments: Namespace) -> None:
+    model.save(arguments.output)
+    lines = [rows.heading, f"Saved to {arguments.output}"]
+    if point := model.report.operating_point:
+        lines.insert(1, f"Operating point: {point}")
+    document = {"model": arguments.output, "target": rows.target, "rows": rows.n_rows}
+    show("\n".join(lines), document | {"report": model.report.to_dict()}, arguments.json)

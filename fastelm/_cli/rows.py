@@ -1,0 +1,190 @@
+"""Read a file for a fitted model that goes over it with labels, or more than once."""
+
+import re
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from fastelm import Model
+from fastelm._api.inspection import input_columns, target_column
+from fastelm._base.labels import show
+from fastelm._data.known_classes import match_classes
+from fastelm._data.spelling import tidy
+from fastelm._data.tables import StreamedTable
+from fastelm._files import FileBlock, Source
+from fastelm._files.arff_source import ArffSource
+from .columns import find_columns
+from .dates import find_dates
+from .exits import UsageError
+from .model_columns import model_input, open_for, wanted_by
+from .output import row_counter
+from .times import TimeColumn
+from .training import check_weights
+
+Labels = Literal["needed", "optional", "unused"]
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+
+
+class Rows(NamedTuple):
+    model: Model  # with any further words of --missing
+    name: str
+    n_rows: int
+    target: str | None
+    X: Any
+    y: np.ndarray | None
+    weights: np.ndarray | None
+    segments: np.ndarray | None
+
+    @property
+    def heading(self) -> str:
+        labels = "no labels" if self.target is None else f"target {self.target!r}"
+        return f"{self.name}: {self.n_rows:,} rows, {labels}"
+
+
+@contextmanager
+def read_rows(model: Model, arguments: Namespace, labels: Labels) -> Iterator[Rows]:
+    """X is kept in a temporary file, which lasts as long as the block."""
+    with open_for(model, arguments) as (model, source), ExitStack() as stack:
+        weight, by = (_find(source, arguments, role) for role in ("weight", "by"))
+        target = _find_target(model, source, arguments, {weight, by}, labels)
+        known = _KnownLabels(source, target, model, labels) if target else None
+        segments = _segment_column(model, source, arguments, by) if by else None
+        own_dates = [by] if by and isinstance(segments, TimeColumn) else []
+        verbatim = tuple(dict.fromkeys(filter(None, [target, by])))
+        wanted = wanted_by(model, source, arguments, verbatim, weight, own_dates)
+        if target in wanted.features:
+            raise UsageError(f"{target!r} can't be the target, since the model reads it.")
+        weights: list[np.ndarray] = []
+        n_rows = 0
+
+        def blocks() -> Iterator[Any]:
+            nonlocal n_rows
+            with row_counter("reading") as count:
+                for block in source.blocks(wanted):
+                    for column in known, segments:
+                        if column is not None:
+                            column.add(block)
+                    if block.weights is not None:
+                        weights.append(check_weights(source, block, block.weights))
+                    n_rows += len(block.places)
+                    count(len(block.places))
+                    yield model_input(model, source, block)
+
+        # An ARFF file is one block in memory, and needs no PyArrow.
+        (X,) = blocks() if isinstance(source, ArffSource) else [_spooled(blocks(), stack)]
+        if n_rows == 0:
+            raise ValueError(f"{source.name} has no rows.")
+        y, values = (None if own is None else own.finish() for own in (known, segments))
+        all_weights = np.concatenate(weights) if weights else None
+        yield Rows(model, source.name, n_rows, target, X, y, all_weights, values)
+
+
+def _spooled(blocks: Iterator[Any], stack: ExitStack) -> StreamedTable:
+    import pyarrow as pa
+
+    from fastelm._files.spool import Spool
+
+    spool = stack.enter_context(closing(Spool()))
+    for X in blocks:
+        is_array = isinstance(X, np.ndarray)
+        spool.append(pa.table(list(X.T), list(map(str, range(X.shape[1])))) if is_array else X)
+    return StreamedTable(spool.tables, spool.n_rows)
+
+
+def _find(source: Source, arguments: Namespace, role: str) -> str | None:
+    name = getattr(arguments, role, None)
+    return None if name is None else source.find(name, f"--{role} names")
+
+
+def _find_target(
+    model: Model, source: Source, arguments: Namespace, taken: set[str | None], labels: Labels
+) -> str | None:
+    """The named column; or the one of the fit; or else the last that has no other use."""
+    if labels == "unused" or getattr(arguments, "unlabelled", False):
+        return None
+    if target := _find(source, arguments, "target") or source.target:
+        return target
+    if (remembered := target_column(model)) is not None:
+        try:
+            return source.find(remembered, "the model was fitted to predict")
+        except ValueError as error:
+            if labels == "optional":
+                return None
+            raise ValueError(f"{error} Name the labels' column with --target.") from None
+    taken = taken | {source.find(name, "the model needs") for name in input_columns(model)}
+    taken |= {*find_columns(source, [*arguments.ignore, *arguments.id], "--ignore or --id")}
+    free = [name for name in source.inputs if name not in taken]
+    if len(free) > (model.n_features if model.feature_names is None else 0):
+        return free[-1]
+    if labels == "needed":
+        raise ValueError(f"{source.name} has no column left for the labels, which this needs.")
+    return None
+
+
+class _KnownLabels:
+    """Gathers the target column as the model's own classes, at two bytes a row until the end."""
+
+    def __init__(self, source: Source, column: str, model: Model, labels: Labels) -> None:
+        self._source, self._column, self._classes = source, column, model.classes
+        self._advice = "Correct the row, or name another column with --target"
+        self._advice += ", or pass --unlabelled." if labels == "optional" else "."
+        self._codes: dict[Any, int] = {}
+        self._blocks: list[np.ndarray] = []
+
+    def add(self, block: FileBlock) -> None:
+        cells = block.verbatim[self._column]
+        for cell in dict.fromkeys(cells):
+            if cell not in self._codes:
+                self._codes[cell] = self._code(cell, self._source.where(block, cells.index(cell)))
+        self._blocks.append(np.fromiter(map(self._codes.__getitem__, cells), np.int16, len(cells)))
+
+    def finish(self) -> np.ndarray:
+        # An object array shares its strings, where a text array would pad a copy for each row.
+        classes = self._classes.astype(object) if self._classes.dtype.kind == "U" else self._classes
+        return classes[np.concatenate(self._blocks)]
+
+    def _code(self, cell: Any, place: str) -> int:
+        problem = "has no value"
+        if cell is not None and cell == cell:
+            label = tidy(cell) if self._source.is_text else cell
+            if (code := match_classes(np.array([label], object), self._classes)[0]) >= 0:
+                return int(code)
+            problem = f"has {cell!r:.40}, but the model's classes are {show(self._classes)}"
+        raise ValueError(f"{place}: the target {self._column!r} {problem}. {self._advice}")
+
+
+class _Segments:
+    """Gathers a column whose values name segments."""
+
+    def __init__(self, source: Source, column: str) -> None:
+        self._source, self._column = source, column
+        self._codes: dict[Any, int] = {}
+        self._blocks: list[np.ndarray] = []
+
+    def add(self, block: FileBlock) -> None:
+        cells = (cell if cell == cell else None for cell in block.verbatim[self._column])
+        codes = [self._codes.setdefault(cell, len(self._codes)) for cell in cells]
+        self._blocks.append(np.array(codes, np.int32))
+
+    def finish(self) -> np.ndarray:
+        keys = [None if k is None or self._source.means_missing(k) else k for k in self._codes]
+        if self._source.is_text:
+            keys = [key and tidy(key) for key in keys]
+            # As numbers, month 10 comes after month 9. Text such as 007 must stay as it is.
+            if all(key is None or _WHOLE_NUMBER.fullmatch(key) for key in keys):
+                keys = [key and int(key) for key in keys]
+        return np.fromiter(keys, object, len(keys))[np.concatenate(self._blocks)]
+
+
+def _segment_column(
+    model: Model, source: Source, arguments: Namespace, by: str
+) -> TimeColumn | _Segments:
+    if arguments.period is None:
+        return _Segments(source, by)
+    known = input_columns(model).items()
+    formats = {source.find(name, "the model needs"): own.date_format for name, own in known}
+    format = (formats | find_dates(source, arguments)).get(by)
+    return TimeColumn(source, by, format, "--by", arguments.decimal)

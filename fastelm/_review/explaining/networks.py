@@ -1,0 +1,137 @@
+"""Deal the walks among a model's networks and stages, and run them."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from fastelm._fitted.boosted import BoostedNetwork
+from fastelm._fitted.ensemble import DenseNetwork, Ensemble
+from fastelm.kernels._lanes import LANES, aligned_zeros
+from fastelm.kernels.walks import walk_nodes, walk_stages
+from .walks import N_WALKS, Walks
+
+# From `Walks.changes` to the mean credits, as (rows, players, outputs).
+Walker = Callable[[np.ndarray], np.ndarray]
+
+# The work for one row: flat nodes that are activated, and walks through a stage. Small models
+# get every walk for it, and large ones the fewest.
+_ACTIVATIONS, _FEWEST_NETWORK_WALKS = 150_000, 2
+_VOTING_ACTIVATIONS = 1_000_000  # a vote moves in jumps, so each walk tells less
+_STAGE_WALKS, _FEWEST_STAGE_WALKS = 2_000, 8
+
+
+def plan_walkers(ensemble: Ensemble, walks: Walks) -> list[Walker]:
+    flat = [network for network in ensemble.networks if isinstance(network, DenseNetwork)]
+    n_activations = walks.n_players * sum(len(network.layer.weights) for network in flat)
+    budget = _VOTING_ACTIVATIONS if ensemble.vote else _ACTIVATIONS
+    dealt = _deal(len(flat), budget / max(1, n_activations), _FEWEST_NETWORK_WALKS)
+    vote_share = 1 / len(flat) if ensemble.vote else None
+    walkers = [_flat_walker(*pair, walks, vote_share) for pair in zip(flat, dealt, strict=True)]
+    for network in ensemble.networks:
+        if isinstance(network, BoostedNetwork):
+            walkers += [_link_walker(network.links, walks), _stage_walker(network, walks)]
+    return walkers
+
+
+def _deal(n_parts: int, wanted: float, fewest: int) -> np.ndarray:
+    """(parts, walks of each). Opposite walks stay together, and all are used about equally."""
+    count = min(N_WALKS, max(fewest, int(wanted) // 2 * 2))
+    return np.arange(n_parts * count).reshape(n_parts, count) % N_WALKS
+
+
+def _flat_walker(
+    network: DenseNetwork, own: np.ndarray, walks: Walks, vote_share: float | None
+) -> Walker:
+    weights = np.ascontiguousarray(network.layer.weights.T, np.float64)
+    (n_outputs, _), n_nodes = network.beta.shape, weights.shape[1]
+    beta = np.ascontiguousarray(network.beta[:, :n_nodes], np.float64)
+    intercept = network.beta[:, n_nodes:].sum(axis=1, dtype=np.float64)
+    order = walks.turns[own].argsort(kind="stable")
+    places = own[:, None], order
+    moves = np.stack([walks.columns[order], walks.sources[places], walks.players[order]], axis=-1)
+    plan = (
+        np.arange(len(own) + 1, dtype=np.int32) * order.shape[1],
+        moves.reshape(-1, 3).astype(np.int32),
+        walks.befores[places].ravel(),
+        walks.starts[own] @ weights,
+    )
+    network_arrays = weights, beta, intercept, vote_share is not None
+
+    def walk(changes: np.ndarray) -> np.ndarray:
+        parts = np.zeros((changes.shape[1], walks.n_players, n_outputs))
+        scratch = np.empty((2, n_nodes)), np.empty((3, n_outputs))
+        by_row = np.ascontiguousarray(changes.T)
+        walk_nodes(network.layer.activation, by_row, *plan, *network_arrays, *scratch, parts)
+        return parts * ((vote_share or 1) / len(own))
+
+    return walk
+
+
+def _link_walker(links: np.ndarray, walks: Walks) -> Walker:
+    return partial(_walk_links, links[:, walks.columns].T.astype(np.float64), walks)
+
+
+def _walk_links(weights: np.ndarray, walks: Walks, changes: np.ndarray) -> np.ndarray:
+    """A sum doesn't depend on the order, so each move's mean change is all that counts."""
+    first = walks.sources[0]
+    means, varies = changes[first], np.flatnonzero(first != walks.sources[1])
+    means[varies] = changes[walks.sources[:, varies]].mean(axis=0)
+    means -= (walks.befores[0] + (walks.befores - walks.befores[0]).mean(axis=0))[:, None]
+    order = walks.players.argsort(kind="stable")
+    starts = walks.players[order].searchsorted(np.arange(walks.n_players))
+    parts = np.add.reduceat(means[order, :, None] * weights[order, None], starts)
+    return parts.transpose(1, 0, 2)
+
+
+def _stage_walker(network: BoostedNetwork, walks: Walks) -> Walker:
+    leaves = network.stages.leaves
+    n_stages, n_outputs, n_leaves = leaves.shape
+    dealt = _deal(n_stages, _STAGE_WALKS / n_stages, _FEWEST_STAGE_WALKS)
+    plan = (*_plan_stages(network, walks, dealt), leaves)
+
+    def walk(changes: np.ndarray) -> np.ndarray:
+        n_rows = changes.shape[1]
+        padded = aligned_zeros(len(changes), -(-n_rows // LANES) * LANES)
+        padded[:, :n_rows] = changes
+        parts = aligned_zeros(n_outputs, walks.n_players, padded.shape[1])
+        scratch = aligned_zeros(n_leaves, LANES), aligned_zeros(n_outputs, 2 * n_leaves, LANES)
+        walk_stages(*(padded, *plan, *scratch, parts))
+        return parts.T[:n_rows] / np.float64(dealt.shape[1])
+
+    return walk
+
+
+def _plan_stages(
+    network: BoostedNetwork, walks: Walks, dealt: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """The arguments of `walk_stages`, from `bounds` to `stages`."""
+    bounds, columns, weights, biases, _ = network.stages
+    n_stages, n_gates = biases.shape
+    # A term has a move for each move of its column: one, several for a cross, or none for a bias.
+    by_column = walks.columns.argsort(kind="stable")
+    first, last = (walks.columns[by_column].searchsorted(columns, s) for s in ("left", "right"))
+    terms = np.repeat(np.arange(len(columns)), last - first)
+    kinds = by_column[first[terms] + np.arange(len(terms)) - terms.searchsorted(terms)]
+    term_gates = np.repeat(np.arange(biases.size), np.diff(bounds))
+    stages, gates = np.divmod(term_gates[terms], n_gates)
+
+    moves, befores, own_weights, starts = [], [], [], []
+    for of_stage in dealt.T:
+        walk = of_stage[stages]
+        order = np.lexsort((walks.turns[walk, kinds], stages))
+        walk, kind = walk[order], kinds[order]
+        moves.append(
+            np.column_stack([gates[order], walks.sources[walk, kind], walks.players[kind]])
+        )
+        befores.append(walks.befores[walk, kind])
+        own_weights.append(weights[terms[order]])
+        values = weights * walks.starts[of_stage[term_gates // n_gates], columns]
+        starts.append(biases + np.bincount(term_gates, values, biases.size).reshape(biases.shape))
+    counts = np.tile(np.bincount(stages, minlength=n_stages), dealt.shape[1])
+    return (
+        np.append(0, counts.cumsum()).astype(np.int32),
+        np.concatenate(moves, dtype=np.int32),
+        *(np.concatenate(parts, dtype=np.float32) for parts in (befores, own_weights, starts)),
+        np.tile(np.arange(n_stages, dtype=np.int32), dealt.shape[1]),
+    )

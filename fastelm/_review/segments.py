@@ -1,0 +1,98 @@
+"""Split rows by a segment, or by the period of a date."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastelm._base.errors import ParameterError, named
+from fastelm._base.labels import is_missing, sorted_objects
+from fastelm._data.inputs import as_table, is_dask
+from fastelm._data.partitions import Partitions, RowInfo
+from fastelm._data.tables import list_names
+from fastelm._data.times import local_times, object_times
+
+_MOST_SEGMENTS, _MOST_CELLS = 10_000, 20_000_000  # the second is of their confusion matrices
+_BY, _PERIOD = named("by"), named("period")
+_UNITS = {"day": "D", "week": "D", "month": "M", "quarter": "M", "year": "Y"}
+
+
+def segment_values(X: Any, by: Any) -> Any:
+    """`by` itself, or the column of X that it names."""
+    if not isinstance(by, str):
+        return by
+    table = None if is_dask(X) else as_table(X)
+    names = table.names if table else [*map(str, getattr(X, "columns", ()))]
+    if by not in names:
+        found = f"its columns are {list_names(names)}" if names else "it has no column names"
+        raise ParameterError(f"{_BY} names {by!r}, which is no column of X: {found}.")
+    return table.column(by).values() if table else X[X.columns[names.index(by)]]
+
+
+class Segments(NamedTuple):
+    keys: list[Any]  # sorted, with None last for the rows that have no value
+    period: str | None
+
+    @classmethod
+    def find(cls, data: Partitions, period: str | None, n_classes: int) -> "Segments":
+        found = {key for own in data.survey(partial(_keys, period)) for key in own}
+        if len(found) > (most := min(_MOST_SEGMENTS, _MOST_CELLS // n_classes**2)):
+            advice = "" if period else f" If they are dates, give a {_PERIOD}."
+            problem = f"has {len(found):,} different values, and the limit is {most:,}"
+            raise ParameterError(f"{_BY} {problem}.{advice}")
+        return cls([*sorted_objects(found - {None}), *found & {None}], period)
+
+    def number(self, values: np.ndarray) -> np.ndarray:
+        """Each row's position in `keys`."""
+        codes, own = _factorize(values, self.period)
+        positions = {key: position for position, key in enumerate(self.keys)}
+        return np.array([positions[key] for key in own], np.int64)[codes]
+
+
+def _keys(period: str | None, info: RowInfo) -> list[Any]:
+    assert info.groups is not None
+    return _factorize(info.groups, period)[1]
+
+
+def _factorize(values: np.ndarray, period: str | None) -> tuple[np.ndarray, list[Any]]:
+    if period is not None:
+        starts, codes = np.unique(_period_starts(values, period), return_inverse=True)
+        return codes, [None if np.isnat(start) else _name(start, period) for start in starts]
+    if values.dtype != object:
+        if values.dtype.kind in "mM" and np.datetime_data(values.dtype)[0] == "ns":
+            values = values.astype(f"{values.dtype.kind}8[us]")  # or its keys would be integers
+        distinct, codes = np.unique(values, return_inverse=True)
+        return codes, _with_gaps(distinct.tolist())
+    seen: dict[Any, int] = {}
+    try:
+        positions = [seen.setdefault(value, len(seen)) for value in values]
+    except TypeError as error:
+        raise ParameterError(f"{_BY} must hold plain values: {error}.") from None
+    return np.array(positions, np.intp), _with_gaps(seen)
+
+
+def _with_gaps(values: Iterable[Any]) -> list[Any]:
+    return [None if is_missing(value) else value for value in values]
+
+
+def _period_starts(values: np.ndarray, period: str) -> np.ndarray:
+    if values.dtype == object:
+        missing = np.array([is_missing(value) for value in values], bool)
+        if missing.all():
+            values = np.full(len(values), "NaT", "datetime64[D]")
+        elif times := object_times("by", values, missing):
+            values = local_times(times)
+    if values.dtype.kind != "M":
+        raise ParameterError(f"{_PERIOD} needs dates in {_BY}, not text or numbers. Parse them.")
+    starts = values.astype(f"datetime64[{_UNITS[period]}]")
+    numbers = starts.view(np.int64)
+    if period == "week":  # day 0 was a Thursday, and a week starts on Monday
+        return starts - (numbers + 3) % 7
+    return starts - numbers % 3 if period == "quarter" else starts
+
+
+def _name(start: np.datetime64, period: str) -> str:
+    if period == "quarter":
+        return f"{start.astype('datetime64[Y]')}-Q{start.astype(np.int64) % 12 // 3 + 1}"
+    return str(start)

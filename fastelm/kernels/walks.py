@@ -1,0 +1,152 @@
+"""Walk from a typical row to each given row, and credit every change in the output to a player.
+
+A walk is a list of moves. Move k adds changes[source] - befores[k] to one column of Z, and what
+that does to the output goes to the move's player. `moves` has a row of three codes for each: what
+it moves, its source, and its player. Walk w's moves are those from bounds[w] to bounds[w + 1].
+"""
+
+from typing import Any
+
+from ._compile import (
+    Codes,
+    Codes2,
+    Floats,
+    Floats2,
+    FloatsOut2,
+    FloatsOut3,
+    Singles,
+    Singles2,
+    Singles3,
+    SinglesOut2,
+    SinglesOut3,
+    helper,
+    kernel,
+)
+from ._intrinsics import lapack, prefer_wide_vectors
+from ._lanes import LANES, load, store
+from .activation import Activation, activate_first
+from .stages import clip_to_unit
+
+
+@kernel
+def walk_nodes(
+    activation: Activation,
+    changes: Floats2,
+    bounds: Codes,
+    moves: Codes2,
+    befores: Floats,
+    starts: Floats2,
+    weights: Floats2,
+    beta: Floats2,
+    intercept: Floats,
+    vote: bool,
+    nodes: FloatsOut2,
+    outputs: FloatsOut2,
+    parts: FloatsOut3,
+) -> None:
+    """Add a flat network's credits to `parts`, which is (rows, players, outputs).
+
+    `changes` is (rows, sources), `weights` is (width of Z, nodes), and `starts` has the nodes'
+    inputs at the start of each walk. A move names a column of Z, and a player's moves are
+    neighbours. `nodes`, (2, nodes), and `outputs`, (3, outputs), are scratch.
+    """
+    prefer_wide_vectors()
+    inputs, hidden, first, last, new = nodes[0], nodes[1], outputs[0], outputs[1], outputs[2]
+    for walk in range(len(starts)):
+        start, stop = starts[walk], bounds[walk + 1]
+        _evaluate(activation, start, beta, intercept, vote, hidden, first)
+        for row in range(len(changes)):
+            _copy(start, inputs)
+            _copy(first, last)
+            has_moved = False
+            for move in range(bounds[walk], stop):
+                change, player = changes[row, moves[move, 1]] - befores[move], moves[move, 2]
+                if change != 0:  # most flags, and many counts, are as in the typical row
+                    own, has_moved = weights[moves[move, 0]], True
+                    for node in range(len(inputs)):
+                        inputs[node] += change * own[node]
+                if has_moved and (move + 1 == stop or moves[move + 1, 2] != player):
+                    _evaluate(activation, inputs, beta, intercept, vote, hidden, new)
+                    for output in range(len(new)):
+                        parts[row, player, output] += new[output] - last[output]
+                        last[output] = new[output]
+                    has_moved = False
+
+
+@helper
+def _copy(source: Any, target: Any) -> None:
+    for i in range(len(source)):
+        target[i] = source[i]
+
+
+@helper
+def _evaluate(
+    activation: Any, inputs: Any, beta: Any, intercept: Any, vote: Any, hidden: Any, out: Any
+) -> None:
+    """The network's outputs, or its vote of ±1 for each, from its nodes' inputs."""
+    n_outputs, n = beta.shape
+    _copy(inputs, hidden)
+    activate_first(activation, hidden, n)
+    _copy(intercept, out)
+    lapack("gemv", ("T", n, n_outputs, 1.0, beta, n, hidden, 1, 1.0, out, 1))
+    if vote:
+        winner = 0 if n_outputs > 1 or out[0] > 0 else -1
+        for output in range(1, n_outputs):
+            winner = output if out[output] > out[winner] else winner
+        for output in range(n_outputs):
+            out[output] = 1.0 if output == winner else -1.0
+
+
+@kernel
+def walk_stages(
+    changes: Singles2,
+    bounds: Codes,
+    moves: Codes2,
+    befores: Singles,
+    weights: Singles,
+    starts: Singles2,
+    stages: Codes,
+    leaves: Singles3,
+    inputs: SinglesOut2,
+    values: SinglesOut3,
+    parts: SinglesOut3,
+) -> None:
+    """Add a boosted network's credits to `parts`, which is (outputs, players, rows).
+
+    Walk w goes through the stage stages[w], whose gates' inputs begin at starts[w]. A move names
+    a gate, whose input it changes by weights[move] times its own change. `changes` is (sources,
+    rows), padded as `kernels.stages` describes. `inputs`, (gates, `LANES`), is scratch; so is
+    `values`, (outputs, gates + leaves, `LANES`), for the output of the tree below each gate. A move
+    changes only those on the way from its gate to the root, which is what makes this quick.
+    """
+    prefer_wide_vectors()
+    (n_outputs, n_players, n_rows), n_gates = parts.shape, starts.shape[1]
+    for walk in range(len(stages)):
+        for output in range(n_outputs):
+            for leaf in range(n_gates + 1):
+                store(values[output], (n_gates + leaf) * LANES, leaves[stages[walk], output, leaf])
+        for row in range(0, n_rows, LANES):
+            for gate in range(n_gates - 1, -1, -1):
+                store(inputs, gate * LANES, starts[walk, gate])
+                for output in range(n_outputs):
+                    _settle(inputs, values[output], gate)
+            for move in range(bounds[walk], bounds[walk + 1]):
+                gate = moves[move, 0]
+                change = load(changes, moves[move, 1] * n_rows + row) - befores[move]
+                store(inputs, gate * LANES, load(inputs, gate * LANES) + change * weights[move])
+                for output in range(n_outputs):
+                    tree, above = values[output], gate
+                    before = load(tree, 0)
+                    while above >= 0:
+                        _settle(inputs, tree, above)
+                        above = (above - 1) >> 1
+                    place = (output * n_players + moves[move, 2]) * n_rows + row
+                    store(parts, place, load(parts, place) + (load(tree, 0) - before))
+
+
+@helper
+def _settle(inputs: Any, tree: Any, gate: Any) -> None:
+    """Set a gate's value from those of its two sides."""
+    prefer_wide_vectors()
+    kept, passed = load(tree, (2 * gate + 1) * LANES), load(tree, (2 * gate + 2) * LANES)
+    store(tree, gate * LANES, kept + clip_to_unit(load(inputs, gate * LANES)) * (passed - kept))

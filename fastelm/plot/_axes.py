@@ -1,0 +1,65 @@
+"""What every plot needs: its axes, checks of its arguments, and users' text kept as text."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastelm._api.evaluation import Comparison
+from fastelm._base.extras import import_extra
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_TICKS = 20
+
+
+def expect(value: Any, kind: type, name: str, also: str = "") -> Any:
+    if isinstance(value, kind):
+        return value
+    remedy = ""
+    if hasattr(value, "model_"):
+        remedy = " Pass the estimator's model_."
+    elif isinstance(value, Comparison):
+        remedy = f" Pick one method, such as [{next(iter(value))!r}]."
+    elif kind is Comparison:
+        remedy = " fastelm.evaluate returns one when method is a list."
+    raise TypeError(
+        f"{name} must be a fastelm.{kind.__name__}{also}, not {type(value).__name__}.{remedy}"
+    )
+
+
+def given_or_new(ax: "Axes | None") -> "Axes":
+    if ax is not None:
+        return ax
+    return import_extra("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
+
+
+def legend_row(ax: "Axes", room: float = 0.12, title: str | None = None) -> None:
+    """Make room under the points, so that the legend hides none."""
+    bottom, top = ax.get_ylim()
+    ax.set_ylim(bottom - room * (top - bottom), top)
+    style: dict[str, Any] = dict(fontsize="small", title_fontsize="small", handletextpad=0.3)
+    ax.legend(loc="lower center", ncols=4, columnspacing=1, title=title, **style)
+
+
+def ticks(count: int) -> np.ndarray:
+    return np.arange(0, count, -(-count // MOST_TICKS))
+
+
+def set_x_names(ax: "Axes", places: Any, names: list[str]) -> None:
+    crowded = len(names) * max(map(len, names), default=0) > 30
+    slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    ax.set_xticks(places, names, **(slant if crowded else {}))
+
+
+def literal(label: Any, longest: int = 20) -> str:
+    """One short line, in which Matplotlib finds no mathematics."""
+    text = "".join(char if char.isprintable() else " " for char in str(label))
+    if len(text) > longest:  # both ends stay, since long labels often share a start
+        text = f"{text[: longest - 8]}…{text[-7:]}"
+    return text.replace("$", r"\$")
+
+
+def column_name(column: Any) -> str:
+    """A column of an array has only a position."""
+    return literal(column, 28) if isinstance(column, str) else f"column {column}"
