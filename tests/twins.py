@@ -1,5 +1,8 @@
 """Slow, obvious versions of every kernel and solver. Nothing here comes from the package."""
 
+import itertools
+import math
+
 import numpy as np
 
 RANK_TOLERANCE = 1e-13
@@ -124,3 +127,52 @@ def count_oddities(X, limits):
     X, (low, high, least, usual) = X[:, : limits.shape[1]], limits
     kinds = np.isnan(X), (low > X) | (high < X), (np.abs(X) < least) & (usual != X)
     return np.sum(kinds, axis=1)
+
+
+def walk_credits(function, start, steps, n_players):
+    """Each player's sum of the changes in function(state), as its steps are added in turn.
+
+    `steps` is a list of (player, change). The result is (rows, players, outputs).
+    """
+    state = start + 0 * steps[0][1]
+    credits = np.zeros((len(state), n_players, function(state).shape[1]))
+    for player, change in steps:
+        credits[:, player] += function(state + change) - function(state)
+        state = state + change
+    return credits
+
+
+def soft_tree(inputs, leaves, gate=0):
+    """A stage's outputs, from its gates' inputs, (rows, gates), and leaves, (outputs, leaves)."""
+    if gate >= inputs.shape[1]:
+        return leaves[:, gate - inputs.shape[1]]
+    passed = inputs[:, [gate]].clip(0, 1)
+    sides = [soft_tree(inputs, leaves, 2 * gate + side) for side in (1, 2)]
+    return (1 - passed) * sides[0] + passed * sides[1]
+
+
+def shapley_values(function, rows, background):
+    """By their definition, over every set of columns. The tables are dicts of arrays."""
+    names = list(rows)
+    n, m, d = len(rows[names[0]]), len(background[names[0]]), len(names)
+    worth = {}
+    for chosen in itertools.product([False, True], repeat=d):
+        mixed = {
+            name: np.repeat(rows[name], m) if is_own else np.tile(background[name], n)
+            for name, is_own in zip(names, chosen, strict=True)
+        }
+        scores = function(mixed)
+        worth[chosen] = scores.reshape(n, m, *scores.shape[1:]).mean(axis=1)
+    values = np.zeros((n, d, *scores.shape[1:]))
+    for chosen, column in itertools.product(worth, range(d)):
+        if not chosen[column]:
+            gain = worth[(*chosen[:column], True, *chosen[column + 1 :])] - worth[chosen]
+            values[:, column] += gain / (d * math.comb(d - 1, sum(chosen)))
+    return values
+
+
+def stability_index(old, new):
+    """Over the deciles of `old`, which must have no ties or gaps."""
+    edges = np.quantile(old, np.arange(1, 10) / 10)
+    p, q = (np.bincount(edges.searchsorted(own), minlength=10) / len(own) for own in (old, new))
+    return ((p - q) * np.log(p / q)).sum()

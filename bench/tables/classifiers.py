@@ -23,7 +23,7 @@ PATIENCE = 50  # rounds without a gain on the stopping rows
 # Half of LightGBM's default step, and a cap on rounds that leaves the end to early stopping.
 _TREES = dict(n_estimators=2000, learning_rate=0.05, colsample_bytree=0.8)
 
-Probabilities = Callable[[pd.DataFrame], np.ndarray]
+Probabilities = Callable[..., np.ndarray]  # of a table
 Booster = Callable[[Table, Table, int], Probabilities]
 
 
@@ -68,7 +68,7 @@ def _lightgbm(train: Table, stop: Table, threads: int) -> Probabilities:
         eval_set=[(convert(stop[0]), stop[1])],
         callbacks=[early_stopping(PATIENCE, verbose=False)],
     )
-    return lambda X: model.predict_proba(convert(X))
+    return lambda X, **options: model.predict_proba(convert(X), **options)
 
 
 def _xgboost(train: Table, stop: Table, threads: int) -> Probabilities:

@@ -15,7 +15,7 @@ from fastelm._fitted.operating import watched_code
 from fastelm._fitted.outputs import winners
 from fastelm._review.scored import ROWS
 from fastelm._review.stability import BinningWatch, score_stability
-from fastelm.kernels.oddities import FAINT, MISSING, OUTSIDE
+from fastelm.kernels.oddities import FAINT, OUTSIDE
 from .scoring import Pass, score_given
 
 _RATES = {"missing": "missing", "unseen": "unseen", "out_of_range": "out of range"}
@@ -89,11 +89,14 @@ def compare(fitted: Fitted, given: Pass, code: int) -> Check:
     """`given` was watched by a `BinningWatch`."""
     decision, profile, watch = fitted.decision, fitted.predictor.encoding.profile, given.watch
     moved = {name for warning in given.drift() for name in getattr(warning, "columns", ())}
-    columns, new_rates, base = {}, watch.rates, profile.encoder
+    columns, base = {}, profile.encoder
+    new_rates = np.vstack([watch.rates[:FAINT], watch.n_out_of_range / watch.n_rows])
+    # The profile counts a value twice if it is both below the range and too near 0.
+    old_rates = np.vstack([profile.rates[:FAINT], profile.rates[OUTSIDE:].max(axis=0)])
     for watched in _listed(base):
         index, has_moved = watch.stability(watched)
         own = _rates(base, watched, new_rates)
-        old = {f"training_{k}": v for k, v in _rates(base, watched, profile.rates).items()}
+        old = {f"training_{k}": v for k, v in _rates(base, watched, old_rates).items()}
         columns[watched.name] = {"psi": index, **own, **old}
         moved |= {watched.name} if has_moved else set()
     (scores, weight), scored = decision.resting_scores, given.scored
@@ -122,8 +125,7 @@ def _listed(base: Encoder) -> list[Watched]:
 
 
 def _rates(base: Encoder, watched: Watched, rates: np.ndarray) -> dict[str, float]:
-    missing, outside, faint = rates[[MISSING, OUTSIDE, FAINT], watched.column].tolist()
+    missing, outside, out_of_range = rates[:, watched.column].tolist()
     if watched.input in base.categories:
         return {"missing": missing, "unseen": outside, "out_of_range": 0.0}
-    # A value below the range may be too near 0 as well, so the two counts can't be added.
-    return {"missing": missing, "unseen": 0.0, "out_of_range": max(outside, faint)}
+    return {"missing": missing, "unseen": 0.0, "out_of_range": out_of_range}

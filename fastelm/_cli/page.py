@@ -121,7 +121,8 @@ def _drift(review: Review) -> Iterator[Html]:
     yield paragraph(" ".join(verdicts(review.check)))
     yield paragraph(
         "PSI is the population stability index against the training rows: under 0.1 is steady, and "
-        "over 0.25 is a large shift. In brackets are the shares in training."
+        "over 0.25 is a large shift. A column has also moved if it is far more often missing, "
+        "unseen or out of range. In brackets are the shares in training."
     )
     yield from _long_table(column_rows(review.check), "steadier columns", len(review.check.drifted))
 

@@ -7,7 +7,7 @@ one population it is about χ² × (1/n + 1/m), so a small batch has a large one
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import chdtri
+from scipy.special import chdtri, ndtr
 
 from fastelm._data.sample import resample
 from fastelm._encoding.drift import Watch
@@ -23,7 +23,9 @@ _MOVED = 0.1  # the customary start of a shift that matters
 _CHANCE = 1e-4  # of an index this high by chance, below which a column has moved
 _OWN_BINS, _SHARED_BINS = 20, 10  # for a category's commonest levels, and for its other ones
 _FEWEST_LEVEL_ROWS = 5  # a level with fewer in training shares a bin with the unseen ones
-_SCORE_ROWS = 20_000
+_SCORE_ROWS, _BLUR = 20_000, 0.25
+# Out-of-fold scores have an index of up to about 0.12 against the model's own, with no drift.
+_MOVED_OUT_OF_FOLD = 0.2
 
 
 class Stability(NamedTuple):
@@ -45,30 +47,34 @@ def stability(old_shares: np.ndarray, n_old: float, counts: np.ndarray) -> Stabi
 
 
 class BinningWatch(Watch):
-    """Also counts the rows in each bin of each column."""
+    """Also counts the rows in each bin of each column, and those out of range in either way."""
 
     def __init__(self, profile: Profile) -> None:
         super().__init__(profile)
         self._bins = np.zeros((N_BINS, profile.encoder.width))
+        self.n_out_of_range = np.zeros(profile.encoder.width)
         # By input, and then by what `LevelIndex.find` gives, whose two negative values wrap round.
         self._levels = {at: np.zeros(len(own)) for at, own in profile.level_oddities.items()}
 
     def add(self, encoded: np.ndarray, matches: Matches) -> None:
         super().add(encoded, matches)
-        if (histograms := self.profile.histograms) is None:
-            return
-        bins = count_bins(encoded[:, : self._bins.shape[1]], histograms.edges)
+        values, histograms = encoded[:, : self._bins.shape[1]], self.profile.histograms
+        low, high, least, usual = self.profile.limits
+        is_out = (values < low) | (values > high) | ((np.abs(values) < least) & (values != usual))
+        bins = count_bins(values, histograms.edges) if histograms else 0
         with self._lock:
             self._bins += bins
+            self.n_out_of_range += is_out.sum(axis=0)
             for input, match in matches.items():
                 np.add.at(self._levels[input], match.found[match.codes], 1)
 
     def tallies(self) -> Any:
-        return super().tallies(), self._bins, self._levels
+        return super().tallies(), self._bins, self._levels, self.n_out_of_range
 
     def absorb(self, tallies: Any) -> None:
         super().absorb(tallies[0])
         self._bins += tallies[1]
+        self.n_out_of_range += tallies[3]
         for input, counts in tallies[2].items():
             self._levels[input] += counts
 
@@ -96,11 +102,30 @@ class BinningWatch(Watch):
 
 
 def score_stability(decision: Decision, scored: Scored, positive: int) -> Stability:
-    """Against the rows on which the decision rests."""
+    """Against the rows on which the decision rests.
+
+    An out-of-fold score is one member's, and a new row's is the mean of several. So the new scores
+    are blurred by what a member adds, and both a little more, lest a bin's edge split a spike.
+    """
     scores, weight = decision.resting_scores
-    old = class_margin(decision.margins(scores), positive)[resample(weight, _SCORE_ROWS), None]
-    new = class_margin(decision.margins(scored.scores), positive)
-    edges = decile_edges(old)
-    counts = np.bincount(np.sort(edges[:, 0]).searchsorted(new), scored.sums[:, ROWS], N_BINS)
-    n_old = min(_SCORE_ROWS, weight.sum() ** 2 / (weight**2).sum())
-    return stability(count_bins(old, edges)[:, 0] / _SCORE_ROWS, n_old, counts)
+    rows = resample(weight, _SCORE_ROWS)
+    old, new = (class_margin(decision.margins(s), positive) for s in (scores[rows], scored.scores))
+    is_out_of_fold, noise = decision.unlabelled is None and decision.recent_counts is None, 0.0
+    if is_out_of_fold:
+        codes = decision.held_out.codes[rows]
+        noise = (decision.averaged_away or 0) * old[codes == np.bincount(codes).argmax()].var()
+    edges = np.sort(decile_edges(old[:, None])[:, 0])
+    shares = _blurred_counts(old, np.ones(len(old)), edges, _BLUR * noise) / len(old)
+    counts = _blurred_counts(new, scored.sums[:, ROWS], edges, (1 + _BLUR) * noise)
+    psi, has_moved = stability(shares, min(len(old), weight.sum() ** 2 / (weight**2).sum()), counts)
+    return Stability(psi, has_moved and (psi >= _MOVED_OUT_OF_FOLD or not is_out_of_fold))
+
+
+def _blurred_counts(
+    values: np.ndarray, rows: np.ndarray, edges: np.ndarray, variance: float
+) -> np.ndarray:
+    """The rows in each bin, as if normal noise of this variance were added to their values."""
+    if variance <= 0:
+        return np.bincount(edges.searchsorted(values), rows, len(edges) + 1)
+    below = [rows @ ndtr((edge - values) / np.sqrt(variance)) for edge in edges]
+    return np.diff([0, *below, rows.sum()]).clip(0)

@@ -12,7 +12,7 @@ from numba.extending import get_cython_function_address, intrinsic
 from fastelm._base.errors import SetupError
 
 _ROUTINES = {
-    "cython_blas": "dgemm sgemm dgemv dsyrk ssyrk dtrmm strmm dtrsv",
+    "cython_blas": "dgemm sgemm dsyrk ssyrk dtrmm strmm dtrsv",
     "cython_lapack": "dgelsd dgeqrt dpotrf dpotrs dtrtri",
 }
 

@@ -10,10 +10,12 @@ from typing import Any
 from ._compile import (
     Codes,
     Codes2,
-    Floats,
-    Floats2,
-    FloatsOut2,
+    CodesOut,
     FloatsOut3,
+    Reals,
+    Reals2,
+    RealsOut,
+    RealsOut2,
     Singles,
     Singles2,
     Singles3,
@@ -31,70 +33,79 @@ from .stages import clip_to_unit
 @kernel
 def walk_nodes(
     activation: Activation,
-    changes: Floats2,
+    changes: Reals2,
     bounds: Codes,
     moves: Codes2,
-    befores: Floats,
-    starts: Floats2,
-    weights: Floats2,
-    beta: Floats2,
-    intercept: Floats,
+    befores: Reals,
+    starts: Reals2,
+    weights: Reals2,
+    beta: Reals2,
+    intercept: Reals,
     vote: bool,
-    nodes: FloatsOut2,
-    outputs: FloatsOut2,
+    steps: RealsOut,
+    players: CodesOut,
+    outputs: RealsOut2,
     parts: FloatsOut3,
 ) -> None:
     """Add a flat network's credits to `parts`, which is (rows, players, outputs).
 
     `changes` is (rows, sources), `weights` is (width of Z, nodes), and `starts` has the nodes'
     inputs at the start of each walk. A move names a column of Z, and a player's moves are
-    neighbours. `nodes`, (2, nodes), and `outputs`, (3, outputs), are scratch.
+    neighbours: they make one step. The other three arrays are scratch for some steps at a time:
+    `steps` for their nodes' inputs and one more set, and `outputs` for the network's.
     """
     prefer_wide_vectors()
-    inputs, hidden, first, last, new = nodes[0], nodes[1], outputs[0], outputs[1], outputs[2]
+    n, room = weights.shape[1], len(players)
+    inputs = steps[room * n :]
     for walk in range(len(starts)):
-        start, stop = starts[walk], bounds[walk + 1]
-        _evaluate(activation, start, beta, intercept, vote, hidden, first)
+        stop = bounds[walk + 1]
         for row in range(len(changes)):
-            _copy(start, inputs)
-            _copy(first, last)
-            has_moved = False
+            _copy(starts[walk], inputs)
+            count, has_moved = 0, False
             for move in range(bounds[walk], stop):
+                if count == 0:  # credits are differences, so each batch begins where the last ended
+                    _copy(inputs, steps)
+                    count = 1
                 change, player = changes[row, moves[move, 1]] - befores[move], moves[move, 2]
                 if change != 0:  # most flags, and many counts, are as in the typical row
                     own, has_moved = weights[moves[move, 0]], True
-                    for node in range(len(inputs)):
+                    for node in range(n):
                         inputs[node] += change * own[node]
                 if has_moved and (move + 1 == stop or moves[move + 1, 2] != player):
-                    _evaluate(activation, inputs, beta, intercept, vote, hidden, new)
-                    for output in range(len(new)):
-                        parts[row, player, output] += new[output] - last[output]
-                        last[output] = new[output]
-                    has_moved = False
+                    _copy(inputs, steps[count * n :])
+                    players[count], count, has_moved = player, count + 1, False
+                if count == room or move + 1 == stop:
+                    _evaluate(activation, steps, beta, intercept, vote, outputs[:count])
+                    for step in range(1, count):
+                        for output in range(len(beta)):
+                            credit = outputs[step, output] - outputs[step - 1, output]
+                            parts[row, players[step], output] += credit
+                    count = 0
 
 
 @helper
 def _copy(source: Any, target: Any) -> None:
+    prefer_wide_vectors()
     for i in range(len(source)):
         target[i] = source[i]
 
 
 @helper
 def _evaluate(
-    activation: Any, inputs: Any, beta: Any, intercept: Any, vote: Any, hidden: Any, out: Any
+    activation: Any, steps: Any, beta: Any, intercept: Any, vote: Any, outputs: Any
 ) -> None:
-    """The network's outputs, or its vote of ±1 for each, from its nodes' inputs."""
-    n_outputs, n = beta.shape
-    _copy(inputs, hidden)
-    activate_first(activation, hidden, n)
-    _copy(intercept, out)
-    lapack("gemv", ("T", n, n_outputs, 1.0, beta, n, hidden, 1, 1.0, out, 1))
-    if vote:
-        winner = 0 if n_outputs > 1 or out[0] > 0 else -1
-        for output in range(1, n_outputs):
-            winner = output if out[output] > out[winner] else winner
+    """Each step's outputs but for their intercept, or its vote of ±1 for each class."""
+    (count, n_outputs), n = outputs.shape, beta.shape[1]
+    activate_first(activation, steps, count * n)
+    lapack("gemm", ("T", "N", n_outputs, count, n, 1.0, beta, n, steps, n, 0.0, outputs, n_outputs))
+    for step in range(count if vote else 0):
+        own, winner = outputs[step], 0
         for output in range(n_outputs):
-            out[output] = 1.0 if output == winner else -1.0
+            own[output] += intercept[output]
+            winner = output if own[output] > own[winner] else winner
+        winner = -1 if n_outputs == 1 and own[0] <= 0 else winner
+        for output in range(n_outputs):
+            own[output] = 1.0 if output == winner else -1.0
 
 
 @kernel

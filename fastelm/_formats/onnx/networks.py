@@ -80,19 +80,19 @@ def _add_stages(graph: Graph, stages: Stages, start: int, inputs: Value) -> Valu
 
 
 def _dense_gates(stages: Stages, start: int, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The columns of Z that each stage reads, and its weights on them: (stages, gates, columns)."""
-    n_gates, each = stages.biases.shape[1], []
-    for stage in range(start, start + count):
-        bounds = stages.bounds[stage * n_gates : (stage + 1) * n_gates + 1]
-        terms = slice(bounds[0], bounds[-1])
-        read, places = np.unique(stages.columns[terms], return_inverse=True)
-        each.append((read, np.repeat(np.arange(n_gates), np.diff(bounds)), places, terms))
-    width = max(1, *(len(read) for read, *_ in each))
+    """Each stage's terms: their columns of Z, and their weights as (stages, gates, terms).
+
+    The terms keep their order, so that they round as in the kernel. A contrast of two nearly equal
+    columns has huge weights, whose rounding shows in the probabilities.
+    """
+    n_gates = stages.biases.shape[1]
+    bounds = stages.bounds[start * n_gates : (start + count) * n_gates + 1]
+    terms, firsts = np.arange(bounds[0], bounds[-1]), bounds[::n_gates]
+    own, gates = np.divmod(np.repeat(np.arange(count * n_gates), np.diff(bounds)), n_gates)
+    places, width = terms - firsts[own], max(1, np.diff(firsts).max())
     columns, weights = (
         np.zeros((count, width), np.int32),
         np.zeros((count, n_gates, width), np.float32),
     )
-    for stage, (read, gates, places, terms) in enumerate(each):
-        columns[stage, : len(read)] = read
-        np.add.at(weights[stage], (gates, places), stages.weights[terms])
+    columns[own, places], weights[own, gates, places] = stages.columns[terms], stages.weights[terms]
     return columns, weights

@@ -7,7 +7,7 @@ from fastelm._data.sample import resample
 from fastelm._encoding.encoding import Encoding
 from fastelm._encoding.typical import Typical, compact, compact_columns
 from fastelm._encoding.wide import WideEncoder
-from .walks import N_WALKS
+from .walks import N_WALKS, herd
 
 _GUESSED_ROWS = N_WALKS // 2
 _CHOICES = 4  # for each row that is kept. Many more would favour outlying rows.
@@ -24,20 +24,8 @@ def given_typical(encoding: Encoding, features: Features) -> Typical:
     drawn = np.sort(np.random.default_rng(0).choice(features.n_rows, size, replace=False))
     encoded, matches = base.read(features.take(drawn))
     Z = encoding.scaler.scale(encoding.encoder.extend(encoded, matches))
-    rows = compact(base, encoded, matches)[_representatives(Z, N_WALKS // 2)]
+    rows = compact(base, encoded, matches)[herd(Z, min(size, N_WALKS // 2), _CHOICES)]
     return Typical(rows, rows)
-
-
-def _representatives(Z: np.ndarray, count: int) -> np.ndarray:
-    """Rows whose mean is near that of all. Herding picks each to mend the error so far."""
-    if len(Z) <= count:
-        return np.arange(len(Z))
-    centred, error = Z - Z.mean(axis=0), np.zeros(Z.shape[1])
-    chosen = []
-    for choices in np.array_split(np.random.default_rng(0).permutation(len(Z)), count):
-        chosen.append(choices[(centred[choices] @ error).argmin()])
-        error += centred[chosen[-1]]
-    return np.array(chosen)
 
 
 def guessed_typical(encoding: Encoding) -> Typical:

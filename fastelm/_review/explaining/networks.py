@@ -15,22 +15,28 @@ from .walks import N_WALKS, Walks
 Walker = Callable[[np.ndarray], np.ndarray]
 
 # The work for one row: flat nodes that are activated, and walks through a stage. Small models
-# get every walk for it, and large ones the fewest.
-_ACTIVATIONS, _FEWEST_NETWORK_WALKS = 150_000, 2
+# get every walk for it, and large ones the fewest. In a blend the two kinds share the work.
+_ACTIVATIONS, _FEWEST_NETWORK_WALKS = 300_000, 2
+_STAGE_WALKS, _FEWEST_STAGE_WALKS = 600, 4
+_BLENDED_ACTIVATIONS = 80_000
 _VOTING_ACTIVATIONS = 1_000_000  # a vote moves in jumps, so each walk tells less
-_STAGE_WALKS, _FEWEST_STAGE_WALKS = 2_000, 8
+_BATCHED_STEPS = 16  # whose nodes stay in the first cache
+# Single precision is twice as fast, and will do unless the output weights are so large, in all,
+# that they must cancel.
+_MOST_SINGLE_WEIGHT = 1e3
 
 
 def plan_walkers(ensemble: Ensemble, walks: Walks) -> list[Walker]:
     flat = [network for network in ensemble.networks if isinstance(network, DenseNetwork)]
+    boosted = [network for network in ensemble.networks if isinstance(network, BoostedNetwork)]
     n_activations = walks.n_players * sum(len(network.layer.weights) for network in flat)
-    budget = _VOTING_ACTIVATIONS if ensemble.vote else _ACTIVATIONS
+    budget = _BLENDED_ACTIVATIONS if boosted else _ACTIVATIONS
+    budget = _VOTING_ACTIVATIONS if ensemble.vote else budget
     dealt = _deal(len(flat), budget / max(1, n_activations), _FEWEST_NETWORK_WALKS)
     vote_share = 1 / len(flat) if ensemble.vote else None
     walkers = [_flat_walker(*pair, walks, vote_share) for pair in zip(flat, dealt, strict=True)]
-    for network in ensemble.networks:
-        if isinstance(network, BoostedNetwork):
-            walkers += [_link_walker(network.links, walks), _stage_walker(network, walks)]
+    for network in boosted:
+        walkers += [_link_walker(network.links, walks), _stage_walker(network, walks)]
     return walkers
 
 
@@ -43,25 +49,34 @@ def _deal(n_parts: int, wanted: float, fewest: int) -> np.ndarray:
 def _flat_walker(
     network: DenseNetwork, own: np.ndarray, walks: Walks, vote_share: float | None
 ) -> Walker:
-    weights = np.ascontiguousarray(network.layer.weights.T, np.float64)
+    real = (
+        np.float32 if np.abs(network.beta).sum(axis=1).max() < _MOST_SINGLE_WEIGHT else np.float64
+    )
+    weights = np.ascontiguousarray(network.layer.weights.T, real)
     (n_outputs, _), n_nodes = network.beta.shape, weights.shape[1]
-    beta = np.ascontiguousarray(network.beta[:, :n_nodes], np.float64)
-    intercept = network.beta[:, n_nodes:].sum(axis=1, dtype=np.float64)
+    beta = np.ascontiguousarray(network.beta[:, :n_nodes], real)
+    intercept = network.beta[:, n_nodes:].sum(axis=1, dtype=real)
     order = walks.turns[own].argsort(kind="stable")
     places = own[:, None], order
     moves = np.stack([walks.columns[order], walks.sources[places], walks.players[order]], axis=-1)
     plan = (
         np.arange(len(own) + 1, dtype=np.int32) * order.shape[1],
         moves.reshape(-1, 3).astype(np.int32),
-        walks.befores[places].ravel(),
-        walks.starts[own] @ weights,
+        walks.befores[places].ravel().astype(real),
+        (walks.starts[own] @ weights).astype(real),
     )
     network_arrays = weights, beta, intercept, vote_share is not None
 
     def walk(changes: np.ndarray) -> np.ndarray:
         parts = np.zeros((changes.shape[1], walks.n_players, n_outputs))
-        scratch = np.empty((2, n_nodes)), np.empty((3, n_outputs))
-        by_row = np.ascontiguousarray(changes.T)
+        size = (_BATCHED_STEPS + 1) * n_nodes
+        steps = aligned_zeros(2 * size).view(real)[:size]
+        scratch = (
+            steps,
+            np.empty(_BATCHED_STEPS, np.int32),
+            np.empty((_BATCHED_STEPS, n_outputs), real),
+        )
+        by_row = np.ascontiguousarray(changes.T, real)
         walk_nodes(network.layer.activation, by_row, *plan, *network_arrays, *scratch, parts)
         return parts * ((vote_share or 1) / len(own))
 

@@ -11,6 +11,7 @@ from fastelm._encoding.encoding import Encoding
 from fastelm._encoding.wide import WideEncoder
 
 N_WALKS = 256  # an even walk and the next share a start, and go in opposite orders
+_CHOICES = 8
 
 
 class Rows(NamedTuple):
@@ -47,7 +48,7 @@ class Walks:
         rng, n_typical = np.random.default_rng(0), len(typical.Z)
         turns = rng.permuted(np.tile(np.arange(self.n_players), (N_WALKS // 2, 1)), axis=1)
         turns = np.stack([turns, -turns], axis=1).reshape(N_WALKS, -1)
-        self._start_rows = np.arange(N_WALKS) // 2 % n_typical
+        self._start_rows = herd(typical.Z, n_typical)[np.arange(N_WALKS) // 2 % n_typical]
         self.starts = typical.Z[self._start_rows]
 
         shown = np.array(encoding.scaler.encoded_columns())
@@ -96,6 +97,21 @@ class Walks:
         strides = np.cumprod([1.0, *sizes[:0:-1]])[::-1, None]
         base, (encoded, matches, _) = self._encoder.base, rows
         return strides * [factor.bins(base, encoded, matches) for factor in cross.factors]
+
+
+def herd(Z: np.ndarray, count: int, n_choices: int = _CHOICES) -> np.ndarray:
+    """`count` rows, in an order in which any run of them has about the mean of all.
+
+    Each is the one of a few candidates that best cancels the error so far (Chen et al., 2010).
+    """
+    centred, error = Z - Z.mean(axis=0), np.zeros(Z.shape[1])
+    waiting, chosen = np.random.default_rng(0).permutation(len(Z)).tolist(), []
+    for _ in range(count):
+        choices, waiting = waiting[:n_choices], waiting[n_choices:]
+        chosen.append(choices.pop(int((centred[choices] @ error).argmin())))
+        error += centred[chosen[-1]]
+        waiting += choices
+    return np.array(chosen)
 
 
 def _first_inputs(encoding: Encoding) -> np.ndarray:
