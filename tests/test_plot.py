@@ -5,8 +5,10 @@ import sys
 import matplotlib
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from samples import shop_table
 from sklearn import metrics
 
 import fastelm
@@ -209,3 +211,92 @@ def test_without_matplotlib_the_error_names_the_extra(model, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
     with pytest.raises(ImportError, match=r"matplotlib.*\[plot\]"):
         plot.roc(model)
+
+
+def legend_texts(ax):
+    return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+@pytest.mark.parametrize("draw", [plot.roc, plot.precision_recall, plot.gains, plot.calibration])
+def test_curves_share_an_axis_under_a_true_title(model, draw):
+    X, y = blobs(seed=1)
+    ax = draw(model, X, y, label="_first")
+    draw(model, X, y, label="$second$", ax=ax)
+    assert ax.get_title().endswith("200 given rows")
+    draw(model, X[::2], y[::2], label="half", ax=ax)
+    assert "rows" not in ax.get_title()
+    named = [text.strip() for text in legend_texts(ax) if text.endswith("given rows)")]
+    assert [text.split(":")[0] for text in named] == ["_first", r"\$second\$", "half"]
+    assert named[0].endswith("(200 given rows)") and named[2].endswith("(100 given rows)")
+    ax.figure.canvas.draw()
+
+
+def test_gains_and_calibration(model):
+    X, y = blobs(seed=1)
+    wanted, chances = y == "rare", model.predict_proba(X, prior="observed")[:, 0]
+    reviewed, found = line(plot.gains(model, X, y), "class").T
+    np.testing.assert_allclose(reviewed, np.arange(201) / 200)
+    np.testing.assert_allclose(
+        found[1:], wanted[model.decision_function(X).argsort()].cumsum() / 40
+    )
+    ax = plot.calibration(model, X, y)
+    assert f"{chances.mean():.3g} predicted, 0.2 found" in legend_texts(ax)[0]
+    predicted, found = line(ax, "class").T
+    assert (np.diff(predicted) > 0).all() and found[0] < 0.1 and found[-1] > 0.7
+
+
+def test_selection_scores_says_that_its_marks_differ(model):
+    assert "Different measures" in plot.selection_scores(model).get_legend().get_title().get_text()
+
+
+def test_an_ordered_category_keeps_its_order_in_the_confusion_matrix():
+    order = ["low", "medium", "high"]
+    X, y = blobs(order)
+    y = pd.Series(pd.Categorical(y, order, ordered=True))
+    model = fastelm.fit(X, y, **SMALL)
+    for source in (model, X, y), (model.assess(X, y),), (fastelm.evaluate(X, y, 2, **SMALL),):
+        ax = plot.confusion_matrix(*source)
+        assert tick_texts(ax.xaxis) == tick_texts(ax.yaxis) == order
+        assert sum(int(text.get_text().split()[0]) for text in ax.texts[:3]) == 40
+
+
+@pytest.fixture(scope="module")
+def explained():
+    X, y = shop_table(600)
+    wait = pd.to_timedelta(X["day"], unit="h")
+    X = X.assign(wait=wait, when=pd.Timestamp(2024, 1, 1) + wait, tail=np.exp(9 * X["amount"]))
+    model = fastelm.fit(X := X.rename(columns={"shop": "$shop$"}).assign(no=np.nan), y, **SMALL)
+    return model, model.explain(X)
+
+
+def test_importances(explained):
+    shares = sorted(explained[0].importances.values(), reverse=True)
+    ax = plot.importances(explained[0], top=3)
+    widths = [bar.get_width() / 100 for bar in ax.patches]
+    np.testing.assert_allclose(widths, [*shares[:3], sum(shares[3:])])
+    assert tick_texts(ax.yaxis)[-1] == "5 other columns"
+
+
+@pytest.mark.parametrize(("positive", "sign"), [(1, 1), (0, -1)])
+def test_one_rows_reasons(explained, positive, sign):
+    why = explained[1]
+    ax = plot.reasons(why, 4, top=2, positive=positive)
+    widths, first = [bar.get_width() for bar in ax.patches], np.abs(why.values[4]).argmax()
+    assert widths[0] == sign * why.values[4, first] and "= " in tick_texts(ax.yaxis)[0]
+    assert sum(widths) == pytest.approx(sign * why.values[4].sum())
+
+
+def test_the_effect_of_each_kind_of_column(explained):
+    why = explained[1]
+    for position, column in enumerate(why.columns):
+        ax = plot.effect(why, column)
+        shown = ~pd.isna(why.data[:, position]) | (column == "no")
+        np.testing.assert_array_equal(
+            ax.collections[0].get_offsets()[:, 1], why.values[shown, position]
+        )
+        assert (ax.get_xscale() == "symlog") == (column == "tail")
+        ax.figure.canvas.draw()
+    with pytest.raises(ValueError, match="no column 'price'"):
+        plot.effect(why, "price")
+    with pytest.raises(TypeError, match=r"must be a fastelm\.Explanation"):
+        plot.reasons(explained[0])

@@ -11,10 +11,13 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import sklearn
+from matplotlib.figure import Figure
+from samples import shop_table
 from scipy import sparse
-from sklearn.calibration import CalibratedClassifierCV
+from sklearn.calibration import CalibratedClassifierCV, CalibrationDisplay
 from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
+from sklearn.inspection import partial_dependence, permutation_importance
 from sklearn.metrics import make_scorer
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
 from sklearn.pipeline import make_pipeline
@@ -256,3 +259,57 @@ def test_without_scikit_learn_the_error_names_the_extra(monkeypatch):
     monkeypatch.delitem(sys.modules, "fastelm.sklearn")
     with pytest.raises(ImportError, match=r"scikit-learn.*\[sklearn\]"):
         __import__("fastelm.sklearn")
+
+
+def test_prior_and_operating_point():
+    (X, y), (new, truth) = blobs(3000), blobs(3000, seed=1)
+    estimator = EnsembleELMClassifier(
+        prior="observed", operating_point={"flag_rate": 0.05}, **SMALL
+    )
+    estimator = sklearn.clone(estimator).fit(X, y)
+    assert estimator.predict_proba(new)[:, 1].mean() == pytest.approx(truth.mean(), abs=0.01)
+    assert estimator.predict(new).mean() == pytest.approx(0.05, abs=0.015)
+    for bad, message in (
+        (dict(prior="true"), "prior"),
+        (dict(operating_point=0.9), "must be a dict"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            EnsembleELMClassifier(**bad).fit(X, y)
+
+
+def test_feature_importances_are_in_the_order_of_the_columns():
+    X, y = blobs()
+    X[:, 1:3] = X[::-1, 1:3]
+    assert not hasattr(EnsembleELMClassifier(), "feature_importances_")
+    for rows in X, pd.DataFrame(X, columns=list("dcba")), sparse.csr_array(X):
+        shares = EnsembleELMClassifier(**SMALL).fit(rows, y).feature_importances_
+        assert shares.sum() == pytest.approx(1) and min(shares[[0, 3]]) > 3 * max(shares[1:3])
+
+
+@pytest.mark.filterwarnings("ignore::fastelm.DriftWarning")  # the tools make up rows
+def test_a_loaded_model_works_in_the_inspection_tools(tmp_path):
+    X, y = shop_table(1500)
+    fastelm.fit(X, y, random_state=0).at_operating_point(recall=0.8).save(tmp_path / "model")
+    model, (X, y) = fastelm.load(tmp_path / "model"), shop_table(1000, seed=1)
+    estimator = EnsembleELMClassifier.from_model(model, prior="observed")
+    np.testing.assert_array_equal(estimator.predict(X), model.predict(X))
+    assert list(estimator.feature_names_in_) == list(X)
+    assert sklearn.clone(estimator).operating_point == {"recall": 0.8, "positive": 1}
+
+    drops = permutation_importance(estimator, X, y, scoring="roc_auc", n_repeats=1, random_state=0)
+    assert drops.importances_mean[:3].min() > 0.02 > drops.importances_mean[3]
+    effect = partial_dependence(estimator, X, ["amount"], percentiles=(0, 1), grid_resolution=5)
+    assert effect.average[0, -1] > effect.average[0, 0] + 0.4
+    assert (
+        partial_dependence(estimator, X, ["shop"], categorical_features=["shop"]).average.size == 12
+    )
+    shown = CalibrationDisplay.from_estimator(estimator, X, y, n_bins=2, ax=Figure().subplots())
+    np.testing.assert_allclose(shown.prob_true, shown.prob_pred, atol=0.05)
+
+    moved = EnsembleELMClassifier.from_model(model, operating_point={"flag_rate": 0.1})
+    np.testing.assert_array_equal(
+        moved.predict(X), model.at_operating_point(flag_rate=0.1).predict(X)
+    )
+    assert moved.predict(X).sum() < estimator.predict(X).sum()
+    with pytest.raises(TypeError, match=r"fastelm\.load"):
+        EnsembleELMClassifier.from_model("model")

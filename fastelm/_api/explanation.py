@@ -9,7 +9,7 @@ import numpy as np
 
 from fastelm._base import labels
 from fastelm._base.errors import named
-from fastelm._base.parameters import check, check_count
+from fastelm._base.parameters import CHECKS, check, check_count
 from fastelm._base.pool import open_pool
 from fastelm._base.records import freeze
 from fastelm._base.resources import usable_memory
@@ -73,7 +73,7 @@ class Explanation:
 
         `row` is a position. Contributions keep the sign that they have in `values`.
         """
-        n = check("reasons", n)
+        n = CHECKS["reasons"](named("n"), n)
         own = self.values[row := check_row(self, row)]
         support = support_for(self, own[None], chosen_code(self, row, positive))[0]
         strongest = np.argsort(-support, kind="stable")[:n]

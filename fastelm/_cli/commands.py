@@ -78,7 +78,7 @@ def evaluate(arguments: Namespace) -> None:
         data = read_training(source, arguments)
         options = _fit_options(arguments, data, methods if len(methods) > 1 else methods[0])
         options["operating_point"] = operating_point(arguments, data.classes)
-        outer_cv = _splits(arguments.outer_cv, data)
+        outer_cv = _splits(arguments.outer_cv, data, is_outer=True)
         result = fastelm.evaluate(data.X, data.y, outer_cv, arguments.n_repeats, **options)
     if arguments.output is not None:
         each = result.values() if isinstance(result, fastelm.Comparison) else [result]
@@ -140,8 +140,10 @@ def _fit_options(arguments: Namespace, data: TrainingData, method: Any) -> dict[
     return {name: value for name, value in options.items() if value is not None}
 
 
-def _splits(count: int | None, data: TrainingData) -> Any:
-    return count if data.times is None else ForwardInTime(data.times, count or _FORWARD_SPLITS)
+def _splits(count: int | None, data: TrainingData, is_outer: bool = False) -> Any:
+    if data.times is None:
+        return count
+    return ForwardInTime(data.times, count or _FORWARD_SPLITS, is_outer)
 
 
 def _write_held_out(path: str, evaluations: list[fastelm.Evaluation], y: Any) -> None:

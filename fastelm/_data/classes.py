@@ -1,5 +1,6 @@
 """Find the classes, and give each row its class code and its place in that class's shuffle."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 from fastelm._base import labels
 from fastelm._base.errors import ParameterError, named
 from fastelm.kernels.folds import shuffle_classes
-from .known_classes import match_classes
+from .known_classes import check_spelt_like, match_classes
 from .partitions import UNLABELLED, Partitions, RowInfo
 
 _WEIGHT = named("sample_weight")
@@ -56,8 +57,12 @@ def take_census(data: Partitions) -> tuple[Partitions, Census]:
     return encode_classes(data, classes)
 
 
-def encode_classes(data: Partitions, classes: np.ndarray) -> tuple[Partitions, Census]:
-    data = data.annotate("codes", partial(_codes, classes))
+def encode_classes(
+    data: Partitions, classes: np.ndarray, found: np.ndarray | None = None
+) -> tuple[Partitions, Census]:
+    """`found` has the rows' own labels, if they may be spelt otherwise than the classes."""
+    coder = partial(_codes, classes) if found is None else _respelling(found, classes)
+    data = data.annotate("codes", coder)
     counts, weights = zip(*data.survey(partial(_tally, len(classes))), strict=True)
     census = Census(classes, np.array(counts), np.sum(weights, axis=0))
     if (faint := (census.weights > 0) & (census.weights < 1e-100)).any():
@@ -75,17 +80,20 @@ def _codes(classes: np.ndarray, info: RowInfo) -> np.ndarray:
     return codes
 
 
+def _respelling(found: np.ndarray, classes: np.ndarray) -> Callable[[RowInfo], np.ndarray]:
+    renumber = np.append(match_classes(found, classes), -1).astype(np.int32)
+    return lambda info: renumber[_codes(found, info)]
+
+
 def encode_known_classes(data: Partitions, y: Any, classes: np.ndarray) -> Partitions:
     """Give each row its code among a model's classes, however its label is spelt."""
-    found, codes = np.zeros(1, bool), np.zeros(1, np.int32)
-    if y is not UNLABELLED:
-        found = labels.union(data.survey(_weighted_labels))
-        codes = match_classes(found, classes)
-        labels.check_known(found[codes < 0], classes, "Drop or relabel those rows.")
+    if y is UNLABELLED:
+        return data.annotate("codes", partial(_codes, np.zeros(1, bool)))
+    found = labels.union(data.survey(_weighted_labels))
     if len(found) == 0:
         raise ParameterError(f"{_WEIGHT} is zero for every row.")
-    renumber = np.append(codes, -1).astype(np.int32)
-    return data.annotate("codes", lambda info: renumber[_codes(found, info)])
+    check_spelt_like(found, classes, "Drop or relabel those rows.")
+    return data.annotate("codes", _respelling(found, classes))
 
 
 def _tally(n_classes: int, info: RowInfo) -> tuple[np.ndarray, np.ndarray]:

@@ -13,6 +13,7 @@ class ForwardInTime:
 
     times: np.ndarray  # for each row of X, in any sortable form
     n_splits: int
+    is_outer: bool = False  # so that each training set will be split forward again
 
     def pairs(self, codes: np.ndarray, name: str) -> list[tuple[np.ndarray, np.ndarray]]:
         """The stretches have about equal rows, and rows of one time are never parted.
@@ -23,12 +24,16 @@ class ForwardInTime:
         times, codes = self.times[counted], codes[counted]
         ordered = np.sort(times)
         all_seen = max(times[codes == code].min() for code in np.unique(codes))
-        first = max(int(ordered.searchsorted(all_seen, "right")), len(times) // (self.n_splits + 1))
+        first = int(ordered.searchsorted(all_seen, "right"))
+        if self.is_outer and first < len(times):
+            first = int(ordered.searchsorted(ordered[first], "right"))
         if first == len(times):
+            wanted = "two different times" if self.is_outer else "a time"
             raise ParameterError(
-                f"The rows can't be split forward in time for {named(name)}: none comes later than "
-                "the first row of every class. Give more times, or leave the time out."
+                f"The rows can't be split forward in time for {named(name)}, which needs {wanted} "
+                "after the first row of every class. Give more times, or leave the time out."
             )
+        first = max(first, len(times) // (self.n_splits + 1))
         starts = np.unique(ordered[np.linspace(first, len(times), self.n_splits, False, dtype=int)])
         stretches = np.where(counted, starts.searchsorted(self.times, "right"), -1)
         return [

@@ -24,6 +24,10 @@ def match_classes(found: np.ndarray, classes: np.ndarray) -> np.ndarray:
     return codes
 
 
+def check_spelt_like(found: np.ndarray, classes: np.ndarray, remedy: str) -> None:
+    labels.check_known(found[match_classes(found, classes) < 0], classes, remedy)
+
+
 def class_order(y: Any, classes: np.ndarray) -> list[int]:
     """The codes in the order that y declares for its labels, if it does, and then any others."""
     declared = _declared_order(y)

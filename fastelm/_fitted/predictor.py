@@ -40,6 +40,8 @@ class Predictor:
 
     def apply(self, finish: Finish, n_jobs: int | None, X: Any) -> np.ndarray:
         """finish(scores) for all the rows of local input, with a warning if they have drifted."""
+        if type(X) is list and not X:  # of no dicts, so it has no columns to check
+            return self.nothing(finish)
         features = as_features(X)
         watch = Watch(self.encoding.profile) if features.n_rows >= FEWEST_ODD_ROWS else None
         result = self.collect(finish, n_jobs, features, watch)

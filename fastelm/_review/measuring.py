@@ -11,7 +11,8 @@ from fastelm._fitted.measures import cut_scores, geometric_mean
 from fastelm._fitted.outputs import class_margin
 from .scored import LOSS, SQUARES, WEIGHT, Scored
 
-_Z, _ENDS, _DRAWS = 1.959964, (0.025, 0.975), 4_000
+_Z, _DRAWS = 1.959964, 4_000
+_ENDS = [_DRAWS // 40, -1 - _DRAWS // 40]  # of the sorted draws, to leave 2.5% on each side
 _UNKNOWN = np.nan, np.nan
 _TINY = np.finfo(float).tiny
 
@@ -105,7 +106,7 @@ def measure(totals: Totals, positive: int) -> tuple[dict[str, float], Intervals]
         values: dict[str, Any] = _rates(two_way[0], by_class[0])
         drawn = _rates(_posterior(two_way, rng), _posterior(by_class, rng))
         fewest_rows = np.nanmin(confusion.sum(axis=1) ** 2 / np.maximum(squares.sum(axis=1), _TINY))
-    ends = {name: np.quantile(draws, _ENDS) for name, draws in drawn.items()}
+    ends = dict(zip(drawn, np.sort([*drawn.values()])[:, _ENDS], strict=True))
     values["alerts"], ends["alerts"] = two_way[0][:, 1].sum(), ends["flag_rate"] * confusion.sum()
     for name in ("average_precision", "roc_auc", "brier"):
         values[name], variance = getattr(totals, name)

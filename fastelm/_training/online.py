@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from fastelm._base.errors import ParameterError, named
-from fastelm._base.labels import check_known
 from fastelm._base.pool import Pool
 from fastelm._data.classes import Census, encode_classes, find_classes
+from fastelm._data.known_classes import check_spelt_like
 from fastelm._data.partitions import Partitions
 from fastelm._fitted.ensemble import DenseNetwork, Ensemble
 from fastelm._fitted.fitted import Fitted, UpdateState
@@ -36,9 +36,9 @@ def update(
 ) -> tuple[Fitted, list[Warning]]:
     predictor, decision, report, state, *_ = fitted.successor or fitted
     assert state is not None
-    check_known(find_classes(data), decision.classes, "To add a class, fit again.")
+    check_spelt_like(found := find_classes(data), decision.classes, "To add a class, fit again.")
     data, notes = screen_batch(data, predictor.encoding, pool)
-    data, census = encode_classes(data, decision.classes)
+    data, census = encode_classes(data, decision.classes, found)
     state = state._replace(class_totals=_remembered(state, census, forgetting))
     feed = StreamedFeed(data, predictor.encoding)
     state, ensemble = absorb(state, predictor.ensemble, feed, census.weights, pool)

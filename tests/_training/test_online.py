@@ -67,8 +67,8 @@ def test_refusals():
         fastelm.fit(X, y, method="elm").update(X, y)
     with pytest.raises(ValueError, match="y holds 2, but the model's classes are 0, 1"):
         model.update(X, y + 1)
-    with pytest.raises(ValueError, match="y holds '0', '1'"):
-        model.update(X, y.astype(str))
+    with pytest.raises(ValueError, match="y holds 'a', 'b'"):
+        model.update(X, np.where(y, "b", "a"))
     with pytest.raises(ValueError, match="forgetting must be above 0 and at most 1"):
         model.update(X, y, forgetting=0)
     with pytest.raises(ValueError, match="X has 2 features"):

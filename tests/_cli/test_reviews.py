@@ -1,0 +1,230 @@
+"""The commands for a model's later life give what the library gives."""
+
+import base64
+import re
+from html.parser import HTMLParser
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import onnx
+import pandas as pd
+import pytest
+from command_line import run_line
+from samples import shop_table, small
+
+import fastelm
+from fastelm._files import csv_rows
+
+SMALL = "--method balanced --nodes 12 --networks 3 --seed 0"
+FEATURES = ["shop", "day", "amount", "age"]
+
+
+def payments(seed):
+    X, y = shop_table(900, seed)
+    when = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(900) // 10, unit="D")
+    return X.round(6).assign(label=y, id=[f"{n:04}" for n in range(900)], when=when, w=1 + X["day"])
+
+
+OLD, NEW = payments(0), payments(1)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return fastelm.fit(OLD[FEATURES], OLD["label"], updatable=True, **small("balanced"))
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys, model):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(csv_rows, "_BLOCK_CHARACTERS", 15_000)
+    monkeypatch.setattr(csv_rows, "_SAMPLE_CHARACTERS", 1)
+    OLD.to_csv("old.csv", index=False)
+    NEW.to_csv("new.csv", index=False)
+    NEW[FEATURES].to_csv("unlabelled.csv", index=False)
+    model.save("m")
+    return lambda line: run_line(line, capsys)
+
+
+def assert_same(path, expected):
+    found = fastelm.load(path).predict_proba(NEW)
+    np.testing.assert_allclose(found, expected.predict_proba(NEW), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [
+        ("", {}),
+        ("--by day --weight w --positive 0", dict(by="day", sample_weight=NEW["w"], positive=0)),
+        ("--by when --period month", dict(by="when", period="month")),
+    ],
+)
+def test_assess(run, model, flags, options):
+    point = dict(recall=0.9, positive=options.get("positive"))
+    expected = model.at_operating_point(**point).assess(NEW, NEW["label"], **options).to_dict()
+    NEW.to_parquet("new.parquet")
+    for name in "new.csv", "new.parquet":
+        found = run(f"assess m {name} --target label --recall 0.9 {flags} --json").json()
+        segments = (own["segments"] or [] for own in (found, expected))
+        for own, other in (found, expected), *zip(*segments, strict=True):
+            for key in "segment", "n_rows", "alerts", "gmean", "brier", "roc_auc":
+                assert own.get(key) == pytest.approx(other.get(key))
+
+
+def test_a_model_remembers_its_target(run):
+    assert run(f"fit old.csv --target label --ignore id,when,w {SMALL} -o own").code == 0
+    assert "target 'label'" in run("assess own new.csv").out
+    assert "--target" in run("assess own unlabelled.csv").error()
+    assert fastelm.load("own").assess(NEW, NEW["label"]).positive == "1"
+
+
+def test_check(run, model):
+    assert run("check m new.csv --strict --json").json()["columns"] == model.check(NEW).columns
+    NEW.assign(amount=100 * NEW["amount"]).to_csv("cents.csv", index=False)
+    assert run("check m cents.csv --json").json()["drifted"] == ["amount"]
+    result = run("check m cents.csv --strict")
+    assert result.code == 3 and "1 of 4 columns have moved" in result.out
+
+
+def test_recalibrate(run, model):
+    assert run("recalibrate m new.csv --target label --recall 0.7 -o a").code == 0
+    assert_same("a", model.recalibrate(NEW, NEW["label"]).at_operating_point(recall=0.7))
+    assert "--flag-rate" in run("recalibrate a unlabelled.csv -o a").error()
+    assert run("recalibrate m unlabelled.csv --flag-rate 0.1 -o m").code == 0
+    assert run("predict m new.csv").column("prediction").count("1") == 90
+    assert run("recalibrate m old.csv --unlabelled -o m").code == 0
+    assert run("predict m old.csv").column("prediction").count("1") == 90
+
+
+def test_update(run):
+    fit = f"fit old.csv --target label --ignore id,when,w {SMALL}"
+    assert run(f"{fit} -o fixed").code == run(f"{fit} --updatable -o a").code == 0
+    assert "--updatable" in run("update fixed new.csv -o b").error()
+    assert run("update a new.csv --weight w --forgetting 0.5 -o b").code == 0
+    options = dict(sample_weight=NEW["w"], forgetting=0.5)
+    assert_same("b", fastelm.load("a").update(NEW, NEW["label"], **options))
+
+
+def test_export(run, model):
+    assert run("export m --flag-rate 0.1 -o a.onnx").code == 0
+    model.at_operating_point(flag_rate=0.1).to_onnx("b.onnx")
+    assert onnx.load("a.onnx") == onnx.load("b.onnx")
+
+
+def test_the_top_rows_with_their_reasons(run, model):
+    result = run("predict m new.csv --id id --top 7 --reasons 2")
+    best = np.argsort(-model.decision_function(NEW))[:7]
+    assert result.column("id") == NEW["id"][best].tolist()
+    why = model.explain(NEW.iloc[best])
+    first = [why.reasons(row, positive=1)[0] for row in range(7)]
+    assert result.column("reason_1") == [reason.column for reason in first]
+    assert result.column("value_1") == [str(reason.value).removesuffix(".0") for reason in first]
+    sizes = list(map(float, result.column("contribution_1")))
+    assert sizes == pytest.approx([reason.contribution for reason in first], abs=1e-5)
+
+
+def test_only_alerts(run, model):
+    rows = [str(row + 1) for row in np.flatnonzero(model.predict(NEW))]
+    assert run("predict m new.csv --only-alerts --reasons 9").column("row") == rows
+    assert sorted(run("predict m new.csv --only-alerts --top 900").column("row")) == sorted(rows)
+    NEW[model.predict(NEW) == 0][:5].to_csv("calm.csv", index=False)
+    for flags in "", "--top 3":
+        assert run(f"predict m calm.csv --only-alerts --reasons 1 {flags}").column("row") == []
+
+
+def test_a_reason_is_no_formula_in_a_spreadsheet(run):
+    X = pd.DataFrame({"=name": ["=1+1", "@b"] * 30, "x": -np.arange(60) % 7})
+    fastelm.fit(X, X["=name"] == "@b", **small("balanced")).save("m")
+    X[:2].to_csv("new.csv", index=False)
+    result = run("predict m new.csv --reasons 1")
+    assert result.column("reason_1") == ["'=name"] * 2
+    assert result.column("value_1") == ["'=1+1", "'@b"]
+
+
+@pytest.mark.parametrize(("flag", "format"), [("when", None), ("when=%d/%m/%Y", "%d/%m/%Y")])
+def test_time_splits_test_only_on_later_rows(run, flag, format):
+    rows = OLD.sample(frac=1, random_state=0).reset_index()
+    rows.drop(columns="index").to_csv("old.csv", index=False, date_format=format)
+    common = f"old.csv --target label --ignore w --id id --time {flag} {SMALL}"
+    assert run(f"evaluate {common} --outer-cv 3 --flag-rate 0.1 -o held.csv").code == 0
+    held = pd.read_csv("held.csv")
+    spans = rows["when"][held["row"] - 1].groupby(held["split"].values).agg(["min", "max"])
+    assert len(spans) == 3 and spans["min"].iloc[0] > OLD["when"][200]
+    assert (spans["min"].values[1:] > spans["max"].values[:-1]).all()
+    assert run(f"fit {common} -o a").code == 0
+    assert fastelm.load("a").feature_names == tuple(FEATURES)
+
+
+def test_time_splits_show_what_shuffled_ones_hide(run):
+    x, week = np.random.default_rng(0).normal(size=1200), np.arange(1200) // 200
+    pd.DataFrame(dict(x=x, copy=week, week=week, y=x * (-1) ** week > 1)).to_csv(
+        "a.csv", index=False
+    )
+    line = "evaluate a.csv --method balanced --seed 0 --json"
+    assert run(f"{line} --ignore week").json()["roc_auc"] > 0.95
+    assert run(f"{line} --time week").json()["roc_auc"] < 0.75
+
+
+@pytest.mark.parametrize(
+    ("line", "code", "message"),
+    [
+        ("assess m unlabelled.csv", 3, "no column left for the labels"),
+        ("assess m new.csv --target w", 3, "line 2.*'w'.*classes are 0, 1"),
+        ("assess m new.csv --target day", 2, "the model reads it"),
+        ("assess m new.csv --target label --period month", 2, "--period needs --by"),
+        ("assess m new.csv --target label --by shop --period month", 3, "'shop'.*not a date"),
+        ("assess m new.csv --target label --by area", 3, "'area'"),
+        ("report m unlabelled.csv --by shop -o a.html", 3, "--by needs labels"),
+        ("report m new.csv -o new.csv", 2, "Use .html"),
+        ("recalibrate m new.csv -o new.csv", 2, "new.csv"),
+        ("export m -o m", 2, "overwrite|same|input"),
+        ("predict m new.csv --top 0", 2, "--top"),
+        ("fit old.csv --target label --time shop -o a", 3, "line 2.*'shop'.*not a date"),
+        ("fit old.csv --target label --time age -o a", 3, "'age' has no value"),
+        ("evaluate old.csv --target w --time label", 3, "two different times"),
+        ("fit old.csv --time when --group shop -o a", 2, "not allowed with"),
+        ("fit old.csv --method boosted --updatable -o a", 2, "--updatable"),
+    ],
+)
+def test_a_mistake_names_its_cause_and_loses_nothing(run, line, code, message):
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    assert re.search(message, run(line).error(code))
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.text, self.images = set(), "", {}
+        self.feed(Path(path).read_text("utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        if source := dict(attributes).get("src"):
+            content = base64.b64decode(source.removeprefix("data:image/svg+xml;base64,"))
+            self.images[dict(attributes)["alt"]] = ElementTree.fromstring(content)
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_a_report_keeps_users_text_as_text(run):
+    name, label, level = '<script>"&$x^$', "<b>詐欺</b>", "<i>$a_$"
+    rows = NEW[FEATURES].rename(columns={"shop": name}).replace("s1", level)
+    rows.assign(y=np.where(NEW["label"], label, "ok")).to_csv("<u>.csv", index=False)
+    assert run(f"fit <u>.csv {SMALL} -o a").code == 0
+    assert run(f"report a <u>.csv --by '{name}' -o a.html").code == 0
+    page = Page("a.html")
+    assert page.tags.isdisjoint({"script", "b", "i", "u", "a", "link"})
+    for text in name, label, level, "<u>.csv", "Brier score", "importance", "PSI":
+        assert text in page.text
+    assert {"Gains", "Calibration", "Confusion matrix"} < page.images.keys()
+    drawn = "".join(page.images[f"Effect of {name}"].itertext())
+    assert name in drawn and label in drawn and level in drawn
+
+
+def test_a_report_without_labels_shows_the_drift(run):
+    NEW[FEATURES].assign(amount=100 * NEW["amount"]).to_csv("cents.csv", index=False)
+    assert "amount" in run("report m cents.csv -o a.html").err
+    text = Page("a.html").text
+    assert "have no labels" in text and "1 of 4 columns have moved" in text

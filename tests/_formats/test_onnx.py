@@ -1,0 +1,136 @@
+"""Exported graphs, run in ONNX Runtime."""
+
+import io
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+from samples import blobs, shop_table, small
+
+import fastelm
+
+METHODS = "auto", "boosted", "balanced", "stratified", "kfold"
+DATA = Path(__file__).parents[1] / "data"
+
+
+def table(n_rows, seed):
+    """With a cross, a category of many levels, a skewed number, booleans and gaps."""
+    (X, y), rng = shop_table(n_rows, seed), np.random.default_rng(seed)
+    card = rng.integers(300, size=n_rows)
+    X = X.assign(card=[f"Card {n}" for n in card], size=rng.lognormal(0, 3, n_rows), new=card < 40)
+    return X.assign(shop=X["shop"].where(card % 20 > 0), empty=np.nan), y | (card < 9)
+
+
+(TABLE, LABELS), NEW = table(2000, 0), table(300, 1)[0]
+NEW.loc[:4, "shop"], NEW.loc[3:8, "card"], NEW.loc[7:9, "amount"] = "other", "Card x", np.nan
+NEW.loc[10:12, "size"] = 1e300, -1e300, 0
+
+
+@cache
+def table_model(method, n_classes=2):
+    y = LABELS if n_classes == 2 else np.where(TABLE["age"] > 1, 2, LABELS)
+    return fastelm.fit(TABLE, np.array(["ok", "fraud", "Störung"])[y], **small(method))
+
+
+def run(model, X):
+    model.to_onnx(file := io.BytesIO())
+    graph = onnx.load_from_string(file.getvalue())
+    onnx.checker.check_model(graph, full_check=True)
+    assert {node.domain for node in graph.graph.node} <= {"", "ai.onnx.ml"}
+    session, feed = onnxruntime.InferenceSession(file.getvalue()), {"X": X}
+    if isinstance(X, pd.DataFrame):
+        feed = {}
+        for input in session.get_inputs():
+            column = X[[input.name]]
+            if input.type == "tensor(string)":
+                column = column.astype(object).where(column.notna(), "").map(str)
+            feed[input.name] = column.to_numpy(object if input.type == "tensor(string)" else float)
+    return session.run(["label", "probabilities", "observed_probabilities"], feed)
+
+
+def assert_matches(model, X):
+    label, *chances = run(model, X)
+    assert_array_equal(label, model.predict(X))
+    for found, prior in zip(chances, ["decision", "observed"], strict=True):
+        assert_allclose(found, model.predict_proba(X, prior=prior), rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("method", METHODS)
+def test_raw_columns_give_the_models_own_results(method, n_classes):
+    assert_matches(table_model(method, n_classes), NEW)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("goal", ["recall", "costs"])
+def test_the_operating_point_is_in_the_graph(goal, n_classes):
+    model, costs = table_model("auto", n_classes), (1 - np.eye(n_classes)) * [1, 9, 3][:n_classes]
+    moved = model.at_operating_point(**{goal: 0.3 if goal == "recall" else costs})
+    assert (moved.predict(NEW) != model.predict(NEW)).any()
+    assert_matches(moved, NEW)
+
+
+@pytest.mark.parametrize("n_rows", [0, 1])
+def test_the_smallest_batches(n_rows):
+    label, chances, _ = run(table_model("auto"), NEW[:n_rows])
+    assert_array_equal(label, table_model("auto").predict(NEW[:n_rows]))
+    assert chances.shape == (n_rows, 2)
+
+
+@pytest.mark.parametrize(
+    ("labels", "options"),
+    [
+        ([False, True], small("auto")),
+        ([-1, 7, 3], small("stratified") | dict(combine="vote")),
+        ([0.0, 1.0], small("kfold") | dict(combine="vote")),
+        (["a", "b"], small("balanced") | dict(dtype="float32")),
+    ],
+)
+def test_an_array_is_one_input(labels, options):
+    X, y = blobs((300, 100, 80)[: len(labels)])
+    X[::9, 0] = np.nan
+    assert_matches(fastelm.fit(X, np.array(labels)[y], **options), X)
+
+
+def test_updated_recalibrated_and_released_models(tmp_path):
+    model = fastelm.fit(TABLE, LABELS, updatable=True, **small("balanced"))
+    assert_matches(model.update(*table(500, 2)).recalibrate(*table(500, 3)), NEW)
+    assert_matches(fastelm.load(DATA / "version-1-array.elm"), blobs(n_features=2)[0])
+    rows = dict(amount=[0.1, None, 2.5], channel=["web", None, "new"], card=["c1", "c2", "new"])
+    assert_matches(fastelm.load(DATA / "version-1-table.elm"), pd.DataFrame(rows))
+    model.to_onnx(tmp_path / "model.onnx")
+    assert [own.name for own in onnx.load(tmp_path / "model.onnx").graph.input] == list(TABLE)
+
+
+def test_levels_match_in_their_listed_spellings():
+    X = pd.DataFrame({"city": ["Oslo", "Köln", None] * 60, "code": pd.Categorical([1, 2] * 90)})
+    model = fastelm.fit(X, (X["city"] == "Oslo") & (X["code"] == 1), **small("balanced"))
+    cities = ["Oslo", "OSLO", "oslo", "KÖLN", "", "NA", "Rome"]
+    assert_matches(model, pd.DataFrame({"city": cities, "code": ["1", "1.0", *"21213"]}))
+    odd, unseen = (pd.DataFrame({"city": [city], "code": ["1"]}) for city in (" Oslo", "Rome"))
+    assert_array_equal(run(model, odd)[1], run(model, unseen)[1])
+
+
+@pytest.mark.parametrize(
+    ("X", "labels", "message"),
+    [
+        (pd.DataFrame({"when": pd.date_range("2024", periods=60)}), "ab", "'when'.*dates"),
+        (pd.DataFrame({"label": np.arange(60) % 7}), "ab", "'label'.*that of an output"),
+        (pd.DataFrame({"note": ["a\0b", "c"] * 30}), "ab", "'note'.*NUL"),
+        (sp.eye(60, 6000, format="csr"), "ab", "wide sparse"),
+        (np.eye(60, 3), np.array([1, "b"], object), "labels.*all text"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore")
+def test_what_cannot_be_exported_is_refused_by_name(X, labels, message, tmp_path):
+    model = fastelm.fit(X, np.array(list(labels), object)[np.arange(60) % 2], **small("balanced"))
+    (path := tmp_path / "model.onnx").write_text("earlier")
+    with pytest.raises(ValueError, match=message):
+        model.to_onnx(path)
+    assert path.read_text() == "earlier"
