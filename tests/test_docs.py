@@ -22,10 +22,12 @@ def python_blocks(text):
 
 
 def check_tutorial(names):
-    alerts, new = pd.read_csv("alerts.csv"), names["new"]
-    assert 0.01 < len(alerts) / len(new) < 0.035
-    assert alerts["probability"].is_monotonic_decreasing
-    assert (alerts["outcome"] == "fraud").mean() > 10 * (new["outcome"] == "fraud").mean()
+    alerts, may, model = pd.read_csv("alerts.csv"), names["may"], names["model"]
+    assert alerts["chance"].is_monotonic_decreasing and alerts["reasons"].str.contains("=").all()
+    assert 2.5 < alerts["late"].mean() / may["late"].mean() < 3.5
+    assert (alerts["origin"] == "EWR").mean() > 0.7
+    assert max(model.importances, key=model.importances.get) == "sched_dep_time"
+    assert model.predict(names["july"]).mean() == pytest.approx(0.02, abs=0.003)
 
 
 def check_tables(names):

@@ -240,7 +240,7 @@ def test_gains_and_calibration(model):
         found[1:], wanted[model.decision_function(X).argsort()].cumsum() / 40
     )
     ax = plot.calibration(model, X, y)
-    assert f"{chances.mean():.3g} predicted, 0.2 found" in legend_texts(ax)[0]
+    assert f"predicted {chances.mean():.3g}, found 0.2" in legend_texts(ax)[0]
     predicted, found = line(ax, "class").T
     assert (np.diff(predicted) > 0).all() and found[0] < 0.1 and found[-1] > 0.7
 

@@ -154,6 +154,15 @@ class MixedTable(_Long):
     def time_default_predict(self) -> None:
         self.model.predict(self.test[0])
 
+    def time_explain_2000_rows(self) -> None:
+        self.model.explain(self.test[0].iloc[:2000])
+
+    def time_assess(self) -> None:
+        self.model.assess(*self.test)
+
+    def time_check(self) -> None:
+        self.model.check(self.test[0])
+
     def time_default_predict_one_row_100_times(self) -> None:
         for _ in range(100):
             self.model.predict(self.row)

@@ -17,6 +17,7 @@ from fastelm.kernels import (
     projection,
     scaling,
     stages,
+    walks,
 )
 from fastelm.kernels._lanes import LANES, aligned_zeros
 from fastelm.kernels.sigmoid import SIGMOID, sigmoid
@@ -228,3 +229,28 @@ class Cross(_Kernel):
     def time_measure_cross(self) -> None:
         work = np.empty((6, 900))
         crosses.measure_cross(*self.bins, 30, *self.derivatives, self.bounds, 5.0, work)
+
+
+class Walks(_Kernel):
+    """256 rows on 8 walks of 30 moves, through 256 flat nodes or a stage of 31 gates."""
+
+    def setup(self) -> None:
+        self.rng, players = np.random.default_rng(0), np.tile(np.arange(30, dtype=np.int32), 8)
+        plan = np.arange(0, 241, 30, dtype=np.int32), np.column_stack([players] * 3)
+        self.changes, self.plan = aligned_zeros(30, 256), (*plan, self._normal(240))
+        self.changes[:] = self._normal(30, 256)
+        self.network = [self._normal(*shape) for shape in [(8, 256), (30, 256), (1, 256), (1,)]]
+        stage_of_walk = np.zeros(8, np.int32)
+        self.stage = self._normal(240), self._normal(8, 31), stage_of_walk, self._normal(1, 1, 32)
+
+    def _normal(self, *shape: int) -> np.ndarray:
+        return self.rng.standard_normal(shape, np.float32)
+
+    def time_walk_nodes(self) -> None:
+        work = aligned_zeros(17 * 256), np.empty(16, np.int32), aligned_zeros(16, 1)
+        given = self.changes.T.copy(), *self.plan, *self.network, False
+        walks.walk_nodes(SIGMOID, *given, *work, np.zeros((256, 30, 1)))
+
+    def time_walk_stages(self) -> None:
+        work = aligned_zeros(32, LANES), aligned_zeros(1, 64, LANES)
+        walks.walk_stages(self.changes, *self.plan, *self.stage, *work, aligned_zeros(1, 30, 256))

@@ -4,7 +4,7 @@ import base64
 import html
 import io
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import matplotlib
@@ -57,6 +57,11 @@ def document(title: str, *body: Html) -> str:
 
 def paragraph(text: str) -> Html:
     return tag("p", text)
+
+
+def listing(items: Iterable[str]) -> Html:
+    """Each is isolated, or right-to-left text would swap places with the next one's start."""
+    return Html(", ".join(tag("bdi", item, dir="ltr").strip() for item in items))
 
 
 def table(rows: Sequence[Sequence[str]], ends_in_text: bool = False, n_marked: int = 0) -> Html:

@@ -28,6 +28,7 @@ _MEANINGS = {
     "roc_auc": "How often a positive row outranks another",
     "brier": "The probabilities' mean squared error; lower is better",
 }
+_OF_SEVERAL_CLASSES = dict.fromkeys(["average_precision", "roc_auc"], " (the classes' mean)")
 _CURVES = {
     "Precision and recall": _curves.draw_precision_recall,
     "Gains": _curves.draw_gains,
@@ -55,10 +56,10 @@ def _summary(rows: Rows, review: Review) -> Iterator[Html]:
     report, drifted = rows.model.report, review.check.drifted
     counts = zip(report.classes, report.class_counts, strict=True)
     labels = "no labels" if rows.target is None else f"labels in {rows.target!r}"
-    moved = ", ".join(map(str, drifted[:10])) + (", ..." if len(drifted) > 10 else "")
+    moved = markup.listing([*map(str, drifted[:10]), *["..."] * (len(drifted) > 10)])
     facts = {
         "Model": f"Method {report.method}, {rows.model.n_features:,} columns, seed {report.seed}",
-        "Trained on": ", ".join(f"{count:,} rows of {label!r}" for label, count in counts),
+        "Trained on": markup.listing(f"{count:,} rows of {label!r}" for label, count in counts),
         "Updated with": report.rows_updated and f"{report.rows_updated:,} rows",
         "Recalibrated on": report.rows_recalibrated and f"{report.rows_recalibrated:,} rows",
         "Positive class": repr(plain(review.curve.label)),
@@ -95,7 +96,8 @@ def _scores(review: Review, by: str | None) -> Iterator[Html]:
 
 def _measures(result: Assessment) -> Html:
     rows = measure_rows({name: getattr(result, name) for name in TITLES}, result.intervals)
-    meanings = ["meaning", *(_MEANINGS[name] for name in TITLES)]
+    pooled = _OF_SEVERAL_CLASSES if len(result.classes) > 2 else {}
+    meanings = ["meaning", *(_MEANINGS[name] + pooled.get(name, "") for name in TITLES)]
     return table([[*row, own] for row, own in zip(rows, meanings, strict=True)], ends_in_text=True)
 
 

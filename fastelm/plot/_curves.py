@@ -51,7 +51,7 @@ def draw_gains(ax: "Axes", curve: Curve, label: str | None = None) -> None:
         point = f"flags {100 * curve.flag_rate:.3g}%, lift {curve.recall / curve.flag_rate:.3g}"
     _mark(ax, curve.flag_rate, curve.recall, line, point)
     ax.set(xlabel="Share of rows reviewed, highest score first", ylabel="Share of the class found")
-    _name(ax, line, "Gains", curve, label, f"{np.interp(0.1, flagged, found):.0%} in the top tenth")
+    _name(ax, line, "Gains", curve, label, f"top tenth has {np.interp(0.1, flagged, found):.0%}")
 
 
 def draw_calibration(ax: "Axes", curve: Curve, label: str | None = None) -> None:
@@ -65,15 +65,8 @@ def draw_calibration(ax: "Axes", curve: Curve, label: str | None = None) -> None
     top = max(earlier_top, 1.02 * min(1, 1.05 * max(predicted.max(), (centre + reach).max())))
     ax.set(xlim=(-0.02 * top, top), ylim=(-0.02 * top, top))
     ax.set(xlabel="Predicted probability", ylabel="Share found, with its 95% interval")
-    mean = curve.cuts.precision[-1]
-    _name(
-        ax,
-        line,
-        "Calibration",
-        curve,
-        label,
-        f"{curve.mean_chance:.3g} predicted, {mean:.3g} found",
-    )
+    score = f"predicted {curve.mean_chance:.3g}, found {curve.cuts.precision[-1]:.3g}"
+    _name(ax, line, "Calibration", curve, label, score)
 
 
 def _mark(ax: "Axes", x: float, y: float, line: Any, text: str) -> None:
@@ -82,7 +75,10 @@ def _mark(ax: "Axes", x: float, y: float, line: Any, text: str) -> None:
 
 
 def _name(ax: "Axes", line: Any, title: str, curve: Curve, label: str | None, score: str) -> None:
-    """The title names the rows only while every curve shares them. After that the legend does."""
+    """The title names the rows only while every curve shares them. After that the legend does.
+
+    `score` starts with a word, since a right-to-left name would pull a number to its other side.
+    """
     name = f"class {literal(curve.label)}" if label is None else literal(label, _LONGEST_LABEL)
     # Matplotlib leaves a label that starts with an underscore out of the legend.
     _drawn[line] = curve.rows, f"{' ' * name.startswith('_')}{name}: {score}"

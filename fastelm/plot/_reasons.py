@@ -71,7 +71,7 @@ def draw_effect(ax: "Axes", why: Explanation, position: int, code: int, is_categ
     support = support_for(why, why.values[rows][:, [position]], code)[:, 0]
     values = why.data[rows, position].tolist()
     dots: dict[str, Any] = dict(s=8, alpha=0.4, linewidths=0, rasterized=True)
-    if is_category or all(map(is_missing, values)):
+    if is_category or len({value for value in values if not is_missing(value)}) <= 2:
         _draw_levels(ax, list(map(show_value, values)), support, dots)
     else:
         _draw_numbers(ax, values, support, dots)
