@@ -1,5 +1,6 @@
 """A scikit-learn estimator over `fastelm.fit` and `Model.update`."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
 
@@ -7,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fastelm._api.fit import check_options, fit, fit_with
-from fastelm._api.inspection import goal_arguments
+from fastelm._api.inspection import goal_arguments, has_numbers_as_text, respelt
 from fastelm._api.model import Model, Prior
 from fastelm._base import labels
 from fastelm._base.errors import named
@@ -107,15 +108,26 @@ class EnsembleELMClassifier(ClassifierMixin, BaseEstimator):
         self.operating_point = operating_point
 
     @classmethod
-    def from_model(cls, model: Model, **parameters: Any) -> Self:
+    def from_model(cls, model: Model, *, classes: Any = None, **parameters: Any) -> Self:
         """A fitted estimator that predicts as the model does. `parameters` are the constructor's.
 
         An `operating_point` among them moves the model. A clone, which must be fitted again, has
         the model's method, seed and operating point, but none of its fit's other options.
+
+        `classes` gives the labels as your y spells them, such as [0, 1] for a model that took "0"
+        and "1" from a CSV. scikit-learn's tools compare labels exactly.
         """
         if not isinstance(model, Model):
             problem = f"model must be a fastelm.Model, not {type(model).__name__}"
             raise TypeError(f"{problem}. Open a model file with fastelm.load.")
+        if classes is not None:
+            model = respelt(model, _distinct(classes, "classes"))
+        elif has_numbers_as_text(model):
+            message = (
+                f"The model's classes are the text {labels.show(model.classes)}. If your y holds "
+                "numbers or booleans, scikit-learn's tools will match none: give classes=."
+            )
+            warnings.warn(message, stacklevel=2)
         if point := check("operating_point", parameters.get("operating_point")):
             model = model.at_operating_point(**point)
         own: dict[str, Any] = dict(method=model.report.method, random_state=model.report.seed)

@@ -25,6 +25,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastelm
+from fastelm._cli import main
 from fastelm.sklearn import EnsembleELMClassifier
 
 SMALL = {"n_hidden": 24, "n_networks": 3, "random_state": 0}
@@ -313,3 +314,18 @@ def test_a_loaded_model_works_in_the_inspection_tools(tmp_path):
     assert moved.predict(X).sum() < estimator.predict(X).sum()
     with pytest.raises(TypeError, match=r"fastelm\.load"):
         EnsembleELMClassifier.from_model("model")
+
+
+def test_labels_from_a_csv_can_be_respelt(tmp_path):
+    X, y = shop_table(600)
+    X.assign(y=y).to_csv(tmp_path / "a.csv", index=False)
+    assert main(["fit", f"{tmp_path}/a.csv", "--nodes", "40", "-o", f"{tmp_path}/model"]) == 0
+    model = fastelm.load(tmp_path / "model")
+    with pytest.warns(UserWarning, match="give classes="):
+        EnsembleELMClassifier.from_model(model)
+    estimator = EnsembleELMClassifier.from_model(model, classes=[0, 1])
+    assert pickle.loads(pickle.dumps(estimator)).score(X, y) == np.mean(
+        model.predict(X) == y.astype(str)
+    )
+    with pytest.raises(ValueError, match="must spell the model's"):
+        EnsembleELMClassifier.from_model(model, classes=[1, 2])

@@ -76,12 +76,24 @@ class Assessment:
     def __repr__(self) -> str:
         heading = f"{self.n_rows:,} rows; the positive class is {labels.plain(self.positive)!r}"
         values = {name: getattr(self, name) for name in TITLES}
-        parts = [f"{heading}\n{text_table(measure_rows(values, self.intervals))}"]
+        parts = [
+            "\n".join([heading, text_table(measure_rows(values, self.intervals)), *remarks(self)])
+        ]
         if self.segments:
             more = len(self.segments) - _PRINTED_SEGMENTS
             table = text_table(segment_rows(self.segments)[: 1 + _PRINTED_SEGMENTS])
             parts.append(table + (f"\n... and {more:,} more" if more > 0 else ""))
         return "\n\n".join(parts)
+
+
+def remarks(result: Assessment) -> list[str]:
+    """Where a measure isn't what its name suggests."""
+    of_classes = (
+        "Average precision and ROC AUC are means over the classes; the Brier score is a sum."
+    )
+    of_weights = "Every measure is weighted, and alerts are the flagged rows' total weight."
+    is_weighted = result.confusion_matrix.dtype.kind == "f"
+    return [of_classes] * (len(result.classes) > 2) + [of_weights] * is_weighted
 
 
 def show_measure(name: str, value: float) -> str:

@@ -23,14 +23,16 @@ class Batch:
         self.notes: list[UserWarning] = []
 
     def score(self, X: Raw) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each row's predicted class code, its probabilities, and the positive class's lead."""
+        """Each row's predicted class code, its probabilities, and what ranks it as positive."""
         predictor, decision = self._fitted.predictor, self._fitted.decision
         scores = predictor.collect(np.asarray, self._n_jobs, as_features(X), self._watch)
         probabilities = decision.probabilities(scores)
         codes = probabilities.argmax(axis=1)
         if self._prior == "observed":
             probabilities = decision.observed_probabilities(scores)
-        return codes, probabilities, class_margin(decision.margins(scores), self._positive)
+        if len(decision.classes) > 2:
+            return codes, probabilities, probabilities[:, self._positive]
+        return codes, probabilities, class_margin(scores, self._positive)  # which never rounds to 1
 
     def reasons(self, X: Raw, n: int, code: int | None) -> list[list[Any]]:
         """Three lists for each of the rows' `n` reasons: columns, values as text, and sizes.

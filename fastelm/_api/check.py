@@ -20,6 +20,14 @@ from .scoring import Pass, score_given
 
 _RATES = {"missing": "missing", "unseen": "unseen", "out_of_range": "out of range"}
 _PRINTED_COLUMNS = 40
+_STALE_SCORES = (
+    "The model has been updated, so its expected scores and flag rate are out of date. Recalibrate "
+    "it on recent rows."
+)
+_WEIGHTED = (
+    "The model was fitted on weighted rows, and these rows count equally. That alone moves the "
+    "scores, and any column that goes with the weights."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,8 +66,9 @@ class Check:
 def verdicts(check: Check) -> list[str]:
     n_moved, n_columns = len(check.drifted), len(check.columns)
     flagged, expected = show_share(check.flag_rate), show_share(check.expected_flag_rate)
+    of_columns = f"{n_moved:,} of {n_columns:,} columns have moved"
     return [
-        f"{check.n_rows:,} rows: {n_moved:,} of {n_columns:,} columns have moved.",
+        f"{check.n_rows:,} rows: {of_columns if n_columns else 'no column can be checked'}.",
         f"The scores {'have moved' if check.scores_drifted else 'are steady'}, with a PSI of "
         f"{check.score_psi:.3f}. {flagged} of the rows are flagged, against {expected} expected.",
     ]
@@ -81,8 +90,18 @@ def column_rows(check: Check) -> list[list[str]]:
 def check(fitted: Fitted, X: Any, n_jobs: int | None) -> tuple[Check, list[Warning]]:
     code = watched_code(fitted.decision, None)
     given = score_given(fitted, X, UNLABELLED, code, n_jobs=n_jobs, watch_type=BinningWatch)
-    is_measured = fitted.predictor.encoding.profile.is_measured
-    return compare(fitted, given, code), [] if is_measured else [UserWarning(NO_PROFILE)]
+    result = compare(fitted, given, code)
+    return result, caveats(fitted, result)
+
+
+def caveats(fitted: Fitted, result: Check) -> list[Warning]:
+    decision = fitted.decision
+    applies = {
+        NO_PROFILE: not fitted.predictor.encoding.profile.is_measured,
+        _STALE_SCORES: decision.is_stale and not decision.rests_on_unlabelled,
+        _WEIGHTED: fitted.is_weighted and (result.drifted or result.scores_drifted),
+    }
+    return [UserWarning(message) for message, is_true in applies.items() if is_true]
 
 
 def compare(fitted: Fitted, given: Pass, code: int) -> Check:
@@ -96,6 +115,8 @@ def compare(fitted: Fitted, given: Pass, code: int) -> Check:
     for watched in _listed(base):
         index, has_moved = watch.stability(watched)
         own = _rates(base, watched, new_rates)
+        if isinstance(base, TableEncoder) and base.codings[watched.input] == "empty":
+            index, own = np.nan, dict.fromkeys(own, np.nan)  # the model doesn't read it
         old = {f"training_{k}": v for k, v in _rates(base, watched, old_rates).items()}
         columns[watched.name] = {"psi": index, **own, **old}
         moved |= {watched.name} if has_moved else set()

@@ -27,7 +27,7 @@ from fastelm._data.sample import SAMPLE_ROWS, draw_sample
 from fastelm._data.splits import assign_splits, collect, is_splitter, run_splitter, sides
 from fastelm._encoding.drift import id_warnings
 from fastelm._fitted import operating
-from fastelm._fitted.decision import Goal
+from fastelm._fitted.decision import Decision, Goal
 from fastelm._fitted.fitted import Fitted
 from fastelm._fitted.measures import rarest
 from fastelm._fitted.predictor import Predictor
@@ -145,11 +145,12 @@ def _run(
             for each in methods:
                 try:
                     fitted = _fit_on(dealt, split, replace(each, random_state=fit_seed), pool)
-                    fitted, doubt = operating.meet(fitted, goal) if goal else (fitted, None)
+                    moved, doubt = operating.meet(fitted, goal) if goal else (fitted, None)
                 except ValueError as error:
                     cause = getattr(error, "template", error)
                     raise ParameterError(f"In the fit for outer split {split}: {cause}") from error
-                yield _test(fitted, dealt, split, positive, pool)._replace(doubt=doubt)
+                outcome = _test(fitted, moved.decision, dealt, split, positive, pool)
+                yield outcome._replace(doubt=doubt)
                 progress.advance(1 / len(splits))
 
 
@@ -175,8 +176,10 @@ def _fit_on(dealt: Partitions, split: int, options: Options, pool: Pool) -> Fitt
     return train(data, options, pool)
 
 
-def _test(fitted: Fitted, dealt: Partitions, split: int, positive: int, pool: Pool) -> Outcome:
-    decision = fitted.decision
+def _test(
+    fitted: Fitted, decision: Decision, dealt: Partitions, split: int, positive: int, pool: Pool
+) -> Outcome:
+    """`decision` may be at an operating point, which leaves the areas as the fit's own gives."""
     parts = dealt.reduce(partial(_score_test_rows, fitted.predictor, split), operator.add, pool)
     rows, scores, truth, weight = map(np.concatenate, zip(*parts, strict=True))
     predictions = {
@@ -185,7 +188,8 @@ def _test(fitted: Fitted, dealt: Partitions, split: int, positive: int, pool: Po
         "score": decision.flat_margins(scores),
         "probabilities": decision.observed_probabilities(scores),
     }
-    totals = add_up(Scored.of_rows(decision, scores, truth, weight), decision, positive)
+    scored = Scored.of_rows(decision, scores, truth, weight)
+    totals = add_up(scored, decision, positive, fitted.decision.margins(scores))
     id_like = [*id_warnings(fitted.predictor.encoding.profile)]
     return Outcome(totals, predictions, fitted.report, id_like)
 

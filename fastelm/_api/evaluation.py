@@ -11,7 +11,7 @@ from fastelm._base.records import freeze, percent, text_table, to_json
 from fastelm._fitted.measures import geometric_mean, recalls_of_folds
 from fastelm._fitted.report import Report
 from fastelm._review.measuring import Totals, covering, measure, pool_splits
-from .assessment import measure_rows
+from .assessment import TITLES, measure_rows, show_measure
 
 _POOLED = "precision", "false_positive_rate", "alerts", "flag_rate", "lift", "brier"
 
@@ -78,7 +78,7 @@ class Evaluation:
         parts = [f"{_summary([self])}\nG-mean of each split: {_each_split(self)}", text_table(rows)]
         if self.intervals:
             table = text_table(measure_rows({n: getattr(self, n) for n in _POOLED}, self.intervals))
-            parts.append(f"All test rows together, for class {plain(self.positive)!r}\n{table}")
+            parts.append(f"{_pooled_title(self)}\n{table}")
         return "\n\n".join(parts)
 
 
@@ -103,7 +103,12 @@ class Comparison(Mapping[str, Evaluation]):
         return {method: evaluation.to_dict() for method, evaluation in self.items()}
 
     def __repr__(self) -> str:
-        return _summary(list(self.values()))
+        rows = [["method", *(TITLES[name] for name in _POOLED)]]
+        for method, own in self.items():
+            rows.append([method, *(show_measure(name, getattr(own, name)) for name in _POOLED)])
+        results = list(self.values())
+        pooled = f"\n\n{_pooled_title(results[0])}\n{text_table(rows)}"
+        return _summary(results) + (pooled if results[0].intervals else "")
 
 
 class Outcome(NamedTuple):
@@ -167,6 +172,10 @@ def _joined(splits: list[dict[str, np.ndarray]], n_repeats: int) -> dict[str, np
     joined = {name: np.concatenate([own[name] for own in splits]) for name in splits[0]}
     order = np.lexsort((joined["row"], numbers * n_repeats // len(splits)))
     return {name: values[order] for name, values in (joined | {"split": numbers}).items()}
+
+
+def _pooled_title(evaluation: Evaluation) -> str:
+    return f"All test rows together, for class {plain(evaluation.positive)!r}"
 
 
 def _each_split(evaluation: Evaluation) -> str:

@@ -75,7 +75,8 @@ def fit_with(arguments: Mapping[str, Any], with_successor: bool = False) -> Mode
     options = replace(check_options(arguments), with_successor=with_successor)
     with open_pool(*(check(name, arguments[name]) for name in ("n_jobs", "progress"))) as pool:
         data = as_partitions(*(arguments[name] for name in ("X", "y", "sample_weight", "groups")))
-        model = Model(fitted := train(data, options, pool))
+        fitted = train(data, options, pool)
+    model = Model(fitted._replace(is_weighted=arguments["sample_weight"] is not None))
     for message in model.report.warnings:
         warnings.warn(message, stacklevel=3)
     for warning in id_warnings(fitted.predictor.encoding.profile):

@@ -4,16 +4,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from fastelm._base import labels
 from fastelm._data.columns import Kind
 from fastelm._data.date_text import check_format
-from fastelm._data.spelling import Markers
+from fastelm._data.known_classes import match_classes
+from fastelm._data.spelling import Markers, spelling_key, spells_number
 from fastelm._data.times import KIND_NAMES
 from fastelm._encoding.calendar import CalendarCoding
 from fastelm._encoding.categories import CategoryCoding
 from fastelm._encoding.table import Coding, TableEncoder
 from fastelm._fitted.fitted import Fitted
-from fastelm._fitted.operating import watched_code
+from fastelm._fitted.operating import stale_point_warnings, watched_code
 from .model import Model
 
 
@@ -82,6 +85,36 @@ def target_column(model: Model) -> str | None:
 def with_target_column(model: Model, name: str) -> Model:
     """A model that remembers which column of a file held its labels."""
     return Model(model._fitted._replace(target=name))
+
+
+def has_numbers_as_text(model: Model) -> bool:
+    """Whether a text file gave it labels that a table library would read as numbers."""
+    classes, is_from_file = model.classes.tolist(), model._fitted.target is not None
+    keys = (spelling_key(label) if isinstance(label, str) else "" for label in classes)
+    return is_from_file and all(map(spells_number, keys))
+
+
+def respelt(model: Model, classes: np.ndarray) -> Model:
+    """The same model, with these sorted labels for its classes."""
+    codes, shown = match_classes(classes, model.classes), labels.show(model.classes)
+    if codes.tolist() != list(range(len(model.classes))):
+        raise ValueError(
+            f"classes is [{labels.show(classes)}], which must spell the model's [{shown}], and "
+            "sort as they do. Otherwise convert y to the model's labels."
+        )
+
+    def renamed(fitted: Fitted) -> Fitted:
+        return fitted._replace(
+            decision=replace(fitted.decision, classes=classes),
+            report=replace(fitted.report, classes=tuple(map(labels.plain, classes))),
+            successor=fitted.successor and renamed(fitted.successor),
+        )
+
+    return Model(renamed(model._fitted))
+
+
+def stale_warnings(model: Model) -> list[Warning]:
+    return stale_point_warnings(model._fitted)
 
 
 def goal_arguments(model: Model) -> dict[str, Any] | None:

@@ -8,6 +8,7 @@ import numpy as np
 from fastelm._base import labels
 from fastelm._base.errors import ParameterError, ParameterWarning, named
 from fastelm._data.partitions import UNLABELLED
+from fastelm._encoding.drift import show_share
 from fastelm._fitted import operating
 from fastelm._fitted.decision import Decision, HeldOut, Unlabelled
 from fastelm._fitted.fitted import Fitted
@@ -17,6 +18,7 @@ from .scoring import score_given
 
 _KEPT_ROWS = 100_000  # more are thinned, since the model file holds them
 _FEWEST_CLASS_ROWS = 20  # with fewer, a class's prevalence is uncertain by more than half
+_MOST_ODDS_RATIO = 3  # of the rare class, past which the rows are more likely a selection
 
 
 def recalibrate(
@@ -53,9 +55,24 @@ def _rest(
     else:
         codes = scored.codes(len(decision.classes)).astype(np.int32)
         counts = _class_counts(decision, scored, codes, notes)
-        decision = recalibrated(decision, HeldOut(scored.scores, codes, weight), counts)
+        recent = HeldOut(scored.scores, codes, weight)
+        notes += _selection_warnings(decision, recent)
+        decision = recalibrated(decision, recent, counts)
     report = replace(fitted.report, rows_recalibrated=n_rows)
     return fitted._replace(decision=decision, report=report), notes
+
+
+def _selection_warnings(decision: Decision, recent: HeldOut) -> list[Warning]:
+    code = operating.positive_code(decision, None)
+    old, new = (rows.prevalence[code] for rows in (decision.held_out, recent))
+    if new * (1 - old) < _MOST_ODDS_RATIO * old * (1 - new):
+        return []
+    message = (
+        f"Class {labels.show(decision.classes[[code]])} is {show_share(new)} of these rows, "
+        f"against {show_share(old)} before. If they are a selection, such as the cases that were "
+        "reviewed, the new probabilities and threshold won't hold for other rows."
+    )
+    return [UserWarning(message)]
 
 
 def _class_counts(

@@ -11,7 +11,7 @@ from fastelm._data.partitions import UNLABELLED
 from fastelm._fitted.operating import watched_code
 from fastelm._review.stability import BinningWatch
 from .assessment import Assessment, absence_warnings, summarise
-from .check import Check, compare
+from .check import Check, caveats, compare
 from .curves import Curve, class_curve, curve_of
 from .explanation import Explanation, Explanations
 from .inspection import fitted_parts
@@ -49,7 +49,8 @@ def review(model: Model, X: Any, y: Any, *, positive: Any, **options: Any) -> Re
     size = min(features.n_rows, _EXPLAINED_ROWS, max(1, _EXPLAINED_CELLS // model.n_features))
     sample = np.sort(np.random.default_rng(0).choice(features.n_rows, size, replace=False))
     why, _ = explanations.explain(features.take(sample), None, options["n_jobs"])
+    check = compare(fitted, given, code)
+    notes += caveats(fitted, check)
     for note in notes:
         warnings.warn(note, stacklevel=2)
-    check = compare(fitted, given, code)
     return Review(assessment, curve, check, explanations.importances, why, list(map(str, notes)))

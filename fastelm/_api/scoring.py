@@ -44,11 +44,12 @@ def score_given(
     period, classes = period and check("period", period), fitted.decision.classes
     with open_pool(check("n_jobs", n_jobs)) as pool:
         try:
-            data = as_scored_partitions(X, y, sample_weight, segment_values(X, by))
+            by, order = segment_values(X, by)
+            data = as_scored_partitions(X, y, sample_weight, by)
             if data.n_rows == 0:
                 raise ValueError("X is empty: it has no rows.")
             data = encode_known_classes(data, y, classes)
-            segments = Segments.find(data, period, len(classes)) if data.grouped else None
+            segments = Segments.find(data, period, order, len(classes)) if data.grouped else None
         except NamesParameters as error:  # `by` travels as the rows' groups
             raise type(error)(error.template.replace(named("groups"), named("by"))) from None
         watch = watch_type(fitted.predictor.encoding.profile)

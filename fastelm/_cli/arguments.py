@@ -143,7 +143,9 @@ def _add_predict(command: argparse.ArgumentParser) -> None:
     _add(command, "prior", None, purpose, choices=PRIORS, default="decision")
     purpose = "if the rows differ from the training rows, fail and write nothing"
     _add(command, "strict", None, purpose, action="store_true")
-    _add(command, "reasons", "N", "add the N columns that speak most for each prediction", type=int)
+    purpose = "add the N columns that speak most for each prediction; "
+    purpose += "with --top or --positive, for the positive class"
+    _add(command, "reasons", "N", purpose, type=int)
     _add(command, "top", "N", "write only the N likeliest positive rows, best first", type=int)
     _add(command, "only_alerts", None, "write only the rows that are flagged", action="store_true")
     _add_operating_point(command)

@@ -1,6 +1,7 @@
 """The commands that make a model, describe it and score rows with it."""
 
 import textwrap
+import warnings
 from argparse import Namespace
 from typing import Any
 
@@ -10,6 +11,7 @@ from fastelm._api.batches import unchecked_note
 from fastelm._api.inspection import (
     input_columns,
     missing_words,
+    stale_warnings,
     target_column,
     with_date_formats,
     with_missing_words,
@@ -19,7 +21,7 @@ from fastelm._base.labels import plain
 from fastelm._data.forward import ForwardInTime
 from .columns import find_label, open_data
 from .exits import UsageError
-from .goals import check_positive, moved, operating_point, positive_label
+from .goals import aim, check_positive, moved, operating_point, positive_label
 from .model_columns import open_for
 from .output import check_file_output, check_output, show, shows_progress
 from .scoring import output_labels, score
@@ -97,6 +99,8 @@ def predict(arguments: Namespace) -> None:
         raise UsageError("--json prints a summary, so the predictions need a file: add -o FILE.")
     model = moved(fastelm.load(arguments.model), arguments)
     positive = positive_label(arguments, model.classes.tolist())
+    for note in [] if aim(arguments) else stale_warnings(model):
+        warnings.warn(note, stacklevel=1)
     with open_for(model, arguments) as (model, source):
         counts = score(model, source, arguments, positive)
     if to_file and (arguments.json or not arguments.output.startswith("/dev/")):
@@ -166,7 +170,8 @@ def _write_held_out(path: str, evaluations: list[fastelm.Evaluation], y: Any) ->
 
 
 def _heading(name: str, data: TrainingData) -> str:
-    return f"{name}: {len(data.y):,} rows, target {data.target!r}"
+    order = "" if data.times is None else ", split forward in time"
+    return f"{name}: {len(data.y):,} rows, target {data.target!r}{order}"
 
 
 def _describe(model: Model) -> tuple[str, dict[str, Any]]:

@@ -1,9 +1,12 @@
 """The flags of an operating point."""
 
+import warnings
 from argparse import Namespace
 from typing import Any
 
 from fastelm import Model
+from fastelm._api.inspection import positive_position
+from fastelm._base.labels import show
 from fastelm._base.parameters import RATES
 from .columns import find_label
 from .exits import UsageError
@@ -32,4 +35,15 @@ def operating_point(arguments: Namespace, classes: list[Any]) -> dict[str, Any] 
 
 def moved(model: Model, arguments: Namespace) -> Model:
     point = operating_point(arguments, model.classes.tolist())
-    return model.at_operating_point(**point) if point else model
+    if not point:
+        return model
+    result = model.at_operating_point(**point)
+    warn_of_switch(model, result, arguments)
+    return result
+
+
+def warn_of_switch(before: Model, after: Model, arguments: Namespace) -> None:
+    old, new = (show(own.classes[[positive_position(own, None)]]) for own in (before, after))
+    if arguments.positive is None and old != new:
+        message = f"The model flags class {old}, but this rate is for the rarest, {new}."
+        warnings.warn(f"{message} Name the class with --positive.", stacklevel=1)

@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from .exits import UsageError
@@ -47,8 +48,7 @@ def check_file_output(path: str, what: str, *inputs: str, suffixes: tuple[str, .
 
 def check_output(path: str, *inputs: str) -> None:
     """Find before the work, rather than after it, that its result can't be saved."""
-    files = filter(os.path.isfile, inputs)
-    if os.path.isfile(path) and any(os.path.samefile(file, path) for file in files):
+    if os.path.isfile(path) and any(_is_part_of(path, given) for given in inputs):
         raise UsageError(f"the output {path} would replace an input. Choose another name.")
     if os.path.isdir(path) or not os.path.basename(path):
         raise OSError(errno.EISDIR, "is a folder; give a file's name", path)
@@ -59,3 +59,15 @@ def check_output(path: str, *inputs: str) -> None:
         raise OSError(errno.ENOENT, "its folder doesn't exist", path)
     if not os.access(folder, os.W_OK):
         raise OSError(errno.EACCES, "its folder can't be written to", path)
+
+
+def _is_part_of(path: str, given: str) -> bool:
+    """An input may be a file, a folder of Parquet parts, or standard input that a file feeds."""
+    if os.path.isdir(given):
+        return path.endswith(".parquet") and Path(path).resolve().is_relative_to(
+            Path(given).resolve()
+        )
+    try:
+        return os.path.samestat(os.stat(path), os.fstat(0) if given == "-" else os.stat(given))
+    except OSError:
+        return False

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import fastelm
-from fastelm._api.assessment import TITLES, Assessment, measure_rows, segment_rows
+from fastelm._api.assessment import TITLES, Assessment, measure_rows, remarks, segment_rows
 from fastelm._api.check import column_rows, verdicts
 from fastelm._api.review import Review
 from fastelm._base.labels import plain
@@ -28,7 +28,6 @@ _MEANINGS = {
     "roc_auc": "How often a positive row outranks another",
     "brier": "The probabilities' mean squared error; lower is better",
 }
-_OF_SEVERAL_CLASSES = dict.fromkeys(["average_precision", "roc_auc"], " (the classes' mean)")
 _CURVES = {
     "Precision and recall": _curves.draw_precision_recall,
     "Gains": _curves.draw_gains,
@@ -87,6 +86,7 @@ def _scores(review: Review, by: str | None) -> Iterator[Html]:
             "for new rows only if the model was neither fitted nor recalibrated on these."
         )
         yield _measures(result)
+        yield from map(paragraph, remarks(result))
         plots["Confusion matrix"] = lambda ax: confusion_matrix(result, ax=ax)
     yield figures(plots)
     if result and result.segments:
@@ -96,8 +96,7 @@ def _scores(review: Review, by: str | None) -> Iterator[Html]:
 
 def _measures(result: Assessment) -> Html:
     rows = measure_rows({name: getattr(result, name) for name in TITLES}, result.intervals)
-    pooled = _OF_SEVERAL_CLASSES if len(result.classes) > 2 else {}
-    meanings = ["meaning", *(_MEANINGS[name] + pooled.get(name, "") for name in TITLES)]
+    meanings = ["meaning", *(_MEANINGS[name] for name in TITLES)]
     return table([[*row, own] for row, own in zip(rows, meanings, strict=True)], ends_in_text=True)
 
 

@@ -1,5 +1,7 @@
 """The commands that take a saved model through its later life."""
 
+import os
+import warnings
 from argparse import Namespace
 from typing import Any
 
@@ -9,9 +11,11 @@ from fastelm._api.inspection import goal_arguments, without_goal
 from fastelm._base.atomic import atomic_write, write_all
 from fastelm._base.extras import import_extra
 from .exits import UsageError
-from .goals import aim, check_positive, moved, positive_label
+from .goals import aim, check_positive, moved, positive_label, warn_of_switch
 from .output import check_file_output, show
 from .rows import Rows, read_rows
+
+_NOT_FOR_MODELS = ".csv", ".tsv", ".parquet", ".feather", ".xlsx", ".jsonl", ".onnx", ".html"
 
 
 def assess(arguments: Namespace) -> None:
@@ -31,7 +35,7 @@ def check(arguments: Namespace) -> None:
 
 def recalibrate(arguments: Namespace) -> None:
     check_positive(arguments)
-    check_file_output(arguments.output, "a model", arguments.data)
+    _check_model_output(arguments)
     model = fastelm.load(arguments.model)
     with read_rows(model, arguments, "optional") as rows:
         goal = aim(arguments) or goal_arguments(model) or {}
@@ -45,11 +49,12 @@ def recalibrate(arguments: Namespace) -> None:
         model = model.recalibrate(
             rows.X, rows.y, sample_weight=rows.weights, n_jobs=arguments.n_jobs
         )
-    _save(moved(model, arguments), rows, arguments)
+    warn_of_switch(rows.model, model := moved(model, arguments), arguments)
+    _save(model, rows, arguments)
 
 
 def update(arguments: Namespace) -> None:
-    check_file_output(arguments.output, "a model", arguments.data)
+    _check_model_output(arguments)
     if not (model := fastelm.load(arguments.model)).updatable:
         raise ValueError(f"{arguments.model} can't be updated. Fit it with --updatable.")
     with read_rows(model, arguments, "needed") as rows:
@@ -89,6 +94,12 @@ def _check_period(arguments: Namespace) -> None:
         raise UsageError("--period needs --by, to name the column of dates.")
 
 
+def _check_model_output(arguments: Namespace) -> None:
+    if (suffix := os.path.splitext(arguments.output)[1].lower()) in _NOT_FOR_MODELS:
+        raise UsageError(f"a model can't be written as {suffix}. Use a name such as fraud.model.")
+    check_file_output(arguments.output, "a model", arguments.data)
+
+
 def _assessing(rows: Rows, arguments: Namespace) -> dict[str, Any]:
     positive = positive_label(arguments, rows.model.classes.tolist())
     options = dict(by=rows.segments, period=arguments.period, sample_weight=rows.weights)
@@ -96,6 +107,11 @@ def _assessing(rows: Rows, arguments: Namespace) -> dict[str, Any]:
 
 
 def _save(model: Model, rows: Rows, arguments: Namespace) -> None:
+    if rows.is_guessed:
+        guess = f"The model doesn't know its labels' column, and {rows.target!r} is a guess"
+        if os.path.isfile(arguments.output) and os.path.samefile(arguments.output, arguments.model):
+            raise UsageError(f"{guess}. To replace the model, name the column with --target.")
+        warnings.warn(f"{guess}. Name it with --target.", stacklevel=1)
     model.save(arguments.output)
     lines = [rows.heading, f"Saved to {arguments.output}"]
     if point := model.report.operating_point:

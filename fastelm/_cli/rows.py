@@ -25,7 +25,7 @@ from .times import TimeColumn
 from .training import check_weights
 
 Labels = Literal["needed", "optional", "unused"]
-_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.0)?|-?(0|[1-9][0-9]{0,6})\.[0-9]{0,7}[1-9]")
 
 
 class Rows(NamedTuple):
@@ -33,6 +33,7 @@ class Rows(NamedTuple):
     name: str
     n_rows: int
     target: str | None
+    is_guessed: bool  # since neither a flag, the file nor the model names it
     X: Any
     y: np.ndarray | None
     weights: np.ndarray | None
@@ -79,7 +80,10 @@ def read_rows(model: Model, arguments: Namespace, labels: Labels) -> Iterator[Ro
             raise ValueError(f"{source.name} has no rows.")
         y, values = (None if own is None else own.finish() for own in (known, segments))
         all_weights = np.concatenate(weights) if weights else None
-        yield Rows(model, source.name, n_rows, target, X, y, all_weights, values)
+        is_guessed = bool(
+            target and not (arguments.target or source.target or target_column(model))
+        )
+        yield Rows(model, source.name, n_rows, target, is_guessed, X, y, all_weights, values)
 
 
 def _spooled(blocks: Iterator[Any], stack: ExitStack) -> StreamedTable:
@@ -107,15 +111,18 @@ def _find_target(
         return None
     if target := _find(source, arguments, "target") or source.target:
         return target
-    if (remembered := target_column(model)) is not None:
+    skipped = find_columns(source, [*arguments.ignore, *arguments.id], "--ignore or --id")
+    if (remembered := target_column(model)) in skipped and labels == "optional":
+        return None
+    if remembered is not None:
         try:
             return source.find(remembered, "the model was fitted to predict")
         except ValueError as error:
             if labels == "optional":
                 return None
             raise ValueError(f"{error} Name the labels' column with --target.") from None
-    taken = taken | {source.find(name, "the model needs") for name in input_columns(model)}
-    taken |= {*find_columns(source, [*arguments.ignore, *arguments.id], "--ignore or --id")}
+    needed = (source.find(name, "the model needs") for name in input_columns(model))
+    taken = {*taken, *skipped, *needed}
     free = [name for name in source.inputs if name not in taken]
     if len(free) > (model.n_features if model.feature_names is None else 0):
         return free[-1]
@@ -174,9 +181,14 @@ class _Segments:
         if self._source.is_text:
             keys = [key and tidy(key) for key in keys]
             # As numbers, month 10 comes after month 9. Text such as 007 must stay as it is.
-            if all(key is None or _WHOLE_NUMBER.fullmatch(key) for key in keys):
-                keys = [key and int(key) for key in keys]
+            if all(key is None or _PLAIN_NUMBER.fullmatch(key) for key in keys):
+                keys = [key and _as_number(key) for key in keys]
         return np.fromiter(keys, object, len(keys))[np.concatenate(self._blocks)]
+
+
+def _as_number(text: str) -> int | float:
+    whole, _, fraction = text.partition(".")
+    return int(whole) if fraction in ("", "0") else float(text)
 
 
 def _segment_column(

@@ -32,7 +32,7 @@ class _Scored(NamedTuple):
     ids: np.ndarray  # (rows, id columns)
     codes: np.ndarray
     probabilities: np.ndarray
-    leads: np.ndarray  # of the positive class over its nearest rival
+    merits: np.ndarray  # higher where the positive class is likelier
 
     def take(self, rows: np.ndarray) -> "_Scored":
         X = None if self.X is None else as_features(self.X).take(rows)
@@ -78,7 +78,7 @@ def score(model: Model, source: Source, arguments: Namespace, positive: Any) -> 
             columns += [[labels[own] for own in codes], *rows.probabilities.T.tolist()]
             columns += batch.reasons(rows.X, n_reasons, explained) if n_reasons else []
             if arguments.top:
-                order = np.argsort(-rows.leads, kind="stable").tolist()
+                order = np.argsort(-rows.merits, kind="stable").tolist()
                 columns = [[column[row] for row in order] for column in columns]
             write(columns)
             counts.update(codes)
@@ -91,13 +91,13 @@ def score(model: Model, source: Source, arguments: Namespace, positive: Any) -> 
 
 
 def _highest(blocks: Iterator[_Scored], count: int) -> list[_Scored]:
-    """The rows with the highest leads, as one block. Of equal ones, the earliest."""
+    """The rows with the highest merits, as one block. Of equal ones, the earliest."""
 
     def best(parts: list[_Scored]) -> _Scored:
         tables, *others = zip(*parts, strict=True)
         X = None if tables[0] is None else concat(list(tables))
         rows = _Scored(X, *map(np.concatenate, others))
-        return rows.take(np.sort(np.argsort(-rows.leads, kind="stable")[:count]))
+        return rows.take(np.sort(np.argsort(-rows.merits, kind="stable")[:count]))
 
     kept: list[_Scored] = []
     for block in blocks:

@@ -14,6 +14,9 @@ from fastelm._files import FileBlock, Source
 _EPOCH = datetime(1970, 1, 1)
 _NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?(e[+-]?\d\d?)?", re.ASCII | re.IGNORECASE)
 _MAY_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+# Dates that read as numbers, but don't sort as they do: 03.2020, 31032020, and 2020.9 to 2020.10.
+_YEAR_LAST = re.compile(r"(\d{1,2}[.,]|\d{1,4})(19|20)\d\d")
+_YEAR_AND_MONTH = re.compile(r"(19|20)\d\d[.,]([1-9]|1[0-2])")
 
 
 class TimeColumn:
@@ -30,6 +33,8 @@ class TimeColumn:
         self._decimal, self._orders, self._read = decimal, flag == "--time", date_reader(format)
         self._kind: str | None = None
         self._blocks: list[np.ndarray] = []
+        # The distinct cells, for as long as they all may be such dates.
+        self._date_like: set[str] | None = set() if self._orders and format is None else None
 
     def add(self, block: FileBlock) -> None:
         cells, values = block.verbatim[self.column], {}
@@ -42,10 +47,26 @@ class TimeColumn:
                     f"{place}: the {self._flag} column {self.column!r} {problem}."
                 ) from None
         self._blocks.append(np.fromiter(map(values.__getitem__, cells), float, len(cells)))
+        if self._date_like is not None:
+            texts = set(map(str, values))
+            is_like = all(_YEAR_LAST.fullmatch(t) or _YEAR_AND_MONTH.fullmatch(t) for t in texts)
+            self._date_like = self._date_like | texts if is_like else None
 
     def finish(self) -> np.ndarray:
+        self._refuse_dates_as_numbers(sorted(self._date_like or ()))
         numbers = np.concatenate(self._blocks)
         return numbers if self._orders else np.floor(numbers).astype("datetime64[s]")
+
+    def _refuse_dates_as_numbers(self, texts: list[str]) -> None:
+        years = {text[-4:] for text in texts if _YEAR_LAST.fullmatch(text)}
+        is_long = {len(text) > 6 for text in texts if _YEAR_AND_MONTH.fullmatch(text)}
+        if len(years) > 1 or len(is_long) > 1 or (years and len(texts[0]) > 6):
+            format = "%Y.%m" if is_long else "%d%m%Y" if texts[0].isdigit() else "%m.%Y"
+            example = shlex.quote(f"{self.column}={format}")
+            raise ValueError(
+                f"The --time column {self.column!r} looks like dates, such as {texts[0]!r}, which "
+                f"would be out of order as numbers. Give its format, as in --time {example}."
+            )
 
     def _number(self, cell: Any) -> float:
         if cell is None or cell != cell or self._source.means_missing(cell):

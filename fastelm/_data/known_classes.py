@@ -30,7 +30,7 @@ def check_spelt_like(found: np.ndarray, classes: np.ndarray, remedy: str) -> Non
 
 def class_order(y: Any, classes: np.ndarray) -> list[int]:
     """The codes in the order that y declares for its labels, if it does, and then any others."""
-    declared = _declared_order(y)
+    declared = declared_order(y)
     codes = match_classes(np.fromiter(declared, object, len(declared)), classes)
     return list(dict.fromkeys([*codes[codes >= 0].tolist(), *range(len(classes))]))
 
@@ -46,7 +46,7 @@ def find_known_class(label: Any, classes: np.ndarray, name: str) -> int:
         raise
 
 
-def _declared_order(values: Any) -> list[Any]:
+def declared_order(values: Any) -> list[Any]:
     """The levels of an ordered categorical column, of any table library or of Dask."""
     dtype: Any = getattr(values, "dtype", getattr(values, "type", None))
     is_ordered = getattr(dtype, "ordered", False) or type(dtype).__name__ == "Enum"  # of Polars

@@ -60,14 +60,19 @@ class Decision:
     averaged_away: float | None = None
     goal: Goal | None = None
     recent_counts: np.ndarray | None = None  # of each class, if `held_out` is of recent rows
+    rarest_at_fit: int | None = None  # in that case too, so that the positive class stays
     unlabelled: Unlabelled | None = None
     is_stale: bool = False  # an update has moved the scores since `held_out` was taken
 
     @property
     def resting_scores(self) -> tuple[np.ndarray, np.ndarray]:
-        """The latest scores that the model knows, and their weights."""
-        latest = self.unlabelled or self.held_out
-        return latest.scores, latest.weight
+        """The scores that placed the threshold, and their weights."""
+        rows = self.unlabelled if self.unlabelled and self.rests_on_unlabelled else self.held_out
+        return rows.scores, rows.weight
+
+    @property
+    def rests_on_unlabelled(self) -> bool:
+        return bool(self.unlabelled and self.goal and self.goal.name == "flag_rate")
 
     def margins(self, scores: np.ndarray) -> np.ndarray:
         if self.costs is None:

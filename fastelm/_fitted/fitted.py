@@ -33,6 +33,7 @@ class Fitted(NamedTuple):
     # Boosted stages can't be updated. An update then carries on from this model of flat networks.
     successor: "Fitted | None" = None
     target: str | None = None  # the column of labels, if the command line made the model
+    is_weighted: bool = False  # by the caller of the fit
 
     def with_encoding(self, encoding: Encoding) -> "Fitted":
         return self._replace(predictor=replace(self.predictor, encoding=encoding))

@@ -38,9 +38,15 @@ _NEEDS_LABELS = (
 
 
 def positive_code(decision: Decision, positive: Any) -> int:
-    if positive is None:
-        return rarest(decision.held_out.prevalence)
-    return find_known_class(positive, decision.classes, "positive")
+    if positive is not None:
+        return find_known_class(positive, decision.classes, "positive")
+    at_fit = decision.rarest_at_fit
+    return rarest(decision.held_out.prevalence) if at_fit is None else at_fit
+
+
+def stale_point_warnings(fitted: Fitted) -> list[Warning]:
+    is_stale = (fitted.report.operating_point or "").startswith(_STALE_PREFIX)
+    return [UserWarning(STALE)] if is_stale else []
 
 
 def watched_code(decision: Decision, positive: Any) -> int:
@@ -68,7 +74,7 @@ def meet(fitted: Fitted, goal: Goal) -> tuple[Fitted, str | None]:
     A successor that can't meet the goal is dropped, or an update would lose it in silence.
     """
     decision, successor = replace(fitted.decision, goal=goal), None
-    if is_unlabelled := bool(decision.unlabelled and goal.name == "flag_rate"):
+    if is_unlabelled := decision.rests_on_unlabelled:
         point = _reach_flag_rate(decision, goal)
     else:
         move = _minimise_cost if goal.name == "costs" else _reach

@@ -42,6 +42,8 @@ def write(fitted: Fitted) -> Document:
     document = {"encoder": write_encoder(encoding.encoder), **_write_model(fitted)}
     if fitted.target is not None:
         document["target"] = fitted.target
+    if fitted.is_weighted:
+        document["weighted"] = True
     if encoding.profile.is_measured:
         document["profile"] = write_profile(encoding.profile)
     if fitted.successor:
@@ -68,7 +70,9 @@ def read(document: Fields) -> Fitted:
     encoder = read_encoder(document.section("encoder"))
     is_new = document.has("profile")  # or else it was fitted by a release of version 1
     fitted = _read_model(encoder, document, is_new, _read_ensemble)
-    fitted = fitted._replace(target=document.value("target", str, type(None)))
+    is_weighted = bool(document.value("weighted", bool, type(None)))
+    target = document.value("target", str, type(None))
+    fitted = fitted._replace(target=target, is_weighted=is_weighted)
     encoding = fitted.predictor.encoding
     if is_new:
         encoding = replace(

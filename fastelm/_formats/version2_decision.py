@@ -13,7 +13,6 @@ _RATES = "recall", "precision", "false_positive_rate", "flag_rate"
 
 
 def write_decision(fitted: Fitted) -> Document:
-
     decision, intervals = fitted.decision, fitted.report.intervals
     goal, unlabelled, unknown = decision.goal, decision.unlabelled, (np.nan, np.nan)
     fields: Document = {
@@ -26,6 +25,7 @@ def write_decision(fitted: Fitted) -> Document:
             "rows": fitted.report.rows_recalibrated,
             "is_stale": decision.is_stale,
             "class_counts": decision.recent_counts,
+            "rarest_at_fit": decision.rarest_at_fit,
             "scores": unlabelled and unlabelled.scores,
             "weight": unlabelled and unlabelled.weight,
         }
@@ -56,18 +56,17 @@ def _read_goal(fields: Fields) -> Goal:
 
 
 def _with_recent(fitted: Fitted, fields: Fields) -> Fitted:
-    n_rows, counts, unlabelled = fields.count("rows", 1), None, None
+    n_rows, decision, unlabelled = fields.count("rows", 1), fitted.decision, None
     if fields.has("class_counts"):
         counts = fields.array("class_counts", "classes", "int64", low=1)
+        rarest = fields.count("rarest_at_fit", 0, len(counts) - 1)
+        decision = replace(decision, recent_counts=counts, rarest_at_fit=rarest)
     if fields.has("scores"):
         scores = fields.array("scores", "unlabelled outputs")
         weight = fields.array("weight", "unlabelled", low=0, high=1)
         expect(weight.any(), "its recent rows have no weight")
         unlabelled = Unlabelled(scores, weight, n_rows)
-    is_stale = fields.value("is_stale", bool)
-    decision = replace(
-        fitted.decision, recent_counts=counts, unlabelled=unlabelled, is_stale=is_stale
-    )
+    decision = replace(decision, unlabelled=unlabelled, is_stale=fields.value("is_stale", bool))
     return fitted._replace(
         decision=decision, report=replace(fitted.report, rows_recalibrated=n_rows)
     )

@@ -26,8 +26,13 @@ class Totals(NamedTuple):
     brier: tuple[float, float]
 
 
-def add_up(scored: Scored, decision: Decision, positive: int) -> Totals:
-    """With three or more classes, the areas are means over the classes that have rows."""
+def add_up(
+    scored: Scored, decision: Decision, positive: int, margins: np.ndarray | None = None
+) -> Totals:
+    """With three or more classes, the areas are means over the classes that have rows.
+
+    Each then ranks the rows by its probability, or by its lead in any given `margins`.
+    """
     n, (_, weight, squares, loss) = len(decision.classes), scored.sums.T
     confusion, of_squares = (
         np.bincount(scored.cells % n**2, scored.sums[:, column], n**2).reshape(n, n)
@@ -35,9 +40,13 @@ def add_up(scored: Scored, decision: Decision, positive: int) -> Totals:
     )
     present, areas = np.flatnonzero(confusion.any(axis=1)), [_UNKNOWN, _UNKNOWN]
     if len(present) > 1:
-        margins, codes = decision.margins(scored.scores), scored.codes(n)
-        wanted = [positive] if n == 2 else present.tolist()
-        each = [_areas(class_margin(margins, c), codes == c, weight, squares) for c in wanted]
+        codes, wanted = scored.codes(n), [positive] if n == 2 else present.tolist()
+        if n > 2 and margins is None:
+            ranks: Any = decision.observed_probabilities(scored.scores).T[wanted]
+        else:
+            ranks = (class_margin(scored.scores if margins is None else margins, c) for c in wanted)
+        pairs = zip(wanted, ranks, strict=True)
+        each = [_areas(own, codes == code, weight, squares) for code, own in pairs]
         # The classes' errors are taken to go together, which can only widen an interval.
         areas = [(value, deviation**2) for value, deviation in np.mean(each, axis=0).tolist()]
     total = weight.sum()

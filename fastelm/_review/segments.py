@@ -1,16 +1,19 @@
 """Split rows by a segment, or by the period of a date."""
 
 from collections.abc import Iterable
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastelm._base.errors import ParameterError, named
 from fastelm._base.labels import is_missing, sorted_objects
-from fastelm._data.inputs import as_table, is_dask
+from fastelm._data.columns import Column
+from fastelm._data.date_text import date_reader
+from fastelm._data.inputs import as_features, as_table, is_dask
+from fastelm._data.known_classes import declared_order
 from fastelm._data.partitions import Partitions, RowInfo
-from fastelm._data.tables import list_names
+from fastelm._data.tables import Table, list_names
 from fastelm._data.times import local_times, object_times
 
 _MOST_SEGMENTS, _MOST_CELLS = 10_000, 20_000_000  # the second is of their confusion matrices
@@ -18,30 +21,50 @@ _BY, _PERIOD = named("by"), named("period")
 _UNITS = {"day": "D", "week": "D", "month": "M", "quarter": "M", "year": "Y"}
 
 
-def segment_values(X: Any, by: Any) -> Any:
-    """`by` itself, or the column of X that it names."""
-    if not isinstance(by, str):
-        return by
+def segment_values(X: Any, by: Any) -> tuple[Any, list[Any]]:
+    """A value for each row, from `by` or the column of X that it names, and any declared order."""
+    if isinstance(by, str | int):
+        by = _named_column(X, str(by))
+    if by is None or is_dask(by):
+        return by, []
+    import narwhals.stable.v2 as nw
+
+    series = nw.from_native(by, series_only=True, pass_through=True)
+    if not isinstance(series, nw.Series):
+        return by, []
+    # As an array, a column would lose its time zone, and its nulls would be refused.
+    return Column("by", series).values(), declared_order(by)
+
+
+def _named_column(X: Any, name: str) -> Any:
+    if not is_dask(X):
+        as_features(X)  # which names what is wrong with X itself
     table = None if is_dask(X) else as_table(X)
     names = table.names if table else [*map(str, getattr(X, "columns", ()))]
-    if by not in names:
+    if name not in names:
         found = f"its columns are {list_names(names)}" if names else "it has no column names"
-        raise ParameterError(f"{_BY} names {by!r}, which is no column of X: {found}.")
-    return table.column(by).values() if table else X[X.columns[names.index(by)]]
+        raise ParameterError(f"{_BY} names {name!r}, which is no column of X: {found}.")
+    if isinstance(table, Table):
+        return table.frame.get_column(name).to_native()
+    return table.column(name).values() if table else X[X.columns[names.index(name)]]
 
 
 class Segments(NamedTuple):
-    keys: list[Any]  # sorted, with None last for the rows that have no value
+    keys: list[Any]  # in order, with None last for the rows that have no value
     period: str | None
 
     @classmethod
-    def find(cls, data: Partitions, period: str | None, n_classes: int) -> "Segments":
+    def find(
+        cls, data: Partitions, period: str | None, order: list[Any], n_classes: int
+    ) -> "Segments":
         found = {key for own in data.survey(partial(_keys, period)) for key in own}
         if len(found) > (most := min(_MOST_SEGMENTS, _MOST_CELLS // n_classes**2)):
             advice = "" if period else f" If they are dates, give a {_PERIOD}."
             problem = f"has {len(found):,} different values, and the limit is {most:,}"
             raise ParameterError(f"{_BY} {problem}.{advice}")
-        return cls([*sorted_objects(found - {None}), *found & {None}], period)
+        ranks = {str(level): rank for rank, level in enumerate(order)}
+        keys = sorted(sorted_objects(found - {None}), key=lambda key: ranks.get(str(key), 0))
+        return cls([*keys, *found & {None}], period)
 
     def number(self, values: np.ndarray) -> np.ndarray:
         """Each row's position in `keys`."""
@@ -77,19 +100,27 @@ def _with_gaps(values: Iterable[Any]) -> list[Any]:
 
 
 def _period_starts(values: np.ndarray, period: str) -> np.ndarray:
-    if values.dtype == object:
+    if values.dtype.kind in "OU":
         missing = np.array([is_missing(value) for value in values], bool)
         if missing.all():
             values = np.full(len(values), "NaT", "datetime64[D]")
-        elif times := object_times("by", values, missing):
+        elif times := object_times("by", _with_parsed_text(values), missing):
             values = local_times(times)
     if values.dtype.kind != "M":
-        raise ParameterError(f"{_PERIOD} needs dates in {_BY}, not text or numbers. Parse them.")
+        raise ParameterError(f"{_PERIOD} needs dates in {_BY}, or text in ISO 8601. Parse them.")
     starts = values.astype(f"datetime64[{_UNITS[period]}]")
     numbers = starts.view(np.int64)
     if period == "week":  # day 0 was a Thursday, and a week starts on Monday
         return starts - (numbers + 3) % 7
     return starts - numbers % 3 if period == "quarter" else starts
+
+
+def _with_parsed_text(values: np.ndarray) -> np.ndarray:
+    read = cache(date_reader(None))
+    try:
+        return np.fromiter((read(v) if isinstance(v, str) else v for v in values), object)
+    except ValueError:
+        return values
 
 
 def _name(start: np.datetime64, period: str) -> str:

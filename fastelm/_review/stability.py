@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import chdtri, ndtr
 
 from fastelm._data.sample import resample
+from fastelm._encoding.calendar import CalendarCoding
 from fastelm._encoding.drift import Watch
 from fastelm._encoding.encoder import Matches, Watched
 from fastelm._encoding.histograms import N_BINS, count_bins, decile_edges
@@ -23,6 +24,7 @@ _MOVED = 0.1  # the customary start of a shift that matters
 _CHANCE = 1e-4  # of an index this high by chance, below which a column has moved
 _OWN_BINS, _SHARED_BINS = 20, 10  # for a category's commonest levels, and for its other ones
 _FEWEST_LEVEL_ROWS = 5  # a level with fewer in training shares a bin with the unseen ones
+_FEWEST_DAYS = {"hour": 4, "weekday": 26}  # that rows must span, for such a part to be compared
 _SCORE_ROWS, _BLUR = 20_000, 0.25
 # Out-of-fold scores have an index of up to about 0.12 against the model's own, with no drift.
 _MOVED_OUT_OF_FOLD = 0.2
@@ -53,6 +55,7 @@ class BinningWatch(Watch):
         super().__init__(profile)
         self._bins = np.zeros((N_BINS, profile.encoder.width))
         self.n_out_of_range = np.zeros(profile.encoder.width)
+        self._lowest, self._highest = np.full((2, profile.encoder.width), np.nan)
         # By input, and then by what `LevelIndex.find` gives, whose two negative values wrap round.
         self._levels = {at: np.zeros(len(own)) for at, own in profile.level_oddities.items()}
 
@@ -65,16 +68,23 @@ class BinningWatch(Watch):
         with self._lock:
             self._bins += bins
             self.n_out_of_range += is_out.sum(axis=0)
+            self._widen(values)
             for input, match in matches.items():
                 np.add.at(self._levels[input], match.found[match.codes], 1)
 
+    def _widen(self, values: np.ndarray) -> None:
+        self._lowest = np.fmin(self._lowest, np.fmin.reduce(values, initial=np.nan))
+        self._highest = np.fmax(self._highest, np.fmax.reduce(values, initial=np.nan))
+
     def tallies(self) -> Any:
-        return super().tallies(), self._bins, self._levels, self.n_out_of_range
+        extremes = np.array([self._lowest, self._highest])
+        return super().tallies(), self._bins, self._levels, self.n_out_of_range, extremes
 
     def absorb(self, tallies: Any) -> None:
         super().absorb(tallies[0])
         self._bins += tallies[1]
         self.n_out_of_range += tallies[3]
+        self._widen(tallies[4])
         for input, counts in tallies[2].items():
             self._levels[input] += counts
 
@@ -84,11 +94,21 @@ class BinningWatch(Watch):
             return _UNKNOWN
         if watched.input in base.categories:
             return self._of_category(watched.input)
-        shares, counts = profile.histograms.shares[:, watched.column], self._bins[:, watched.column]
+        shares, counts = profile.histograms.shares.T, self._bins.T
+        pairs = [(shares[watched.column], counts[watched.column])]
         coding = base.codings[watched.input] if isinstance(base, TableEncoder) else None
-        if getattr(coding, "kind", None) == "datetime":  # dates move on, so only their gaps count
-            shares, counts = (np.array([own[:-1].sum(), own[-1]]) for own in (shares, counts))
-        return stability(shares, profile.histograms.n_rows, counts)
+        if isinstance(coding, CalendarCoding) and coding.kind == "datetime":
+            # Dates move on, so only their gaps count, and the cycles that the rows go through.
+            cycles = [(shares[at], counts[at]) for at in self._whole_cycles(coding, watched.column)]
+            pairs = [tuple(np.array([own[:-1].sum(), own[-1]]) for own in pairs[0]), *cycles]
+        each = [stability(old, profile.histograms.n_rows, new) for old, new in pairs]
+        return max(each, key=lambda own: (own.has_moved, own.psi))
+
+    def _whole_cycles(self, coding: CalendarCoding, start: int) -> list[int]:
+        """The encoded columns of those parts that repeat several times within these rows."""
+        n_days = self._highest[start] - self._lowest[start] if coding.parts[0] == "days" else 0
+        parts = enumerate(coding.parts, start)
+        return [at for at, part in parts if n_days >= _FEWEST_DAYS.get(part, np.inf)]
 
     def _of_category(self, input: int) -> Stability:
         profile, shares = self.profile, self.profile.level_shares[input]
@@ -110,7 +130,7 @@ def score_stability(decision: Decision, scored: Scored, positive: int) -> Stabil
     scores, weight = decision.resting_scores
     rows = resample(weight, _SCORE_ROWS)
     old, new = (class_margin(decision.margins(s), positive) for s in (scores[rows], scored.scores))
-    is_out_of_fold, noise = decision.unlabelled is None and decision.recent_counts is None, 0.0
+    is_out_of_fold, noise = not decision.rests_on_unlabelled and decision.recent_counts is None, 0.0
     if is_out_of_fold:
         codes = decision.held_out.codes[rows]
         noise = (decision.averaged_away or 0) * old[codes == np.bincount(codes).argmax()].var()

@@ -11,7 +11,7 @@ from fastelm._data.known_classes import check_spelt_like
 from fastelm._data.partitions import Partitions
 from fastelm._fitted.ensemble import DenseNetwork, Ensemble
 from fastelm._fitted.fitted import Fitted, UpdateState
-from fastelm._fitted.operating import STALE, mark_stale
+from fastelm._fitted.operating import mark_stale, stale_point_warnings
 from fastelm._solve.least_squares import penalties, solve_by_cholesky
 from fastelm._solve.problem import Feed
 from fastelm._solve.summaries import Grams
@@ -45,10 +45,11 @@ def update(
     report = replace(report, rows_updated=report.rows_updated + int(census.counts.sum()))
     if census.counts.any():
         decision, report = replace(decision, is_stale=True, unlabelled=None), mark_stale(report)
-    if report.operating_point and report.intervals is None and decision.is_stale:
-        notes.append(UserWarning(STALE))
     predictor = replace(predictor, ensemble=ensemble)
-    return Fitted(predictor, decision, report, state, target=fitted.target), notes
+    updated = fitted._replace(
+        predictor=predictor, decision=decision, report=report, update_state=state, successor=None
+    )
+    return updated, [*notes, *stale_point_warnings(updated)]
 
 
 def _remembered(state: UpdateState, batch: Census, forgetting: float) -> np.ndarray:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fastelm._fitted.decision import Decision, HeldOut
+from fastelm._fitted.operating import positive_code
 from .calibration import calibrate
 from .threshold import best_offsets
 
@@ -21,6 +22,7 @@ def recalibrated(decision: Decision, recent: HeldOut, counts: np.ndarray) -> Dec
         costs=None,
         averaged_away=0.0,
         recent_counts=counts,
+        rarest_at_fit=positive_code(decision, None),
         unlabelled=None,
         is_stale=False,
     )

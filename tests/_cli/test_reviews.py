@@ -2,6 +2,8 @@
 
 import base64
 import re
+import subprocess
+import sys
 from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
@@ -176,7 +178,7 @@ def test_time_splits_show_what_shuffled_ones_hide(run):
         ("assess m new.csv --target label --by area", 3, "'area'"),
         ("report m unlabelled.csv --by shop -o a.html", 3, "--by needs labels"),
         ("report m new.csv -o new.csv", 2, "Use .html"),
-        ("recalibrate m new.csv -o new.csv", 2, "new.csv"),
+        ("recalibrate m new.csv -o old.csv", 2, "can't be written as .csv"),
         ("export m -o m", 2, "overwrite|same|input"),
         ("predict m new.csv --top 0", 2, "--top"),
         ("fit old.csv --target label --time shop -o a", 3, "line 2.*'shop'.*not a date"),
@@ -190,6 +192,57 @@ def test_a_mistake_names_its_cause_and_loses_nothing(run, line, code, message):
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert re.search(message, run(line).error(code))
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_guessed_labels_never_replace_a_model(run):
+    assert "guess" not in run("update m new.csv --target label -o a").err
+    NEW[[*FEATURES, "label"]].to_csv("last.csv", index=False)
+    for command in "update", "recalibrate":
+        assert "'label' is a guess" in run(f"{command} m last.csv -o a").err
+        assert "--target" in run(f"{command} m last.csv -o m").error(2)
+
+
+def test_a_switch_of_class_and_a_stale_point_are_not_silent(run):
+    assert run("recalibrate m new.csv --target label --recall 0.9 --positive 0 -o m").code == 0
+    for line in "predict m new.csv", "recalibrate m new.csv --target label -o a":
+        assert "flags class 0, but" in run(f"{line} --recall 0.8").err
+        assert not run(f"{line} --recall 0.8 --positive 1").err
+    assert run("update m old.csv --target label -o m").code == 0
+    for line in "predict m new.csv", "export m -o a.onnx":
+        assert "stale" in run(line).err
+
+
+def test_the_top_rows_of_several_classes_are_the_likeliest(run):
+    model = fastelm.fit(OLD[FEATURES], OLD["label"] + (OLD["age"] > 0), **small("balanced"))
+    model.save("m")
+    found = run("predict m new.csv --top 40 --prior observed --positive 1").column("probability_1")
+    expected = np.sort(model.predict_proba(NEW, prior="observed")[:, 1])[:-41:-1]
+    np.testing.assert_allclose(np.float64(found), expected)
+
+
+def test_numbered_segments_are_in_order(run):
+    NEW.assign(month=[10, 9.5, None] * 300).to_csv("new.csv", index=False)
+    segments = run("assess m new.csv --target label --by month --json").json()["segments"]
+    assert [own["segment"] for own in segments] == [9.5, 10, None]
+
+
+@pytest.mark.parametrize("format", ["%m.%Y", "%d%m%Y", "%Y.%m"])
+def test_dates_that_look_like_numbers_need_a_format(run, format):
+    when = pd.date_range("2023-01-01", periods=900)
+    text = when.strftime(format).str.replace(".0", ".")
+    OLD[[*FEATURES, "label"]].assign(when=text).to_csv("a.csv", index=False)
+    flag = f"--time when={format}"
+    assert flag in run("fit a.csv --time when -o a").error()
+    assert "forward in time" in run(f"fit a.csv {flag} {SMALL} -o a").out
+
+
+def test_no_part_of_an_input_is_replaced(run):
+    Path("parts").mkdir()
+    NEW.to_parquet("parts/a.parquet")
+    assert "replace an input" in run("predict m parts -o parts/a.parquet").error(2)
+    with open("new.csv") as file:
+        command = [sys.executable, "-m", "fastelm", "predict", "m", "-", "-o", "new.csv"]
+        assert subprocess.run(command, stdin=file, capture_output=True).returncode == 2
 
 
 class Page(HTMLParser):

@@ -134,3 +134,10 @@ def test_what_cannot_be_exported_is_refused_by_name(X, labels, message, tmp_path
     with pytest.raises(ValueError, match=message):
         model.to_onnx(path)
     assert path.read_text() == "earlier"
+
+
+@pytest.mark.parametrize("scale", [1e-50, 1e50])
+def test_one_column_at_any_scale(scale):
+    X, y = blobs()
+    X = (X[:, [1]] + 3) * scale
+    assert_matches(fastelm.fit(X, y, **small("auto")), X)

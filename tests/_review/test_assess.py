@@ -8,6 +8,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs, shop_table, small
@@ -36,10 +37,7 @@ def expected_measures(model, X, y, positive, weight=None):
     predicted, scores = model.predict(X), model.decision_function(X)
     wanted, flagged = y == positive, predicted == positive
     truth, chances = y[:, None] == model.classes, model.predict_proba(X, prior="observed")
-    if n == 2:
-        ranked = wanted, scores if positive else -scores
-    else:  # each class is ranked by its lead over its nearest rival
-        ranked = truth, scores - np.transpose([np.delete(scores, c, 1).max(1) for c in range(n)])
+    ranked = (wanted, scores if positive else -scores) if n == 2 else (truth, chances)
     precision = metrics.precision_score(wanted, flagged, **weighted)
     return {
         "gmean": metrics.recall_score(y, predicted, average=None, **weighted).prod() ** (1 / n),
@@ -72,7 +70,8 @@ def test_the_measures_are_those_of_scikit_learn(n_classes, positive, is_weighted
     expected = metrics.confusion_matrix(y, model.predict(X), sample_weight=weight)
     assert_allclose(result.confusion_matrix, expected)
     assert json.loads(json.dumps(result.to_dict()))["lift"] == result.lift
-    assert "average precision" in repr(result)
+    assert ("over the classes" in repr(result)) == (n_classes > 2)
+    assert ("weighted" in repr(result)) == is_weighted
 
 
 def test_it_measures_at_the_operating_point_and_for_its_class():
@@ -216,3 +215,37 @@ def test_evaluate_takes_dask_input():
     expected = fastelm.evaluate(TABLE, LABELS, 2, **small("balanced"))
     assert_array_equal(result.predictions["row"], expected.predictions["row"])
     assert_allclose(result.predictions["score"], expected.predictions["score"], atol=1e-5)
+
+
+def test_a_column_of_segments_from_any_library():
+    when = pd.Series(pd.date_range("2024-01-31 22:00", periods=1500, freq="min", tz="Etc/GMT+5"))
+    local = when.dt.tz_localize(None)
+    text = local.astype(str)
+    for by in (
+        pl.from_pandas(when),
+        pa.chunked_array([when]),
+        local.dt.to_period("h"),
+        text,
+        [*text],
+    ):
+        segments = shop_model().assess(TABLE, LABELS, by, period="month").segments
+        assert [own.n_rows for own in segments.values()] == [120, 1380]
+    order = ["low", "mid", "high"]
+    band = pd.cut(TABLE["age"], 3, labels=order)
+    for X, by in (TABLE, band), (TABLE.assign(band=band), "band"), (TABLE.join(band.rename(7)), 7):
+        assert list(shop_model().assess(X, LABELS, by).segments) == [*order, None]
+    assert list(shop_model().assess(TABLE, LABELS, pl.Series([1, None] * 750)).segments) == [
+        1,
+        None,
+    ]
+    with pytest.raises(TypeError, match="lazy table"):
+        shop_model().assess(pl.from_pandas(TABLE).lazy(), LABELS, "shop")
+
+
+def test_no_operating_point_moves_the_areas_of_an_evaluation():
+    X, y = blobs((400, 100, 150))
+    options = small("balanced") | dict(method=["balanced", "elm"])
+    plain = fastelm.evaluate(X, y, 2, **options)["elm"]
+    moved = fastelm.evaluate(X, y, 2, operating_point={"flag_rate": 0.5}, **options)
+    assert moved["elm"].roc_auc == plain.roc_auc and moved["elm"].flag_rate > 2 * plain.flag_rate
+    assert "share flagged" in repr(moved)

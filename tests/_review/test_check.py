@@ -1,6 +1,7 @@
 """`Model.check`: each column's rates and stability index, and the scores'."""
 
 import json
+import pickle
 from pathlib import Path
 
 import dask.dataframe as dd
@@ -103,3 +104,30 @@ def test_a_version_1_model_says_what_it_cannot_know():
     with pytest.warns(UserWarning, match="profile"):
         result = model.check(blobs(n_features=2)[0])
     assert np.isnan(result.columns[0]["psi"]) and result.score_psi >= 0 and repr(result)
+
+
+def test_lost_times_of_day_are_drift_but_one_mornings_rows_are_not():
+    when = pd.Series(pd.date_range("2024-01-01", periods=3000, freq="37min"))
+    X = TRAINING[0].assign(when=when)
+    model = fastelm.fit(X, when.dt.hour < 3, **small("balanced"))
+    assert model.check(X.assign(when=when.dt.normalize())).drifted == ["when"]
+    assert (
+        model.check(X.assign(when=pd.date_range("2024-05", periods=3000, freq="s"))).drifted == []
+    )
+
+
+def test_a_column_that_was_empty_is_not_read():
+    model = fastelm.fit(TRAINING[0].assign(note=None), TRAINING[1], **small("balanced"))
+    note = model.check(NEW.assign(note="text")).columns["note"]
+    assert np.isnan([note["missing"], note["psi"]]).all() and note["training_missing"] == 1
+
+
+def test_it_says_when_weights_or_an_update_make_the_comparison_unfair():
+    X, y = TRAINING
+    model = fastelm.fit(X, y, sample_weight=X["amount"], updatable=True, **small("balanced"))
+    with pytest.warns(UserWarning, match="fitted on weighted rows"):
+        assert pickle.loads(pickle.dumps(model)).check(X).drifted == ["amount"]
+    updated = fastelm.fit(X, y, updatable=True, **small("balanced")).update(X, y)
+    with pytest.warns(UserWarning, match="out of date"):
+        updated.check(NEW)
+    assert not updated.recalibrate(X, y).check(NEW).scores_drifted

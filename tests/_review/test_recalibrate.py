@@ -130,3 +130,19 @@ def test_too_few_rows_of_a_class():
         fitted().recalibrate(X[y == 0], y[y == 0])
     with pytest.warns(UserWarning, match=r"Class 1 has only \d rows"):
         fitted().recalibrate(X[:200], y[:200])
+
+
+def test_a_selection_of_rows_warns_and_keeps_the_positive_class():
+    X, y = blobs((300, 400), seed=1)
+    with pytest.warns(UserWarning, match="57.1% of these rows, against 20% before"):
+        model = fitted().recalibrate(X, y)
+    for again in model, *copies(model):
+        assert again.assess(X, y).positive == 1
+        assert "for class 1" in again.at_operating_point(recall=0.9).report.operating_point
+
+
+def test_unlabelled_rows_hide_no_drift_until_they_place_the_threshold():
+    X = RECENT[0][RECENT[0][:, 1] < 0]
+    model = fitted().recalibrate(X)
+    assert model.check(X).score_psi == fitted().check(X).score_psi > 0.25
+    assert not model.at_operating_point(flag_rate=0.1).check(X).scores_drifted

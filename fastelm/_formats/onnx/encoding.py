@@ -110,11 +110,14 @@ def _add_cross(
 
 
 def _add_scaler(graph: Graph, scaler: Scaler, encoded: Value) -> Value:
-    """As `kernels.scaling.scale_rows`."""
+    """As `kernels.scaling.scale_rows`.
+
+    It subtracts by `Sum`, as ONNX Runtime drops a `Sub` of one value that is 0 as a float32.
+    """
     is_missing = graph("IsNaN", encoded)
     half = graph("Mul", graph("Where", is_missing, 0.0, encoded), 0.5)
     centre, gain, lowest, highest = scaler.linear
-    scaled = graph("Mul", graph("Sub", half, centre), gain)
+    scaled = graph("Mul", graph("Sum", half, -centre), gain)
     scaled = graph("Where", graph("Or", is_missing, graph("IsNaN", scaled)), 0.0, scaled)
     parts = [graph("Max", graph("Min", scaled, highest), lowest)]
     flags = graph.cast(is_missing, np.float64)
@@ -123,7 +126,7 @@ def _add_scaler(graph: Graph, scaler: Scaler, encoded: Value) -> Value:
     if len(scaler.ramps):
         rank = graph.constant(scaler.ramps[:, 3].sum(axis=0))
         for start, width, slope, _ in scaler.ramps:
-            run = graph("Min", graph("Max", graph("Sub", half, start), 0.0), width)
+            run = graph("Min", graph("Max", graph("Sum", half, -start), 0.0), width)
             rank = graph("Add", rank, graph("Mul", run, slope))
         parts.append(graph("Where", is_missing, 0.0, rank))
     ones = graph("Max", graph.columns(flags, 0, 1), 1.0)
