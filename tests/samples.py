@@ -1,6 +1,7 @@
 """Seeded synthetic data that the tests share."""
 
 import numpy as np
+import pytest
 
 
 def blobs(counts=(160, 40), n_features=4, separation=2.0, seed=0):
@@ -33,3 +34,9 @@ def shop_table(n_rows=3000, seed=0):
     columns = dict(shop=np.char.add("s", shop.astype(str)), day=day, amount=amount)
     age = np.where(rng.random(n_rows) < 0.1, np.nan, rng.normal(size=n_rows))
     return pd.DataFrame(columns).assign(age=age), y.astype(int)
+
+
+def further(*cases):
+    """Cases of a slow test that only `pytest -m exhaustive` runs. A tuple has several values."""
+    values = (case if isinstance(case, tuple) else (case,) for case in cases)
+    return [pytest.param(*own, marks=pytest.mark.exhaustive) for own in values]

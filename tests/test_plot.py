@@ -16,7 +16,7 @@ from fastelm import plot
 from fastelm.sklearn import EnsembleELMClassifier
 
 SMALL = {"n_hidden": 16, "n_networks": 4, "random_state": 0}
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore::pyparsing.PyparsingDeprecationWarning")
 
 
 @pytest.fixture(autouse=True)

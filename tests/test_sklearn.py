@@ -43,8 +43,15 @@ def assert_learnt(estimator):
 
 
 @pytest.mark.filterwarnings("ignore:.*folds have no validation rows")
-@parametrize_with_checks([EnsembleELMClassifier(method=m) for m in ("auto", "boosted", "balanced")])
+@parametrize_with_checks([EnsembleELMClassifier()])
 def test_conformance(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.filterwarnings("ignore:.*folds have no validation rows")
+@parametrize_with_checks([EnsembleELMClassifier(method=m) for m in ("boosted", "balanced")])
+def test_conformance_of_other_methods(estimator, check):
     check(estimator)
 
 

@@ -1,6 +1,7 @@
 """The commands and their flags."""
 
 import argparse
+import sys
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NoReturn
@@ -49,6 +50,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     )
     parser.add_argument("--version", action="version", version=f"fastelm {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    words = sys.argv[1:] if argv is None else argv
     for name, summary, add_flags in (
         ("fit", "train a model and save it", _add_fit),
         ("predict", "score rows with a saved model", _add_predict),
@@ -69,7 +71,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         command = commands.add_parser(
             name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
         )
-        if add_flags:
+        if add_flags and name in words:  # the other commands' flags would take 10 ms to build
             add_flags(command)
         command.add_argument("--json", action="store_true", help="print the result as JSON")
     arguments = parser.parse_args(argv)

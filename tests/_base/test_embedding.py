@@ -14,7 +14,7 @@ import numba
 import numpy as np
 import pytest
 from processes import finish, run, start
-from samples import blobs
+from samples import blobs, further
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import fastelm
@@ -196,7 +196,7 @@ def test_default_threads_follow_the_cgroup_quota(membership, files, cores, tmp_p
 
 
 @linux_only
-@pytest.mark.parametrize("n_jobs", [1, 2])
+@pytest.mark.parametrize("n_jobs", [*further(1), 2])
 def test_ctrl_c_stops_boosting_and_the_next_fit_works(n_jobs, tmp_path):
     script = f"""
         import signal
@@ -224,7 +224,7 @@ def test_ctrl_c_stops_boosting_and_the_next_fit_works(n_jobs, tmp_path):
 
 
 @linux_only
-@pytest.mark.parametrize("n_jobs", [1, 2])
+@pytest.mark.parametrize("n_jobs", [*further(1), 2])
 def test_ctrl_c_stops_a_long_fit_and_the_next_one_works(n_jobs, tmp_path):
     script = f"""
         from threadpoolctl import threadpool_info
@@ -251,7 +251,9 @@ def test_ctrl_c_stops_a_long_fit_and_the_next_one_works(n_jobs, tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a cap on address space")
-@pytest.mark.parametrize("shape, outcome", [((40_000, 2_000), "2000"), ((200, 50_000), "True")])
+@pytest.mark.parametrize(
+    "shape, outcome", [((40_000, 2_000), "2000"), *further(((200, 50_000), "True"))]
+)
 def test_a_wide_array_fits_or_is_refused_under_a_cap_on_memory(shape, outcome, tmp_path):
     script = f"""
         import resource

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
-from samples import blobs, shop_table
+from samples import blobs, further, shop_table
 
 import fastelm
 
@@ -35,7 +35,7 @@ def assert_agree(model, expected, rows=X):
     np.testing.assert_allclose(model.predict_proba(rows), expected.predict_proba(rows), atol=1e-5)
 
 
-@pytest.mark.parametrize("method", ["balanced", "stratified", "kfold"])
+@pytest.mark.parametrize("method", ["balanced", "stratified", *further("kfold")])
 def test_any_chunking_of_rows_sorted_by_class(method):
     order = np.argsort(Y, kind="stable")
     data, y = X[order], Y[order]
@@ -77,8 +77,10 @@ def test_dataframes_with_text_and_updates():
     np.testing.assert_array_equal(model.predict(lazy).compute(), model.predict(frame))
 
 
-@pytest.mark.parametrize("method", ["auto", "boosted"])
-@pytest.mark.parametrize("max_rows", [None, 3000])
+@pytest.mark.parametrize(
+    ("method", "max_rows"),
+    [("auto", 3000), *further(("auto", None), ("boosted", None), ("boosted", 3000))],
+)
 def test_boosting_with_tallies_and_crosses_over_partitions(method, max_rows):
     table, y = shop_table(8000)
     table["card"] = (np.arange(8000) * 7 % 900).astype(str)
@@ -181,14 +183,22 @@ REORDERED = {
 }
 
 
-@pytest.fixture(params=["cluster", "threads"])
+@pytest.fixture
 def scheduler(request):
     settings = {"scheduler": "threads", "dataframe.shuffle.method": "disk"}
     with dask.config.set(settings if request.param == "threads" else {}):
         yield
 
 
-@pytest.mark.parametrize("name", REORDERED)
+@pytest.mark.parametrize(
+    ("name", "scheduler"),
+    [
+        ("merge", "cluster"),
+        *((name, "threads") for name in REORDERED),
+        *further(*((name, "cluster") for name in REORDERED if name != "merge")),
+    ],
+    indirect=["scheduler"],
+)
 def test_rows_keep_their_labels_through_a_join_or_shuffle(name, scheduler):
     local, *lazy = _tables()
     table = REORDERED[name](*lazy)
@@ -205,6 +215,7 @@ def test_rows_keep_their_labels_through_a_join_or_shuffle(name, scheduler):
     assert fastelm.gmean(table["y"].compute(), model.predict(table).compute()) > 0.97
 
 
+@pytest.mark.parametrize("scheduler", ["threads", *further("cluster")], indirect=True)
 def test_an_index_of_distinct_values_fixes_the_order(scheduler):
     local, lazy, _ = _tables()
     local, table = local.set_index("id").sort_index(), lazy.set_index("id")

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from samples import blobs, pairs, small
+from samples import blobs, further, pairs, small
 from sklearn.model_selection import (
     GroupKFold,
     GroupShuffleSplit,
@@ -122,7 +122,7 @@ def test_class_weight_moves_the_decision(method):
 
 
 @pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("positives", [1, 2, 3])
+@pytest.mark.parametrize("positives", [1, *further(2, 3)])
 def test_a_tiny_class_stays_in_training_with_a_warning(method, positives):
     data, y = blobs((40, positives), separation=15)
     for seed in range(8):

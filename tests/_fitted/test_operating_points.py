@@ -10,7 +10,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from samples import blobs, small
+from samples import blobs, further, small
 from scipy.stats import beta, norm
 
 import fastelm
@@ -40,7 +40,7 @@ def test_intervals_cover_the_true_rates_about_as_often_as_they_claim():
     assert_allclose(np.mean(covered, axis=0), 0.95, atol=0.03)
 
 
-@pytest.mark.parametrize("method", ["auto", "boosted", "balanced"])
+@pytest.mark.parametrize("method", ["auto", *further("boosted", "balanced")])
 @pytest.mark.parametrize("grouped", [False, True])
 def test_an_extreme_cut_rests_on_more_rows_than_the_sample_has(method, grouped):
     X, y = blobs((300_000, 300), 3, 4.0)

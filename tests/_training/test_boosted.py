@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import twins
-from samples import blobs, shop_table
+from samples import blobs, further, shop_table
 from scipy.sparse import csr_array
 from scipy.sparse import random as sparse_random
 from sklearn.metrics import roc_auc_score
@@ -176,8 +176,10 @@ def test_operating_points_hold_on_new_rows(method):
     assert model.at_operating_point(flag_rate=0.05).predict(X).mean() == pytest.approx(0.05, 0.15)
 
 
-@each_method
-@pytest.mark.parametrize("max_rows", [None, 9000])
+@pytest.mark.parametrize(
+    ("method", "max_rows"),
+    [("auto", None), ("boosted", 9000), *further(("auto", 9000), ("boosted", None))],
+)
 def test_a_model_is_bit_identical_for_any_n_jobs(method, max_rows):
     table, y = shop_table(20_000)
     for X, labels in ((table, y), blobs((9000, 800, 200), 12)):

@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
+from samples import further
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 
 import fastelm
 
-each_method = pytest.mark.parametrize("method", ["auto", "balanced"])
+each_method = pytest.mark.parametrize("method", ["auto", *further("balanced")])
 
 
 @pytest.mark.parametrize("options", [{}, dict(method="balanced"), dict(n_hidden=64)], ids=str)
