@@ -94,7 +94,7 @@ def test_arrays_and_several_classes():
 
 
 def test_wide_sparse_input_has_only_scores_to_check():
-    X = sp.random(600, 6000, density=0.003, rng=np.random.default_rng(0), format="csr")
+    X = sp.random(600, 6000, density=0.003, random_state=np.random.default_rng(0), format="csr")
     result = fastelm.fit(X, np.arange(600) % 5 == 0, **small("balanced")).check(X)
     assert result.columns == {} and result.score_psi >= 0
 

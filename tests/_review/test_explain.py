@@ -154,7 +154,7 @@ def test_arrays_name_their_columns_by_position():
 
 def test_wide_sparse_rows_are_explained_by_their_own_entries():
     rng = np.random.default_rng(0)
-    y, X = rng.random(800) < 0.2, sp.random(800, 6000, density=0.002, rng=rng).tolil()
+    y, X = rng.random(800) < 0.2, sp.random(800, 6000, density=0.002, random_state=rng).tolil()
     X[np.flatnonzero(y), 17] = 1
     model = fastelm.fit(X := X.tocsr(), y, **small("balanced"))
     why = assert_adds_up(model, X[:60])
