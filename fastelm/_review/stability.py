@@ -26,7 +26,7 @@ _OWN_BINS, _SHARED_BINS = 20, 10  # for a category's commonest levels, and for i
 _FEWEST_LEVEL_ROWS = 5  # a level with fewer in training shares a bin with the unseen ones
 _FEWEST_DAYS = {"hour": 4, "weekday": 26}  # that rows must span, for such a part to be compared
 _SCORE_ROWS, _BLUR = 20_000, 0.25
-# Out-of-fold scores have an index of up to about 0.12 against the model's own, with no drift.
+# Out-of-fold scores have an index of up to about 0.1 against the model's own, with no drift.
 _MOVED_OUT_OF_FOLD = 0.2
 
 
