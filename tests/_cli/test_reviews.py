@@ -245,6 +245,14 @@ def test_no_part_of_an_input_is_replaced(run):
         assert subprocess.run(command, stdin=file, capture_output=True).returncode == 2
 
 
+@pytest.mark.parametrize("command", ["recalibrate", "update"])
+def test_a_model_never_replaces_its_rows(run, command):
+    # Under a name such as new.csv, the suffix alone would be refused.
+    before = Path("new.csv").rename("new.txt").read_bytes()
+    assert "replace an input" in run(f"{command} m new.txt --target label -o new.txt").error(2)
+    assert Path("new.txt").read_bytes() == before
+
+
 class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()
