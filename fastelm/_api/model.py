@@ -19,7 +19,6 @@ from fastelm._data.routes import as_partitions
 from fastelm._encoding.table import TableEncoder
 from fastelm._fitted import operating
 from fastelm._fitted.fitted import Fitted
-from fastelm._fitted.operating import stale_point_warnings
 from fastelm._fitted.predictor import Finish
 from fastelm._fitted.report import Report
 from fastelm._formats import pickling, read_model, write_contents, write_model
@@ -253,7 +252,8 @@ class Model:
         with no_fork:
             from fastelm._formats.onnx import export
 
-        write_contents(path, [_warned(export(self._fitted), stale_point_warnings(self._fitted))])
+        notes = operating.stale_point_warnings(self._fitted)
+        write_contents(path, [_warned(export(self._fitted), notes)])
 
     def __repr__(self) -> str:
         report = self._fitted.report
