@@ -1,4 +1,4 @@
-"""Fast imbalanced classification with ensembles of extreme learning machines.
+"""Fast imbalanced classification, and regression, with ensembles of extreme learning machines.
 
 The names below, `fastelm.datasets`, `fastelm.plot` and `fastelm.sklearn` are public. The rest,
 `fastelm.kernels` included, may change in any release.
@@ -18,10 +18,15 @@ if TYPE_CHECKING:
     from ._api.evaluate import evaluate
     from ._api.evaluation import Comparison, Evaluation
     from ._api.explanation import Explanation, Reason
-    from ._api.fit import fit
+    from ._api.fit import fit, fit_regressor
+    from ._api.label_model import MultiLabelModel
+    from ._api.load import load
     from ._api.metrics import confusion_matrix, gmean, stratified_folds
-    from ._api.model import Model, load
+    from ._api.model import Model
     from ._api.network import Network
+    from ._api.regression_assessment import RegressionAssessment
+    from ._api.regression_evaluation import RegressionEvaluation
+    from ._api.regression_model import RegressionModel
     from ._fitted.report import Report
 
 __version__ = "0.1.0"
@@ -33,12 +38,17 @@ __all__ = [
     "Evaluation",
     "Explanation",
     "Model",
+    "MultiLabelModel",
     "Network",
     "Reason",
+    "RegressionAssessment",
+    "RegressionEvaluation",
+    "RegressionModel",
     "Report",
     "confusion_matrix",
     "evaluate",
     "fit",
+    "fit_regressor",
     "gmean",
     "load",
     "stratified_folds",
@@ -48,14 +58,19 @@ __all__ = [
 _HOMES = {
     **dict.fromkeys(("Comparison", "Evaluation"), "_api.evaluation"),
     **dict.fromkeys(("confusion_matrix", "gmean", "stratified_folds"), "_api.metrics"),
-    **dict.fromkeys(("Model", "load"), "_api.model"),
+    **dict.fromkeys(("fit", "fit_regressor"), "_api.fit"),
     **dict.fromkeys(("Explanation", "Reason"), "_api.explanation"),
     "Assessment": "_api.assessment",
     "Check": "_api.check",
+    "Model": "_api.model",
+    "MultiLabelModel": "_api.label_model",
     "Network": "_api.network",
+    "RegressionAssessment": "_api.regression_assessment",
+    "RegressionEvaluation": "_api.regression_evaluation",
+    "RegressionModel": "_api.regression_model",
     "Report": "_fitted.report",
     "evaluate": "_api.evaluate",
-    "fit": "_api.fit",
+    "load": "_api.load",
 }
 
 

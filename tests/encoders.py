@@ -16,7 +16,7 @@ def fit(X, y=None, weight=None, folds=None, supervised=True):
     rows = np.arange(features.n_rows)
     raw, folds = features.take(rows), rows % 5 if folds is None else folds
     y, weight = rows % 2 if y is None else y, np.ones(len(rows)) if weight is None else weight
-    training = fit_encoder(raw, supervise(y, weight, folds, supervised))
+    training = fit_encoder(raw, supervise(y, weight, folds, np.empty((len(y), 0)), supervised))
     return training.encoder, training.encode(raw, folds)
 
 

@@ -36,6 +36,22 @@ def shop_table(n_rows=3000, seed=0):
     return pd.DataFrame(columns).assign(age=age), y.astype(int)
 
 
+def curves(n_rows=300, seed=0):
+    """Two smooth targets in very different units, with a little noise."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, 4))
+    y = np.c_[np.sin(2 * X[:, 0]) + X[:, 1], X[:, 2] * X[:, 3]] + rng.normal(0, 0.1, (n_rows, 2))
+    return X, y * [1000, 0.01] + [5e4, 0]
+
+
+def tags(n_rows=400, seed=0):
+    """Three overlapping labels: a common one, a rare one, and one that most rows have."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, 4))
+    scores = np.c_[X[:, 0] + X[:, 1], X[:, 1] - 1.6, X[:, 2] + 1] + rng.normal(0, 0.2, (n_rows, 3))
+    return X, (scores > 0).astype(int)
+
+
 def further(*cases):
     """Cases of a slow test that only `pytest -m exhaustive` runs. A tuple has several values."""
     values = (case if isinstance(case, tuple) else (case,) for case in cases)

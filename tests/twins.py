@@ -13,8 +13,17 @@ def sigmoid(x):
         return 1 / (1 + np.exp(-x))
 
 
-def hidden(Z, weights, biases):
-    return sigmoid(Z @ weights + biases)
+ACTIVATIONS = {
+    "sigmoid": sigmoid,
+    "tanh": np.tanh,
+    "relu": lambda x: np.maximum(x, 0),
+    "sine": np.sin,
+    "rbf": lambda x: np.exp(-(x**2)),
+}
+
+
+def hidden(Z, weights, biases, activation="sigmoid"):
+    return ACTIVATIONS[activation](Z @ weights + biases)
 
 
 def scale_to_range(X, training):

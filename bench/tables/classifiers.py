@@ -21,7 +21,7 @@ from bench.suite.workloads import Table
 STOPPING_SHARE = 0.2
 PATIENCE = 50  # rounds without a gain on the stopping rows
 # Half of LightGBM's default step, and a cap on rounds that leaves the end to early stopping.
-_TREES = dict(n_estimators=2000, learning_rate=0.05, colsample_bytree=0.8)
+TREES = dict(n_estimators=2000, learning_rate=0.05, colsample_bytree=0.8)
 
 Probabilities = Callable[..., np.ndarray]  # of a table
 Booster = Callable[[Table, Table, int], Probabilities]
@@ -62,7 +62,7 @@ def _lightgbm(train: Table, stop: Table, threads: int) -> Probabilities:
     from lightgbm import LGBMClassifier, early_stopping
 
     convert = _Levels(train[0]).as_categories
-    model = LGBMClassifier(**_TREES, n_jobs=threads, verbose=-1).fit(
+    model = LGBMClassifier(**TREES, n_jobs=threads, verbose=-1).fit(
         convert(train[0]),
         train[1],
         eval_set=[(convert(stop[0]), stop[1])],
@@ -78,7 +78,7 @@ def _xgboost(train: Table, stop: Table, threads: int) -> Probabilities:
     # Trees of LightGBM's shape score about 0.3 more in average precision than XGBoost's own.
     shape = dict(grow_policy="lossguide", max_leaves=31, max_depth=0)
     model = XGBClassifier(
-        **_TREES, **shape, early_stopping_rounds=PATIENCE, enable_categorical=True, n_jobs=threads
+        **TREES, **shape, early_stopping_rounds=PATIENCE, enable_categorical=True, n_jobs=threads
     )
     model.fit(convert(train[0]), train[1], eval_set=[(convert(stop[0]), stop[1])], verbose=False)
     return lambda X: model.predict_proba(convert(X))

@@ -80,10 +80,15 @@ class Assessment:
             "\n".join([heading, text_table(measure_rows(values, self.intervals)), *remarks(self)])
         ]
         if self.segments:
-            more = len(self.segments) - _PRINTED_SEGMENTS
-            table = text_table(segment_rows(self.segments)[: 1 + _PRINTED_SEGMENTS])
-            parts.append(table + (f"\n... and {more:,} more" if more > 0 else ""))
+            parts.append(shortened(segment_rows(self.segments)))
         return "\n\n".join(parts)
+
+
+def shortened(rows: list[list[str]]) -> str:
+    """A table of segments, as text."""
+    more = len(rows) - 1 - _PRINTED_SEGMENTS
+    table = text_table(rows[: 1 + _PRINTED_SEGMENTS])
+    return table + (f"\n... and {more:,} more" if more > 0 else "")
 
 
 def remarks(result: Assessment) -> list[str]:

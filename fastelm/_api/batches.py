@@ -1,6 +1,6 @@
 """Score one batch that comes a block at a time, as the rows of a file do."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,47 +9,69 @@ from fastelm._base.labels import is_missing
 from fastelm._data.features import Raw
 from fastelm._data.inputs import as_features
 from fastelm._encoding.drift import NO_PROFILE, Watch
+from fastelm._fitted.decision import Decision
 from fastelm._fitted.outputs import class_margin
 from .explanation import Explanations, show_value
-from .inspection import fitted_parts
+from .inspection import each_fitted, joint_predictor
+from .label_model import MultiLabelModel
+from .load import AnyModel
 from .model import Model, Prior
 
 
+class Answers(NamedTuple):
+    codes: np.ndarray  # of the predicted classes: one column, one for each label, or none
+    values: np.ndarray  # the probabilities of the classes or of the labels, or the predictions
+    merits: np.ndarray  # higher where the positive class is likelier, or the prediction is higher
+
+
 class Batch:
-    def __init__(self, model: Model, prior: Prior, positive: int, n_jobs: int | None) -> None:
-        self._fitted, self._prior, self._n_jobs = fitted_parts(model), prior, n_jobs
-        self._watch = Watch(self._fitted.predictor.encoding.profile)
-        self._positive, self._explanations = positive, Explanations(self._fitted)
+    def __init__(self, model: AnyModel, prior: Prior, positive: int, n_jobs: int | None) -> None:
+        self._model, self._prior, self._positive, self._n_jobs = model, prior, positive, n_jobs
+        self._each, self._predictor = each_fitted(model), joint_predictor(model)
+        self._watch = Watch(self._predictor.encoding.profile)
+        self._explanations = Explanations(self._each[0])
         self.notes: list[UserWarning] = []
 
-    def score(self, X: Raw) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each row's predicted class code, its probabilities, and what ranks it as positive."""
-        predictor, decision = self._fitted.predictor, self._fitted.decision
-        scores = predictor.collect(np.asarray, self._n_jobs, as_features(X), self._watch)
+    def score(self, X: Raw) -> Answers:
+        scores = self._predictor.collect(np.asarray, self._n_jobs, as_features(X), self._watch)
+        if isinstance(self._model, Model):
+            return self._classify(self._each[0].decision, scores)
+        if isinstance(self._model, MultiLabelModel):
+            each = [self._classify(f.decision, scores[:, [at]]) for at, f in enumerate(self._each)]
+            codes, chances = (
+                np.hstack([own.codes for own in each]),
+                [own.values[:, 1] for own in each],
+            )
+            return Answers(codes, np.column_stack(chances), scores[:, 0])
+        values = self._each[0].decision.units.restore(scores)
+        return Answers(np.empty((len(values), 0), int), values, scores[:, 0])
+
+    def _classify(self, decision: Decision, scores: np.ndarray) -> Answers:
         probabilities = decision.probabilities(scores)
-        codes = probabilities.argmax(axis=1)
+        codes = probabilities.argmax(axis=1)[:, None]
         if self._prior == "observed":
             probabilities = decision.observed_probabilities(scores)
         if len(decision.classes) > 2:
-            return codes, probabilities, probabilities[:, self._positive]
-        return codes, probabilities, class_margin(scores, self._positive)  # which never rounds to 1
+            return Answers(codes, probabilities, probabilities[:, self._positive])
+        margins = class_margin(scores, self._positive)  # which never rounds to 1
+        return Answers(codes, probabilities, margins)
 
     def reasons(self, X: Raw, n: int, code: int | None) -> list[list[Any]]:
         """Three lists for each of the rows' `n` reasons: columns, values as text, and sizes.
 
-        They speak for the class `code`, or else for the predicted one. A row that has fewer
-        reasons gets None.
+        They speak for the class `code`, or else for the predicted one. A regressor's keep their
+        signs. A row that has fewer reasons gets None.
         """
         why, self.notes = (
             self._explanations.explain(X, None, self._n_jobs)[0],
             self._explanations.notes,
         )
-        positive = None if code is None else why.classes[code]
+        positive = None if code is None or why.targets else why.classes[code]
         cells = np.full((n, 3, len(why.values)), None)
         for row in range(len(why.values)):
             for rank, (column, value, size) in enumerate(why.reasons(row, n, positive=positive)):
                 text = None if is_missing(value) else show_value(value)
-                cells[rank, :, row] = str(column), text, abs(size)
+                cells[rank, :, row] = str(column), text, size if why.targets else abs(size)
         return list(cells.reshape(3 * n, len(why.values)).tolist())
 
     def drift(self, refused: bool) -> DriftWarning | None:
@@ -57,5 +79,5 @@ class Batch:
         return self._watch.warning("No prediction was written." if refused else None)
 
 
-def unchecked_note(model: Model) -> str | None:
-    return None if fitted_parts(model).predictor.encoding.profile.is_measured else NO_PROFILE
+def unchecked_note(model: AnyModel) -> str | None:
+    return None if joint_predictor(model).encoding.profile.is_measured else NO_PROFILE

@@ -1,6 +1,6 @@
 """`Model.check` and its result."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,19 +10,23 @@ from fastelm._data.partitions import UNLABELLED
 from fastelm._encoding.drift import NO_PROFILE, show_share
 from fastelm._encoding.encoder import Encoder, Watched
 from fastelm._encoding.table import TableEncoder
-from fastelm._fitted.fitted import Fitted
+from fastelm._fitted.fitted import AnyFitted, Fitted, FittedRegressor
 from fastelm._fitted.operating import watched_code
 from fastelm._fitted.outputs import winners
+from fastelm._fitted.readout import Readout
 from fastelm._review.scored import ROWS
-from fastelm._review.stability import BinningWatch, score_stability
+from fastelm._review.stability import BinningWatch, Stability, score_stability
 from fastelm.kernels.oddities import FAINT, OUTSIDE
-from .scoring import Pass, score_given
+from .scoring import Pass, drift_of, predict_given, score_given
 
 _RATES = {"missing": "missing", "unseen": "unseen", "out_of_range": "out of range"}
 _PRINTED_COLUMNS = 40
 _STALE_SCORES = (
     "The model has been updated, so its expected scores and flag rate are out of date. Recalibrate "
     "it on recent rows."
+)
+_STALE_PREDICTIONS = (
+    "The model has been updated, and its predictions are compared with those of its first fit."
 )
 _WEIGHTED = (
     "The model was fitted on weighted rows, and these rows count equally. That alone moves the "
@@ -38,7 +42,8 @@ class Check:
     values that are `missing`, `unseen` and `out_of_range`; and to the same three shares in
     training, as `training_missing` and so on. `drifted` lists the columns that have moved, the
     furthest first. `score_psi` and `expected_flag_rate` are against the rows on which the
-    operating point rests. What the model can't know is NaN.
+    operating point rests. What the model can't know is NaN. A regressor's scores are its
+    predictions, and it has no flag rates.
     """
 
     __module__ = "fastelm"
@@ -65,12 +70,15 @@ class Check:
 
 def verdicts(check: Check) -> list[str]:
     n_moved, n_columns = len(check.drifted), len(check.columns)
-    flagged, expected = show_share(check.flag_rate), show_share(check.expected_flag_rate)
+    of_flags = ""
+    if not np.isnan(check.flag_rate):
+        flagged, expected = show_share(check.flag_rate), show_share(check.expected_flag_rate)
+        of_flags = f" {flagged} of the rows are flagged, against {expected} expected."
     of_columns = f"{n_moved:,} of {n_columns:,} columns have moved"
     return [
         f"{check.n_rows:,} rows: {of_columns if n_columns else 'no column can be checked'}.",
         f"The scores {'have moved' if check.scores_drifted else 'are steady'}, with a PSI of "
-        f"{check.score_psi:.3f}. {flagged} of the rows are flagged, against {expected} expected.",
+        f"{check.score_psi:.3f}.{of_flags}",
     ]
 
 
@@ -87,18 +95,42 @@ def column_rows(check: Check) -> list[list[str]]:
     return rows
 
 
-def check(fitted: Fitted, X: Any, n_jobs: int | None) -> tuple[Check, list[Warning]]:
-    code = watched_code(fitted.decision, None)
+def check(
+    fitted: Fitted, X: Any, n_jobs: int | None, code: int | None = None
+) -> tuple[Check, list[Warning]]:
+    """`code` is the class whose flag rate is given."""
+    code = watched_code(fitted.decision, None) if code is None else code
     given = score_given(fitted, X, UNLABELLED, code, n_jobs=n_jobs, watch_type=BinningWatch)
     result = compare(fitted, given, code)
     return result, caveats(fitted, result)
 
 
-def caveats(fitted: Fitted, result: Check) -> list[Warning]:
-    decision = fitted.decision
+def check_regressor(
+    fitted: FittedRegressor, X: Any, n_jobs: int | None
+) -> tuple[Check, list[Warning]]:
+    given = predict_given(fitted, X, UNLABELLED, n_jobs=n_jobs, watch_type=BinningWatch)
+    result = compare_columns(given.watch, given.of_predictions)
+    return result, caveats(fitted, result)
+
+
+def join_checks(each: list[Check]) -> Check:
+    """Of the same rows, by several labels' models."""
+    return replace(
+        each[0],
+        drifted=list(dict.fromkeys(column for own in each for column in own.drifted)),
+        score_psi=max(own.score_psi for own in each),
+        scores_drifted=any(own.scores_drifted for own in each),
+        flag_rate=float(np.mean([own.flag_rate for own in each])),
+        expected_flag_rate=float(np.mean([own.expected_flag_rate for own in each])),
+    )
+
+
+def caveats(fitted: AnyFitted, result: Check) -> list[Warning]:
+    decision, is_regressor = fitted.decision, isinstance(fitted.decision, Readout)
     applies = {
         NO_PROFILE: not fitted.predictor.encoding.profile.is_measured,
-        _STALE_SCORES: decision.is_stale and not decision.rests_on_unlabelled,
+        _STALE_SCORES: not is_regressor and decision.is_stale and not decision.rests_on_unlabelled,
+        _STALE_PREDICTIONS: is_regressor and fitted.report.rows_updated and result.scores_drifted,
         _WEIGHTED: fitted.is_weighted and (result.drifted or result.scores_drifted),
     }
     return [UserWarning(message) for message, is_true in applies.items() if is_true]
@@ -106,9 +138,22 @@ def caveats(fitted: Fitted, result: Check) -> list[Warning]:
 
 def compare(fitted: Fitted, given: Pass, code: int) -> Check:
     """`given` was watched by a `BinningWatch`."""
-    decision, profile, watch = fitted.decision, fitted.predictor.encoding.profile, given.watch
-    moved = {name for warning in given.drift() for name in getattr(warning, "columns", ())}
-    columns, base = {}, profile.encoder
+    decision, scored = fitted.decision, given.scored
+    scores, weight = decision.resting_scores
+    is_flagged = scored.cells % len(decision.classes) == code
+    return replace(
+        compare_columns(given.watch, score_stability(decision, scored, code)),
+        flag_rate=float(np.average(is_flagged, weights=scored.sums[:, ROWS])),
+        expected_flag_rate=float(
+            np.average(winners(decision.margins(scores)) == code, None, weight)
+        ),
+    )
+
+
+def compare_columns(watch: BinningWatch, of_scores: Stability) -> Check:
+    """A check without flag rates."""
+    moved = {name for warning in drift_of(watch) for name in getattr(warning, "columns", ())}
+    columns, profile, base = {}, watch.profile, watch.profile.encoder
     new_rates = np.vstack([watch.rates[:FAINT], watch.n_out_of_range / watch.n_rows])
     # The profile counts a value twice if it is both below the range and too near 0.
     old_rates = np.vstack([profile.rates[:FAINT], profile.rates[OUTSIDE:].max(axis=0)])
@@ -120,20 +165,8 @@ def compare(fitted: Fitted, given: Pass, code: int) -> Check:
         old = {f"training_{k}": v for k, v in _rates(base, watched, old_rates).items()}
         columns[watched.name] = {"psi": index, **own, **old}
         moved |= {watched.name} if has_moved else set()
-    (scores, weight), scored = decision.resting_scores, given.scored
-    of_scores = score_stability(decision, scored, code)
-    is_flagged = scored.cells % len(decision.classes) == code
-    return Check(
-        n_rows=watch.n_rows,
-        columns=columns,
-        drifted=sorted(filter(moved.__contains__, columns), key=lambda c: -columns[c]["psi"]),
-        score_psi=of_scores.psi,
-        scores_drifted=of_scores.has_moved,
-        flag_rate=float(np.average(is_flagged, weights=scored.sums[:, ROWS])),
-        expected_flag_rate=float(
-            np.average(winners(decision.margins(scores)) == code, None, weight)
-        ),
-    )
+    drifted = sorted(filter(moved.__contains__, columns), key=lambda c: -columns[c]["psi"])
+    return Check(watch.n_rows, columns, drifted, *of_scores, np.nan, np.nan)
 
 
 def _listed(base: Encoder) -> list[Watched]:

@@ -12,6 +12,8 @@ from fastelm._fitted.measures import geometric_mean, recalls_of_folds
 from fastelm._fitted.report import Report
 from fastelm._review.measuring import Totals, covering, measure, pool_splits
 from .assessment import TITLES, measure_rows, show_measure
+from .outer_splits import join_splits
+from .regression_evaluation import RegressionEvaluation, error_summary
 
 _POOLED = "precision", "false_positive_rate", "alerts", "flag_rate", "lift", "brier"
 
@@ -82,15 +84,15 @@ class Evaluation:
         return "\n\n".join(parts)
 
 
-class Comparison(Mapping[str, Evaluation]):
-    """Each method's `Evaluation`, all on the same splits."""
+class Comparison(Mapping[str, Any]):
+    """Each method's `Evaluation` or `RegressionEvaluation`, all on the same splits."""
 
     __module__ = "fastelm"
 
-    def __init__(self, evaluations: list[Evaluation], /) -> None:
+    def __init__(self, evaluations: list[Any], /) -> None:
         self._by_method = {evaluation.method: evaluation for evaluation in evaluations}
 
-    def __getitem__(self, method: str) -> Evaluation:
+    def __getitem__(self, method: str) -> Any:
         return self._by_method[method]
 
     def __iter__(self) -> Iterator[str]:
@@ -103,10 +105,11 @@ class Comparison(Mapping[str, Evaluation]):
         return {method: evaluation.to_dict() for method, evaluation in self.items()}
 
     def __repr__(self) -> str:
+        if isinstance((results := list(self.values()))[0], RegressionEvaluation):
+            return error_summary(results)
         rows = [["method", *(TITLES[name] for name in _POOLED)]]
         for method, own in self.items():
             rows.append([method, *(show_measure(name, getattr(own, name)) for name in _POOLED)])
-        results = list(self.values())
         pooled = f"\n\n{_pooled_title(results[0])}\n{text_table(rows)}"
         return _summary(results) + (pooled if results[0].intervals else "")
 
@@ -117,8 +120,7 @@ class Outcome(NamedTuple):
     totals: Totals
     predictions: dict[str, np.ndarray]
     report: Report
-    id_like: list[Any]
-    doubt: str | None = None  # of the operating point
+    notes: dict[str, list[Warning]]  # by their kind
 
 
 def summarise(
@@ -159,19 +161,11 @@ def summarise(
         positive=label_at(classes, positive),
         **{name: values[name] for name in (*_POOLED, "roc_auc", "average_precision")},
         intervals=intervals,
-        predictions=_joined([outcome.predictions for outcome in outcomes], n_repeats),
+        predictions=join_splits([outcome.predictions for outcome in outcomes], n_repeats),
         class_order=class_order,
     )
     freeze(evaluation)
     return evaluation
-
-
-def _joined(splits: list[dict[str, np.ndarray]], n_repeats: int) -> dict[str, np.ndarray]:
-    """Each repeat in the order of X, so that with plain folds the first lines up with y."""
-    numbers = np.repeat(np.arange(len(splits)), [len(own["row"]) for own in splits])
-    joined = {name: np.concatenate([own[name] for own in splits]) for name in splits[0]}
-    order = np.lexsort((joined["row"], numbers * n_repeats // len(splits)))
-    return {name: values[order] for name, values in (joined | {"split": numbers}).items()}
 
 
 def _pooled_title(evaluation: Evaluation) -> str:

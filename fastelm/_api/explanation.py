@@ -1,6 +1,6 @@
 """`Model.explain` and `Model.importances`, and their results."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -22,9 +22,11 @@ from fastelm._encoding.encoder import Encoder, dense_numbers
 from fastelm._encoding.profile import FEWEST_ODD_ROWS
 from fastelm._encoding.scaling import InfiniteInput
 from fastelm._encoding.table import TableEncoder
-from fastelm._fitted.fitted import Fitted
+from fastelm._fitted.decision import Decision
+from fastelm._fitted.fitted import AnyFitted
 from fastelm._fitted.operating import watched_code
 from fastelm._fitted.outputs import winners
+from fastelm._fitted.readout import Readout
 from fastelm._review.explaining.background import given_typical, guessed_typical
 from fastelm._review.explaining.explainer import Explainer
 
@@ -56,6 +58,9 @@ class Explanation:
     more it is (rows, columns, classes), and `base` has a value for each class. `data` holds the
     rows' own values, as (rows, columns), and `categories` names the columns that are categories.
     `positive` is the class that the model's operating point flags, or else the rarest.
+
+    For a regressor the sum is the prediction. Its `targets`, or a `MultiLabelModel`'s labels, take
+    the place of the classes, with a last axis if y was 2-D.
     """
 
     __module__ = "fastelm"
@@ -67,17 +72,22 @@ class Explanation:
     categories: tuple[Any, ...]
     classes: np.ndarray
     positive: Any
+    targets: tuple[Any, ...] = ()
 
-    def reasons(self, row: int, n: int = 3, *, positive: Any = None) -> list[Reason]:
+    def reasons(
+        self, row: int, n: int = 3, *, positive: Any = None, target: Any = None
+    ) -> list[Reason]:
         """Up to `n` columns that speak most for the row's predicted class, or for `positive`.
 
-        `row` is a position. Contributions keep the sign that they have in `values`.
+        `row` is a position. Contributions keep the sign that they have in `values`. Without
+        classes, these are the largest either way, for the one `target`.
         """
         n = CHECKS["reasons"](named("n"), n)
         own = self.values[row := check_row(self, row)]
-        support = support_for(self, own[None], chosen_code(self, row, positive))[0]
-        strongest = np.argsort(-support, kind="stable")[:n]
+        support = support_for(self, own[None], chosen_code(self, row, positive, target))[0]
         signed = own if own.ndim == 1 else support
+        support = np.abs(support) if self.targets else support
+        strongest = np.argsort(-support, kind="stable")[:n]
         return [
             Reason(self.columns[at], self.data[row, at : at + 1].item(), float(signed[at]))
             for at in strongest[support[strongest] > 0].tolist()
@@ -85,6 +95,8 @@ class Explanation:
 
     def __repr__(self) -> str:
         sizes = f"rows={len(self.values)}, columns={len(self.columns)}"
+        if self.targets:
+            return f"Explanation({sizes}, targets=[{list_names(self.targets)}])"
         return f"Explanation({sizes}, classes=[{labels.show(self.classes)}])"
 
 
@@ -102,7 +114,15 @@ def column_position(why: Explanation, column: Any) -> int:
     raise ValueError(f"There is no column {column!r}. The columns are {list_names(why.columns)}.")
 
 
-def chosen_code(why: Explanation, row: int, positive: Any) -> int:
+def chosen_code(why: Explanation, row: int, positive: Any, target: Any) -> int:
+    """The position of a class, or of a target."""
+    if (positive if why.targets else target) is not None:
+        wrong, kind = ("positive", "targets") if why.targets else ("target", "classes")
+        raise ValueError(f"{wrong} has no meaning for this explanation, which is of {kind}.")
+    if why.targets:
+        if target not in why.targets and (target is not None or len(why.targets) > 1):
+            raise ValueError(f"target must be one of {list_names(why.targets)}, not {target!r}.")
+        return 0 if target is None else why.targets.index(target)
     if positive is not None:
         return find_known_class(positive, why.classes, "positive")
     return int(winners(np.reshape(why.base + why.values[row].sum(axis=0), (1, -1)))[0])
@@ -110,7 +130,7 @@ def chosen_code(why: Explanation, row: int, positive: Any) -> int:
 
 def support_for(why: Explanation, values: np.ndarray, code: int) -> np.ndarray:
     """Some rows of `values`, as (rows, columns), signed so that more speaks for this class."""
-    return values[:, :, code] if values.ndim == 3 else values if code else -values
+    return values[:, :, code] if values.ndim == 3 else values if code or why.targets else -values
 
 
 def show_value(value: Any, digits: int = 15) -> str:
@@ -124,7 +144,7 @@ def show_value(value: Any, digits: int = 15) -> str:
 class Explanations:
     """What a model prepares once, on its first explanation."""
 
-    def __init__(self, fitted: Fitted) -> None:
+    def __init__(self, fitted: AnyFitted) -> None:
         self._fitted, self._encoding = fitted, fitted.predictor.encoding
         self._base = self._encoding.encoder.base
         self.notes = [] if self._encoding.profile.is_measured else [UserWarning(NO_TYPICAL_ROWS)]
@@ -133,7 +153,7 @@ class Explanations:
         if is_dask(X) or is_dask(background):
             raise TypeError("explain doesn't take Dask input. Give it one partition at a time.")
         features, watch = as_features(X), Watch(self._encoding.profile)
-        values = self._empty_values(features.n_rows)
+        values = self.empty_values(features.n_rows, self._fitted.predictor.n_outputs)
         with open_pool(check("n_jobs", n_jobs)) as pool:
             explainer, start = self._explainer_for(background), 0
             try:
@@ -143,15 +163,17 @@ class Explanations:
             except InfiniteInput:
                 features.check()  # names the row and the column
                 raise
-        is_flat, decision = values.shape[2] == 1, self._fitted.decision
+        base, is_flat, decision = explainer.base, values.shape[2] == 1, self._fitted.decision
+        if isinstance(decision, Readout):
+            values *= decision.units.scale
+            base, is_flat = decision.units.restore(base), decision.targets.is_flat
         why = Explanation(
-            base=float(explainer.base[0]) if is_flat else explainer.base,
+            base=float(base[0]) if is_flat else base,
             values=values[:, :, 0] if is_flat else values,
             columns=tuple(self._columns),
             data=_own_values(self._base, features),
             categories=tuple(self._columns[input] for input in self._base.categories),
-            classes=decision.classes,
-            positive=labels.label_at(decision.classes, watched_code(decision, None)),
+            **_subjects(decision),
         )
         freeze(why)
         drift = features.n_rows >= FEWEST_ODD_ROWS and watch.warning()
@@ -189,8 +211,8 @@ class Explanations:
             raise kind(f"In background: {error}") from None
         return Explainer(self._fitted, typical)
 
-    def _empty_values(self, n_rows: int) -> np.ndarray:
-        shape = n_rows, self._base.n_features, len(self._fitted.decision.offsets)
+    def empty_values(self, n_rows: int, n_outputs: int) -> np.ndarray:
+        shape = n_rows, self._base.n_features, n_outputs
         n_bytes = 8 * shape[1] * (n_rows * (shape[2] + 1) + 5)  # with `data` and `columns`
         if n_bytes > _MEMORY_SHARE * usable_memory():
             raise ValueError(
@@ -198,6 +220,27 @@ class Explanations:
                 f"{n_bytes / 1e9:,.1f} GB of memory. Explain fewer rows at a time."
             )
         return np.zeros(shape)
+
+
+def _subjects(decision: Decision | Readout) -> dict[str, Any]:
+    """The last fields of an `Explanation`."""
+    if isinstance(decision, Readout):
+        return dict(classes=np.empty(0), positive=None, targets=decision.targets.keys)
+    positive = labels.label_at(decision.classes, watched_code(decision, None))
+    return dict(classes=decision.classes, positive=positive)
+
+
+def explain_labels(
+    each: list[Explanations], keys: tuple[Any, ...], X: Any, background: Any, n_jobs: Any
+) -> tuple[Explanation, list[Warning]]:
+    first, notes = each[0].explain(X, background, n_jobs)
+    values, base = each[0].empty_values(len(first.values), len(each)), np.empty(len(each))
+    for label, own in enumerate(each):
+        why = own.explain(X, background, n_jobs)[0] if label else first
+        values[..., label], base[label] = why.values, why.base
+    why = replace(first, base=base, values=values, classes=np.empty(0), positive=None, targets=keys)
+    freeze(why)
+    return why, notes
 
 
 def _own_values(base: Encoder, features: Features) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""`fastelm.fit`: check the arguments, then train."""
+"""`fastelm.fit` and `fastelm.fit_regressor`: check the arguments, then train."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -13,11 +13,17 @@ from fastelm._base.parameters import check
 from fastelm._base.pool import open_pool
 from fastelm._data.routes import as_partitions
 from fastelm._encoding.drift import id_warnings
+from fastelm._fitted.fitted import AnyFitted, FittedLabels
 from fastelm._training.method import Options
-from fastelm._training.train import METHODS, train
+from fastelm._training.train import METHODS
+from fastelm.kernels.activation import ACTIVATIONS
+from .each_label import gather_notes
+from .load import as_model
 from .model import Model
+from .regression_model import RegressionModel
+from .tasks import find_task
 
-_FLAT_OPTIONS = "n_hidden", "n_networks", "combine", "alpha"
+_FLAT_OPTIONS = "n_hidden", "n_networks", "activation", "combine", "alpha"
 
 
 def fit(
@@ -27,6 +33,7 @@ def fit(
     method: str = "auto",
     n_hidden: int | None = None,
     n_networks: int | None = None,
+    activation: str | None = None,
     combine: str | None = None,
     cv: Any = None,
     groups: Any = None,
@@ -39,20 +46,23 @@ def fit(
     progress: bool = False,
     updatable: bool = False,
     max_rows: int | None = None,
-) -> Model:
+) -> Model | Any:
     """Fit an ensemble of extreme learning machines, chosen by cross-validated G-mean.
 
-    An option left as None takes the method's preset. `n_hidden`, `n_networks`, `combine`, `alpha`
-    and `updatable` are for flat networks, each of which minimises its weighted mean squared error
-    against ±1 targets, plus alpha * |output weights|². With any of them, "auto" is "balanced".
+    An option left as None takes the method's preset. `n_hidden`, `n_networks`, `activation`,
+    `combine`, `alpha` and `updatable` are for flat networks, each of which minimises its weighted
+    mean squared error against ±1 targets, plus alpha * |output weights|². With any of them, "auto"
+    is "balanced".
 
     Args:
         X: An array, list of rows, sparse matrix, table (pandas, Polars, Arrow) or Dask collection.
-        y: A class label for each row.
+        y: A class label for each row. A 0/1 matrix, of several labels a row, gives a
+            `MultiLabelModel`.
         method: "auto" chooses or blends "boosted" and "balanced". The published methods are
             "stratified", "kfold" and "elm".
         n_hidden: Nodes in each network.
         n_networks: Networks to draw.
+        activation: Of the nodes: "sigmoid" (the default), "tanh", "relu", "sine" or "rbf".
         combine: Keep the "best" network, or take their "mean", "vote" or score-"weighted" mean.
         cv: A fold count, a fold id for each row, (train, validation) index pairs, or a splitter.
         groups: A group for each row. No group is on both sides of a split.
@@ -70,18 +80,62 @@ def fit(
     return fit_with(locals())
 
 
-def fit_with(arguments: Mapping[str, Any], with_successor: bool = False) -> Model:
-    """`arguments` are all of `fit`'s. A successor lets a model of method "auto" be updated."""
+def fit_regressor(
+    X: Any,
+    y: Any,
+    *,
+    method: str = "auto",
+    n_hidden: int | None = None,
+    n_networks: int | None = None,
+    activation: str | None = None,
+    combine: str | None = None,
+    cv: Any = None,
+    groups: Any = None,
+    sample_weight: Any = None,
+    alpha: float | Sequence[float] | None = None,
+    random_state: int | np.random.Generator | np.random.RandomState | None = None,
+    n_jobs: int | None = None,
+    dtype: DTypeLike = "float64",
+    progress: bool = False,
+    updatable: bool = False,
+    max_rows: int | None = None,
+) -> RegressionModel:
+    """Fit an ensemble of extreme learning machines to numbers, by cross-validated squared error.
+
+    The other options are those of `fit`. Each target is first standardised, so that several count
+    equally and `alpha` has no unit.
+
+    Args:
+        y: A number for each row, or a column for each of several targets.
+        method: "auto" blends "boosted" and "balanced", which is the ridge ensemble. "elm" is one
+            Moore-Penrose network, and "kfold" the best of several.
+        combine: Keep the "best" network, or take their "mean" or "weighted" mean.
+    """
+    return fit_with({**locals(), "task": "regression"})
+
+
+def fit_with(arguments: Mapping[str, Any], with_successor: bool = False) -> Any:
+    """`arguments` are all of a fit's. A successor lets a model of method "auto" be updated."""
     options = replace(check_options(arguments), with_successor=with_successor)
+    X, y, weight, groups = (arguments[name] for name in ("X", "y", "sample_weight", "groups"))
     with open_pool(*(check(name, arguments[name]) for name in ("n_jobs", "progress"))) as pool:
-        data = as_partitions(*(arguments[name] for name in ("X", "y", "sample_weight", "groups")))
-        fitted = train(data, options, pool)
-    model = Model(fitted._replace(is_weighted=arguments["sample_weight"] is not None))
-    for message in model.report.warnings:
-        warnings.warn(message, stacklevel=3)
-    for warning in id_warnings(fitted.predictor.encoding.profile):
-        warnings.warn(warning, stacklevel=3)
-    return model
+        task = find_task(arguments.get("task"), y)
+        data = as_partitions(X, y, weight, groups, task.read_y)
+        notes, fitted = task.cautions(data), task.train(data, options, pool)
+    if isinstance(fitted, FittedLabels):
+        each = tuple(own._replace(is_weighted=weight is not None) for own in fitted.each)
+        notes += gather_notes(fitted.labels.keys, list(map(_fit_notes, each)))
+        fitted = fitted._replace(each=each)
+    else:
+        notes, fitted = _fit_notes(fitted), fitted._replace(is_weighted=weight is not None)
+    for note in notes:
+        warnings.warn(note, stacklevel=3)
+    return as_model(fitted)
+
+
+def _fit_notes(fitted: AnyFitted) -> list[Warning]:
+    profile = fitted.predictor.encoding.profile
+    return [*map(UserWarning, fitted.report.warnings), *id_warnings(profile)]
 
 
 def check_options(arguments: Mapping[str, Any]) -> Options:
@@ -89,11 +143,12 @@ def check_options(arguments: Mapping[str, Any]) -> Options:
     method = METHODS[_method_name(arguments)]
     checked = {"method": method, "cv": arguments["cv"]}  # `cv` is checked later, against the rows
     for name in ("n_hidden", "n_networks", "combine", "class_weight", "alpha", "max_rows"):
-        value = method.presets.get(name) if arguments[name] is None else arguments[name]
+        value = method.presets.get(name) if arguments.get(name) is None else arguments[name]
         checked[name] = None if value is None else check(name, value)
     for name in ("random_state", "dtype", "updatable"):
         checked[name] = check(name, arguments[name])
-    options = Options(**checked)
+    activation = "sigmoid" if arguments["activation"] is None else arguments["activation"]
+    options = Options(**checked, activation=ACTIVATIONS[check("activation", activation)])
     if options.updatable and options.alpha and min(options.alpha) == 0:
         problem = f"pass an {named('alpha')} above 0, such as 1e-6"
         raise ParameterError(f"updatable=True needs a ridge solve: {problem}.")
@@ -112,6 +167,8 @@ def check_methods(names: Sequence[Any], arguments: Mapping[str, Any]) -> None:
 
 def _method_name(arguments: Mapping[str, Any]) -> str:
     name = check("method", arguments["method"])
+    if arguments.get("task") == "regression":
+        _refuse_for_regression(arguments)
     flat = [option for option in _FLAT_OPTIONS if arguments[option] is not None]
     flat += ["updatable"] if check("updatable", arguments["updatable"]) else []
     if flat and name == "boosted":
@@ -120,3 +177,15 @@ def _method_name(arguments: Mapping[str, Any]) -> str:
             f"stages. Leave it out, or set {named('method')} to 'balanced'."
         )
     return "balanced" if flat and name == "auto" else name
+
+
+def _refuse_for_regression(arguments: Mapping[str, Any]) -> None:
+    combine = arguments["combine"] and check("combine", arguments["combine"])
+    clashes = {
+        f"{named('method')} 'stratified'": arguments["method"] == "stratified" and "Use 'kfold'.",
+        f"{named('combine')} 'vote'": combine == "vote" and "Use 'mean'.",
+        named("class_weight"): arguments.get("class_weight") is not None and "Leave it out.",
+    }
+    for option, remedy in clashes.items():
+        if remedy:
+            raise ParameterError(f"{option} needs classes, and regression has none. {remedy}")

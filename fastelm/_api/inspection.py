@@ -1,8 +1,8 @@
 """What plots and the command line may learn of a model or note in it, beyond its public members."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,10 +14,18 @@ from fastelm._data.spelling import Markers, spelling_key, spells_number
 from fastelm._data.times import KIND_NAMES
 from fastelm._encoding.calendar import CalendarCoding
 from fastelm._encoding.categories import CategoryCoding
+from fastelm._encoding.encoder import Encoder
 from fastelm._encoding.table import Coding, TableEncoder
-from fastelm._fitted.fitted import Fitted
+from fastelm._fitted.fitted import AnyFitted, Fitted, Head, Parts
 from fastelm._fitted.operating import stale_point_warnings, watched_code
+from fastelm._fitted.predictor import Predictor
+from .base_model import BaseModel
+from .label_model import MultiLabelModel
+from .load import AnyModel
 from .model import Model
+from .regression_model import RegressionModel
+
+Same = TypeVar("Same", bound=AnyModel)
 
 
 class InputColumn(NamedTuple):
@@ -25,15 +33,27 @@ class InputColumn(NamedTuple):
     date_format: str | None = None  # how its dates are written in text; None is ISO 8601
 
 
-def fitted_parts(model: Model) -> Fitted:
+def fitted_parts(model: BaseModel[Head]) -> Parts[Head]:
     """For the rest of this folder."""
     return model._fitted
 
 
-def input_columns(model: Model) -> dict[str, InputColumn]:
+def each_fitted(model: AnyModel) -> tuple[AnyFitted, ...]:
+    """A model's parts, or each of its labels'."""
+    return model._fitted.each if isinstance(model, MultiLabelModel) else (model._fitted,)
+
+
+def joint_predictor(model: AnyModel) -> Predictor:
+    return model._predictor if isinstance(model, MultiLabelModel) else model._fitted.predictor
+
+
+def _base(model: AnyModel) -> Encoder:
+    return joint_predictor(model).encoding.encoder.base
+
+
+def input_columns(model: AnyModel) -> dict[str, InputColumn]:
     """How the model takes each column. Empty unless it was fitted on a table."""
-    encoder = model._fitted.predictor.encoding.encoder.base
-    if not isinstance(encoder, TableEncoder):
+    if not isinstance(encoder := _base(model), TableEncoder):
         return {}
     return dict(zip(encoder.names, map(_input_column, encoder.codings), strict=True))
 
@@ -46,45 +66,60 @@ def _input_column(coding: Coding) -> InputColumn:
     return InputColumn(coding)
 
 
-def with_date_formats(model: Model, formats: Mapping[str, str | None]) -> Model:
+def with_date_formats(model: Same, formats: Mapping[str, str | None]) -> Same:
     """A model that remembers how its date columns are written. It predicts as before."""
-    encoder = model._fitted.predictor.encoding.encoder.base
-    if not isinstance(encoder, TableEncoder):
-        return model
-    codings = {}
-    for name, coding in encoder.calendars.items():
-        if (format := formats.get(name)) and check_format(format) != coding.kind:
-            held = KIND_NAMES[coding.kind]
-            raise ValueError(f"Column {name!r} holds {held}, which {format!r} is no format for.")
-        codings[name] = replace(coding, text_format=format)
-    return _with_base(model, encoder.recoded(codings))
+
+    def recoded(encoder: TableEncoder) -> TableEncoder:
+        codings = {}
+        for name, coding in encoder.calendars.items():
+            if (format := formats.get(name)) and check_format(format) != coding.kind:
+                held = KIND_NAMES[coding.kind]
+                raise ValueError(
+                    f"Column {name!r} holds {held}, which {format!r} is no format for."
+                )
+            codings[name] = replace(coding, text_format=format)
+        return encoder.recoded(codings)
+
+    return _with_table(model, recoded)
 
 
-def missing_words(model: Model) -> tuple[str, ...]:
+def missing_words(model: AnyModel) -> tuple[str, ...]:
     """The user's own ways to write no value, which the model remembers."""
-    encoder = model._fitted.predictor.encoding.encoder.base
-    return encoder.markers.words if isinstance(encoder, TableEncoder) else ()
+    return encoder.markers.words if isinstance(encoder := _base(model), TableEncoder) else ()
 
 
-def with_missing_words(model: Model, words: Sequence[str]) -> Model:
+def with_missing_words(model: Same, words: Sequence[str]) -> Same:
     """A model that reads these as missing, from any kind of input. An array's model can't."""
-    encoder = model._fitted.predictor.encoding.encoder.base
-    if not words or not isinstance(encoder, TableEncoder):
+    markers = Markers(tuple(dict.fromkeys(words)))
+    return _with_table(model, lambda own: replace(own, markers=markers)) if words else model
+
+
+def _with_table(model: Any, change: Callable[[TableEncoder], TableEncoder]) -> Any:
+    """Labels that share an encoding go on sharing it."""
+    if not isinstance(_base(model), TableEncoder):
         return model
-    return _with_base(model, replace(encoder, markers=Markers(tuple(dict.fromkeys(words)))))
+    changed: dict[int, Any] = {}
+    each = []
+    for fitted in each_fitted(model):
+        if id(encoding := fitted.predictor.encoding) not in changed:
+            base = encoding.encoder.base
+            assert isinstance(base, TableEncoder)
+            changed[id(encoding)] = encoding.with_base(change(base))
+        each.append(fitted.with_encoding(changed[id(encoding)]))
+    return model._with(each) if isinstance(model, MultiLabelModel) else type(model)(*each)
 
 
-def _with_base(model: Model, encoder: TableEncoder) -> Model:
-    return Model(model._fitted.with_encoding(model._fitted.predictor.encoding.with_base(encoder)))
+def target_columns(model: AnyModel) -> list[str]:
+    """The names of what it predicts, if it knows them."""
+    if isinstance(model, MultiLabelModel):
+        return list(model._fitted.labels.names or ())
+    names = model._fitted.decision.targets.names if isinstance(model, RegressionModel) else None
+    return list(names or filter(None, [model._fitted.target]))
 
 
-def target_column(model: Model) -> str | None:
-    return model._fitted.target
-
-
-def with_target_column(model: Model, name: str) -> Model:
-    """A model that remembers which column of a file held its labels."""
-    return Model(model._fitted._replace(target=name))
+def with_target_column(model: Any, name: str) -> Any:
+    """A model that remembers which column of a file it predicts."""
+    return type(model)(model._fitted._replace(target=name))
 
 
 def has_numbers_as_text(model: Model) -> bool:
@@ -113,8 +148,8 @@ def respelt(model: Model, classes: np.ndarray) -> Model:
     return Model(renamed(model._fitted))
 
 
-def stale_warnings(model: Model) -> list[Warning]:
-    return stale_point_warnings(model._fitted)
+def stale_warnings(model: AnyModel) -> list[Warning]:
+    return [note for own in each_fitted(model) for note in stale_point_warnings(own)][:1]
 
 
 def goal_arguments(model: Model) -> dict[str, Any] | None:

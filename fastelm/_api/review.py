@@ -8,36 +8,59 @@ import numpy as np
 from fastelm._data.inputs import as_features
 from fastelm._data.known_classes import class_order
 from fastelm._data.partitions import UNLABELLED
+from fastelm._fitted.fitted import AnyFitted
 from fastelm._fitted.operating import watched_code
 from fastelm._review.stability import BinningWatch
-from .assessment import Assessment, absence_warnings, summarise
-from .check import Check, caveats, compare
+from .assessment import absence_warnings, summarise
+from .check import Check, caveats, compare, compare_columns
 from .curves import Curve, class_curve, curve_of
 from .explanation import Explanation, Explanations
-from .inspection import fitted_parts
+from .inspection import each_fitted, fitted_parts
 from .model import Model
-from .scoring import score_given
+from .regression_assessment import summarise as summarise_errors
+from .regression_model import RegressionModel
+from .scoring import drift_of, predict_given, score_given
 
 _EXPLAINED_ROWS, _EXPLAINED_CELLS = 1_500, 1 << 22
 
 
 class Review(NamedTuple):
-    assessment: Assessment | None
-    curve: Curve  # of the model's own stored rows, if these have no labels or lack a side
+    assessment: Any  # an `Assessment` or a `RegressionAssessment`, or None without labels
+    curve: Curve | None  # of the model's own stored rows, if these have no labels or lack a side
     check: Check
     importances: dict[Any, float]
     why: Explanation  # of a sample of the rows
+    truth: np.ndarray | None  # a regressor's targets for that sample, as (rows, targets)
     notes: list[str]
 
 
-def review(model: Model, X: Any, y: Any, *, positive: Any, **options: Any) -> Review:
-    """`options` are those of `Model.assess`."""
-    fitted, features = fitted_parts(model), as_features(X)
+_Measured = tuple[Any, Curve | None, Check, list[Warning]]
+
+
+def review(model: Model | RegressionModel, X: Any, y: Any, **options: Any) -> Review:
+    """`options` are those of the model's `assess`."""
+    fitted: AnyFitted = each_fitted(model)[0]
+    features, explanations = as_features(X), Explanations(fitted)
+    measure: Any = _measure_classifier if isinstance(model, Model) else _measure_regressor
+    assessment, curve, check, notes = measure(model, features, y, **options)
+    cells = model.n_features * fitted.predictor.n_outputs
+    size = min(features.n_rows, _EXPLAINED_ROWS, max(1, _EXPLAINED_CELLS // cells))
+    sample = np.sort(np.random.default_rng(0).choice(features.n_rows, size, replace=False))
+    why, _ = explanations.explain(features.take(sample), None, options["n_jobs"])
+    truth = y[sample].reshape(size, -1) if why.targets and y is not None else None
+    notes += [*explanations.notes, *caveats(fitted, check)]
+    for note in notes:
+        warnings.warn(note, stacklevel=2)
+    return Review(
+        assessment, curve, check, explanations.importances, why, truth, [*map(str, notes)]
+    )
+
+
+def _measure_classifier(model: Model, X: Any, y: Any, positive: Any, **options: Any) -> _Measured:
+    fitted, labelled = fitted_parts(model), UNLABELLED if y is None else y
     decision, code = fitted.decision, watched_code(fitted.decision, positive)
-    labelled = UNLABELLED if y is None else y
-    given = score_given(fitted, features, labelled, code, watch_type=BinningWatch, **options)
-    assessment, explanations = None, Explanations(fitted)
-    notes = [*given.drift(), *explanations.notes]
+    given = score_given(fitted, X, labelled, code, watch_type=BinningWatch, **options)
+    assessment, notes = None, given.drift()
     if y is not None:
         shown = options["sample_weight"] is not None, class_order(y, model.classes)
         assessment = summarise(decision, given.scored, code, given.segments, *shown)
@@ -46,11 +69,20 @@ def review(model: Model, X: Any, y: Any, *, positive: Any, **options: Any) -> Re
         curve = curve_of(decision, given.scored, code, f"{assessment.n_rows:,} rows")
     else:
         curve = class_curve(model, None, None, model.classes[code])
-    size = min(features.n_rows, _EXPLAINED_ROWS, max(1, _EXPLAINED_CELLS // model.n_features))
-    sample = np.sort(np.random.default_rng(0).choice(features.n_rows, size, replace=False))
-    why, _ = explanations.explain(features.take(sample), None, options["n_jobs"])
-    check = compare(fitted, given, code)
-    notes += caveats(fitted, check)
-    for note in notes:
-        warnings.warn(note, stacklevel=2)
-    return Review(assessment, curve, check, explanations.importances, why, list(map(str, notes)))
+    return assessment, curve, compare(fitted, given, code), notes
+
+
+def _measure_regressor(model: RegressionModel, X: Any, y: Any, **options: Any) -> _Measured:
+    fitted, assessment = fitted_parts(model), None
+    given = predict_given(
+        fitted, X, UNLABELLED if y is None else y, watch_type=BinningWatch, **options
+    )
+    if y is not None:
+        readout = fitted.decision
+        assessment = summarise_errors(given.errors, readout.targets, readout.units, given.segments)
+    return (
+        assessment,
+        None,
+        compare_columns(given.watch, given.of_predictions),
+        drift_of(given.watch),
+    )

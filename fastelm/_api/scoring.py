@@ -8,12 +8,18 @@ from fastelm._base.errors import NamesParameters, ParameterError, named
 from fastelm._base.parameters import check
 from fastelm._base.pool import open_pool
 from fastelm._data.classes import encode_known_classes
+from fastelm._data.partitions import UNLABELLED, Partitions, ReadY, read_classes
 from fastelm._data.routes import as_scored_partitions
 from fastelm._encoding.drift import Watch
 from fastelm._encoding.profile import FEWEST_ODD_ROWS
-from fastelm._fitted.fitted import Fitted
+from fastelm._fitted.fitted import Fitted, FittedRegressor
+from fastelm._review.errors import SUMS_A_TARGET, ErrorSums
+from fastelm._review.predicted import predict_rows
 from fastelm._review.scored import Scored, score_rows
 from fastelm._review.segments import Segments, segment_values
+from fastelm._review.stability import Stability
+
+_NO_WEIGHT = f"{named('sample_weight')} is zero for every row."
 
 
 class Pass(NamedTuple):
@@ -22,8 +28,19 @@ class Pass(NamedTuple):
     segments: list[Any] | None
 
     def drift(self) -> list[Warning]:
-        warning = self.watch.n_rows >= FEWEST_ODD_ROWS and self.watch.warning()
-        return [warning] if warning else []
+        return drift_of(self.watch)
+
+
+class RegressionPass(NamedTuple):
+    errors: ErrorSums
+    of_predictions: Stability
+    watch: Any
+    segments: list[Any] | None
+
+
+def drift_of(watch: Watch) -> list[Warning]:
+    warning = watch.n_rows >= FEWEST_ODD_ROWS and watch.warning()
+    return [warning] if warning else []
 
 
 def score_given(
@@ -39,21 +56,53 @@ def score_given(
     watch_type: type[Watch] = Watch,
 ) -> Pass:
     """`y` may be `UNLABELLED`, which puts every row in the first class."""
-    if period is not None and by is None:
-        raise ParameterError(f"{named('period')} needs dates in {named('by')}.")
-    period, classes = period and check("period", period), fitted.decision.classes
+    classes, watch = fitted.decision.classes, watch_type(fitted.predictor.encoding.profile)
     with open_pool(check("n_jobs", n_jobs)) as pool:
-        try:
-            by, order = segment_values(X, by)
-            data = as_scored_partitions(X, y, sample_weight, by)
-            if data.n_rows == 0:
-                raise ValueError("X is empty: it has no rows.")
-            data = encode_known_classes(data, y, classes)
-            segments = Segments.find(data, period, order, len(classes)) if data.grouped else None
-        except NamesParameters as error:  # `by` travels as the rows' groups
-            raise type(error)(error.template.replace(named("groups"), named("by"))) from None
-        watch = watch_type(fitted.predictor.encoding.profile)
+        data, segments = _given_rows(
+            X, y, read_classes, sample_weight, by, period, len(classes) ** 2
+        )
+        data = encode_known_classes(data, y, classes)
         scored = score_rows(fitted, data, positive, watch, pool, segments and segments.number)
     if not np.any(scored.sums):
-        raise ParameterError(f"{named('sample_weight')} is zero for every row.")
+        raise ParameterError(_NO_WEIGHT)
     return Pass(scored, watch, segments.keys if segments else None)
+
+
+def predict_given(
+    fitted: FittedRegressor,
+    X: Any,
+    y: Any,
+    *,
+    sample_weight: Any = None,
+    by: Any = None,
+    period: str | None = None,
+    n_jobs: int | None = None,
+    watch_type: type[Watch] = Watch,
+) -> RegressionPass:
+    """`score_given` for a regressor."""
+    targets, watch = fitted.decision.targets, watch_type(fitted.predictor.encoding.profile)
+    with open_pool(check("n_jobs", n_jobs)) as pool:
+        n_cells = SUMS_A_TARGET * targets.width
+        data, segments = _given_rows(X, y, targets.read, sample_weight, by, period, n_cells)
+        if sample_weight is not None and not any(data.survey(lambda info: np.any(info.weight))):
+            raise ParameterError(_NO_WEIGHT)
+        units = None if y is UNLABELLED else fitted.decision.units
+        found = predict_rows(fitted, data.annotate("units", lambda _: units), watch, pool, segments)
+    return RegressionPass(*found, watch, segments.keys if segments else None)
+
+
+def _given_rows(
+    X: Any, y: Any, read_y: ReadY, weight: Any, by: Any, period: str | None, n_cells: int
+) -> tuple[Partitions, Segments | None]:
+    """`n_cells` is what a segment will take."""
+    if period is not None and by is None:
+        raise ParameterError(f"{named('period')} needs dates in {named('by')}.")
+    period = period and check("period", period)
+    try:
+        by, order = segment_values(X, by)
+        data = as_scored_partitions(X, y, weight, by, read_y)
+        if data.n_rows == 0:
+            raise ValueError("X is empty: it has no rows.")
+        return data, Segments.find(data, period, order, n_cells) if data.grouped else None
+    except NamesParameters as error:  # `by` travels as the rows' groups
+        raise type(error)(error.template.replace(named("groups"), named("by"))) from None

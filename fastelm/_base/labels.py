@@ -10,6 +10,7 @@ import numpy as np
 from .errors import ParameterError, ParameterTypeError, named
 
 MAX_CLASSES = 1_000
+_FOR_NUMBERS = "To predict numbers, use fastelm.fit_regressor, or task='regression' in evaluate."
 # Labels are handled in blocks, since sorting or comparing text makes temporary copies.
 _BLOCK = 1 << 18
 
@@ -134,12 +135,13 @@ def check_discrete(labels: np.ndarray, name: str = "y") -> None:
             if fractional and not float(label).is_integer():
                 raise ValueError(
                     f"Unknown label type: {name} looks continuous (it holds {label}). "
-                    "Classification needs class labels: whole numbers, booleans or text."
+                    "Classification needs class labels: whole numbers, booleans or text. "
+                    f"{_FOR_NUMBERS}"
                 )
     if len(labels) > MAX_CLASSES:
         raise ValueError(
             f"{name} has {len(labels):,} distinct values, and the limit is {MAX_CLASSES:,} "
-            "classes. Is it a continuous target, or an id?"
+            f"classes. Is it a continuous target, or an id? {_FOR_NUMBERS}"
         )
 
 

@@ -12,6 +12,8 @@ from .errors import ParameterError, ParameterTypeError, named
 
 MAX_FOLDS = 10_000
 METHOD_NAMES = ("auto", "boosted", "balanced", "stratified", "kfold", "elm")
+TASKS = ("classification", "regression")
+ACTIVATION_NAMES = ("sigmoid", "tanh", "relu", "sine", "rbf")
 COMBINES = ("best", "mean", "vote", "weighted")
 DTYPES = ("float64", "float32")
 PRIORS = ("decision", "observed")
@@ -107,6 +109,8 @@ _fold_count = partial(check_count, lowest=2, highest=MAX_FOLDS)
 # Each takes a subject and a value, and returns the value in its plain form.
 CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "method": partial(check_choice, choices=METHOD_NAMES),
+    "task": partial(check_choice, choices=TASKS),
+    "activation": partial(check_choice, choices=ACTIVATION_NAMES),
     "combine": partial(check_choice, choices=COMBINES),
     "prior": partial(check_choice, choices=PRIORS),
     "period": partial(check_choice, choices=PERIODS),

@@ -9,7 +9,17 @@ from typing import Any, NoReturn
 from fastelm import __version__
 from fastelm._api.fit import check_methods
 from fastelm._base.errors import ParameterError
-from fastelm._base.parameters import CHECKS, COMBINES, DTYPES, METHOD_NAMES, PERIODS, PRIORS, check
+from fastelm._base.parameters import (
+    ACTIVATION_NAMES,
+    CHECKS,
+    COMBINES,
+    DTYPES,
+    METHOD_NAMES,
+    PERIODS,
+    PRIORS,
+    TASKS,
+    check,
+)
 from fastelm._data.spelling import tidy
 from . import flags
 from .exits import Exit
@@ -18,6 +28,7 @@ _EXAMPLES = """examples:
   fastelm evaluate keel:yeast5
   fastelm fit history.csv --target fraud --ignore note -o fraud.model
   fastelm predict fraud.model today.csv --id payment --flag-rate 0.01 -o scores.csv
+  fastelm fit sales.csv --task regression --target price -o price.model
   fastelm report fraud.model june.csv -o report.html
 
 exit codes:
@@ -44,7 +55,7 @@ class _Parser(argparse.ArgumentParser):
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = _Parser(
         prog="fastelm",
-        description="Imbalanced classification with ensembles of extreme learning machines.",
+        description="Classification and regression with ensembles of extreme learning machines.",
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
@@ -66,12 +77,12 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         ("update", "teach an updatable model more rows", _add_update),
         ("export", "write a model as an ONNX graph", _add_export),
         ("inspect", "describe a saved model", _add_model),
-        ("warmup", "compile the kernels now, so that later runs start quickly", None),
+        ("warmup", "compile the kernels now, so that later runs start quickly", _add_warmup),
     ):
         command = commands.add_parser(
             name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
         )
-        if add_flags and name in words:  # the other commands' flags would take 10 ms to build
+        if name in words:  # the other commands' flags would take 10 ms to build
             add_flags(command)
         command.add_argument("--json", action="store_true", help="print the result as JSON")
     arguments = parser.parse_args(argv)
@@ -79,7 +90,8 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         for name, value in vars(arguments).items():
             if name in CHECKS and name != "method" and value is not None:
                 check(name, value)
-        if methods := getattr(arguments, "method", None):
+        if hasattr(arguments, "method"):
+            methods = arguments.method or "auto"
             names = [methods] if isinstance(methods, str) else list(dict.fromkeys(methods))
             check_methods(names, {"updatable": False, **vars(arguments)})
     except ParameterError as error:
@@ -167,7 +179,7 @@ def _add_model_and_data(
 def _add_labels(command: argparse.ArgumentParser, optional: bool = False) -> None:
     group = command.add_mutually_exclusive_group()
     purpose = "the labels (default: those of the fit, or else the last column with no other use)"
-    _add(group, "target", "COLUMN", purpose)
+    _add(group, "target", "COLUMN[,COLUMN]", purpose)
     if optional:
         _add(group, "unlabelled", None, "use no labels, even if DATA has them", action="store_true")
     _add(command, "weight", "COLUMN", "each row's weight")
@@ -217,10 +229,17 @@ def _add_export(command: argparse.ArgumentParser) -> None:
     _add_operating_point(command)
 
 
+def _add_warmup(command: argparse.ArgumentParser) -> None:
+    _add(command, "activation", None, "compile for this one too", choices=ACTIVATION_NAMES)
+
+
 def _add_training(command: argparse.ArgumentParser, *method: Any, **options: Any) -> None:
     """The arguments after `command` are those of `_add`, for `--method`."""
     group = command.add_argument_group("columns")
-    _add(group, "target", "COLUMN", "the labels (default: the declared output, or the last)")
+    purpose = "what to predict (default: the declared output, or the last column). Several are "
+    _add(
+        group, "target", "COLUMN[,COLUMN]", purpose + "labels of 0 or 1, or numbers for regression"
+    )
     splits = group.add_mutually_exclusive_group()
     _add(splits, "group", "COLUMN", "rows with one value here are never split across folds")
     purpose = "dates or numbers: every split then trains on earlier rows than it tests"
@@ -232,9 +251,11 @@ def _add_training(command: argparse.ArgumentParser, *method: Any, **options: Any
     _add_dates(group, "a column of dates or times to learn from")
 
     add = partial(_add, command.add_argument_group("model (the method sets the other defaults)"))
+    add("task", None, "default: classification", choices=TASKS, default=TASKS[0])
     add("method", *method, **options)
     add("n_hidden", "N", "hidden nodes in each network", type=int)
     add("n_networks", "N", "networks to train", type=int)
+    add("activation", None, "of flat networks' nodes (default: sigmoid)", choices=ACTIVATION_NAMES)
     add("cv", "N", "folds on which the networks are scored", type=int)
     add("random_state", "N", "repeats a run exactly (default: a fresh one, reported)", type=int)
     add("combine", None, "how the networks make one prediction", choices=COMBINES)

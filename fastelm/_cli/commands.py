@@ -6,31 +6,35 @@ from argparse import Namespace
 from typing import Any
 
 import fastelm
-from fastelm import Model, kernels
+from fastelm import Model, MultiLabelModel, kernels
 from fastelm._api.batches import unchecked_note
 from fastelm._api.inspection import (
     input_columns,
     missing_words,
     stale_warnings,
-    target_column,
+    target_columns,
     with_date_formats,
     with_missing_words,
     with_target_column,
 )
+from fastelm._api.load import AnyModel
 from fastelm._base.labels import plain
 from fastelm._data.forward import ForwardInTime
 from .columns import find_label, open_data
 from .exits import UsageError
-from .goals import aim, check_positive, moved, operating_point, positive_label
+from .goals import aim, check_positive, moved, operating_point
+from .held_out import describe_results, write_held_out
 from .model_columns import open_for
 from .output import check_file_output, check_output, show, shows_progress
-from .scoring import output_labels, score
+from .scoring import score
+from .targets import as_json, name_targets
 from .training import TrainingData, read_training
-from .writers import check_format, open_writer
+from .writers import check_format
 
 _PASSED_ON = (
     "n_hidden",
     "n_networks",
+    "activation",
     "combine",
     "alpha",
     "random_state",
@@ -39,7 +43,7 @@ _PASSED_ON = (
     "max_rows",
     "updatable",
 )
-_FORWARD_SPLITS, _SHOWN_IMPORTANCES, _WRITTEN_ROWS = 5, 10, 1 << 16
+_FORWARD_SPLITS, _SHOWN_IMPORTANCES = 5, 10
 _KIND_TITLES = {
     "number": "Numbers",
     "category": "Categories",
@@ -55,17 +59,20 @@ def fit(arguments: Namespace) -> None:
     check_file_output(arguments.output, "a model", arguments.data)
     with open_data(arguments) as source:
         data = read_training(source, arguments)
-        point = operating_point(arguments, data.classes)
-        model = fastelm.fit(data.X, data.y, **_fit_options(arguments, data, arguments.method))
+        point = operating_point(arguments, data.classes, len(data.targets))
+        train: Any = fastelm.fit_regressor if arguments.task == "regression" else fastelm.fit
+        model = train(data.X, data.y, **_fit_options(arguments, data, arguments.method))
     model = with_missing_words(with_date_formats(model, data.date_formats), arguments.missing)
-    model = with_target_column(model, data.target)
+    if len(data.targets) == 1:
+        model = with_target_column(model, *data.targets)
     if point:
         model = model.at_operating_point(**point)
     model.save(arguments.output)
     text, document = _describe(model)
     show(
         f"{_heading(source.name, data)}\n{text}\nSaved to {arguments.output}",
-        {"model": arguments.output, "target": data.target, "rows": len(data.y)} | document,
+        {"model": arguments.output, "target": as_json(data.targets), "rows": data.y.shape[0]}
+        | document,
         arguments.json,
     )
 
@@ -79,13 +86,14 @@ def evaluate(arguments: Namespace) -> None:
     with open_data(arguments) as source:
         data = read_training(source, arguments)
         options = _fit_options(arguments, data, methods if len(methods) > 1 else methods[0])
-        options["operating_point"] = operating_point(arguments, data.classes)
+        options["operating_point"] = operating_point(arguments, data.classes, len(data.targets))
+        options["task"] = arguments.task
         outer_cv = _splits(arguments.outer_cv, data, is_outer=True)
         result = fastelm.evaluate(data.X, data.y, outer_cv, arguments.n_repeats, **options)
     if arguments.output is not None:
-        each = result.values() if isinstance(result, fastelm.Comparison) else [result]
-        _write_held_out(arguments.output, list(each), data.y)
-    show(f"{_heading(source.name, data)}\n{result}", result.to_dict(), arguments.json)
+        write_held_out(arguments.output, result, data.y)
+    text, document = describe_results(result)
+    show(f"{_heading(source.name, data)}\n{text}", document, arguments.json)
 
 
 def predict(arguments: Namespace) -> None:
@@ -98,16 +106,14 @@ def predict(arguments: Namespace) -> None:
     elif arguments.json:
         raise UsageError("--json prints a summary, so the predictions need a file: add -o FILE.")
     model = moved(fastelm.load(arguments.model), arguments)
-    positive = positive_label(arguments, model.classes.tolist())
     for note in [] if aim(arguments) else stale_warnings(model):
         warnings.warn(note, stacklevel=1)
     with open_for(model, arguments) as (model, source):
-        counts = score(model, source, arguments, positive)
+        n_rows, counts = score(model, source, arguments)
     if to_file and (arguments.json or not arguments.output.startswith("/dev/")):
-        n_rows = sum(counts.values())
         tally = ", ".join(f"{count:,} of {label!r}" for label, count in counts.items())
         show(
-            f"Wrote {n_rows:,} predictions to {arguments.output}: {tally}",
+            f"Wrote {n_rows:,} predictions to {arguments.output}{': ' * bool(tally)}{tally}",
             {"output": arguments.output, "rows": n_rows, "predicted": counts},
             arguments.json,
         )
@@ -125,7 +131,7 @@ def inspect(arguments: Namespace) -> None:
 
 
 def warmup(arguments: Namespace) -> None:
-    folder = kernels.warm_up()
+    folder = kernels.warm_up([arguments.activation] if arguments.activation else [])
     if folder is None:
         raise OSError("no cache folder can be written to. Set NUMBA_CACHE_DIR to one that can.")
     show(f"The kernels are compiled and cached in {folder}", {"cache": folder}, arguments.json)
@@ -150,36 +156,18 @@ def _splits(count: int | None, data: TrainingData, is_outer: bool = False) -> An
     return ForwardInTime(data.times, count or _FORWARD_SPLITS, is_outer)
 
 
-def _write_held_out(path: str, evaluations: list[fastelm.Evaluation], y: Any) -> None:
-    labels, label_type = output_labels(classes := evaluations[0].classes)
-    written = dict(zip(classes.tolist(), labels, strict=True))
-    types = {"method": "string", "split": "int64", "row": "int64"}
-    types |= dict.fromkeys(("label", "prediction"), label_type)
-    types |= {f"probability_{label}": "float64" for label in labels}
-    with open_writer(path, types, all_or_nothing=False) as write:
-        for result in evaluations:
-            held_out = result.predictions or {}
-            for start in range(0, len(held_out["row"]), _WRITTEN_ROWS):
-                own = {name: v[start : start + _WRITTEN_ROWS] for name, v in held_out.items()}
-                places = [[result.method] * len(own["row"]), own["split"].tolist()]
-                places.append((own["row"] + 1).tolist())
-                named = (
-                    [written[x] for x in v.tolist()] for v in (y[own["row"]], own["predicted"])
-                )
-                write([*places, *named, *own["probabilities"].T.tolist()])
-
-
 def _heading(name: str, data: TrainingData) -> str:
     order = "" if data.times is None else ", split forward in time"
-    return f"{name}: {len(data.y):,} rows, target {data.target!r}{order}"
+    return f"{name}: {data.y.shape[0]:,} rows, {name_targets(data.targets)}{order}"
 
 
-def _describe(model: Model) -> tuple[str, dict[str, Any]]:
+def _describe(model: AnyModel) -> tuple[str, dict[str, Any]]:
     columns = input_columns(model)
     kinds = {name: column.kind for name, column in columns.items()}
     formats = {name: column.date_format for name, column in columns.items() if column.date_format}
     shown = {name: f"{name} ({format})" for name, format in formats.items()}
-    lines = [str(model), str(model.report)]
+    text, predicted = _describe_fit(model)
+    lines = [str(model), text]
     for kind, title in _KIND_TITLES.items():
         if names := [shown.get(name, name) for name in kinds if kinds[name] == kind]:
             listing = f"{title} ({len(names):,}): {', '.join(names)}"
@@ -189,13 +177,21 @@ def _describe(model: Model) -> tuple[str, dict[str, Any]]:
     if note := unchecked_note(model):
         lines.append(note)
     document = {
-        "classes": [plain(label) for label in model.classes],
-        "target": target_column(model),
+        "target": as_json(target_columns(model)),
         "n_features": model.n_features,
         "columns": kinds or None,
         "date_formats": formats,
         "missing": list(missing),
         "has_profile": note is None,
-        "report": model.report.to_dict(),
     }
-    return "\n".join(lines), document
+    return "\n".join(lines), document | predicted
+
+
+def _describe_fit(model: AnyModel) -> tuple[str, dict[str, Any]]:
+    if isinstance(model, MultiLabelModel):
+        text, reports = describe_results({label: own.report for label, own in model.models.items()})
+        return text, {"task": "classification", "labels": list(model.labels), "reports": reports}
+    document: dict[str, Any] = {"task": "regression"}
+    if isinstance(model, Model):
+        document = {"task": "classification", "classes": list(map(plain, model.classes))}
+    return str(model.report), document | {"report": model.report.to_dict()}

@@ -2,14 +2,16 @@
 
 import warnings
 from argparse import Namespace
+from collections.abc import Sequence
 from typing import Any
 
-from fastelm import Model
+from fastelm import Model, MultiLabelModel
 from fastelm._api.inspection import positive_position
 from fastelm._base.labels import show
 from fastelm._base.parameters import RATES
 from .columns import find_label
 from .exits import UsageError
+from .flags import flag
 
 
 def aim(arguments: Namespace) -> dict[str, Any]:
@@ -23,17 +25,36 @@ def check_positive(arguments: Namespace) -> None:
         )
 
 
+def refuse_flags(arguments: Namespace, names: Sequence[str], subject: str) -> None:
+    for name in names:
+        value = getattr(arguments, name)
+        if value is not None and value is not False and value != "decision":  # a rate may be 0
+            raise UsageError(f"{flag(name)} has no meaning for {subject}.")
+
+
 def positive_label(arguments: Namespace, classes: list[Any]) -> Any:
     text = arguments.positive
     return None if text is None else find_label(text, classes, "--positive")
 
 
-def operating_point(arguments: Namespace, classes: list[Any]) -> dict[str, Any] | None:
+def operating_point(
+    arguments: Namespace, classes: list[Any], n_targets: int = 1
+) -> dict[str, Any] | None:
+    """Regression has no `classes`."""
+    if not classes:
+        refuse_flags(arguments, (*RATES, "positive"), "regression")
+    elif n_targets > 1:
+        refuse_flags(arguments, ["positive"], "several labels")
+        return aim(arguments) or None
     point = aim(arguments)
     return point | {"positive": positive_label(arguments, classes)} if point else None
 
 
-def moved(model: Model, arguments: Namespace) -> Model:
+def moved(model: Any, arguments: Namespace) -> Any:
+    if not isinstance(model, Model):
+        classes = [0, 1] if isinstance(model, MultiLabelModel) else []
+        point = operating_point(arguments, classes, len(classes))
+        return model.at_operating_point(**point) if point else model
     point = operating_point(arguments, model.classes.tolist())
     if not point:
         return model

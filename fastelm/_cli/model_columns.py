@@ -6,13 +6,13 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from fastelm import Model
 from fastelm._api.inspection import (
     InputColumn,
     input_columns,
     missing_words,
     with_missing_words,
 )
+from fastelm._api.load import AnyModel
 from fastelm._data.columns import Kind
 from fastelm._files import FileBlock, Source, Wanted
 from fastelm._files.arff_source import ArffSource
@@ -22,7 +22,7 @@ from .exits import UsageError
 
 
 @contextmanager
-def open_for(model: Model, arguments: Namespace) -> Iterator[tuple[Model, Source]]:
+def open_for(model: AnyModel, arguments: Namespace) -> Iterator[tuple[Any, Source]]:
     """The data, and the model with any further words of --missing."""
     remembered = missing_words(model)
     with open_data(arguments, remembered) as source:
@@ -30,12 +30,13 @@ def open_for(model: Model, arguments: Namespace) -> Iterator[tuple[Model, Source
 
 
 def wanted_by(
-    model: Model,
+    model: AnyModel,
     source: Source,
     arguments: Namespace,
     verbatim: tuple[str, ...],
     weight: str | None = None,
     own_dates: Sequence[str] = (),
+    targets: tuple[str, ...] = (),
 ) -> Wanted:
     """The model's columns, and these others. `own_dates` are those that the caller will parse."""
     ignored = find_columns(source, arguments.ignore, "--ignore")
@@ -46,10 +47,10 @@ def wanted_by(
         raise UsageError("--date has no use here: the model was fitted on an array of numbers.")
     else:
         ids = find_columns(source, arguments.id, "--id")
-        wanted = _by_position(source, {*verbatim, *ids, *ignored, weight, source.target})
+        wanted = _by_position(source, {*verbatim, *targets, *ids, *ignored, weight, source.target})
     if unknown := [name for name in dates if name not in wanted.dates and name not in own_dates]:
         raise UsageError(f"--date names {unknown[0]!r}, which the model doesn't take as dates.")
-    return replace(wanted, verbatim=verbatim, weight=weight)
+    return replace(wanted, verbatim=verbatim, weight=weight, targets=targets)
 
 
 def _by_name(
@@ -93,7 +94,7 @@ def _by_position(source: Source, skipped: set[str | None]) -> Wanted:
     return wanted
 
 
-def model_input(model: Model, source: Source, block: FileBlock) -> Any:
+def model_input(model: AnyModel, source: Source, block: FileBlock) -> Any:
     if model.feature_names is not None:
         return block.X.rename_columns(list(model.feature_names))
     if block.X.shape[1] != model.n_features:

@@ -8,9 +8,11 @@ from typing import Any
 import fastelm
 from fastelm._api.assessment import TITLES, Assessment, measure_rows, remarks, segment_rows
 from fastelm._api.check import column_rows, verdicts
+from fastelm._api.curves import Curve
+from fastelm._api.regression_assessment import OF_TARGETS, error_rows, part_rows
 from fastelm._api.review import Review
 from fastelm._base.labels import plain
-from fastelm.plot import _curves, confusion_matrix, effect
+from fastelm.plot import _curves, _results, confusion_matrix, effect
 from . import markup
 from .markup import Html, figures, paragraph, table, tag
 from .rows import Rows
@@ -42,7 +44,7 @@ def render(rows: Rows, model_path: str, by: str | None, review: Review) -> str:
     title = f"{model_name} on {data_name}"
     sections = {
         "Summary": _summary(rows, review),
-        "Scores": _scores(review, by),
+        "Scores": _scores(review, review.curve, by) if review.curve else _errors(review, by),
         "What drives the scores": _drivers(review),
         "Drift": _drift(review),
     }
@@ -54,15 +56,16 @@ def render(rows: Rows, model_path: str, by: str | None, review: Review) -> str:
 def _summary(rows: Rows, review: Review) -> Iterator[Html]:
     report, drifted = rows.model.report, review.check.drifted
     counts = zip(report.classes, report.class_counts, strict=True)
-    labels = "no labels" if rows.target is None else f"labels in {rows.target!r}"
+    labels = f"labels in {', '.join(map(repr, rows.targets))}" if rows.targets else "no labels"
     moved = markup.listing([*map(str, drifted[:10]), *["..."] * (len(drifted) > 10)])
     facts = {
         "Model": f"Method {report.method}, {rows.model.n_features:,} columns, seed {report.seed}",
-        "Trained on": markup.listing(f"{count:,} rows of {label!r}" for label, count in counts),
+        "Trained on": markup.listing(f"{count:,} rows of {label!r}" for label, count in counts)
+        or f"{report.rows_used:,} rows",
         "Updated with": report.rows_updated and f"{report.rows_updated:,} rows",
         "Recalibrated on": report.rows_recalibrated and f"{report.rows_recalibrated:,} rows",
-        "Positive class": repr(plain(review.curve.label)),
-        "Operating point": report.operating_point or "As fitted",
+        "Positive class": review.curve and repr(plain(review.curve.label)),
+        "Operating point": review.curve and (report.operating_point or "As fitted"),
         "Reviewed on": f"{rows.n_rows:,} rows, with {labels}",
         "Columns that moved": moved or "None",
     }
@@ -72,9 +75,9 @@ def _summary(rows: Rows, review: Review) -> Iterator[Html]:
         yield tag("p", note, class_="note")
 
 
-def _scores(review: Review, by: str | None) -> Iterator[Html]:
+def _scores(review: Review, curve: Curve, by: str | None) -> Iterator[Html]:
     result = review.assessment
-    plots: dict[str, Any] = {n: partial(draw, curve=review.curve) for n, draw in _CURVES.items()}
+    plots: dict[str, Any] = {n: partial(draw, curve=curve) for n, draw in _CURVES.items()}
     if result is None:
         yield paragraph(
             "These rows have no labels, so the model can't be scored on them. The curves are of "
@@ -94,6 +97,35 @@ def _scores(review: Review, by: str | None) -> Iterator[Html]:
         yield from _long_table(segment_rows(result.segments), "segments")
 
 
+def _errors(review: Review, by: str | None) -> Iterator[Html]:
+    result, why = review.assessment, review.why
+    if result is None or review.truth is None:
+        yield paragraph("These rows have no targets, so the model can't be scored on them.")
+        return
+    yield paragraph(
+        "The bias is the mean of prediction less truth. The intervals allow for the number of "
+        "rows. The errors hold for new rows only if the model was not fitted on these."
+    )
+    yield table(error_rows(result))
+    if result.targets:
+        yield paragraph(OF_TARGETS)
+        yield from _long_table(part_rows("target", result.targets), "targets")
+    predicted = (why.base + why.values.sum(axis=1)).reshape(review.truth.shape)
+    pairs = list(zip(why.targets, review.truth.T, predicted.T, strict=True))[:_MOST_EFFECTS]
+    named = len(why.targets) > 1
+    yield figures(
+        {
+            f"Predictions against truth{f' for {key}' * named}": partial(
+                _results.draw_predictions, truth=truth, predicted=own, target=key if named else None
+            )
+            for key, truth, own in pairs
+        }
+    )
+    if result.segments:
+        yield tag("h3", f"By {by}")
+        yield from _long_table(part_rows("segment", result.segments), "segments")
+
+
 def _measures(result: Assessment) -> Html:
     rows = measure_rows({name: getattr(result, name) for name in TITLES}, result.intervals)
     meanings = ["meaning", *(_MEANINGS[name] for name in TITLES)]
@@ -104,7 +136,7 @@ def _drivers(review: Review) -> Iterator[Html]:
     ranked = sorted(review.importances.items(), key=lambda pair: -pair[1])
     yield paragraph(
         "A column's importance is its share of all the contributions to the scores of typical "
-        "rows, with the classes equally common. It says what the model relies on, not what causes "
+        "rows, with any classes equally common. It says what the model relies on, not what causes "
         "the outcome."
     )
     shown, others = ranked[:_MOST_IMPORTANCES], ranked[_MOST_IMPORTANCES:]
@@ -114,7 +146,10 @@ def _drivers(review: Review) -> Iterator[Html]:
     yield table([["column", "importance", ""], *rows], ends_in_text=True)
     yield paragraph(f"Each dot below is one of {len(review.why.values):,} of the reviewed rows.")
     strongest = [name for name, share in ranked[:_MOST_EFFECTS] if share > 0]
-    draw = partial(effect, review.why, positive=review.curve.label)
+    subject = (
+        {"positive": review.curve.label} if review.curve else {"target": review.why.targets[0]}
+    )
+    draw = partial(effect, review.why, **subject)
     yield figures({f"Effect of {name}": partial(draw, name) for name in strongest})
 
 

@@ -6,23 +6,27 @@ from argparse import Namespace
 from typing import Any
 
 import fastelm
-from fastelm import Model
+from fastelm import Model, MultiLabelModel
 from fastelm._api.inspection import goal_arguments, without_goal
 from fastelm._base.atomic import atomic_write, write_all
 from fastelm._base.extras import import_extra
 from .exits import UsageError
 from .goals import aim, check_positive, moved, positive_label, warn_of_switch
+from .held_out import describe_results
 from .output import check_file_output, show
 from .rows import Rows, read_rows
+from .targets import as_json
 
 _NOT_FOR_MODELS = ".csv", ".tsv", ".parquet", ".feather", ".xlsx", ".jsonl", ".onnx", ".html"
+_REFIT = "A regressor has no threshold or probabilities to set: update it, or fit it again"
 
 
 def assess(arguments: Namespace) -> None:
     _check_period(arguments)
     with read_rows(moved(fastelm.load(arguments.model), arguments), arguments, "needed") as rows:
         result = rows.model.assess(rows.X, rows.y, **_assessing(rows, arguments))
-    show(f"{rows.heading}\n{result}", result.to_dict(), arguments.json)
+    text, document = describe_results(result)
+    show(f"{rows.heading}\n{text}", document, arguments.json)
 
 
 def check(arguments: Namespace) -> None:
@@ -36,7 +40,9 @@ def check(arguments: Namespace) -> None:
 def recalibrate(arguments: Namespace) -> None:
     check_positive(arguments)
     _check_model_output(arguments)
-    model = fastelm.load(arguments.model)
+    if not isinstance(model := fastelm.load(arguments.model), Model):
+        advice = "Call its recalibrate in Python" if isinstance(model, MultiLabelModel) else _REFIT
+        raise ValueError(f"{arguments.model} doesn't predict one column of classes. {advice}.")
     with read_rows(model, arguments, "optional") as rows:
         goal = aim(arguments) or goal_arguments(model) or {}
         if rows.y is None and "flag_rate" not in goal:
@@ -78,14 +84,19 @@ def report(arguments: Namespace) -> None:
     from fastelm._api.review import review
     from .page import render
 
-    with read_rows(moved(fastelm.load(arguments.model), arguments), arguments, "optional") as rows:
+    if isinstance(model := fastelm.load(arguments.model), MultiLabelModel):
+        raise ValueError(
+            f"{arguments.model} has several labels, and a report is on one. Use assess; or in "
+            "Python, save one label's model from its `models`."
+        )
+    with read_rows(moved(model, arguments), arguments, "optional") as rows:
         if rows.y is None and rows.segments is not None:
             raise ValueError(f"--by needs labels, and {rows.name} gives none.")
         result = review(rows.model, rows.X, rows.y, **_assessing(rows, arguments))
     page = render(rows, arguments.model, arguments.by, result)
     with atomic_write(arguments.output) as file:
         write_all(file, page.encode("utf-8", "backslashreplace"))
-    document = {"output": arguments.output, "rows": rows.n_rows, "target": rows.target}
+    document = {"output": arguments.output, "rows": rows.n_rows, "target": as_json(rows.targets)}
     show(f"{rows.heading}\nWrote {arguments.output}", document, arguments.json)
 
 
@@ -101,20 +112,26 @@ def _check_model_output(arguments: Namespace) -> None:
 
 
 def _assessing(rows: Rows, arguments: Namespace) -> dict[str, Any]:
-    positive = positive_label(arguments, rows.model.classes.tolist())
     options = dict(by=rows.segments, period=arguments.period, sample_weight=rows.weights)
-    return options | dict(positive=positive, n_jobs=arguments.n_jobs)
+    if isinstance(rows.model, Model):
+        options["positive"] = positive_label(arguments, rows.model.classes.tolist())
+    return options | dict(n_jobs=arguments.n_jobs)
 
 
-def _save(model: Model, rows: Rows, arguments: Namespace) -> None:
+def _save(model: Any, rows: Rows, arguments: Namespace) -> None:
     if rows.is_guessed:
-        guess = f"The model doesn't know its labels' column, and {rows.target!r} is a guess"
+        guess = (
+            f"The model doesn't know its labels' column, and {as_json(rows.targets)!r} is a guess"
+        )
         if os.path.isfile(arguments.output) and os.path.samefile(arguments.output, arguments.model):
             raise UsageError(f"{guess}. To replace the model, name the column with --target.")
         warnings.warn(f"{guess}. Name it with --target.", stacklevel=1)
     model.save(arguments.output)
     lines = [rows.heading, f"Saved to {arguments.output}"]
+    document = {"model": arguments.output, "target": as_json(rows.targets), "rows": rows.n_rows}
+    if isinstance(model, MultiLabelModel):
+        reports = {str(label): own.report.to_dict() for label, own in model.models.items()}
+        return show("\n".join(lines), document | {"reports": reports}, arguments.json)
     if point := model.report.operating_point:
         lines.insert(1, f"Operating point: {point}")
-    document = {"model": arguments.output, "target": rows.target, "rows": rows.n_rows}
     show("\n".join(lines), document | {"report": model.report.to_dict()}, arguments.json)

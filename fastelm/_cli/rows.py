@@ -8,8 +8,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from fastelm import Model
-from fastelm._api.inspection import input_columns, target_column
+from fastelm import Model, MultiLabelModel, RegressionModel
+from fastelm._api.inspection import input_columns, target_columns
+from fastelm._api.load import AnyModel
 from fastelm._base.labels import show
 from fastelm._data.known_classes import match_classes
 from fastelm._data.spelling import tidy
@@ -21,6 +22,7 @@ from .dates import find_dates
 from .exits import UsageError
 from .model_columns import model_input, open_for, wanted_by
 from .output import row_counter
+from .targets import NumberColumns, name_targets, named_targets
 from .times import TimeColumn
 from .training import check_weights
 
@@ -29,35 +31,36 @@ _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.0)?|-?(0|[1-9][0-9]{0,6})\
 
 
 class Rows(NamedTuple):
-    model: Model  # with any further words of --missing
+    model: Any  # with any further words of --missing
     name: str
     n_rows: int
-    target: str | None
-    is_guessed: bool  # since neither a flag, the file nor the model names it
+    targets: list[str]
+    is_guessed: bool  # since neither a flag, the file nor the model names them
     X: Any
-    y: np.ndarray | None
+    y: Any
     weights: np.ndarray | None
     segments: np.ndarray | None
 
     @property
     def heading(self) -> str:
-        labels = "no labels" if self.target is None else f"target {self.target!r}"
+        labels = name_targets(self.targets) if self.targets else "no labels"
         return f"{self.name}: {self.n_rows:,} rows, {labels}"
 
 
 @contextmanager
-def read_rows(model: Model, arguments: Namespace, labels: Labels) -> Iterator[Rows]:
+def read_rows(model: AnyModel, arguments: Namespace, labels: Labels) -> Iterator[Rows]:
     """X is kept in a temporary file, which lasts as long as the block."""
     with open_for(model, arguments) as (model, source), ExitStack() as stack:
         weight, by = (_find(source, arguments, role) for role in ("weight", "by"))
-        target = _find_target(model, source, arguments, {weight, by}, labels)
-        known = _KnownLabels(source, target, model, labels) if target else None
+        targets = _find_targets(model, source, arguments, {weight, by}, labels)
+        known = _target_reader(model, source, targets, labels)
+        numbers = tuple(targets) if isinstance(known, NumberColumns) else ()
         segments = _segment_column(model, source, arguments, by) if by else None
         own_dates = [by] if by and isinstance(segments, TimeColumn) else []
-        verbatim = tuple(dict.fromkeys(filter(None, [target, by])))
-        wanted = wanted_by(model, source, arguments, verbatim, weight, own_dates)
-        if target in wanted.features:
-            raise UsageError(f"{target!r} can't be the target, since the model reads it.")
+        verbatim = tuple(dict.fromkeys(filter(None, [*([] if numbers else targets), by])))
+        wanted = wanted_by(model, source, arguments, verbatim, weight, own_dates, numbers)
+        if clash := [name for name in targets if name in wanted.features]:
+            raise UsageError(f"{clash[0]!r} can't be the target, since the model reads it.")
         weights: list[np.ndarray] = []
         n_rows = 0
 
@@ -81,9 +84,9 @@ def read_rows(model: Model, arguments: Namespace, labels: Labels) -> Iterator[Ro
         y, values = (None if own is None else own.finish() for own in (known, segments))
         all_weights = np.concatenate(weights) if weights else None
         is_guessed = bool(
-            target and not (arguments.target or source.target or target_column(model))
+            targets and not (arguments.target or source.target or target_columns(model))
         )
-        yield Rows(model, source.name, n_rows, target, is_guessed, X, y, all_weights, values)
+        yield Rows(model, source.name, n_rows, targets, is_guessed, X, y, all_weights, values)
 
 
 def _spooled(blocks: Iterator[Any], stack: ExitStack) -> StreamedTable:
@@ -103,32 +106,57 @@ def _find(source: Source, arguments: Namespace, role: str) -> str | None:
     return None if name is None else source.find(name, f"--{role} names")
 
 
-def _find_target(
-    model: Model, source: Source, arguments: Namespace, taken: set[str | None], labels: Labels
-) -> str | None:
-    """The named column; or the one of the fit; or else the last that has no other use."""
+def _find_targets(
+    model: AnyModel, source: Source, arguments: Namespace, taken: set[str | None], labels: Labels
+) -> list[str]:
+    """The named columns; or those of the fit; or else the last that have no other use."""
     if labels == "unused" or getattr(arguments, "unlabelled", False):
-        return None
-    if target := _find(source, arguments, "target") or source.target:
-        return target
+        return []
+    remembered, width = target_columns(model), _y_width(model)
+    if named := named_targets(source, arguments):
+        if len(named) != width:
+            raise UsageError(
+                f"--target names {len(named)} columns, but the model predicts {width}."
+            )
+        folded = {tidy(name).casefold(): name for name in named}
+        matched = [folded.get(tidy(name).casefold(), "") for name in remembered]
+        return matched if sorted(matched) == sorted(named) else named
+    if source.target and width == 1:
+        return [source.target]
     skipped = find_columns(source, [*arguments.ignore, *arguments.id], "--ignore or --id")
-    if (remembered := target_column(model)) in skipped and labels == "optional":
-        return None
-    if remembered is not None:
+    if set(remembered) & set(skipped) and labels == "optional":
+        return []
+    if remembered:
         try:
-            return source.find(remembered, "the model was fitted to predict")
+            return [source.find(name, "the model was fitted to predict") for name in remembered]
         except ValueError as error:
             if labels == "optional":
-                return None
+                return []
             raise ValueError(f"{error} Name the labels' column with --target.") from None
     needed = (source.find(name, "the model needs") for name in input_columns(model))
     taken = {*taken, *skipped, *needed}
     free = [name for name in source.inputs if name not in taken]
-    if len(free) > (model.n_features if model.feature_names is None else 0):
-        return free[-1]
+    if len(free) >= width + (model.n_features if model.feature_names is None else 0):
+        return free[-width:]
     if labels == "needed":
         raise ValueError(f"{source.name} has no column left for the labels, which this needs.")
-    return None
+    return []
+
+
+def _y_width(model: AnyModel) -> int:
+    if isinstance(model, MultiLabelModel):
+        return len(model.labels)
+    return len(model.targets) if isinstance(model, RegressionModel) else 1
+
+
+def _target_reader(
+    model: AnyModel, source: Source, targets: list[str], labels: Labels
+) -> "_KnownLabels | NumberColumns | None":
+    if not targets:
+        return None
+    if isinstance(model, Model):
+        return _KnownLabels(source, targets[0], model, labels)
+    return NumberColumns(source, targets, are_labels=isinstance(model, MultiLabelModel))
 
 
 class _KnownLabels:
@@ -192,7 +220,7 @@ def _as_number(text: str) -> int | float:
 
 
 def _segment_column(
-    model: Model, source: Source, arguments: Namespace, by: str
+    model: AnyModel, source: Source, arguments: Namespace, by: str
 ) -> TimeColumn | _Segments:
     if arguments.period is None:
         return _Segments(source, by)

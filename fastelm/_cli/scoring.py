@@ -2,20 +2,21 @@
 
 import warnings
 from argparse import Namespace
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastelm import Model
+from fastelm import Model, MultiLabelModel
 from fastelm._api.batches import Batch, unchecked_note
 from fastelm._api.inspection import positive_position
+from fastelm._api.load import AnyModel
 from fastelm._base.labels import plain
 from fastelm._data.inputs import as_features, concat
 from fastelm._files import Source
 from .columns import find_columns
 from .exits import UsageError
+from .goals import positive_label, refuse_flags
 from .model_columns import model_input, wanted_by
 from .output import row_counter
 from .writers import open_writer
@@ -30,32 +31,58 @@ class _Scored(NamedTuple):
     X: Any  # None unless their reasons are wanted
     numbers: np.ndarray  # from 1
     ids: np.ndarray  # (rows, id columns)
-    codes: np.ndarray
-    probabilities: np.ndarray
-    merits: np.ndarray  # higher where the positive class is likelier
+    codes: np.ndarray  # this and the next two are `Answers`
+    values: np.ndarray
+    merits: np.ndarray
 
     def take(self, rows: np.ndarray) -> "_Scored":
         X = None if self.X is None else as_features(self.X).take(rows)
         return _Scored(X, *(values[rows] for values in self[1:]))
 
 
-def score(model: Model, source: Source, arguments: Namespace, positive: Any) -> dict[Any, int]:
-    """Write the wanted rows' predictions, and return how many of them each class got."""
+class _Layout(NamedTuple):
+    """What is written of a model's `Answers`."""
+
+    types: dict[str, str]  # of the columns for its codes, and then of those for its values
+    labels: list[Any]  # for the codes
+    positive: int  # the code of an alert
+    counted: list[Any]  # what the summary counts: the classes, the labels or nothing
+
+
+def _lay_out(model: AnyModel, arguments: Namespace) -> _Layout:
+    if isinstance(model, Model):
+        labels, label_type = output_labels(model.classes)
+        types = {"prediction": label_type} | {f"probability_{label}": "float64" for label in labels}
+        code = positive_position(model, positive_label(arguments, model.classes.tolist()))
+        return _Layout(types, labels, code, labels)
+    if isinstance(model, MultiLabelModel):
+        refuse_flags(arguments, ("top", "reasons"), "several labels")
+        types = {f"prediction_{label}": "int64" for label in model.labels}
+        types |= {f"probability_{label}": "float64" for label in model.labels}
+        return _Layout(types, [0, 1], 1, list(model.labels))
+    refuse_flags(arguments, ("prior", "only_alerts"), "regression")
+    if len(model.targets) == 1:
+        return _Layout({"prediction": "float64"}, [], 0, [])
+    refuse_flags(arguments, ("top", "reasons"), "several targets")
+    return _Layout({f"prediction_{target}": "float64" for target in model.targets}, [], 0, [])
+
+
+def score(model: AnyModel, source: Source, arguments: Namespace) -> tuple[int, dict[Any, int]]:
+    """Write the wanted rows' predictions. Returns their number, and how many got each label."""
     ids = tuple(find_columns(source, arguments.id, "--id"))
-    wanted, code = wanted_by(model, source, arguments, ids), positive_position(model, positive)
-    labels, label_type = output_labels(model.classes)
+    wanted = wanted_by(model, source, arguments, ids)
+    types, labels, code, counted = _lay_out(model, arguments)
     is_numbered = bool(arguments.top or arguments.only_alerts) and not ids
     n_reasons = min(arguments.reasons or 0, model.n_features)
-    types = {"prediction": label_type} | {f"probability_{label}": "float64" for label in labels}
     types |= {f"{k}_{n + 1}": kind for n in range(n_reasons) for k, kind in _REASON_TYPES.items()}
     if clash := types.keys() & set(ids):
         raise UsageError(f"--id {min(clash)} has the name of an output column. Rename it.")
     types = ({"row": "int64"} if is_numbered else {n: source.arrow_type(n) for n in ids}) | types
 
-    counts: Counter[int] = Counter()
+    n_written, counts = 0, np.zeros(len(counted), int)
     batch, strict = Batch(model, arguments.prior, code, arguments.n_jobs), arguments.strict
     output = None if arguments.output == "-" else arguments.output
-    explained = code if arguments.top or positive is not None else None
+    explained = code if arguments.top or arguments.positive is not None else None
 
     def blocks() -> Iterator[_Scored]:
         start = 1
@@ -67,27 +94,32 @@ def score(model: Model, source: Source, arguments: Namespace, positive: Any) -> 
             rows = _Scored(
                 X if n_reasons else None, start + np.arange(size), own_ids, *batch.score(X)
             )
-            yield rows.take(np.flatnonzero(rows.codes == code)) if arguments.only_alerts else rows
+            is_alert = (rows.codes == code).any(axis=1)
+            yield rows.take(np.flatnonzero(is_alert)) if arguments.only_alerts else rows
             start += size
             count(size)
 
     with open_writer(output, types, strict) as write, row_counter("scoring", bool(output)) as count:
         for rows in _highest(blocks(), arguments.top) if arguments.top else blocks():
-            codes = rows.codes.tolist()
             columns = [rows.numbers.tolist()] if is_numbered else rows.ids.T.tolist()
-            columns += [[labels[own] for own in codes], *rows.probabilities.T.tolist()]
+            columns += [[labels[own] for own in codes] for codes in rows.codes.T.tolist()]
+            columns += rows.values.T.tolist()
             columns += batch.reasons(rows.X, n_reasons, explained) if n_reasons else []
             if arguments.top:
                 order = np.argsort(-rows.merits, kind="stable").tolist()
                 columns = [[column[row] for row in order] for column in columns]
             write(columns)
-            counts.update(codes)
+            n_written += len(rows.codes)
+            is_class = rows.codes.shape[1] == 1
+            counts += (
+                np.bincount(rows.codes[:, 0], None, len(counts)) if is_class else rows.codes.sum(0)
+            )
         drift = batch.drift(refused=strict)
         if drift and strict:
             raise ValueError(str(drift))
     for message in filter(None, [drift or unchecked_note(model), *batch.notes]):
         warnings.warn(message, stacklevel=1)
-    return {label: counts[code] for code, label in enumerate(labels)}
+    return n_written, dict(zip(counted, counts.tolist(), strict=True))
 
 
 def _highest(blocks: Iterator[_Scored], count: int) -> list[_Scored]:

@@ -22,16 +22,17 @@ from .columns import find_columns
 from .dates import find_dates, find_time
 from .exits import UsageError
 from .output import row_counter
+from .targets import NumberColumns, named_targets
 from .times import TimeColumn
 
 
 class TrainingData(NamedTuple):
     X: Any
-    y: np.ndarray
+    y: Any
     groups: np.ndarray | None
     weights: np.ndarray | None
-    target: str
-    classes: list[Any]
+    targets: list[str]
+    classes: list[Any]  # of each label, if there are several; none for regression
     date_formats: Mapping[str, str | None]
     times: np.ndarray | None
 
@@ -40,11 +41,15 @@ def read_training(source: Source, arguments: Namespace) -> TrainingData:
     times = None
     if arguments.time is not None:
         times = TimeColumn(source, *find_time(source, arguments), "--time", arguments.decimal)
-    target, group, wanted = _choose_columns(source, arguments, times.column if times else None)
+    targets, group, wanted = _choose_columns(source, arguments, times.column if times else None)
     if isinstance(source, ArffSource):
         wanted = _choose_arff_form(source, wanted, arguments.command)
-    as_written = target in find_columns(source, arguments.categorical, "--categorical")
-    labels = _Labels(source, target, as_written)
+    labels: _Labels | NumberColumns
+    if wanted.targets:
+        labels = NumberColumns(source, targets, are_labels=arguments.task != "regression")
+    else:
+        as_written = targets[0] in find_columns(source, arguments.categorical, "--categorical")
+        labels = _Labels(source, targets[0], as_written)
     groups, weights = [], []
 
     with row_counter("reading") as count:
@@ -61,8 +66,14 @@ def read_training(source: Source, arguments: Namespace) -> TrainingData:
 
         X = source.scan(wanted, visit)
     all_groups, all_weights = (np.concatenate(own) if own else None for own in (groups, weights))
-    y = labels.finish()
-    described = target, labels.classes, wanted.dates
+    if isinstance(labels, _Labels):
+        y, classes = labels.finish(), labels.classes
+    else:
+        y, classes = (
+            labels.finish(with_names=True),
+            [] if arguments.task == "regression" else [0, 1],
+        )
+    described = targets, classes, wanted.dates
     return TrainingData(
         X, y, all_groups, all_weights, *described, times.finish() if times else None
     )
@@ -70,10 +81,11 @@ def read_training(source: Source, arguments: Namespace) -> TrainingData:
 
 def _choose_columns(
     source: Source, arguments: Namespace, time: str | None
-) -> tuple[str, str | None, Wanted]:
-    target, group, weight = (
+) -> tuple[list[str], str | None, Wanted]:
+    targets = named_targets(source, arguments)
+    group, weight = (
         None if (name := getattr(arguments, role)) is None else source.find(name, f"--{role} names")
-        for role in ("target", "group", "weight")
+        for role in ("group", "weight")
     )
     skipped = find_columns(source, arguments.ignore, "--ignore")
     skipped += find_columns(source, arguments.id, "--id")
@@ -81,23 +93,28 @@ def _choose_columns(
     other_roles = {group, weight, *skipped}
     free = [name for name in source.inputs if name not in other_roles and name != time]
     dates = find_dates(source, arguments)
-    if target is None and not source.has_column_order:
+    if not targets and not source.has_column_order:
         raise UsageError(f"{source.name} has columns in its folders' names, so give --target.")
-    target = target or source.target or next((n for n in reversed(free) if n not in dates), None)
-    if clash := [name for name in dates if name in {target, *other_roles, *categorical}]:
+    targets = targets or (
+        [source.target] if source.target else [n for n in free if n not in dates][-1:]
+    )
+    if clash := [name for name in dates if name in {*targets, *other_roles, *categorical}]:
         raise UsageError(f"{clash[0]!r} can't be a --date column and have another role too.")
-    if target is not None and target in {*other_roles, time}:
-        raise UsageError(f"{target!r} can't be the target and have another role too.")
+    are_numbers = arguments.task == "regression" or len(targets) > 1
+    barred = {*other_roles, time, *(categorical if are_numbers else ())}
+    if clash := [name for name in targets if name in barred]:
+        raise UsageError(f"{clash[0]!r} can't be the target and have another role too.")
     # A pandas index in a Parquet file is not among the inputs, and is often the date.
-    features = list(dict.fromkeys(name for name in [*free, *dates] if name != target))
-    if target is None or not features:
+    features = list(dict.fromkeys(name for name in [*free, *dates] if name not in targets))
+    if not targets or not features:
         raise ValueError(
             f"{source.name} needs a target and at least one other column to learn from, but the "
             f"columns on offer are {free}. {source.naming_advice}"
         )
-    verbatim = tuple(name for name in (target, group, time) if name is not None)
+    numbers, label = (tuple(targets), None) if are_numbers else ((), targets[0])
+    verbatim = tuple(name for name in (label, group, time) if name is not None)
     kinds: dict[str, Kind | None] = {n: "category" if n in categorical else None for n in features}
-    return target, group, Wanted(kinds, verbatim, weight, dates=dates)
+    return targets, group, Wanted(kinds, verbatim, weight, numbers, dates=dates)
 
 
 def _choose_arff_form(source: ArffSource, wanted: Wanted, command: str) -> Wanted:
@@ -170,7 +187,7 @@ class _Labels:
     def _not_classes(self, reason: str) -> ValueError:
         return ValueError(
             f"{self._source.name}: the target {self._column!r} {reason}. "
-            "Name the column of class labels with --target."
+            "Name the column of class labels with --target, or pass --task regression."
         )
 
     def _warn_of_lookalikes(self) -> None:

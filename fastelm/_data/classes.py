@@ -22,6 +22,12 @@ class Census(NamedTuple):
     partition_counts: np.ndarray  # (partitions, classes)
     weights: np.ndarray  # total sample weight of each class
     n_copies: np.ndarray | int = 0  # rows that were merged into others, and so count no more
+    # If networks learn this many columns of y, the classes only spread the folds and the sample.
+    n_targets: int = 0
+
+    def of_class(self, codes: Any, word: str = "of") -> str:
+        """For a message about rows: " of class 'a'", or nothing if y has no classes."""
+        return "" if self.n_targets else f" {word} class {labels.show(self.classes[codes])}"
 
     @property
     def counts(self) -> np.ndarray:
@@ -63,14 +69,19 @@ def encode_classes(
     """`found` has the rows' own labels, if they may be spelt otherwise than the classes."""
     coder = partial(_codes, classes) if found is None else _respelling(found, classes)
     data = data.annotate("codes", coder)
+    return data, count_classes(data, classes)
+
+
+def count_classes(data: Partitions, classes: np.ndarray, n_targets: int = 0) -> Census:
+    """`data` has its codes."""
     counts, weights = zip(*data.survey(partial(_tally, len(classes))), strict=True)
-    census = Census(classes, np.array(counts), np.sum(weights, axis=0))
+    census = Census(classes, np.array(counts), np.sum(weights, axis=0), 0, n_targets)
     if (faint := (census.weights > 0) & (census.weights < 1e-100)).any():
         raise ParameterError(
-            f"{_WEIGHT} adds up to under 1e-100 for class {labels.show(classes[faint])}, "
+            f"{_WEIGHT} adds up to under 1e-100{census.of_class(faint, 'for')}, "
             "which is too little to compute with. Scale the weights up."
         )
-    return data, census
+    return census
 
 
 def _codes(classes: np.ndarray, info: RowInfo) -> np.ndarray:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastelm._base.pool import Pool
-from .classes import Census, encode_classes
+from .classes import Census, count_classes
 from .features import BLOCK_CELLS, Features, Raw
 from .hashing import dense_cells, nonzero_cells
 from .inputs import as_features
@@ -41,9 +41,12 @@ def find_copies(raw: Raw, sample: Sample, repeats: Repeats | None, census: Censu
     if repeats is None:
         return None
     codes, kind_codes = sample.codes, sample.codes[repeats.first]
-    support, hashes = np.bincount(kind_codes), repeats.keys - kind_codes.astype(np.uint64)
+    support, hashes = np.bincount(kind_codes), repeats.hashes
     is_rare, common = kind_codes == support.argmin(), int(support.argmax())
     is_contested = np.isin(hashes[is_rare], hashes[~is_rare], kind="sort")
+    if census.n_targets:  # the same features with other targets
+        _, alike, n_alike = np.unique(hashes, return_inverse=True, return_counts=True)
+        is_contested = n_alike[alike] > 1
     # The smaller the sample's part of a class, the fewer of its copies meet there.
     least_shares = _LEAST_SHARE * np.bincount(codes) / census.counts
     spare = np.bincount(kind_codes, repeats.is_divided * (repeats.counts - 1))
@@ -145,7 +148,8 @@ def merge_copies(
         totals = np.bincount(codes, weight)
         weight *= (census.weights / totals * totals.sum() / census.weights.sum())[codes]
     data = data.annotate("weight", _reweigh, np.split(weight, ends[:-1]))
-    data, merged = encode_classes(data, census.classes)
+    data = data.annotate("codes", _without_weightless)
+    merged = count_classes(data, census.classes, census.n_targets)
     return data, merged._replace(n_copies=census.counts - merged.counts)
 
 
@@ -154,6 +158,10 @@ def _hash(
 ) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     rows = np.flatnonzero(info.codes >= 0)
     return [(row_keys(features, info, rows), info.codes[rows], info.weights(rows))]
+
+
+def _without_weightless(info: RowInfo) -> np.ndarray:
+    return np.where(info.weight == 0, -1, info.codes)
 
 
 def _reweigh(info: RowInfo, merged: np.ndarray) -> np.ndarray:

@@ -21,7 +21,16 @@ from fastelm._base.pool import Pool, open_pool
 from . import dask_order as order
 from .features import check_shape
 from .inputs import as_features, is_dask
-from .partitions import UNLABELLED, Merge, Partitions, Result, RowInfo, Summarise, check_row_info
+from .partitions import (
+    UNLABELLED,
+    Merge,
+    Partitions,
+    ReadY,
+    Result,
+    RowInfo,
+    Summarise,
+    check_row_info,
+)
 from .sparse import is_sparse
 
 
@@ -47,6 +56,11 @@ class DaskPartitions(Partitions):
 
     def columns(self) -> tuple[int, bool]:
         return self.n_columns, self.sparse
+
+    def with_y(self, change: Callable[[np.ndarray], np.ndarray]) -> Partitions:
+        changed = super().with_y(change)
+        assert isinstance(changed, DaskPartitions)
+        return replace(changed, seen_labels=[])  # as its probes will differ
 
     def _update(self, function: Callable[..., RowInfo], each: Sequence[Any]) -> Partitions:
         shared, items = _opaque(function), zip(self.info, *each, strict=True)
@@ -130,13 +144,14 @@ def _measure_one(partition: Any, is_features: bool) -> tuple[int, Any, int]:
     return partition.shape[0], order.probe_index(partition), rows
 
 
-def _aligned(values: Any, name: str, X: _Measured) -> list[Any]:
+def _aligned(values: Any, name: str, X: _Measured, read_y: ReadY) -> list[Any]:
     """Cut one value a row at the boundaries of X's partitions. Rows pair up by position."""
     sizes, starts = X.sizes, [0, *accumulate(X.sizes)]
     if values is UNLABELLED or (values is None and name != "y"):
         return [values] * len(sizes)
+    read: ReadY = read_y if name == "y" else lambda own, n_rows, _: as_column(own, name, n_rows)
     if not isinstance(values, _Measured):
-        return list(map(_opaque, np.split(as_column(values, name, starts[-1]), starts[1:-1])))
+        return list(map(_opaque, np.split(read(values, starts[-1], 0), starts[1:-1])))
     partitions, own_sizes = values.tasks, values.sizes
     check_length(name, sum(own_sizes), starts[-1])
     order.check_indexes(name, values.indexes, X.indexes)
@@ -147,26 +162,31 @@ def _aligned(values: Any, name: str, X: _Measured) -> list[Any]:
     for start, size in zip(starts, sizes, strict=False):
         first = min(int(own_starts.searchsorted(start, "right")), len(partitions)) - 1
         stop = max(first + 1, int(own_starts.searchsorted(start + size)))
-        aligned.append(_task(_cut, name, start - own_starts[first], size, *partitions[first:stop]))
+        cut = _opaque(partial(_cut, read, own_starts[first:stop].tolist(), start, size))
+        aligned.append(_task(cut, *partitions[first:stop]))
     return aligned
 
 
-def _cut(name: str, skip: int, size: int, *partitions: Any) -> np.ndarray:
-    columns = [as_column(partition, name) for partition in partitions]
+def _cut(read: ReadY, starts: list[int], start: int, size: int, *partitions: Any) -> np.ndarray:
+    columns = [read(own, None, first) for own, first in zip(partitions, starts, strict=True)]
+    skip = start - starts[0]
     return np.concatenate([c for c in columns if len(c)] or columns)[skip : skip + size]
 
 
-def dask_partitions(X: Any, y: Any, sample_weight: Any, groups: Any) -> DaskPartitions:
+def dask_partitions(
+    X: Any, y: Any, sample_weight: Any, groups: Any, read_y: ReadY
+) -> DaskPartitions:
     columns = {"y": y, "sample_weight": sample_weight, "groups": groups}
     lazy = {"X": _features(X)} | {n: _whole_rows(c, n) for n, c in columns.items() if is_dask(c)}
     has_local = any(not (c is None or c is UNLABELLED or is_dask(c)) for c in columns.values())
     tasks = order.in_one_order(lazy, has_local)
     measured = {name: _measure(lazy[name], tasks[name], name == "X") for name in lazy}
     features, sizes, _, probes = measured["X"]
-    aligned = [_aligned(measured.get(n, c), n, measured["X"]) for n, c in columns.items()]
+    aligned = [_aligned(measured.get(n, c), n, measured["X"], read_y) for n, c in columns.items()]
     starts = [0, *accumulate(sizes)]
     filled = [i for i, size in enumerate(sizes) if size]
-    info = [_task(check_row_info, sizes[i], *(a[i] for a in aligned), starts[i]) for i in filled]
+    checked = _opaque(partial(check_row_info, read_y=read_y))
+    info = [_task(checked, sizes[i], *(a[i] for a in aligned), starts[i]) for i in filled]
     return DaskPartitions(
         features=[features[i] for i in filled],
         info=info,

@@ -95,7 +95,9 @@ def probe_rows(partition: Any) -> int:
 
 
 def probe_labels(info: RowInfo) -> int:
-    """A checksum of where the label changes from one row to the next."""
+    """A checksum of where the label changes from one row to the next, or of the targets."""
+    if info.y.ndim == 2:
+        return zlib.crc32(np.ascontiguousarray(info.y).data)
     return zlib.crc32(np.packbits(info.y[1:] != info.y[:-1]).tobytes())
 
 

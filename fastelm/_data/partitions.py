@@ -17,6 +17,7 @@ from .features import Features
 from .inputs import as_features
 from .records import Records
 from .sparse import is_sparse
+from .targets import Units
 
 
 class _Labels(Enum):
@@ -30,13 +31,19 @@ class RowInfo(NamedTuple):
     """All that a partition knows of its rows besides their features. Stages fill in the rest."""
 
     start: int
-    y: np.ndarray
+    y: np.ndarray  # class labels; or (rows, columns) of numbers, or of 0/1 labels
     weight: np.ndarray | None
     groups: np.ndarray | None
     codes: np.ndarray = np.empty(0)  # class, or -1 where the weight is 0
     places: np.ndarray = np.empty(0)  # place in the shuffle of the row's class
     folds: np.ndarray = np.empty(0)  # in one of the forms that `splits` describes
     cross_folds: np.ndarray = np.empty(0)  # int8, for the encodings that use labels
+    units: Units | None = None  # of y's columns, if networks learn those and not the classes
+
+    def targets(self, rows: np.ndarray | slice) -> np.ndarray:
+        """Standardised, as (rows, targets). Where the classes are learnt there are none."""
+        y = self.y[rows]
+        return np.empty((len(y), 0)) if self.units is None else self.units.standardise(y)
 
     def weights(self, rows: np.ndarray | slice) -> np.ndarray:
         return np.ones(len(self.y[rows])) if self.weight is None else self.weight[rows]
@@ -48,10 +55,18 @@ class RowInfo(NamedTuple):
 Result = TypeVar("Result")
 Summarise = Callable[[Features, RowInfo, Pool], Result]
 Merge = Callable[[Result, Result], Result]
+# Called as (part of y, the rows that it must have or None, the number of its first row).
+ReadY = Callable[[Any, int | None, int], np.ndarray]
 
 
-def check_row_info(n_rows: int, y: Any, weight: Any, groups: Any, start: int = 0) -> RowInfo:
-    y = np.broadcast_to(np.False_, n_rows) if y is UNLABELLED else as_column(y, "y", n_rows)
+def read_classes(y: Any, n_rows: int | None, first_row: int) -> np.ndarray:
+    return as_column(y, "y", n_rows)
+
+
+def check_row_info(
+    n_rows: int, y: Any, weight: Any, groups: Any, start: int, read_y: ReadY
+) -> RowInfo:
+    y = np.broadcast_to(np.False_, n_rows) if y is UNLABELLED else read_y(y, n_rows, start)
     weight = as_weights(weight, n_rows, start)
     groups = None if groups is None else as_column(groups, "groups", n_rows)
     return RowInfo(start, y, weight, groups)
@@ -72,6 +87,14 @@ class Partitions(ABC):
     def annotate(self, field: str, function: Callable, *each: Sequence[Any]) -> "Partitions":
         """Set a `RowInfo` field to function(info, the partition's item of each sequence)."""
         return self._update(lambda info, *own: info._replace(**{field: function(info, *own)}), each)
+
+    def with_y(self, change: Callable[[np.ndarray], np.ndarray]) -> "Partitions":
+        """The same rows, with change(y) to be learnt."""
+        return self._update(lambda info: info._replace(y=change(info.y), units=None), ())
+
+    def with_label(self, column: int, dtype: np.dtype) -> "Partitions":
+        """One column of a 0/1 matrix becomes the classes."""
+        return self.with_y(lambda y: y[:, column].astype(dtype))
 
     @abstractmethod
     def _update(self, function: Callable[..., RowInfo], each: Sequence[Any]) -> "Partitions": ...
@@ -104,12 +127,14 @@ class LocalPartitions(Partitions):
         return summarise(self.features, self.info, pool)
 
 
-def local_partitions(X: Any, y: Any, sample_weight: Any, groups: Any) -> LocalPartitions:
+def local_partitions(
+    X: Any, y: Any, sample_weight: Any, groups: Any, read_y: ReadY = read_classes
+) -> LocalPartitions:
     features = as_features(X)
     if isinstance(features, Records):
         raise TypeError(
             "Training takes no list of dicts. Make a table, as pandas.DataFrame(X) does."
         )
-    info = check_row_info(features.n_rows, y, sample_weight, groups)
+    info = check_row_info(features.n_rows, y, sample_weight, groups, 0, read_y)
     features.check()
     return LocalPartitions(features, info)

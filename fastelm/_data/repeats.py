@@ -5,36 +5,50 @@ from typing import NamedTuple
 import numpy as np
 
 from .features import Features, Raw
-from .hashing import row_hashes
+from .hashing import dense_cells, row_hashes
 from .inputs import as_features
 from .partitions import RowInfo
 from .sample import Sample
 from .splits import TRAIN, VALIDATE
 
+_ODD = np.uint64(0xBF58476D1CE4E5B9)
 FEWEST_SPARE = 5  # rows that repeat an earlier one, for repeats to matter
 
 
 class Repeats(NamedTuple):
-    """Equal rows of one class in a sample are of one kind. The last four have a value for each."""
+    """A sample's equal rows, if their y is equal too, are of one kind.
+
+    All but the first field have a value for each kind.
+    """
 
     kinds: np.ndarray
     keys: np.ndarray  # sorted, as `row_keys` gives them
     first: np.ndarray
     counts: np.ndarray
     is_divided: np.ndarray  # whether some split has it on both sides
+    hashes: np.ndarray  # of its features alone
 
 
 def row_keys(features: Features, info: RowInfo, rows: np.ndarray) -> np.ndarray:
-    return row_hashes(features, rows) + info.codes[rows].astype(np.uint64)
+    return row_hashes(features, rows) + y_hashes(info.codes[rows], info.targets(rows))
+
+
+def y_hashes(codes: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Targets' hashes are stirred, or a target could trade places with a feature unnoticed."""
+    if not targets.shape[1]:
+        return codes.astype(np.uint64)
+    return dense_cells(targets).sum(axis=1) * _ODD
 
 
 def find_repeats(raw: Raw, sample: Sample) -> Repeats | None:
     """None if there are hardly any."""
-    keys = row_hashes(as_features(raw)) + sample.codes.astype(np.uint64)
+    hashes = row_hashes(as_features(raw))
+    keys = hashes + y_hashes(sample.codes, sample.targets)
     if np.count_nonzero(np.diff(np.sort(keys)) == 0) < FEWEST_SPARE:
         return None
     keys, first, kinds, counts = np.unique(keys, True, True, True)
-    return Repeats(kinds, keys, first, counts, _on_both_sides(kinds, len(keys), sample.folds))
+    is_divided = _on_both_sides(kinds, len(keys), sample.folds)
+    return Repeats(kinds, keys, first, counts, is_divided, hashes[first])
 
 
 def _on_both_sides(kinds: np.ndarray, n_kinds: int, folds: np.ndarray) -> np.ndarray:

@@ -24,6 +24,7 @@ class Sample(NamedTuple):
     cross_folds: np.ndarray  # all 0 if the method has none
     groups: np.ndarray | None
     complete: bool  # whether it is all the rows
+    targets: np.ndarray  # as `RowInfo.targets` gives them
 
 
 def class_quotas(counts: np.ndarray, size: int) -> np.ndarray:
@@ -48,12 +49,12 @@ def take_sample(
     quotas = class_quotas(census.counts, size)
     taken = data.reduce(partial(_take, census, quotas, read), operator.add, pool)
     parts, groups, *columns = zip(*taken, strict=True)
-    codes, weight, folds, cross_folds = map(np.concatenate, columns)
+    codes, weight, folds, cross_folds, targets = map(np.concatenate, columns)
     complete = bool((quotas == census.counts).all())
     if not complete:
         weight *= (census.weights / np.bincount(codes, weight))[codes]
     all_groups = np.concatenate(groups) if data.grouped else None
-    return list(parts), Sample(codes, weight, folds, cross_folds, all_groups, complete)
+    return list(parts), Sample(codes, weight, folds, cross_folds, all_groups, complete, targets)
 
 
 def sampled_rows(
@@ -76,11 +77,12 @@ def sampled_rows(
 
 def _take(
     census: Census, quotas: np.ndarray, read: Read, features: Features, info: RowInfo, pool: Pool
-) -> list[tuple[Any, np.ndarray | None, np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
+) -> list[tuple[Any, ...]]:
     rows, weight = sampled_rows(census, quotas, info)
     groups = None if info.groups is None else info.groups[rows]
     part = read(features, info, rows, pool)
-    return [(part, groups, info.codes[rows], weight, info.folds[rows], info.cross_folds_of(rows))]
+    folds = info.folds[rows], info.cross_folds_of(rows)
+    return [(part, groups, info.codes[rows], weight, *folds, info.targets(rows))]
 
 
 def resample(weight: np.ndarray, size: int) -> np.ndarray:
@@ -101,4 +103,5 @@ def thin_sample(sample: Sample, size: int) -> tuple[np.ndarray, Sample]:
     codes, weight = codes[rows], sample.weight[rows]
     weight *= (np.bincount(sample.codes, sample.weight) / np.bincount(codes, weight))[codes]
     groups = None if sample.groups is None else sample.groups[rows]
-    return rows, Sample(codes, weight, sample.folds[rows], sample.cross_folds[rows], groups, False)
+    folds = sample.folds[rows], sample.cross_folds[rows]
+    return rows, Sample(codes, weight, *folds, groups, False, sample.targets[rows])

@@ -62,19 +62,30 @@ def assign_splits(
             _check_groups(collect(data, "groups"), collect(data, "codes"), folds, n_splits, name)
         cut = np.split(folds, np.cumsum(data.sizes)[:-1])
         data = data.annotate("folds", lambda _, own: own, cut)
-    shape = n_splits, len(census.classes)
-    weighed = data.survey(lambda info: weigh_rows(info.codes, info.weight, info.folds, *shape))
-    splits = reduce(Splits.plus, weighed)
-    for fold, class_weights in enumerate(splits.train_weight[:-1]):
-        if len(lacking := census.classes[class_weights == 0]):
-            raise ParameterError(
-                f"Fold {fold} of {named(name)} has no training rows of class {labels.show(lacking)}"
-                ". Every training set needs every class: change the split, or pass a fold count."
-            )
+    splits = weigh_splits(data, n_splits, len(census.classes))
+    check_training_sets(splits, census, name)
     if not generated and not splits.valid_weight.any():
         problem = "has a weight of 0, so nothing can be scored"
         raise ParameterError(f"Every validation row of {named(name)} {problem}.")
     return data, splits
+
+
+def weigh_splits(data: Partitions, n_splits: int, n_classes: int) -> Splits:
+    shape = n_splits, n_classes
+    weighed = data.survey(lambda info: weigh_rows(info.codes, info.weight, info.folds, *shape))
+    return reduce(Splits.plus, weighed)
+
+
+def check_training_sets(splits: Splits, census: Census, name: str) -> None:
+    for fold, class_weights in enumerate(splits.train_weight[:-1]):
+        problem, lacking = f"Fold {fold} of {named(name)} has no training rows", class_weights == 0
+        if census.n_targets and lacking.all():
+            raise ParameterError(f"{problem} with a weight above zero. Change the split.")
+        if not census.n_targets and lacking.any():
+            raise ParameterError(
+                f"{problem}{census.of_class(lacking)}. Every training set needs every class: "
+                "change the split, or pass a fold count."
+            )
 
 
 def sides(folds: np.ndarray, split: int) -> tuple[np.ndarray, np.ndarray]:
@@ -122,6 +133,7 @@ def is_splitter(cv: Any) -> bool:
 
 def run_splitter(splitter: Any, y: np.ndarray, groups: np.ndarray | None) -> Iterable[Any]:
     # A splitter reads only the length of X, so the features stay where they are.
+    y = y[:, 0] if y.shape[1:] == (1,) else y
     if y.dtype == object:  # scikit-learn can't stratify on these
         y = labels.encode(y, labels.distinct(y, "y"))
     return splitter.split(np.broadcast_to(0.0, (len(y), 1)), y, groups)

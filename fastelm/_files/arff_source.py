@@ -31,7 +31,8 @@ class ArffSource(Source):
         if wanted.weight:
             weights = self._numbers(attributes[wanted.weight]) * (1 if weights is None else weights)
         X = self._array(wanted) if wanted.as_array else self._table(wanted)
-        yield FileBlock(X, verbatim, weights, np.array(self._relation.lines))
+        targets = [self._numbers(attributes[name]) for name in wanted.targets]
+        yield FileBlock(X, verbatim, weights, np.array(self._relation.lines), targets)
 
     def scan(self, wanted: Wanted, visit: Callable[[FileBlock], None]) -> Any:
         (block,) = self.blocks(wanted)

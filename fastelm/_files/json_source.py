@@ -78,7 +78,7 @@ class JsonLinesSource(TextSource):
         return table
 
     def _cells(self, wanted: Wanted) -> Iterator[Cells]:
-        needed = {*wanted.features, *wanted.verbatim, wanted.weight}
+        needed = {*wanted.features, *wanted.verbatim, *wanted.targets, wanted.weight}
         for table in self._spool.tables():
             lines, table = table[0].to_numpy(), table.remove_column(0)
             blank = pa.repeat("", len(lines))

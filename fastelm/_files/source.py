@@ -35,6 +35,7 @@ class Wanted:
     features: Mapping[str, Kind | None]  # None: the file's type, or else a guess from the cells
     verbatim: tuple[str, ...] = ()  # labels, groups and ids, which are never converted
     weight: str | None = None
+    targets: tuple[str, ...] = ()  # to be predicted, and read as numbers
     as_array: bool = False  # features as an ndarray rather than an Arrow table
     # A model matches categories to its levels as they are written, and needn't read every cell
     # of a column that was empty in training.
@@ -51,6 +52,7 @@ class FileBlock:
     verbatim: dict[str, list[Any]]  # None where a cell is empty
     weights: np.ndarray | None
     places: np.ndarray
+    targets: list[np.ndarray]  # floats, with NaN where a cell is empty
 
 
 class Source(ABC):

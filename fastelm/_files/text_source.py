@@ -79,6 +79,9 @@ class TextSource(Source):
     def _parse(
         self, wanted: Wanted, parsers: _Parsers, cell_blocks: Iterator[Cells]
     ) -> Iterator[FileBlock]:
+        of_targets = {
+            n: ColumnParser(self._where, n, "number", self._notation) for n in wanted.targets
+        }
         for columns, lines in cell_blocks:
             self._check_lengths(columns, lines)
             cells = dict(zip(self._layout.header, columns, strict=True))
@@ -90,6 +93,7 @@ class TextSource(Source):
                 {name: trim(cells[name]).to_pylist() for name in wanted.verbatim},
                 self._weights(wanted.weight, cells, lines) if wanted.weight else None,
                 lines,
+                [_floats(parser.parse(cells[n], lines)) for n, parser in of_targets.items()],
             )
 
     def _check_lengths(self, columns: list[pa.Array], places: np.ndarray) -> None:
@@ -104,7 +108,7 @@ class TextSource(Source):
 
     def _weights(self, name: str, cells: dict[str, pa.Array], lines: np.ndarray) -> np.ndarray:
         parser = ColumnParser(self._where, name, "number", self._notation)
-        return parser.parse(cells[name], lines).to_numpy(zero_copy_only=False)
+        return _floats(parser.parse(cells[name], lines))
 
     def _warning_of_unnamed(self, cell_blocks: Iterator[Cells]) -> Iterator[Cells]:
         unnamed = [position for position, name in enumerate(self._layout.header) if not name]
@@ -114,3 +118,7 @@ class TextSource(Source):
                 message = f"{self.name}: column {position + 1} has no name, so it is left out."
                 warnings.warn(message, stacklevel=1)
             yield columns, lines
+
+
+def _floats(numbers: pa.Array) -> np.ndarray:
+    return numbers.to_numpy(zero_copy_only=False)

@@ -40,6 +40,7 @@ class TypedSource(Source):
 
     def blocks(self, wanted: Wanted) -> Iterator[FileBlock]:
         names = [*wanted.features, *wanted.verbatim, *([wanted.weight] if wanted.weight else [])]
+        names += wanted.targets
         for name in wanted.verbatim:
             if pa.types.is_nested(kind := self.arrow_type(name)):
                 raise ValueError(
@@ -62,13 +63,14 @@ class TypedSource(Source):
                 verbatim,
                 self._array(batch, [wanted.weight])[:, 0] if wanted.weight else None,
                 rows,
+                [self._array(batch, [name])[:, 0] for name in wanted.targets],
             )
             start += len(batch)
 
     def scan(self, wanted: Wanted, visit: Callable[[FileBlock], None]) -> Any:
         for block in self.blocks(replace(wanted, features={}, dates={})):
             visit(block)
-        features = replace(wanted, verbatim=(), weight=None)
+        features = replace(wanted, verbatim=(), weight=None, targets=())
         return StreamedTable(lambda: (block.X for block in self.blocks(features)), self._n_rows)
 
     def arrow_type(self, column: str) -> Any:

@@ -57,7 +57,6 @@ class BoostedNetwork(BaseNetwork):
 
     @property
     def n_nodes(self) -> int:
-        """As `as_nodes` counts them."""
         return 2 * self.stages.biases.size
 
     def outputs(self, Z: np.ndarray) -> np.ndarray:
@@ -71,6 +70,19 @@ class BoostedNetwork(BaseNetwork):
             add_stages(inputs, *self.stages, reach, scores)
             result[start : start + step] += scores[:, : len(rows)].T
         return result
+
+    def hidden(self, Z: np.ndarray) -> np.ndarray:
+        """In the order of `as_nodes`."""
+        from scipy.sparse import csr_array
+
+        bounds, columns, weights, biases, _ = self.stages
+        gates = csr_array((weights, columns, bounds), shape=(biases.size, Z.shape[1]))
+        opened = ((gates @ Z.T).reshape(*biases.shape, len(Z)) + biases[..., None]).clip(0, 1)
+        reach = np.ones((len(biases), 2 * biases.shape[1] + 1, len(Z)))
+        for gate in range(biases.shape[1]):
+            reach[:, 2 * gate + 2] = reach[:, gate] * opened[:, gate]
+            reach[:, 2 * gate + 1] = reach[:, gate] - reach[:, 2 * gate + 2]
+        return reach[:, 1:].reshape(self.n_nodes, len(Z)).T
 
     def row_cost(self) -> tuple[float, int]:
         _, columns, _, biases, leaves = self.stages

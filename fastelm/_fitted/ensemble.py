@@ -26,6 +26,15 @@ class BaseNetwork(ABC):
     def times(self, factor: float) -> Self:
         """The network whose outputs are this one's times `factor`."""
 
+    @property
+    def n_nodes(self) -> int:
+        """The columns of `hidden`."""
+        return 0
+
+    def hidden(self, Z: np.ndarray) -> np.ndarray:
+        """Its hidden nodes' outputs, as (rows, nodes)."""
+        return Z[:, :0]
+
     @classmethod
     def fuse(cls, networks: list[Self]) -> list[Self]:
         """Fewer networks with the same sum, if this kind can be merged to save calls."""
@@ -40,6 +49,13 @@ class DenseNetwork(BaseNetwork):
     def outputs(self, Z: np.ndarray) -> np.ndarray:
         Z = Z.astype(self.beta.dtype, copy=False)
         return self.layer.outputs(Z, np.arange(len(Z)), np.array([0, len(Z)]), self.beta[None])
+
+    @property
+    def n_nodes(self) -> int:
+        return self.layer.n_columns
+
+    def hidden(self, Z: np.ndarray) -> np.ndarray:
+        return self.layer.activation(Z @ self.layer.as_nodes().T)
 
     def row_cost(self) -> tuple[float, int]:
         return self.layer.row_flops, self.layer.weights[:TILE_NODES].size

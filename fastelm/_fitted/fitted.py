@@ -1,14 +1,18 @@
 """All that a `Model` holds, and so all that a model file stores."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from fastelm._data.targets import Targets
 from fastelm._encoding.encoding import Encoding
 from .decision import Decision
 from .predictor import Predictor
+from .readout import Readout
 from .report import Report
+
+Head = TypeVar("Head")
 
 
 class UpdateState(NamedTuple):
@@ -25,15 +29,27 @@ class UpdateState(NamedTuple):
     class_factors: np.ndarray | None  # None: balance the classes
 
 
-class Fitted(NamedTuple):
+class Parts(NamedTuple, Generic[Head]):
     predictor: Predictor
-    decision: Decision
+    decision: Head  # from the predictor's scores to the answers
     report: Report
     update_state: UpdateState | None
     # Boosted stages can't be updated. An update then carries on from this model of flat networks.
-    successor: "Fitted | None" = None
-    target: str | None = None  # the column of labels, if the command line made the model
+    successor: "Parts[Head] | None" = None
+    target: str | None = None  # the column to predict, if the command line made the model
     is_weighted: bool = False  # by the caller of the fit
 
-    def with_encoding(self, encoding: Encoding) -> "Fitted":
+    def with_encoding(self, encoding: Encoding) -> "Parts[Head]":
         return self._replace(predictor=replace(self.predictor, encoding=encoding))
+
+
+Fitted = Parts[Decision]  # a classifier
+FittedRegressor = Parts[Readout]
+AnyFitted = Parts[Any]
+
+
+class FittedLabels(NamedTuple):
+    """A two-class model for each label. They may share their encoding, and hidden layers."""
+
+    labels: Targets
+    each: tuple[Fitted, ...]

@@ -11,7 +11,7 @@ from fastelm._base.labels import plain
 from fastelm._data.known_classes import find_known_class
 from .costs import as_cost_matrix
 from .decision import Decision, Goal
-from .fitted import Fitted
+from .fitted import AnyFitted, Fitted
 from .intervals import Intervals, flag_interval, rate_intervals
 from .measures import Cuts, cut_scores, rarest
 from .outputs import class_margin
@@ -44,7 +44,7 @@ def positive_code(decision: Decision, positive: Any) -> int:
     return rarest(decision.held_out.prevalence) if at_fit is None else at_fit
 
 
-def stale_point_warnings(fitted: Fitted) -> list[Warning]:
+def stale_point_warnings(fitted: AnyFitted) -> list[Warning]:
     is_stale = (fitted.report.operating_point or "").startswith(_STALE_PREFIX)
     return [UserWarning(STALE)] if is_stale else []
 

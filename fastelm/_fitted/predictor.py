@@ -34,9 +34,18 @@ class Predictor:
     ) -> np.ndarray:
         return self.ensemble.outputs(self.encoding.transform(raw, rows, watch))
 
+    @property
+    def n_outputs(self) -> int:
+        return self.ensemble.n_outputs
+
+    @property
+    def row_cost(self) -> tuple[float, int]:
+        """As `BaseNetwork.row_cost`."""
+        return self.ensemble.row_cost
+
     def nothing(self, finish: Finish) -> np.ndarray:
         """The result for no rows, which shows its type and its columns."""
-        return finish(np.empty((0, self.ensemble.n_outputs)))
+        return finish(np.empty((0, self.n_outputs)))
 
     def apply(self, finish: Finish, n_jobs: int | None, X: Any) -> np.ndarray:
         """finish(scores) for all the rows of local input, with a warning if they have drifted."""
@@ -53,7 +62,7 @@ class Predictor:
         self, finish: Finish, n_jobs: int | None, features: Features, watch: Watch | None
     ) -> np.ndarray:
         try:
-            if features.n_rows * self.ensemble.row_cost[1] <= _TINY_PRODUCT:
+            if features.n_rows * self.row_cost[1] <= _TINY_PRODUCT:
                 blocks = list(features.blocks(_TINY_PRODUCT)) or [features.take(np.arange(0))]
                 if len(blocks) == 1:
                     return finish(self.scores(blocks[0], None, watch))
@@ -77,8 +86,8 @@ class Predictor:
         watch: Watch | None = None,
     ) -> Iterator[np.ndarray]:
         """finish(scores) of each block in order, for the rows in `mask`, or for all."""
-        row_flops = self.ensemble.row_cost[0]
-        size = min(block_rows(self.encoding.scaler.width), max(512, int(_BLOCK_FLOPS / row_flops)))
+        row_flops, width = self.row_cost[0], max(self.encoding.scaler.width, self.n_outputs)
+        size = min(block_rows(width), max(512, int(_BLOCK_FLOPS / row_flops)))
         blocks = (
             (raw, None if mask is None else np.flatnonzero(mask[span]))
             for span, raw in features.placed_blocks(size)

@@ -14,7 +14,8 @@ _PRINTED_FOLDS = 12
 class Report:
     """The record of a fit. Arrays have an entry for each network drawn, kept or not.
 
-    Its scores chose the model, so they flatter it: `fastelm.evaluate` gives held-out ones.
+    Its scores chose the model, so they flatter it: `fastelm.evaluate` gives held-out ones. A
+    regressor's are R², and it has no classes.
     """
 
     __module__ = "fastelm"
@@ -38,6 +39,7 @@ class Report:
     rows_updated: int = 0
     intervals: dict[str, tuple[float, float]] | None = None  # of each rate at the operating point
     rows_recalibrated: int = 0
+    activation: str = "sigmoid"  # of the flat networks
 
     def to_dict(self) -> dict[str, Any]:
         """The fields as JSON can hold them."""
@@ -45,20 +47,24 @@ class Report:
 
     def __repr__(self) -> str:
         counts = zip(self.classes, self.class_counts, strict=True)
+        given = ", ".join(f"{count:,} of {label!r}" for label, count in counts)
         n_networks, n_folds = self.fold_scores.shape
+        measure = "G-means" if self.classes else "R²"
         more = " ..." if n_folds > _PRINTED_FOLDS else ""
-        rows: list[list[object]] = [["network", "score", "share", "alpha", "fold G-means"]]
+        rows: list[list[object]] = [["network", "score", "share", "alpha", f"fold {measure}"]]
         for network in range(n_networks):
             folds = (percent(s).rjust(5) for s in self.fold_scores[network, :_PRINTED_FOLDS])
             name = f"{network}{' best' if network == self.best else ''}"
             score, share = percent(self.selection_scores[network]), percent(self.shares[network])
             rows.append([name, score, share, f"{self.alphas[network]:.2g}", " ".join(folds) + more])
         stages = ", ".join(f"{stage} {seconds:.3f}" for stage, seconds in self.timings.items())
+        kind = "" if self.activation == "sigmoid" else f"{self.activation} "
         lines = [
-            f"Method {self.method}: {n_networks} × {self.n_hidden} nodes, {n_folds} folds, "
+            f"Method {self.method}: {n_networks} × {self.n_hidden} {kind}nodes, {n_folds} folds, "
             f"combine={self.combine}, {self.dtype}, seed {self.seed}",
-            f"Rows: {', '.join(f'{count:,} of {label!r}' for label, count in counts)}"
-            f" ({self.rows_used:,} used)",
+            f"Rows: {given} ({self.rows_used:,} used)"
+            if given
+            else f"Rows: {self.rows_used:,} used",
             "Selection scores in % (they chose the model; use evaluate for held-out scores):",
             text_table(rows),
             f"Time: {sum(self.timings.values()):.3f} s ({stages})",

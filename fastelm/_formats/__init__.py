@@ -8,20 +8,33 @@ to `_READERS`, and write with it the models that the older ones can't hold.
 import io
 import os
 import stat
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
 from fastelm._base.atomic import atomic_write, write_all
-from fastelm._fitted.fitted import Fitted
-from . import container, version1, version2
+from fastelm._fitted.fitted import AnyFitted, FittedLabels
+from . import container, version1, version2, version2_labels
 from .fields import Fields
 
-_READERS = {1: version1.read, 2: version2.read}
+Stored = AnyFitted | FittedLabels
 
 
-def write_model(file: Any, fitted: Fitted) -> None:
-    version, write = (2, version2.write) if version2.is_needed(fitted) else (1, version1.write)
-    write_contents(file, container.pack(version, write(fitted)))
+def _read_version2(document: Fields) -> Stored:
+    return version2_labels.read(document) if document.has("labels") else version2.read(document)
+
+
+_READERS: dict[int, Callable[[Fields], Stored]] = {1: version1.read, 2: _read_version2}
+
+
+def write_model(file: Any, fitted: Stored) -> None:
+    if isinstance(fitted, FittedLabels):
+        version, document = 2, version2_labels.write(fitted)
+    elif version2.is_needed(fitted):
+        version, document = 2, version2.write(fitted)
+    else:
+        version, document = 1, version1.write(fitted)
+    write_contents(file, container.pack(version, document))
 
 
 def write_contents(file: Any, contents: list[Any]) -> None:
@@ -34,7 +47,7 @@ def write_contents(file: Any, contents: list[Any]) -> None:
             stream.flush()
 
 
-def read_model(file: Any, max_bytes: int) -> Fitted:
+def read_model(file: Any, max_bytes: int) -> Stored:
     if _is_stream(file, "read"):
         name = getattr(file, "name", None)  # which may also be a descriptor, or empty
         return _read(file, name if name and isinstance(name, str) else "The input", max_bytes)
@@ -46,7 +59,7 @@ def read_model(file: Any, max_bytes: int) -> Fitted:
         return _read(stream, file, max_bytes)
 
 
-def _read(stream: Any, name: object, max_bytes: int) -> Fitted:
+def _read(stream: Any, name: object, max_bytes: int) -> Stored:
     body = container.read_checked(stream, name, max_bytes, newest=max(_READERS))
     try:
         version, document = container.unpack(body)

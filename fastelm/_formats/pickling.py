@@ -2,12 +2,14 @@
 
 import io
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from fastelm._base.labels import plain
-from fastelm._fitted.fitted import Fitted
-from . import read_model, write_model
+from fastelm._fitted.decision import Decision
+from fastelm._fitted.fitted import Fitted, FittedLabels
+from . import Stored, read_model, write_model
 from .container import can_hold
 from .version1 import LABEL_TYPES
 
@@ -15,16 +17,19 @@ State = tuple[bytes, np.ndarray | None]
 _HUGE = 1e300  # Python refuses to write an integer of thousands of digits as text
 
 
-def to_state(fitted: Fitted) -> State:
-    classes, file = fitted.decision.classes, io.BytesIO()
-    kept = can_hold(classes.dtype) or all(map(_is_kept_exactly, classes))
-    write_model(file, fitted if kept else _relabelled(fitted, np.arange(len(classes))))
-    return file.getvalue(), None if kept else classes
+def to_state(fitted: Stored) -> State:
+    file, apart = io.BytesIO(), None
+    if not isinstance(fitted, FittedLabels) and isinstance(fitted.decision, Decision):
+        classes = fitted.decision.classes
+        if not (can_hold(classes.dtype) or all(map(_is_kept_exactly, classes))):
+            fitted, apart = _relabelled(fitted, np.arange(len(classes))), classes
+    write_model(file, fitted)
+    return file.getvalue(), apart
 
 
-def from_state(state: State) -> Fitted:
+def from_state(state: State) -> Any:
     content, classes = state
-    fitted = read_model(io.BytesIO(content), len(content))
+    fitted: Any = read_model(io.BytesIO(content), len(content))
     return fitted if classes is None else _relabelled(fitted, classes)
 
 

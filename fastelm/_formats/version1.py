@@ -1,4 +1,4 @@
-"""Format version 1: sigmoid networks of one width. Its names and limits must never change."""
+"""Format version 1: classifiers of sigmoid networks. Its names and limits must never change."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,17 +13,18 @@ from fastelm._encoding.profile import infer_profile
 from fastelm._encoding.scaling import Scaler
 from fastelm._fitted.decision import Calibration, Decision, HeldOut
 from fastelm._fitted.ensemble import DenseNetwork, Ensemble
-from fastelm._fitted.fitted import Fitted, UpdateState
+from fastelm._fitted.fitted import AnyFitted, Fitted, UpdateState
 from fastelm._fitted.layer import Layer
 from fastelm._fitted.outputs import output_count
 from fastelm._fitted.predictor import Predictor
 from fastelm._fitted.report import Report
-from fastelm.kernels.sigmoid import SIGMOID
+from fastelm.kernels.activation import ACTIVATIONS
 from .container import Document, can_hold
 from .fields import Fields, expect
 from .version1_encoders import read_encoder, write_encoder
 from .version1_goals import recover_goal
 
+ReadEnsemble = Callable[[Fields, Report], Ensemble]
 LABEL_TYPES = bool, int, float, str
 _METHODS = "balanced", "stratified", "kfold", "elm"
 # These are public names of `Report`, so they can't change either.
@@ -32,7 +33,11 @@ _REPORT_FIELDS = """method combine seed dtype classes class_counts rows_used n_h
 
 
 def write(fitted: Fitted) -> Document:
-    if fitted.report.method not in _METHODS or fitted.successor:
+    if (
+        fitted.report.method not in _METHODS
+        or fitted.report.activation != "sigmoid"
+        or fitted.successor
+    ):
         raise TypeError(f"Format version 1 can't hold a model of method {fitted.report.method!r}.")
     encoder = write_encoder(fitted.predictor.encoding.encoder)
     networks = write_networks(fitted.predictor.ensemble, fitted.report)
@@ -41,14 +46,13 @@ def write(fitted: Fitted) -> Document:
 
 def write_shared(fitted: Fitted, networks: Document | None) -> Document:
     """The sections that later versions keep as they are, around the "ensemble" section."""
-    decision, state, report = fitted.decision, fitted.update_state, fitted.report
-    scaler, classes = fitted.predictor.encoding.scaler, decision.classes
+    decision, classes, engine = fitted.decision, fitted.decision.classes, write_engine(fitted)
     calibration, held_out = decision.calibration, decision.held_out
     document = {
         "offsets": decision.offsets,
         "costs": decision.costs,
         "classes": classes if can_hold(classes.dtype) else list(map(_storable, classes)),
-        "scaler": {"linear": scaler.linear, "flagged": scaler.flagged, "ramps": scaler.ramps},
+        "scaler": engine.pop("scaler"),
         "ensemble": networks,
         "calibration": {
             "decision_slope": calibration.decision_slope,
@@ -56,16 +60,25 @@ def write_shared(fitted: Fitted, networks: Document | None) -> Document:
             "observed_intercepts": calibration.observed_intercepts,
         },
         "held_out": {"scores": held_out.scores, "codes": held_out.codes, "weight": held_out.weight},
-        "memory": state and _write_state(state),
-        "report": {name: getattr(report, name) for name in _REPORT_FIELDS.split()},
+        **engine,
     }
     return {key: value for key, value in document.items() if value is not None}
+
+
+def write_engine(fitted: AnyFitted) -> Document:
+    """The sections that don't depend on what a model predicts, but for its encoder and networks."""
+    scaler, state = fitted.predictor.encoding.scaler, fitted.update_state
+    return {
+        "scaler": {"linear": scaler.linear, "flagged": scaler.flagged, "ramps": scaler.ramps},
+        "memory": state and _write_state(state),
+        "report": {name: getattr(fitted.report, name) for name in _REPORT_FIELDS.split()},
+    }
 
 
 def write_networks(ensemble: Ensemble, report: Report) -> Document:
     networks = ensemble.dense_networks()
     kinds = {(n.layer.activation.name, len(n.layer.weights), n.layer.intercept) for n in networks}
-    if [kind[:2] for kind in kinds] != [("sigmoid", report.n_hidden)]:
+    if [kind[:2] for kind in kinds] != [(report.activation, report.n_hidden)]:
         raise TypeError(f"Format version 1 can't hold these networks of method {report.method!r}.")
     return {
         "layers": np.array([network.layer.as_nodes() for network in networks]),
@@ -83,22 +96,31 @@ def read_shared(
     encoder: Encoder,
     document: Fields,
     methods: tuple[str, ...],
-    read_ensemble: Callable[[Fields, Report], Ensemble],
+    read_ensemble: ReadEnsemble,
+    activation: str = "sigmoid",
 ) -> Fitted:
     """The model, given its encoder, the methods that it may name, and a reader of its networks."""
     classes = _read_classes(document)
-    sizes, n_classes = document.sizes, len(classes)
-    sizes.update(classes=n_classes, outputs=output_count(n_classes), inputs=encoder.width)
-    report = _read_report(document.section("report"), methods)
+    document.sizes.update(classes=len(classes), outputs=output_count(len(classes)))
+    report = read_report(document.section("report"), methods, activation, lowest_score=0)
+    predictor, state = read_engine(encoder, document, report, read_ensemble)
+    decision = _read_decision(document, classes)
+    goal, is_stale = recover_goal(report.operating_point, decision), report.rows_updated > 0
+    return Fitted(predictor, replace(decision, goal=goal, is_stale=is_stale), report, state)
+
+
+def read_engine(
+    encoder: Encoder, document: Fields, report: Report, read_ensemble: ReadEnsemble
+) -> tuple[Predictor, UpdateState | None]:
+    """The document's `sizes` must have its numbers of classes and outputs."""
+    sizes = document.sizes
+    sizes["inputs"] = encoder.width
     scaler = _read_scaler(document.section("scaler"))
     sizes.update(width=scaler.width, networks=int(np.count_nonzero(report.shares)))
     ensemble = read_ensemble(document, report)
     state = _read_state(document.section("memory")) if document.has("memory") else None
     profile = infer_profile(encoder, scaler, max(1, sum(report.class_counts.tolist())))
-    predictor = Predictor(Encoding(encoder, scaler, profile), ensemble)
-    decision = _read_decision(document, classes)
-    goal, is_stale = recover_goal(report.operating_point, decision), report.rows_updated > 0
-    return Fitted(predictor, replace(decision, goal=goal, is_stale=is_stale), report, state)
+    return Predictor(Encoding(encoder, scaler, profile), ensemble), state
 
 
 def _storable(label: Any) -> Any:
@@ -139,9 +161,12 @@ def read_networks(document: Fields, report: Report) -> Ensemble:
     expect(len(stored) and stored.shape[1] in (h, h + 1), "its networks aren't those of its report")
     expect(h <= 20_000, "report.n_hidden is out of range")
     expect(vote == (report.combine == "vote"), "its ensemble and its report disagree about voting")
-    constant = (stored[:, h:, -1] == 40).all() and not stored[:, h:, :-1].any()
+    activation = ACTIVATIONS[report.activation]
+    constant = (stored[:, h:, -1] == activation.reaches_one_at).all() and not stored[
+        :, h:, :-1
+    ].any()
     expect(constant, "an intercept isn't a constant node")
-    layers = (Layer(nodes[:h], SIGMOID, intercept=len(nodes) > h) for nodes in stored)
+    layers = (Layer(nodes[:h], activation, intercept=len(nodes) > h) for nodes in stored)
     return Ensemble(tuple(map(DenseNetwork, layers, betas)), fields.sizes["outputs"], vote)
 
 
@@ -186,7 +211,9 @@ def _read_state(fields: Fields) -> UpdateState:
     )
 
 
-def _read_report(fields: Fields, methods: tuple[str, ...]) -> Report:
+def read_report(
+    fields: Fields, methods: tuple[str, ...], activation: str, lowest_score: float
+) -> Report:
     shares, timings = fields.array("shares", "drawn", low=0, high=1), fields.section("timings")
     classes = fields.value("classes", list)
     expect(len(classes) == fields.sizes["classes"], "its report lists other classes")
@@ -199,8 +226,8 @@ def _read_report(fields: Fields, methods: tuple[str, ...]) -> Report:
         class_counts=fields.array("class_counts", "classes", "int64", low=1),
         rows_used=fields.count("rows_used", 1),
         n_hidden=fields.count("n_hidden", 1),
-        fold_scores=fields.array("fold_scores", "drawn folds", low=0, high=1, gaps=True),
-        selection_scores=fields.array("selection_scores", "drawn", low=0, high=1),
+        fold_scores=fields.array("fold_scores", "drawn folds", low=lowest_score, high=1, gaps=True),
+        selection_scores=fields.array("selection_scores", "drawn", low=lowest_score, high=1),
         alphas=fields.array("alphas", "drawn", low=0),
         shares=shares,
         best=fields.count("best", 0, len(shares) - 1),
@@ -208,4 +235,5 @@ def _read_report(fields: Fields, methods: tuple[str, ...]) -> Report:
         warnings=tuple(map(str, fields.value("warnings", list))),
         operating_point=fields.value("operating_point", str, type(None)),
         rows_updated=fields.count("rows_updated"),
+        activation=activation,
     )

@@ -1,10 +1,10 @@
 """Format version 2: version 1's sections, with more kinds of encoder and network, and a profile.
 
 A boosted network is the model's last, in the section "boosted". A successor is a second model on
-the same encoder, whose fields are named with a prefix.
+the same encoder, whose fields are named with a prefix. A regressor has the section "readout" in
+place of those of a decision.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +12,8 @@ import numpy as np
 from fastelm._encoding.encoder import Encoder
 from fastelm._fitted.boosted import BoostedNetwork, Stages
 from fastelm._fitted.ensemble import Ensemble
-from fastelm._fitted.fitted import Fitted
+from fastelm._fitted.fitted import AnyFitted, FittedRegressor
+from fastelm._fitted.readout import Readout
 from fastelm._fitted.report import Report
 from . import version1
 from .container import Document
@@ -20,16 +21,18 @@ from .fields import Fields, expect
 from .version2_decision import read_decision, write_decision
 from .version2_encoders import exceeds_version1, read_encoder, write_encoder
 from .version2_profile import read_profile, write_profile
+from .version2_targets import read_readout, write_readout
 
 _NEW_METHODS = "auto", "boosted"
 _METHODS = *_NEW_METHODS, "balanced", "stratified", "kfold", "elm"
+_NEW_ACTIVATIONS = "tanh", "relu", "sine", "rbf"
 _SUCCESSOR = "successor_"
 _GATE_COUNTS = [2**depth - 1 for depth in range(1, 9)]
 # With Z within ±1e12, no sum of a file's worth of these overflows float32.
 _LARGEST_WEIGHT = 1e15
 
 
-def is_needed(fitted: Fitted) -> bool:
+def is_needed(fitted: AnyFitted) -> bool:
     """A model that version 1 can hold is written as that, so that older releases open it."""
     encoding, report = fitted.predictor.encoding, fitted.report
     is_new = encoding.profile.is_measured or report.method in _NEW_METHODS
@@ -37,7 +40,7 @@ def is_needed(fitted: Fitted) -> bool:
     return is_new or has_more or exceeds_version1(encoding.encoder)
 
 
-def write(fitted: Fitted) -> Document:
+def write(fitted: AnyFitted) -> Document:
     encoding = fitted.predictor.encoding
     document = {"encoder": write_encoder(encoding.encoder), **_write_model(fitted)}
     if fitted.target is not None:
@@ -51,22 +54,23 @@ def write(fitted: Fitted) -> Document:
     return document
 
 
-def _write_model(fitted: Fitted) -> Document:
-    return _write_networks(fitted) | write_decision(fitted)
-
-
-def _write_networks(fitted: Fitted) -> Document:
+def _write_model(fitted: AnyFitted) -> Document:
     ensemble = fitted.predictor.ensemble
+    document: Document = {}
+    if fitted.report.activation != "sigmoid":
+        document["activation"] = fitted.report.activation
     *others, last = ensemble.networks
-    if not isinstance(last, BoostedNetwork):
-        return version1.write_shared(fitted, version1.write_networks(ensemble, fitted.report))
-    flat = replace(ensemble, networks=tuple(others))
-    networks = version1.write_networks(flat, fitted.report) if others else None
-    boosted = {"links": last.links, **last.stages._asdict()}
-    return {**version1.write_shared(fitted, networks), "boosted": boosted}
+    if isinstance(last, BoostedNetwork):
+        ensemble = replace(ensemble, networks=tuple(others))
+        document["boosted"] = {"links": last.links, **last.stages._asdict()}
+    networks = version1.write_networks(ensemble, fitted.report) if ensemble.networks else None
+    if not isinstance(fitted.decision, Readout):
+        return version1.write_shared(fitted, networks) | document | write_decision(fitted)
+    own = {"ensemble": networks, "readout": write_readout(fitted.decision)}
+    return version1.write_engine(fitted) | document | own
 
 
-def read(document: Fields) -> Fitted:
+def read(document: Fields) -> AnyFitted:
     encoder = read_encoder(document.section("encoder"))
     is_new = document.has("profile")  # or else it was fitted by a release of version 1
     fitted = _read_model(encoder, document, is_new, _read_ensemble)
@@ -83,21 +87,38 @@ def read(document: Fields) -> Fitted:
     if not own:
         return fitted
     successor = _read_model(encoder, Fields(own), is_new, version1.read_networks)
-    same = successor.decision.classes.tolist() == fitted.decision.classes.tolist()
+    same = _answers(successor) == _answers(fitted)
     expect(same and successor.update_state, "its successor can't carry on from it")
     own_encoding = replace(successor.predictor.encoding, profile=encoding.profile)
     return fitted._replace(successor=successor.with_encoding(own_encoding))
 
 
+def _answers(fitted: AnyFitted) -> object:
+    decision = fitted.decision
+    return decision.targets if isinstance(decision, Readout) else decision.classes.tolist()
+
+
 def _read_model(
-    encoder: Encoder,
-    document: Fields,
-    is_new: bool,
-    read_ensemble: Callable[[Fields, Report], Ensemble],
-) -> Fitted:
-    fitted = version1.read_shared(encoder, document, _METHODS, read_ensemble)
-    expect(document.has("averaged_away") or not is_new, "averaged_away is missing")
-    return read_decision(fitted, document)
+    encoder: Encoder, document: Fields, is_new: bool, read_ensemble: version1.ReadEnsemble
+) -> AnyFitted:
+    activation = "sigmoid"
+    if document.has("activation"):
+        activation = document.choice("activation", *_NEW_ACTIVATIONS)
+    expect(
+        is_new or not (document.has("activation") or document.has("readout")), "it has no profile"
+    )
+    if not document.has("readout"):
+        fitted = version1.read_shared(encoder, document, _METHODS, read_ensemble, activation)
+        expect(document.has("averaged_away") or not is_new, "averaged_away is missing")
+        return read_decision(fitted, document)
+    readout = read_readout(document.section("readout"))
+    document.sizes["classes"] = 0
+    report = version1.read_report(document.section("report"), _METHODS, activation, -np.inf)
+    is_plain = report.combine != "vote" and report.operating_point is None
+    expect(is_plain, "it is a regressor, which can neither vote nor have an operating point")
+    document.sizes["classes"] = 1  # as an update counts a regressor's rows
+    predictor, state = version1.read_engine(encoder, document, report, read_ensemble)
+    return FittedRegressor(predictor, readout, report, state)
 
 
 def _read_ensemble(document: Fields, report: Report) -> Ensemble:

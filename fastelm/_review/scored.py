@@ -1,6 +1,6 @@
 """Stream rows through a model, and keep a bounded summary of their scores."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from fastelm._encoding.scaling import InfiniteInput
 from fastelm._fitted.decision import Decision
 from fastelm._fitted.fitted import Fitted
 from fastelm._fitted.outputs import class_margin, winners
+from fastelm._fitted.predictor import Predictor
 
 ROWS, WEIGHT, SQUARES, LOSS = range(4)
 _MOST_ROWS, _MOST_SCORES = 1_000_000, 8_000_000  # past either, rows are thinned
@@ -117,19 +118,28 @@ def _summarise(
     info: RowInfo,
     pool: Pool,
 ) -> _Part:
-    predictor, decision, start = fitted.predictor, fitted.decision, 0
+    predictor, decision = fitted.predictor, fitted.decision
     watch, collector = watch_type(predictor.encoding.profile), _Collector(decision, positive)
     segments = find_segments(info.groups) if find_segments else None
+    for rows, scores in scored_blocks(predictor, features, info, watch, pool):
+        own = info.codes[rows], info.weights(rows), 0 if segments is None else segments[rows]
+        collector.add(Scored.of_rows(decision, scores, *own))
+    return collector.result(), [watch.tallies()]
+
+
+def scored_blocks(
+    predictor: Predictor, features: Features, info: RowInfo, watch: Watch, pool: Pool
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each block, the positions of its rows of a weight above 0, and their scores."""
+    start = 0
     try:
         for scores in predictor.stream(np.asarray, features, pool, watch=watch):
-            counted = np.flatnonzero(info.codes[start : start + len(scores)] >= 0)
-            rows, start = start + counted, start + len(scores)
-            own = info.codes[rows], info.weights(rows), 0 if segments is None else segments[rows]
-            collector.add(Scored.of_rows(decision, scores[counted], *own))
+            counted = np.flatnonzero(info.weights(slice(start, start + len(scores))))
+            yield start + counted, scores[counted]
+            start += len(scores)
     except InfiniteInput:
         features.check()  # names the row and the column
         raise
-    return collector.result(), [watch.tallies()]
 
 
 def _merge(decision: Decision, positive: int, first: _Part, second: _Part) -> _Part:

@@ -16,7 +16,7 @@ from fastelm._data.partitions import Partitions, RowInfo
 from fastelm._data.tables import Table, list_names
 from fastelm._data.times import local_times, object_times
 
-_MOST_SEGMENTS, _MOST_CELLS = 10_000, 20_000_000  # the second is of their confusion matrices
+_MOST_SEGMENTS, _MOST_CELLS = 10_000, 20_000_000  # the second is of all that is kept for them
 _BY, _PERIOD = named("by"), named("period")
 _UNITS = {"day": "D", "week": "D", "month": "M", "quarter": "M", "year": "Y"}
 
@@ -55,10 +55,11 @@ class Segments(NamedTuple):
 
     @classmethod
     def find(
-        cls, data: Partitions, period: str | None, order: list[Any], n_classes: int
+        cls, data: Partitions, period: str | None, order: list[Any], n_cells: int
     ) -> "Segments":
+        """Each will take `n_cells` numbers, such as those of a confusion matrix."""
         found = {key for own in data.survey(partial(_keys, period)) for key in own}
-        if len(found) > (most := min(_MOST_SEGMENTS, _MOST_CELLS // n_classes**2)):
+        if len(found) > (most := min(_MOST_SEGMENTS, _MOST_CELLS // n_cells)):
             advice = "" if period else f" If they are dates, give a {_PERIOD}."
             problem = f"has {len(found):,} different values, and the limit is {most:,}"
             raise ParameterError(f"{_BY} {problem}.{advice}")

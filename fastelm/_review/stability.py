@@ -122,11 +122,7 @@ class BinningWatch(Watch):
 
 
 def score_stability(decision: Decision, scored: Scored, positive: int) -> Stability:
-    """Against the rows on which the decision rests.
-
-    An out-of-fold score is one member's, and a new row's is the mean of several. So the new scores
-    are blurred by what a member adds, and both a little more, lest a bin's edge split a spike.
-    """
+    """Against the rows on which the decision rests."""
     scores, weight = decision.resting_scores
     rows = resample(weight, _SCORE_ROWS)
     old, new = (class_margin(decision.margins(s), positive) for s in (scores[rows], scored.scores))
@@ -134,11 +130,32 @@ def score_stability(decision: Decision, scored: Scored, positive: int) -> Stabil
     if is_out_of_fold:
         codes = decision.held_out.codes[rows]
         noise = (decision.averaged_away or 0) * old[codes == np.bincount(codes).argmax()].var()
-    edges = np.sort(decile_edges(old[:, None])[:, 0])
-    shares = _blurred_counts(old, np.ones(len(old)), edges, _BLUR * noise) / len(old)
-    counts = _blurred_counts(new, scored.sums[:, ROWS], edges, (1 + _BLUR) * noise)
-    psi, has_moved = stability(shares, min(len(old), weight.sum() ** 2 / (weight**2).sum()), counts)
-    return Stability(psi, has_moved and (psi >= _MOVED_OUT_OF_FOLD or not is_out_of_fold))
+    bins = ScoreBins(
+        old, min(len(old), weight.sum() ** 2 / (weight**2).sum()), noise, is_out_of_fold
+    )
+    return bins.stability(bins.count(new, scored.sums[:, ROWS]))
+
+
+class ScoreBins:
+    """The deciles of some `old` scores, which are as sure as `n_rows` rows would make them.
+
+    An out-of-fold score is one member's, and a new row's is the mean of several. So new scores are
+    blurred by the `noise` that a member adds, and both a little more, lest an edge split a spike.
+    """
+
+    def __init__(self, old: np.ndarray, n_rows: float, noise: float, is_out_of_fold: bool) -> None:
+        self._edges = np.sort(decile_edges(old[:, None])[:, 0])
+        self._shares = _blurred_counts(old, np.ones(len(old)), self._edges, _BLUR * noise) / len(
+            old
+        )
+        self._n_rows, self._noise, self._is_out_of_fold = n_rows, noise, is_out_of_fold
+
+    def count(self, new: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        return _blurred_counts(new, rows, self._edges, (1 + _BLUR) * self._noise)
+
+    def stability(self, counts: np.ndarray) -> Stability:
+        psi, has_moved = stability(self._shares, self._n_rows, counts)
+        return Stability(psi, has_moved and (psi >= _MOVED_OUT_OF_FOLD or not self._is_out_of_fold))
 
 
 def _blurred_counts(

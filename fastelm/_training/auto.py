@@ -1,15 +1,18 @@
 """The method "auto": "boosted", blended with "balanced" where its stages have little to go on."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from fastelm._data.classes import Census
 from fastelm._data.sample import SAMPLE_ROWS
 from fastelm._fitted.ensemble import Ensemble
-from .balanced import BALANCED, learn_flat
+from .balanced import BALANCED, choose, draw
 from .boosted import BOOSTED, boost
 from .loss import SquaredLoss
-from .method import Options, Run
+from .method import Flat, Method, Options, Run
+from .mixing import mix
 from .rows import TrainingRows
 from .score import TIE_DIGITS
 from .select import Learnt
@@ -21,52 +24,64 @@ _MOST_FLAT, _AMPLE_GAIN = 0.65, 50.0
 _MOST_ROW_GAIN = 4.0  # that counts, for each row of the rarest class
 # Flat networks take about 26 bytes for a cell of Z. Small data gets them however wide it is.
 _FLAT_CELLS, _SMALL_ROWS = 7_000_000, 4_000
-# Every stage has weights and scores for each class. With more, it costs much and gains little.
+# Every stage has weights and scores for each output. With more, it costs much and gains little.
 _MOST_CLASSES = 128
 
 
 def _learn(rows: TrainingRows, loss: SquaredLoss, options: Options, run: Run) -> Learnt:
     boosted, gain = boost(rows, loss, options, run)
-    # What the stages gain on some classes says nothing of another, least of all a tiny one.
-    gain = min(gain / (len(rows.support) - 1), _MOST_ROW_GAIN * rows.support.min())
-    flat_part = _MOST_FLAT * (1 - max(0, gain) / _AMPLE_GAIN)
     n_rows, width = rows.sample.Z.shape
-    blends = flat_part > 0 and n_rows <= min(SAMPLE_ROWS, max(_SMALL_ROWS, _FLAT_CELLS // width))
+    blends = n_rows <= min(SAMPLE_ROWS, max(_SMALL_ROWS, _FLAT_CELLS // width))
+    blends = blends and (rows.n_targets > 0 or _flat_part(gain, rows.support) > 0)
     if not (blends or options.with_successor):
         return boosted
     rows = boosted.rows._replace(sample=boosted.rows.sample.astype("float64"))
     # For two classes the direct links are linear enough, and a second linear part costs accuracy.
-    flat = learn_flat(rows, None, loss, options, run, with_linear=len(rows.support) > 2)
-    learnt = _blend(flat, boosted, flat_part) if blends else boosted
+    blind = partial(draw, with_pilots=False, with_linear=len(rows.support) != 2)
+    flat, learnt = Flat(blind, choose)(rows, loss, options, run), boosted
+    if blends and rows.n_targets:
+        outputs = np.array([flat.held_out_scores, boosted.held_out_scores])
+        shares = mix(outputs, rows, flat.scored_rows)
+        learnt = _blend(flat, boosted, shares[0], *shares.tolist())
+    elif blends:
+        flat_part = _flat_part(gain, rows.support)
+        learnt = _blend(flat, boosted, flat_part, *_class_shares(flat, boosted, flat_part))
     return learnt._replace(successor=flat if options.with_successor else None)
 
 
-def _blend(flat: Learnt, boosted: Learnt, flat_part: float) -> Learnt:
+def _flat_part(gain: float, support: np.ndarray) -> float:
+    # What the stages gain on some classes says nothing of another, least of all a tiny one.
+    gain = min(gain / (len(support) - 1), _MOST_ROW_GAIN * support.min())
+    return _MOST_FLAT * (1 - max(0, gain) / _AMPLE_GAIN)
+
+
+def _class_shares(flat: Learnt, boosted: Learnt, flat_part: float) -> list[float]:
     """Each one's scores count in units of their own spread within the classes."""
     sample, rows = flat.rows.sample, flat.scored_rows
     gmean = SmoothedGmean(sample.codes[rows], sample.weight[rows])
     scores = np.array([flat.held_out_scores.T, boosted.held_out_scores.T])
     spreads = gmean.spread(gmean.margins(scores - gmean.midpoints(scores)[..., None]))[:, 0]
     parts = np.array([flat_part, 1 - flat_part]) / spreads
-    flat_share, boosted_share = (parts / parts.sum()).tolist()
+    return list((parts / parts.sum()).tolist())
 
+
+def _blend(
+    flat: Learnt, boosted: Learnt, flat_part: float, flat_share: float, boosted_share: float
+) -> Learnt:
     def blended(of_flat: Ensemble, of_boosted: Ensemble) -> Ensemble:
         networks = (
-            *(network.times(flat_share) for network in of_flat.networks),
-            *(network.times(boosted_share) for network in of_boosted.networks),
+            *(network.times(flat_share) for network in of_flat.networks if flat_share),
+            *(network.times(boosted_share) for network in of_boosted.networks if boosted_share),
         )
         return replace(of_flat, networks=networks)
 
-    fold_scores = np.full((len(flat.shares) + 1, boosted.fold_scores.shape[1]), np.nan)
-    fold_scores[:-1, -len(flat.rows.splits) :] = flat.fold_scores
-    fold_scores[-1] = boosted.fold_scores[0]
     selection_scores = np.append(flat.selection_scores, boosted.selection_scores)
     return flat._replace(
         ensemble=blended(flat.ensemble, boosted.ensemble),
         of_split=lambda split: blended(flat.of_split(split), boosted.of_split(split)),
         averaged_away=(1 - flat_part) ** 2 * boosted.averaged_away,
         held_out_scores=flat_share * flat.held_out_scores + boosted_share * boosted.held_out_scores,
-        fold_scores=fold_scores,
+        fold_scores=np.vstack([flat.fold_scores, boosted.fold_scores]),
         selection_scores=selection_scores,
         alphas=np.append(flat.alphas, boosted.alphas),
         shares=np.append(flat_share * flat.shares, boosted_share),
@@ -74,9 +89,8 @@ def _blend(flat: Learnt, boosted: Learnt, flat_part: float) -> Learnt:
     )
 
 
-AUTO = replace(
-    BOOSTED,
-    name="auto",
-    learn=_learn,
-    stand_in=lambda census: BALANCED if len(census.classes) > _MOST_CLASSES else None,
-)
+def _stand_in(census: Census) -> Method | None:
+    return BALANCED if (census.n_targets or len(census.classes)) > _MOST_CLASSES else None
+
+
+AUTO = replace(BOOSTED, name="auto", learn=_learn, stand_in=_stand_in)

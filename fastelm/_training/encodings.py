@@ -54,6 +54,15 @@ def encode_in_two_views(
     return _two_views(training, raw, encoded, sample), _remember(training, raw, encoded)
 
 
+def encode_without_labels(
+    raw: Raw, sample: Sample, data: Partitions, updatable: bool, pool: Pool
+) -> tuple[Encoding, TrainingEncoder]:
+    """Two views too."""
+    training = fit_encoder(raw, _labels(sample, used=False))
+    encoded = training.encode(raw, sample.cross_folds)
+    return _two_views(training, raw, encoded, sample), _remember(training, raw, encoded)
+
+
 def encode_for_boosting(
     raw: Raw, sample: Sample, data: Partitions, updatable: bool, pool: Pool
 ) -> tuple[Encoding, TrainingEncoder]:
@@ -61,7 +70,7 @@ def encode_for_boosting(
     labels = _labels(sample, used=True)
     passes = _all_rows(raw, sample, labels, data, pool)
     training = fit_encoder(raw, labels, SCORES_FIRST, passes)
-    widest = training.encoder.width + MOST_CROSSES * (1 + len(labels.scored_codes))
+    widest = training.encoder.width + MOST_CROSSES * (1 + labels.n_scores)
     if len(sample.codes) > (size := min(_SCALER_ROWS, _SCALER_CELLS // widest)):
         rows, sample = thin_sample(sample, size)
         raw, labels = as_features(raw).take(rows), _labels(sample, used=True)
@@ -73,7 +82,7 @@ def encode_for_boosting(
 
 
 def _labels(sample: Sample, used: bool) -> Supervision:
-    return supervise(sample.codes, sample.weight, sample.cross_folds, used)
+    return supervise(sample.codes, sample.weight, sample.cross_folds, sample.targets, used)
 
 
 def _all_rows(
@@ -81,7 +90,7 @@ def _all_rows(
 ) -> Passes:
     if sample.complete:
         return SamplePasses(raw, labels)
-    return FullPasses(data, int(sample.codes.max()) + 1, labels.n_codes, pool)
+    return FullPasses(data, int(sample.codes.max()) + 1, labels.shape, pool)
 
 
 def _two_views(

@@ -16,6 +16,7 @@ from fastelm._encoding.encoder import TrainingEncoder
 from fastelm._encoding.encoding import Encoding
 from fastelm._fitted.decision import HeldOut
 from fastelm.kernels.activation import Activation
+from .candidates import Candidates, Drawn, solve_candidates
 from .loss import SquaredLoss
 from .rows import TrainingRows
 from .select import Learnt
@@ -31,7 +32,6 @@ class Method:
     # Called as (raw, sample, data, updatable, pool). Returns the encoding of new rows, and the
     # encoder of training rows.
     encode: Callable[[Raw, Sample, Partitions, bool, Pool], tuple[Encoding, TrainingEncoder]]
-    activation: Activation
     loss: type[SquaredLoss]
     learn: Callable[[TrainingRows, SquaredLoss, "Options", "Run"], Learnt]
     # The offsets, from the out-of-fold scores and each class's distinct rows. None leaves them 0.
@@ -47,12 +47,32 @@ class Method:
 
 
 @dataclass(frozen=True)
+class Flat:
+    """The `learn` of flat networks, in two halves, so that several labels can share the first."""
+
+    draw: Callable[[TrainingRows, SquaredLoss, "Options", "Run"], Drawn]
+    choose: Callable[[Candidates, "Options", "Run"], Learnt]
+
+    def __call__(
+        self, rows: TrainingRows, loss: SquaredLoss, options: "Options", run: "Run"
+    ) -> Learnt:
+        drawn = self.draw(rows, loss, options, run)
+        run.lap("draw")
+        candidates = solve_candidates(drawn, loss, options.dtype, run.pool)
+        run.lap("solve")
+        learnt = self.choose(candidates, options, run)
+        run.lap("score")
+        return learnt
+
+
+@dataclass(frozen=True)
 class Options:
     """The checked options of a fit. Where one is still None, the method chooses from the data."""
 
     method: Method
     n_hidden: int | None
     n_networks: int | None
+    activation: Activation
     combine: str
     cv: Any
     class_weight: str | dict[Any, float] | None

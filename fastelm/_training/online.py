@@ -9,9 +9,12 @@ from fastelm._base.pool import Pool
 from fastelm._data.classes import Census, encode_classes, find_classes
 from fastelm._data.known_classes import check_spelt_like
 from fastelm._data.partitions import Partitions
+from fastelm._data.target_census import count_rows, target_range
+from fastelm._data.targets import Units
 from fastelm._fitted.ensemble import DenseNetwork, Ensemble
-from fastelm._fitted.fitted import Fitted, UpdateState
+from fastelm._fitted.fitted import AnyFitted, UpdateState
 from fastelm._fitted.operating import mark_stale, stale_point_warnings
+from fastelm._fitted.readout import Readout
 from fastelm._solve.least_squares import penalties, solve_by_cholesky
 from fastelm._solve.problem import Feed
 from fastelm._solve.summaries import Grams
@@ -21,6 +24,7 @@ from .select import Learnt
 from .update_batch import screen_batch
 
 _FEWEST_CLASS_ROWS = 40  # below which forgetting never takes a class
+_FURTHEST_TARGET = 1e12
 
 
 def empty_state(learnt: Learnt, class_factors: np.ndarray | None) -> UpdateState:
@@ -32,24 +36,38 @@ def empty_state(learnt: Learnt, class_factors: np.ndarray | None) -> UpdateState
 
 
 def update(
-    fitted: Fitted, data: Partitions, forgetting: float, pool: Pool
-) -> tuple[Fitted, list[Warning]]:
+    fitted: AnyFitted, data: Partitions, forgetting: float, pool: Pool
+) -> tuple[AnyFitted, list[Warning]]:
     predictor, decision, report, state, *_ = fitted.successor or fitted
     assert state is not None
-    check_spelt_like(found := find_classes(data), decision.classes, "To add a class, fit again.")
-    data, notes = screen_batch(data, predictor.encoding, pool)
-    data, census = encode_classes(data, decision.classes, found)
+    if isinstance(decision, Readout):
+        _check_reach(data, decision.units)
+        data, notes = screen_batch(data, predictor.encoding, pool)
+        data, census = count_rows(data, decision.units)
+    else:
+        found, remedy = find_classes(data), "To add a class, fit again."
+        check_spelt_like(found, decision.classes, remedy)
+        data, notes = screen_batch(data, predictor.encoding, pool)
+        data, census = encode_classes(data, decision.classes, found)
+        if census.counts.any():
+            decision, report = replace(decision, is_stale=True, unlabelled=None), mark_stale(report)
     state = state._replace(class_totals=_remembered(state, census, forgetting))
     feed = StreamedFeed(data, predictor.encoding)
-    state, ensemble = absorb(state, predictor.ensemble, feed, census.weights, pool)
+    state, ensemble = absorb(state, predictor.ensemble, feed, census, pool)
     report = replace(report, rows_updated=report.rows_updated + int(census.counts.sum()))
-    if census.counts.any():
-        decision, report = replace(decision, is_stale=True, unlabelled=None), mark_stale(report)
     predictor = replace(predictor, ensemble=ensemble)
     updated = fitted._replace(
         predictor=predictor, decision=decision, report=report, update_state=state, successor=None
     )
     return updated, [*notes, *stale_point_warnings(updated)]
+
+
+def _check_reach(data: Partitions, units: Units) -> None:
+    if np.abs(units.standardise(target_range(data))).max() > _FURTHEST_TARGET:
+        raise ParameterError(
+            f"{named('y')} has a value over {_FURTHEST_TARGET:g} standard deviations from the "
+            "targets of the fit. Check its unit, or fit again."
+        )
 
 
 def _remembered(state: UpdateState, batch: Census, forgetting: float) -> np.ndarray:
@@ -63,15 +81,16 @@ def _remembered(state: UpdateState, batch: Census, forgetting: float) -> np.ndar
 
 
 def absorb(
-    state: UpdateState, ensemble: Ensemble, feed: Feed, class_weights: np.ndarray, pool: Pool
+    state: UpdateState, ensemble: Ensemble, feed: Feed, census: Census, pool: Pool
 ) -> tuple[UpdateState, Ensemble]:
     """Add the rows to a copy of the state, and solve the output weights from that."""
     layers = [network.layer for network in ensemble.dense_networks()]
-    totals = np.maximum(state.class_totals + class_weights, 1e-280)
-    problem = pose(feed.map(lambda block: block._replace(folds=block.codes)), np.diag(1 / totals))
+    totals = np.maximum(state.class_totals + census.weights, 1e-280)
+    by_class = feed.map(lambda block: block._replace(folds=block.codes))
+    problem = pose(by_class, np.diag(1 / totals), census.n_targets)
     pool.progress.start("learning", feed.n_rows * len(layers))
     added = problem.summarise(Grams, [layer.astype("float64") for layer in layers], pool)
-    retained = np.where(class_weights > 0, state.class_totals / totals, 1)[:, None, None]
+    retained = np.where(census.weights > 0, state.class_totals / totals, 1)[:, None, None]
     grams = [new + old * retained for new, old in zip(added, state.grams, strict=True)]
     class_shares = normalise(state.class_factors, totals) * totals
 

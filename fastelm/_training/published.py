@@ -3,18 +3,18 @@
 from dataclasses import replace
 
 from fastelm._fitted.layer import Layer
-from fastelm.kernels.sigmoid import SIGMOID
 from .budget import check_memory
-from .candidates import solve_candidates
+from .candidates import Candidates, Drawn
 from .encodings import encode_to_range
 from .loss import SquaredLoss
-from .method import Method, Options, Run
+from .method import Flat, Method, Options, Run
+from .mixing import mix
 from .rows import TrainingRows
-from .score import mean_fold_gmeans
+from .score import mean_fold_gmeans, pooled_r2s
 from .select import Learnt, select
 
 
-def _learn(rows: TrainingRows, loss: SquaredLoss, options: Options, run: Run) -> Learnt:
+def _draw(rows: TrainingRows, loss: SquaredLoss, options: Options, run: Run) -> Drawn:
     assert options.n_networks and options.n_hidden and options.alpha
     check_memory(rows, options.n_networks, options.n_hidden, len(options.alpha), options.updatable)
 
@@ -23,19 +23,19 @@ def _learn(rows: TrainingRows, loss: SquaredLoss, options: Options, run: Run) ->
     for _ in range(options.n_networks):
         weights = run.rng.random(shape)
         weights[:, :-1] = 2 * weights[:, :-1] - 1
-        layers.append(Layer(weights, options.method.activation, intercept=False))
-    run.lap("draw")
+        # Regression gets an intercept, so that a constant added to y changes nothing else.
+        layers.append(Layer(weights, options.activation, intercept=loss.n_targets > 0))
 
-    # Solve β = H⁺T without each fold, and once more on all the rows.
-    candidates = solve_candidates(layers, options.alpha, rows, loss, options.dtype, run.pool)
-    run.lap("solve")
+    # `Flat` now solves β = H⁺T without each fold, and once more on all the rows.
+    return Drawn(layers, options.alpha, rows)
 
-    # A network's score is its mean G-mean on the folds that it didn't see.
-    scores = mean_fold_gmeans(candidates, run.pool)
-    run.lap("score")
+
+def _choose(candidates: Candidates, options: Options, run: Run) -> Learnt:
+    # A network's score is its mean G-mean, or else its R², on the folds that it didn't see.
+    score, reweigh = (pooled_r2s, mix) if candidates.rows.n_targets else (mean_fold_gmeans, None)
 
     # With combine="best", a challenger replaces the incumbent only if it scores strictly higher.
-    return select(candidates, scores, options.combine, run.pool)
+    return select(candidates, score(candidates, run.pool), options.combine, run.pool, reweigh)
 
 
 STRATIFIED = Method(
@@ -43,9 +43,8 @@ STRATIFIED = Method(
     n_folds=10,
     stratified=True,
     encode=encode_to_range,
-    activation=SIGMOID,
     loss=SquaredLoss,
-    learn=_learn,
+    learn=Flat(_draw, _choose),
     threshold=None,
     presets=dict(n_hidden=50, n_networks=11, alpha=0, combine="best"),
     cross_fitted=False,

@@ -24,6 +24,10 @@ from .ties import find_ties
 
 _NOTABLE_SHARE = 0.25  # of a class, whose loss as copies is worth a warning
 _LEAST_CLASS_ROWS = 10  # of `max_rows`, for each class: two for each of five folds
+_KEEP_COPIES = (
+    "If new rows will repeat these as often, keep the copies by supplying the folds, or a group "
+    "for each row."
+)
 
 
 def prepare(
@@ -51,9 +55,9 @@ def prepare(
             repeats = find_repeats(raw, sample)
         else:
             run.warnings.append(
-                f"Rows of class {labels.show(census.classes[copies.codes])} have copies on both "
-                "sides of a fold. Unless new rows will repeat them too, the selection scores, "
-                "probabilities and operating points flatter the model. Drop the copies, or put "
+                f"Rows{census.of_class(copies.codes)} have copies on both "
+                "sides of a fold. Unless new rows will repeat them too, the selection scores, and "
+                "all that rests on them, flatter the model. Drop the copies, or put "
                 "each row in one group with its copies."
             )
     ties = find_ties(raw, sample.codes, repeats)
@@ -73,9 +77,9 @@ def prepare(
     else:  # a narrower type is to save memory, so the sample is never all in float64
         every = np.arange(len(sample.codes))
         Z = np.concatenate(scale.blocks(as_features(raw), every, sample.cross_folds, pool))
-    block = ScaledBlock(Z, sample.codes, sample.weight, sample.folds)
+    block = ScaledBlock(Z, sample.codes, sample.weight, sample.folds, sample.targets)
     stream = None if sample.complete else StreamedFeed(data, encoding)
-    rows = TrainingRows(block, *sort_rows(Z, block.codes), encoding, splits, stream, scale, ties)
+    rows = TrainingRows(block, *sort_rows(block), encoding, splits, stream, scale, ties, data)
     return rows, census
 
 
@@ -98,17 +102,21 @@ def _deal(
 
 
 def _merge_warnings(merged: Census) -> list[str]:
-    """None if the whole table was repeated, which leaves nothing in doubt."""
+    """For classes, none if the whole table was repeated, which leaves nothing in doubt."""
     given = merged.counts + merged.n_copies
     lost = merged.n_copies / given
-    if lost.max() < _NOTABLE_SHARE or np.ptp(lost) == 0:
+    if merged.n_targets and np.sum(merged.n_copies) >= _NOTABLE_SHARE * given.sum():
+        return [
+            f"The {given.sum():,} rows are copies of {merged.counts.sum():,}, and the fit used "
+            f"each of those once. {_KEEP_COPIES}"
+        ]
+    if merged.n_targets or lost.max() < _NOTABLE_SHARE or np.ptp(lost) == 0:
         return []
     code = lost.argmax()
     return [
         f"Class {labels.show(merged.classes[[code]])} looks repeated or oversampled: its "
         f"{given[code]:,} rows are copies of {merged.counts[code]:,}, and the fit used each of "
-        "those once. If new rows will repeat these as often, keep the copies by supplying the "
-        "folds, or a group for each row."
+        f"those once. {_KEEP_COPIES}"
     ]
 
 
@@ -121,7 +129,7 @@ def _least_width(data: Partitions) -> int:
 def _check_room(max_rows: int | None, census: Census) -> None:
     least = int(np.minimum(census.counts, _LEAST_CLASS_ROWS).sum())
     if max_rows is not None and max_rows < least:
+        who = "this fit needs" if census.n_targets else f"{len(census.classes):,} classes need"
         raise ParameterError(
-            f"{named('max_rows')} is {max_rows:,}, but {len(census.classes):,} classes need at "
-            f"least {least:,} rows. Raise it."
+            f"{named('max_rows')} is {max_rows:,}, but {who} at least {least:,} rows. Raise it."
         )

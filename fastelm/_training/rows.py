@@ -12,9 +12,12 @@ from fastelm._data.features import Features, Raw, block_rows
 from fastelm._data.partitions import Partitions, RowInfo
 from fastelm._data.splits import Splits, sides, weigh_rows, without_first_splits
 from fastelm._encoding.encoding import Encoding
+from fastelm._fitted.outputs import output_count
 from fastelm._solve.problem import AnySummary, Feed, ResidentFeed, Subsets, Summary
 from .scale import CELL_FLOPS, Scale
 from .ties import Ties
+
+_ROUNDING = 1e-11  # more than equal rows can differ by, once they are scaled
 
 
 class ScaledBlock(NamedTuple):
@@ -24,6 +27,7 @@ class ScaledBlock(NamedTuple):
     codes: np.ndarray
     weight: np.ndarray
     folds: np.ndarray
+    targets: np.ndarray
 
     def astype(self, dtype: str) -> Self:
         return self._replace(Z=self.Z.astype(dtype, copy=False))
@@ -74,7 +78,8 @@ class StreamedFeed(Feed):
 
         def make_block(info: RowInfo, placed: tuple[slice, Raw]) -> Any:
             span, Z = placed[0], encoding.transform(placed[1]).astype(dtype, copy=False)
-            block = ScaledBlock(Z, info.codes[span], info.weights(span), info.folds[span])
+            known = info.codes[span], info.weights(span), info.folds[span], info.targets(span)
+            block = ScaledBlock(Z, *known)
             for step in steps:
                 block = step(block)
             return block
@@ -103,6 +108,27 @@ class TrainingRows(NamedTuple):
     stream: StreamedFeed | None  # all the rows, if the sample leaves some out
     scale: Scale
     ties: Ties | None
+    data: Partitions  # all the rows, with their folds
+
+    @property
+    def n_targets(self) -> int:
+        """0 where the classes are learnt."""
+        return self.sample.targets.shape[1]
+
+    @property
+    def n_outputs(self) -> int:
+        return self.n_targets or output_count(len(self.support))
+
+    def by_sign(self, target: int) -> Self:
+        """The sample alone, as two classes: the rows whose target is above its mean are class 1."""
+        targets = self.sample.targets
+        codes = (targets[:, target] > _ROUNDING).astype(np.int32)
+        block = self.sample._replace(codes=codes, targets=targets[:, :0])
+        splits = weigh_rows(codes, block.weight, block.folds, len(self.splits), 2)
+        order, kinds, support = sort_rows(block)
+        return self._replace(
+            sample=block, order=order, kinds=kinds, support=support, splits=splits, stream=None
+        )
 
     def last_splits(self, count: int) -> Self:
         """The sample alone, as if it had no other splits."""
@@ -119,13 +145,18 @@ class TrainingRows(NamedTuple):
         return feed.map(_sort_by_fold) if self.splits.complement else feed
 
 
-def sort_rows(Z: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def sort_rows(block: ScaledBlock) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The `order`, `kinds` and `support` of `TrainingRows`."""
-    direction = np.sin(np.arange(1.0, Z.shape[1] + 1) ** 2)
+    Z, codes, targets = block.Z, block.codes, block.targets
+    direction = np.sin(np.arange(1.0, Z.shape[1] + targets.shape[1] + 1) ** 2)
+    direction, of_targets = direction[: Z.shape[1]], direction[Z.shape[1] :]
     # A product with float64 would copy all of a float32 Z; einsum widens a little at a time.
     keys = Z @ direction if Z.dtype == np.float64 else np.einsum("ij,j->i", Z, direction)
+    keys += targets @ of_targets
     order = np.lexsort((keys, codes))
-    new = (np.diff(keys[order], prepend=-np.inf) > 1e-11) | (np.diff(codes[order], prepend=-1) > 0)
+    new = (np.diff(keys[order], prepend=-np.inf) > _ROUNDING) | (
+        np.diff(codes[order], prepend=-1) > 0
+    )
     kinds = np.empty_like(order)
     kinds[order] = new.cumsum() - 1
     return order, kinds, np.bincount(codes[order], new)

@@ -1,6 +1,7 @@
 """Score each candidate, a network with one ridge strength, on the rows that it didn't see."""
 
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ TIE_DIGITS = 12
 
 
 class Scores(NamedTuple):
-    folds: np.ndarray  # G-means, (networks, splits, alphas); NaN where a fold lacks a class
+    folds: np.ndarray  # G-means or R², (networks, splits, alphas); NaN where a fold lacks a class
     selection: np.ndarray  # (networks, alphas)
     mean_recalls: np.ndarray  # (networks, alphas)
     # If they were kept, each network's out-of-fold outputs at its best alpha, (rows, outputs).
@@ -28,19 +29,16 @@ class Scores(NamedTuple):
 
 def mean_fold_gmeans(candidates: Candidates, pool: Pool) -> Scores:
     """A candidate's selection score is the mean of its folds' G-means."""
-    layers, _, betas, rows, dtype = candidates
+    layers, _, rows, _, betas, dtype = candidates
     feed = rows.feed(dtype)
     pool.progress.start("scoring", feed.n_rows * len(layers))
     empty = partial(_Hits, layers, betas, len(rows.support))
     return _scores(feed.reduce(empty, pool), rows)
 
 
-def smoothed_gmeans(candidates: Candidates, pool: Pool, barred: np.ndarray | None = None) -> Scores:
-    """The selection score is the smoothed G-mean of all the sample's out-of-fold scores.
-
-    It is -1 for the candidates that are `barred`, as (networks, alphas).
-    """
-    layers, _, betas, rows, dtype = candidates
+def smoothed_gmeans(candidates: Candidates, pool: Pool) -> Scores:
+    """The selection score is the smoothed G-mean of all the sample's out-of-fold scores."""
+    layers, _, rows, barred, betas, dtype = candidates
     sample, n_classes = rows.sample.astype(dtype), len(rows.support)
     subsets, hits = scored_subsets(rows), _Hits(layers, betas, n_classes)
     gmean = SmoothedGmean(sample.codes[subsets.rows], sample.weight[subsets.rows])
@@ -56,6 +54,39 @@ def smoothed_gmeans(candidates: Candidates, pool: Pool, barred: np.ndarray | Non
     flops = len(subsets.rows) * layers[0].row_flops
     smoothed, outputs = zip(*pool.map(score, range(len(layers)), flops), strict=True)
     return _scores(hits, rows)._replace(selection=np.array(smoothed), outputs=outputs)
+
+
+def pooled_r2s(candidates: Candidates, pool: Pool) -> Scores:
+    """For targets, the selection score is the R² of all the sample's out-of-fold outputs."""
+    layers, _, rows, barred, betas, dtype = candidates
+    Z, subsets = rows.sample.astype(dtype).Z, scored_subsets(rows)
+
+    def score(network: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        own = betas[network]
+        outputs = layers[network].outputs(Z, *subsets, own.reshape(len(own), -1, own.shape[-1]))
+        by_alpha = outputs.reshape(-1, *own.shape[1:3])
+        folds, pooled = r2_by_fold(by_alpha, rows.sample, subsets)
+        if barred is not None:
+            pooled[barred[network]] = -np.inf
+        return folds, pooled, by_alpha[:, pooled.round(TIE_DIGITS).argmax()].copy()
+
+    flops = len(subsets.rows) * layers[0].row_flops
+    folds, pooled, outputs = zip(*pool.map(score, range(len(layers)), flops), strict=True)
+    return Scores(np.array(folds), np.array(pooled), np.array(pooled), outputs)
+
+
+def r2_by_fold(
+    outputs: np.ndarray, sample: ScaledBlock, subsets: Subsets
+) -> tuple[np.ndarray, np.ndarray]:
+    """From (scored rows, candidates, targets) to each fold's R² and the pooled one.
+
+    Targets are standardised, so every R² is against the variance of all the training rows.
+    """
+    weight = sample.weight[subsets.rows]
+    squares = ((outputs - sample.targets[subsets.rows, None]) ** 2).mean(axis=2) * weight[:, None]
+    spans = [slice(*ends) for ends in pairwise(subsets.bounds[:-1])]
+    folds = [squares[own].sum(axis=0) / (weight[own].sum() or np.nan) for own in spans]
+    return 1 - np.array(folds), 1 - squares.sum(axis=0) / weight.sum()
 
 
 def scored_subsets(rows: TrainingRows) -> Subsets:

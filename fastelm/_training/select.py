@@ -14,8 +14,8 @@ from .score import TIE_DIGITS, Scores, scored_subsets
 # Divided by the root of the rarest class's size, this is about a score's standard error.
 _TEMPERATURE = 0.2
 
-# Called as (out-of-fold outputs, their rows' codes and weights, shares, the rarest class's size).
-Reweigh = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray, float], np.ndarray]
+# Called as (the networks' out-of-fold outputs, the rows, the scored ones' positions, the shares).
+Reweigh = Callable[[np.ndarray, TrainingRows, np.ndarray, np.ndarray], np.ndarray]
 
 
 class Learnt(NamedTuple):
@@ -41,7 +41,7 @@ def select(
     candidates: Candidates, scores: Scores, combine: str, pool: Pool, reweigh: Reweigh | None = None
 ) -> Learnt:
     """Ties go to the earliest, which is the incumbent. `reweigh` refines "weighted" shares."""
-    layers, alphas, betas, rows, dtype = candidates
+    layers, alphas, rows, _, betas, dtype = candidates
     # One class that no candidate ever finds makes every G-mean 0. Mean recall still ranks them.
     merit = scores.selection if scores.selection.any() else scores.mean_recalls
     merit = merit.round(TIE_DIGITS)
@@ -49,8 +49,7 @@ def select(
     shares = _shares(merit, combine, rows.support.min())
     subsets = scored_subsets(rows)
     if reweigh and combine == "weighted" and scores.outputs:
-        codes, weight = rows.sample.codes[subsets.rows], rows.sample.weight[subsets.rows]
-        shares = reweigh(np.array(scores.outputs), codes, weight, shares, rows.support.min())
+        shares = reweigh(np.array(scores.outputs), rows, subsets.rows, shares)
     kept = [(layers[n], betas[n][:, choices[n]] * shares[n]) for n in np.flatnonzero(shares)]
 
     outputs: Iterable[np.ndarray]

@@ -26,6 +26,13 @@ class Ties(NamedTuple):
         nearest = order[np.searchsorted(self.keys[order], keys) % len(order)]
         return np.where(self.keys[nearest] == keys, nearest, -1)
 
+    def relabelled(self, old: np.ndarray, new: np.ndarray) -> "Ties":
+        """For the same sample, once its `y_hashes` have changed."""
+        sample_keys, kinds = self.sample_keys - old + new, self.kinds(self.sample_keys)
+        keys = np.empty_like(self.keys)
+        keys[kinds[kinds >= 0]] = sample_keys[kinds >= 0]
+        return Ties(self.raw, keys, sample_keys)
+
 
 def find_ties(raw: Raw, codes: np.ndarray, repeats: Repeats | None) -> Ties | None:
     if repeats is None:

@@ -23,11 +23,19 @@ class Activation:
     slope: Callable[[np.ndarray], np.ndarray]  # its derivative; the argument may be overwritten
     flops: float  # one value takes as long as this many multiplications and additions in BLAS
     reaches_one_at: float  # an input whose output is exactly 1
+    # Nodes are drawn to suit the sigmoid. With their inputs times this, they bend about as sharply.
+    steepness: float = 1.0
+    straight_at: float = 0.0  # an input around which the output is a sloping line
 
     def __post_init__(self) -> None:
         # Numba types an argument by this attribute. The type holds the name, and no data passes.
         self._numba_type_ = types.TypeRef(types.Opaque(self.name))
         ACTIVATIONS[self.name] = self
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        """Overwrite a C-ordered array with its activation, and return it."""
+        activate(self, values.reshape(-1))
+        return values
 
 
 ACTIVATIONS: dict[str, Activation] = {}

@@ -9,9 +9,18 @@ y they use the fit's out-of-fold scores. Several can share an axis, each under i
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from fastelm import Assessment, Comparison, Evaluation, Explanation, Model
+from fastelm import (
+    Assessment,
+    Comparison,
+    Evaluation,
+    Explanation,
+    Model,
+    MultiLabelModel,
+    RegressionModel,
+)
 from fastelm._api.curves import class_curve, confusion_on
 from fastelm._api.explanation import check_row, chosen_code, column_position
+from fastelm._api.load import AnyModel
 from fastelm._base.parameters import check
 from fastelm._data.known_classes import class_order
 from . import _curves, _reasons, _results
@@ -90,30 +99,47 @@ def calibration(
     return _drawn(ax, _curves.draw_calibration, curve, label)
 
 
-def importances(model: Model, *, top: int = 15, ax: "Axes | None" = None) -> "Axes":
+def importances(model: AnyModel, *, top: int = 15, ax: "Axes | None" = None) -> "Axes":
     """The `top` columns of `model.importances`, and the others together."""
-    shares = expect(model, Model, "model").importances
+    shares = expect(model, Model, "model", others=(RegressionModel, MultiLabelModel)).importances
     return _drawn(ax, _reasons.draw_importances, shares, check("top", top))
 
 
 def reasons(
-    why: Explanation, row: int = 0, *, top: int = 10, positive: Any = None, ax: "Axes | None" = None
+    why: Explanation,
+    row: int = 0,
+    *,
+    top: int = 10,
+    positive: Any = None,
+    target: Any = None,
+    ax: "Axes | None" = None,
 ) -> "Axes":
-    """One row's largest contributions, for or against a class: by default its predicted one."""
+    """One row's largest contributions, for or against a class: by default its predicted one.
+
+    For a regressor with several targets, or a model of several labels, name the `target`.
+    """
     row = check_row(expect(why, Explanation, "why"), row)
-    code = chosen_code(why, row, positive)
+    code = chosen_code(why, row, positive, target)
     return _drawn(ax, _reasons.draw_reasons, why, row, code, check("top", top))
 
 
 def effect(
-    why: Explanation, column: Any, *, positive: Any = None, ax: "Axes | None" = None
+    why: Explanation,
+    column: Any,
+    *,
+    positive: Any = None,
+    target: Any = None,
+    ax: "Axes | None" = None,
 ) -> "Axes":
     """One column's contribution in each row, against its value there.
 
     It is for the class `positive`: by default the one that the model flags, or else the rarest.
+    `target` is as in `reasons`.
     """
     position = column_position(expect(why, Explanation, "why"), column)
-    code = chosen_code(why, check_row(why, 0), why.positive if positive is None else positive)
+    code = chosen_code(
+        why, check_row(why, 0), why.positive if positive is None else positive, target
+    )
     is_category = why.columns[position] in why.categories
     return _drawn(ax, _reasons.draw_effect, why, position, code, is_category)
 
@@ -144,13 +170,15 @@ def confusion_matrix(
     return _drawn(ax, _results.draw_confusion, source.confusion_matrix, source.classes, order, rows)
 
 
-def selection_scores(model: Model, *, ax: "Axes | None" = None) -> "Axes":
-    """Each network's fold G-means and selection score, with its share of the ensemble."""
-    return _drawn(ax, _results.draw_selection, expect(model, Model, "model").report)
+def selection_scores(model: Model | RegressionModel, *, ax: "Axes | None" = None) -> "Axes":
+    """Each network's fold scores and selection score, with its share of the ensemble."""
+    return _drawn(
+        ax, _results.draw_selection, expect(model, Model, "model", others=(RegressionModel,)).report
+    )
 
 
 def comparison(results: Comparison, *, ax: "Axes | None" = None) -> "Axes":
-    """Each method's held-out G-mean on every split, with their mean and standard deviation."""
+    """Each method's G-mean or R² on every split, with their mean and standard deviation."""
     evaluations = list(expect(results, Comparison, "results").values())
     return _drawn(ax, _results.draw_comparison, evaluations)
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastelm._api.evaluation import Comparison
+from fastelm import Comparison, MultiLabelModel
 from fastelm._base.extras import import_extra
 
 if TYPE_CHECKING:
@@ -13,12 +13,15 @@ if TYPE_CHECKING:
 MOST_TICKS = 20
 
 
-def expect(value: Any, kind: type, name: str, also: str = "") -> Any:
-    if isinstance(value, kind):
+def expect(value: Any, kind: type, name: str, also: str = "", others: tuple[type, ...] = ()) -> Any:
+    """`others` are accepted too."""
+    if isinstance(value, (kind, *others)):
         return value
     remedy = ""
     if hasattr(value, "model_"):
         remedy = " Pass the estimator's model_."
+    elif isinstance(value, MultiLabelModel):
+        remedy = f" Pick one label's, such as .models[{value.labels[0]!r}]."
     elif isinstance(value, Comparison):
         remedy = f" Pick one method, such as [{next(iter(value))!r}]."
     elif kind is Comparison:

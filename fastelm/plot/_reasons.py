@@ -40,7 +40,8 @@ def draw_reasons(ax: "Axes", why: Explanation, row: int, code: int, top: int) ->
     ax.bar_label(bars, fmt="{:+.2g}", padding=2, fontsize="small")
     ax.axvline(0, color="0.3", linewidth=0.8)
     ax.set_xlabel(_axis_title(why, code))
-    ax.set_title(f"Row {row}: score {base + support.sum():.3g}, from a base of {base:.3g}")
+    total = f"{'output' if why.targets else 'score'} {show_value(base + support.sum(), 3)}"
+    ax.set_title(f"Row {row}: {total}, from a base of {show_value(base, 3)}")
 
 
 def _with_others(names: list[str], values: list[float], top: int) -> list[float]:
@@ -63,7 +64,13 @@ def _bars(ax: "Axes", names: list[str], values: Any, colour: Any, top: int) -> A
 
 
 def _axis_title(why: Explanation, code: int) -> str:
-    return f"Contribution to the score for class {literal(why.classes[code])}"
+    return f"Contribution to the {'output' if why.targets else 'score'}{_subject(why, code)}"
+
+
+def _subject(why: Explanation, code: int) -> str:
+    if not why.targets:
+        return f" for class {literal(why.classes[code])}"
+    return "" if why.targets == (0,) else f" for {column_name(why.targets[code])}"
 
 
 def draw_effect(ax: "Axes", why: Explanation, position: int, code: int, is_category: bool) -> None:
@@ -77,7 +84,7 @@ def draw_effect(ax: "Axes", why: Explanation, position: int, code: int, is_categ
         _draw_numbers(ax, values, support, dots)
     ax.axhline(0, color="0.7", linestyle=":")
     name = column_name(why.columns[position])
-    label = f"Contribution for class {literal(why.classes[code])}"
+    label = f"Contribution{_subject(why, code)}"
     ax.set(xlabel=name + ax.get_xlabel(), ylabel=label, title=f"Effect of {name}")
 
 

@@ -1,11 +1,11 @@
 """Draw the results of a fit or of an evaluation."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastelm import Evaluation, Report
-from ._axes import MOST_TICKS, legend_row, literal, set_x_names, ticks
+from fastelm import Evaluation, RegressionEvaluation, Report
+from ._axes import MOST_TICKS, column_name, legend_row, literal, set_x_names, ticks
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,11 +28,15 @@ def draw_selection(ax: "Axes", report: Report) -> None:
         ax.set_xlabel("Network, and its share in %")
     else:
         ax.set(xticks=places, xlabel="Network")
-    ax.set(ylabel="G-mean", title="Selection scores (not held-out estimates)")
+    measure = "G-mean" if report.classes else "R²"
+    ax.set(ylabel=measure, title="Selection scores (not held-out estimates)")
     is_smoothed = report.method in _SMOOTHING_METHODS
     large = "a smoothed G-mean, which runs lower" if is_smoothed else "the mean over the folds"
     marks = f"Different measures. Small dots: one fold's G-mean.\nLarge marks: {large}."
-    legend_row(ax, room=0.35, title=marks)
+    if report.classes:
+        legend_row(ax, room=0.35, title=marks)
+    else:
+        legend_row(ax)
 
 
 def draw_confusion(
@@ -58,12 +62,22 @@ def draw_confusion(
     ax.grid(False)
 
 
-def draw_comparison(ax: "Axes", evaluations: list[Evaluation]) -> None:
+def draw_comparison(ax: "Axes", evaluations: list[Evaluation] | list[RegressionEvaluation]) -> None:
     rows = np.arange(len(evaluations))
-    splits = np.array([result.gmeans for result in evaluations])
-    means, spreads = np.array([(result.gmean, result.gmean_std) for result in evaluations]).T
+    name, title = ("gmean", "G-mean") if isinstance(evaluations[0], Evaluation) else ("r2", "R²")
+    splits, means, spreads = (
+        np.array([getattr(result, name + ending) for result in evaluations])
+        for ending in ("s", "", "_std")
+    )
     ax.plot(splits.ravel(), rows.repeat(splits.shape[1]) + 0.15, ".", color="0.6", label="split")
     ax.errorbar(means, rows, xerr=spreads, fmt="o", capsize=3, label="mean ± standard deviation")
-    ax.set_yticks(rows, [f"{result.method}\n{result.gmean:.3f}" for result in evaluations])
-    ax.set(ylim=(len(rows) - 0.5, -0.5), xlabel="G-mean", title="Held-out G-mean, same splits")
+    ax.set_yticks(rows, [f"{result.method}\n{getattr(result, name):.3f}" for result in evaluations])
+    ax.set(ylim=(len(rows) - 0.5, -0.5), xlabel=title, title=f"Held-out {title}, same splits")
     legend_row(ax)
+
+
+def draw_predictions(ax: "Axes", truth: np.ndarray, predicted: np.ndarray, target: Any) -> None:
+    ax.scatter(truth, predicted, s=8, alpha=0.4, linewidths=0, rasterized=True)
+    ax.axline((truth[0], truth[0]), slope=1, color="0.5", linestyle=":")
+    title = "Predictions" if target is None else f"Predictions for {column_name(target)}"
+    ax.set(xlabel="Truth", ylabel="Prediction", title=f"{title}, {len(truth):,} rows")

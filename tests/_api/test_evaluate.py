@@ -7,7 +7,7 @@ from sklearn import metrics
 from sklearn.model_selection import PredefinedSplit, TimeSeriesSplit
 
 import fastelm
-from fastelm._api import evaluate
+from fastelm._api import tasks
 
 SMALL = dict(n_hidden=12, n_networks=3, random_state=0)
 
@@ -15,14 +15,14 @@ SMALL = dict(n_hidden=12, n_networks=3, random_state=0)
 @pytest.fixture
 def fitted(monkeypatch):
     """The models that evaluate fits."""
-    models, train = [], evaluate.train
+    models, train = [], tasks.train
 
     def recording(*arguments):
         result = train(*arguments)
         models.append(fastelm.Model(result))
         return result
 
-    monkeypatch.setattr(evaluate, "train", recording)
+    monkeypatch.setattr(tasks, "train", recording)
     return models
 
 

@@ -33,7 +33,7 @@ def with_cell(array, index, value):
         (dict(X=X + 1j), "Complex"),
         (dict(X=X[:, 0]), "2-D"),
         (dict(y=None), "y is None"),
-        (dict(y=np.c_[Y, Y]), "1-D"),
+        (dict(y=np.c_[Y, Y][..., None]), "1-D"),
         (dict(y=Y * 0), "only one class"),
         (dict(y=X[:, 0]), "continuous"),
         (dict(y=Y + 1j), "Complex"),

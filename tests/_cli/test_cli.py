@@ -331,9 +331,9 @@ def test_flags_that_clash_with_the_method_are_refused_before_reading(run, comman
 
 
 def test_warmup_reports_the_cache_or_that_there_is_none(run, monkeypatch):
-    monkeypatch.setattr(fastelm.kernels, "warm_up", lambda: "cache")
+    monkeypatch.setattr(fastelm.kernels, "warm_up", lambda _: "cache")
     assert run("warmup --json").json() == {"cache": "cache"}
-    monkeypatch.setattr(fastelm.kernels, "warm_up", lambda: None)
+    monkeypatch.setattr(fastelm.kernels, "warm_up", lambda _: None)
     assert run("warmup").code == 4
 
 

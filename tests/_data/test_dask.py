@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
-from samples import blobs, further, shop_table
+from samples import blobs, further, shop_table, small, tags
 
 import fastelm
 
@@ -256,3 +256,33 @@ def test_a_join_that_is_persisted_twice_is_warned_of(scheduler):
     table = table.persist()
     for y in table["y"], table["y"].compute():
         fastelm.fit(table[["x", "z"]], y, **SMALL)
+
+
+@pytest.mark.parametrize("method", ["elm", *further("balanced", "boosted")])
+def test_a_regressor_on_a_dataframe(method):
+    table = shop_table()[0].assign(card=lambda own: (own.index % 97).astype(str))
+    y = pd.DataFrame({"a": table["amount"] + table.index % 97 / 50, "b": table["day"] * 1e6})
+    lazy, options = dd.from_pandas(table, 4), dict(small(method), max_rows=1200)
+    lazy_y = dd.from_pandas(y, 3)
+    local, model = (fastelm.fit_regressor(*own, **options) for own in ((table, y), (lazy, lazy_y)))
+    assert model.targets == ("a", "b")
+    assert (
+        np.abs(model.predict(lazy).compute() - local.predict(table)) < 1e-4 * y.std().values
+    ).all()
+    assert model.assess(lazy, lazy_y[["b", "a"]]).r2 == pytest.approx(model.assess(table, y).r2)
+    with pytest.raises(ValueError, match="at row 2500, column 'a'"):
+        fastelm.fit_regressor(lazy, dd.from_pandas(y.drop(2500).reindex(y.index), 3))
+
+
+@pytest.mark.parametrize("method", ["balanced", *further("stratified", "boosted")])
+def test_several_labels_on_arrays(method):
+    rows, labels = tags(3000)
+    lazy, options = (
+        (da.from_array(rows, (1100, 4)), da.from_array(labels, (1700, 2))),
+        small(method),
+    )
+    local, model = (fastelm.fit(*own, max_rows=1200, **options) for own in ((rows, labels), lazy))
+    np.testing.assert_allclose(
+        model.predict_proba(lazy[0]).compute(), local.predict_proba(rows), atol=1e-5
+    )
+    assert model.assess(*lazy)[1].gmean == model.assess(rows, labels)[1].gmean

@@ -52,3 +52,18 @@ def test_the_sample_keeps_the_rows_that_carry_the_weight(method):
     assert model.report.rows_used <= 1000
     effective_rows = 1 / np.sum(model._fitted.decision.held_out.weight**2)
     assert effective_rows == pytest.approx(100, rel=0.01)
+
+
+def test_a_regressor_streams_too(tmp_path):
+    X = np.lib.format.open_memmap(tmp_path / "X.npy", "w+", np.float32, (150_000, 100))
+    X[:] = np.random.default_rng(0).random(X.shape, np.float32)
+    y, options = X[:, 0] - X[:, 1], dict(method="elm", n_hidden=120, cv=2, max_rows=2_000, n_jobs=1)
+    fastelm.fit_regressor(X[:4000], y[:4000], **options).assess(X[:9], y[:9])
+    tracemalloc.start()
+    try:
+        model = fastelm.fit_regressor(X, y, random_state=0, **options)
+        result, peak = model.assess(X, y, n_jobs=1), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 0.7 * X.nbytes
+    assert result.n_rows == model.report.rows_used == 150_000 and result.r2 > 0.5

@@ -96,7 +96,8 @@ from fastelm._data.inputs import as_features
 from fastelm._encoding.fitting import fit_encoder
 from fastelm._encoding.fitting.supervision import supervise
 rows = np.arange(2)
-fit_encoder(as_features([[1], [2]]).take(rows), supervise(rows, np.ones(2), rows, True))
+labels = supervise(rows, np.ones(2), rows, np.ones((2, 0)), True)
+fit_encoder(as_features([[1], [2]]).take(rows), labels)
 assert not {"narwhals", "pandas", "polars", "pyarrow", "scipy.sparse"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)

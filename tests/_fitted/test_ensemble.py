@@ -1,7 +1,6 @@
 """An ensemble's networks may differ in width, activation and kind."""
 
 import io
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,18 +11,8 @@ from samples import blobs
 import fastelm
 from fastelm._fitted.ensemble import BaseNetwork, DenseNetwork, Ensemble
 from fastelm._fitted.layer import Layer
-from fastelm._training import published, train
-from fastelm.kernels import _cache
-from fastelm.kernels.activation import ACTIVATIONS, Activation
+from fastelm.kernels.other_activations import SINE
 from fastelm.kernels.sigmoid import SIGMOID
-
-
-@pytest.fixture
-def sine(monkeypatch):
-    """An activation that the package doesn't have. Its kernels stay out of the disk cache."""
-    monkeypatch.setattr(_cache, "cache_folders", list)
-    yield Activation("test-sine", lambda _: lambda x: math.sin(x), np.cos, 30, math.pi / 2)
-    del ACTIVATIONS["test-sine"]
 
 
 @dataclass
@@ -42,14 +31,14 @@ class Linear(BaseNetwork):
 
 @pytest.mark.parametrize("n_rows", [1, 500])
 @pytest.mark.parametrize("n_outputs", [1, 3])
-def test_mixed_networks_add_up_or_vote(n_rows, n_outputs, sine):
+def test_mixed_networks_add_up_or_vote(n_rows, n_outputs):
     rng = np.random.default_rng(0)
     Z = np.c_[rng.normal(size=(n_rows, 4)), np.ones(n_rows)]
     networks, expected = [], []
-    shapes = [(7, SIGMOID, 1), (300, SIGMOID, 1), (1, SIGMOID, 0), (9, SIGMOID, 0), (5, sine, 0)]
+    shapes = [(7, SIGMOID, 1), (300, SIGMOID, 1), (1, SIGMOID, 0), (9, SIGMOID, 0), (5, SINE, 0)]
     for nodes, activation, intercept in shapes:
         W, beta = rng.normal(size=(nodes, 5)), rng.normal(size=(n_outputs, nodes + intercept))
-        H = (np.sin if activation is sine else twins.sigmoid)(Z @ W.T)
+        H = (np.sin if activation is SINE else twins.sigmoid)(Z @ W.T)
         networks.append(DenseNetwork(Layer(W, activation, bool(intercept)), beta))
         expected.append(np.c_[H, np.ones((n_rows, intercept))] @ beta.T)
     networks.append(Linear(rng.normal(size=(5, n_outputs))))
@@ -59,18 +48,6 @@ def test_mixed_networks_add_up_or_vote(n_rows, n_outputs, sine):
     np.testing.assert_allclose(total, sum(expected), atol=1e-12)
     ballots = [twins.targets(twins.decide(own), max(2, n_outputs)) for own in expected]
     np.testing.assert_allclose(vote, np.mean(ballots, axis=0))
-
-
-def test_a_method_with_another_activation_trains_and_predicts(sine, monkeypatch):
-    monkeypatch.setitem(train.METHODS, "elm", replace(published.ELM, activation=sine))
-    X, y = blobs()
-    model = fastelm.fit(X, y, method="elm", n_hidden=10, random_state=0)
-    (network,) = model.networks
-    H = np.sin(twins.scale_to_range(X, X) @ network.weights + network.biases)
-    expected = H @ twins.minimum_norm(H, twins.targets(y, 2))
-    np.testing.assert_allclose(model.decision_function(X), expected[:, 0], atol=1e-8)
-    with pytest.raises(TypeError, match="version 1 can't hold these networks"):
-        model.save(io.BytesIO())
 
 
 def test_version_1_refuses_what_it_would_store_wrongly():

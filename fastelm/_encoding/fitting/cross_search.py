@@ -1,8 +1,8 @@
 """Find the crosses that tell what an additive model of the columns misses.
 
-Fit a logistic model with one value for each bin of each column. Measure every pair of columns
-against its gradients. If the best is beyond chance, keep it, add it to the model, and let it pair
-with the other columns in turn.
+Fit a logistic model, or for targets a linear one, with one value for each bin of each column.
+Measure every pair of columns against its gradients. If the best is beyond chance, keep it, add it
+to the model, and let it pair with the other columns in turn.
 """
 
 from itertools import combinations
@@ -14,7 +14,7 @@ from fastelm.kernels.crosses import measure_cross
 from ..crosses import Base, Factor, count_cells
 from ..encoder import Encoder, Matches
 from .factors import choose_candidates
-from .supervision import Supervision
+from .supervision import Supervision, scored_codes
 from .tallies import MOST_COUNTS
 
 MOST_CROSSES = 4
@@ -28,7 +28,8 @@ _LEAST_VARIANCE = 1.0  # added, so that a few rare rows that share a cell by cha
 _RIDGE = 5.0
 _NEWTON_STEPS = 3
 _SWEEPS = 2  # over the columns, in each Newton step
-_LONGEST_STEP = 2.0  # in log odds, for any row
+_LONGEST_STEP = 2.0  # in log odds or standard deviations, for any row
+_LEAST_NOISE = 1e-4  # of a target's variance
 
 
 class _Term(NamedTuple):
@@ -64,7 +65,7 @@ def find_crosses(
     model.fit(terms)
 
     found: list[tuple[Factor, ...]] = []
-    pairs, free = list(combinations(columns, 2)), MOST_COUNTS // (labels.n_folds * labels.n_codes)
+    pairs, free = list(combinations(columns, 2)), MOST_COUNTS // labels.shape.size
 
     def crossed(first: _Term, second: _Term) -> tuple[Factor, ...]:
         return tuple(factors[index] for index in sorted(first.members | second.members))
@@ -89,16 +90,22 @@ def find_crosses(
 
 
 class _AdditiveModel:
-    """Logistic models, one for each of a few classes. Their rows are sorted by cross fold."""
+    """One for each of a few classes or targets. Their rows are sorted by cross fold."""
 
     def __init__(self, labels: Supervision, order: np.ndarray) -> None:
-        in_class = np.bincount(labels.codes, labels.counts).round(6)
-        scored = sorted(labels.scored_codes, key=lambda code: -in_class[code])[:_MOST_OUTPUTS]
-        self._targets = labels.codes[order] == np.array(scored)[:, None]
+        self._is_linear = labels.targets.shape[1] > 0
+        if self._is_linear:
+            self._targets = labels.targets[order, :_MOST_OUTPUTS].T
+            start = np.zeros(len(self._targets))
+        else:
+            in_class = np.bincount(labels.codes, labels.counts).round(6)
+            scored = sorted(scored_codes(labels.n_codes), key=lambda code: -in_class[code])
+            scored = scored[:_MOST_OUTPUTS]
+            self._targets = labels.codes[order] == np.array(scored)[:, None]
+            start = np.log(in_class[scored] / np.maximum(in_class.sum() - in_class[scored], 1e-6))
         self._counts = labels.counts[order]
         self._bounds = np.append(0, np.bincount(labels.folds).cumsum())
-        odds = in_class[scored] / np.maximum(in_class.sum() - in_class[scored], 1e-6)
-        self._scores = np.repeat(np.log(odds)[:, None], len(order), axis=1)
+        self._scores = np.repeat(start[:, None], len(order), axis=1)
         self._values: dict[frozenset[int], np.ndarray] = {}  # each term's, as (outputs, bins)
         self._differentiate()
 
@@ -126,6 +133,12 @@ class _AdditiveModel:
         return gain / variance**0.5
 
     def _differentiate(self) -> None:
+        if self._is_linear:  # over the noise, the loss is a log likelihood, as the logistic one is
+            errors = self._targets - self._scores
+            noise = np.average(errors**2, axis=1, weights=self._counts).clip(_LEAST_NOISE)
+            self._hessian = self._counts / noise[:, None]
+            self._gradient = errors * self._hessian
+            return
         chance = 1 / (1 + np.exp(-self._scores))
         self._gradient = (self._targets - chance) * self._counts
         self._hessian = chance * (1 - chance) * self._counts

@@ -12,7 +12,7 @@ from ..crosses import Base, Cross, CrossedEncoder, Factor, count_cells, find_cel
 from ..encoder import LevelShares, Matches, TrainingEncoder
 from ..table import TableEncoder
 from .passes import Passes
-from .supervision import Supervision
+from .supervision import Supervision, TallyShape
 from .tallies import Tally
 
 
@@ -47,13 +47,14 @@ def fit_crosses(
     base = inner.encoder
     assert isinstance(base, Base)
     reader, renumbered = _narrow(base, found)
-    empty = partial(_CellCounter, reader, renumbered, (labels.n_folds, labels.n_codes))
+    empty = partial(_CellCounter, reader, renumbered, labels.shape)
     counter = passes.count(empty, block_rows(reader.width))
     crosses, fold_scores = [], []
     for factors, counts in zip(found, counter.counts, strict=True):
         cells = np.flatnonzero(counts.any(axis=(1, 2)))
         counts = counts[cells]
-        scores, of_folds = Tally(counts, counts.sum(axis=0)).scores(prior_rare_rows)
+        tally = Tally(counts, counts.sum(axis=0), labels.shape.n_targets)
+        scores, of_folds = tally.scores(prior_rare_rows)
         crosses.append(Cross(factors, cells, scores))
         fold_scores.append(pad_scores(of_folds))
     return TrainingCrossed(CrossedEncoder(base, tuple(crosses)), inner, tuple(fold_scores))
@@ -71,19 +72,14 @@ def _narrow(
 
 
 class _CellCounter:
-    def __init__(
-        self, base: Base, found: Sequence[tuple[Factor, ...]], shape: tuple[int, int]
-    ) -> None:
+    def __init__(self, base: Base, found: Sequence[tuple[Factor, ...]], shape: TallyShape) -> None:
         self.base, self.found, self.shape = base, found, shape
-        self.counts = [np.zeros((count_cells(factors), *shape)) for factors in found]
+        self.counts = [shape.zeros(count_cells(factors)) for factors in found]
 
     def add(self, raw: Raw, labels: Supervision) -> None:
         encoded, matches = self.base.read(raw)
-        n_folds, n_codes = self.shape
-        within = labels.folds.astype(np.intp) * n_codes + labels.codes
         for factors, counts in zip(self.found, self.counts, strict=True):
-            cells = find_cells(factors, self.base, encoded, matches)
-            np.add.at(counts.reshape(-1), cells * (n_folds * n_codes) + within, labels.counts)
+            labels.add_to(counts, find_cells(factors, self.base, encoded, matches))
 
     def merge(self, other: "_CellCounter") -> "_CellCounter":
         merged = _CellCounter(self.base, self.found, self.shape)

@@ -18,22 +18,22 @@ def fit_evidence(design: Any, labels: Supervision) -> tuple[np.ndarray, np.ndarr
     so they score on the scale of held-out ones.
     """
     fits = labels.folds % N_FITS
-    of_fits = np.empty((N_FITS, design.shape[1], len(labels.scored_codes)))
+    of_fits = np.empty((N_FITS, design.shape[1], labels.n_scores))
     for fit in range(N_FITS):
         of_fits[fit] = _balanced_ridge(design, labels, np.where(fits == fit, 0.0, labels.counts))
     return of_fits[np.unique(fits)].mean(axis=0), of_fits
 
 
 def _balanced_ridge(design: Any, labels: Supervision, counts: np.ndarray) -> np.ndarray:
-    """Ridge regression on the class indicators, each class weighing the same.
+    """Ridge regression on the outcomes, each class weighing the same.
 
     A fixed number of conjugate-gradient steps, for all classes at once. The sums avoid BLAS, whose
     rounding depends on its thread count.
     """
     in_class = np.bincount(labels.codes, counts, labels.n_codes)
     present = in_class[in_class > 0]
-    if len(present) < 2:
-        return np.zeros((design.shape[1], len(labels.scored_codes)))
+    if len(present) < min(2, labels.n_codes):
+        return np.zeros((design.shape[1], labels.n_scores))
     # The total is the effective sample size, which the rare classes limit.
     total = len(present) ** 2 / (1 / present).sum()
     share = (counts / np.where(in_class > 0, in_class, 1)[labels.codes] / len(present))[:, None]
@@ -43,7 +43,7 @@ def _balanced_ridge(design: Any, labels: Supervision, counts: np.ndarray) -> np.
         return transposed @ (share * (values - (share * values).sum(axis=0)))
 
     diagonal = design.power(2).T @ share + penalty
-    residual = gather(labels.codes[:, None] == np.array(labels.scored_codes))
+    residual = gather(labels.outcomes())
     solution, direction = np.zeros_like(residual), residual / diagonal
     error = (residual * direction).sum(axis=0)
     for _ in range(_STEPS):

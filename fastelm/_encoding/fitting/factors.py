@@ -60,17 +60,17 @@ def choose_candidates(base: Base, encoded: np.ndarray, labels: Supervision) -> l
 
 
 def _strengths(encoded: np.ndarray, labels: Supervision) -> np.ndarray:
-    """Each column's largest squared correlation with a class."""
+    """Each column's largest squared correlation with a class or a target."""
     shares = labels.counts / labels.counts.sum()
     values = np.clip(encoded.astype(np.float64, copy=False), -_HUGE, _HUGE)
     missing = np.isnan(values)
     values[missing] = 0
     values -= shares @ values / (np.maximum(shares @ ~missing, 1e-300) if missing.any() else 1)
     values[missing] = 0
-    in_class = labels.codes == np.array(labels.scored_codes)[:, None]
-    prevalence = (in_class @ shares)[:, None]
-    covariance = ((in_class - prevalence) * shares) @ values
-    variances = prevalence * (1 - prevalence) * (shares @ np.square(values, out=values))
+    outcomes = labels.outcomes().T
+    centred = outcomes - (outcomes @ shares)[:, None]
+    covariance = (centred * shares) @ values
+    variances = np.outer(centred**2 @ shares, shares @ np.square(values, out=values))
     # Rounded, so that columns that tie are in the same order however the sums were made.
     return (covariance**2 / np.maximum(variances, 1e-300)).max(axis=0).round(12)
 

@@ -21,7 +21,7 @@ from fastelm._data.sample import class_quotas
 from fastelm._data.spelling import Level, level_texts
 from fastelm._data.tables import Table
 from .passes import TABLE_BLOCK_ROWS, Passes
-from .supervision import Supervision
+from .supervision import Supervision, TallyShape
 from .tallies import MOST_COUNTS, Tally
 
 MOST_LEVELS = 1 << 17  # of a whole table; they take about 5 MB of a model file
@@ -51,9 +51,9 @@ def level_quotas(n_sampled: Mapping[str, int], labels: Supervision) -> dict[str,
     if not n_sampled:
         return {}
     seen = np.array(list(n_sampled.values()))
-    budget = min(MOST_LEVELS, MOST_COUNTS // (labels.n_folds * labels.n_codes))
+    budget = min(MOST_LEVELS, MOST_COUNTS // labels.shape.size)
     quotas = np.maximum(class_quotas(_QUOTA_GROWTH * seen, budget), _LEAST_QUOTA)
-    if labels.n_codes == 1:  # such a tally is small, and the published methods keep every level
+    if not labels.n_scores:  # such a tally is small, and the published methods keep every level
         quotas = np.maximum(quotas, seen)
     return dict(zip(n_sampled, quotas.tolist(), strict=True))
 
@@ -66,7 +66,7 @@ def tally_levels(
     def count(makers: dict[str, Callable[[], Any]]) -> dict[str, Any]:
         return passes.count(partial(_Columns.made, makers), TABLE_BLOCK_ROWS).each if makers else {}
 
-    new = partial(_LevelCounter, (labels.n_folds, labels.n_codes))
+    new = partial(_LevelCounter, labels.shape)
     counters = count({name: partial(new, quota) for name, quota in quotas.items()})
     over = {name: quota for name, quota in quotas.items() if counters[name].gave_up}
     buckets = count({name: partial(_BucketCounter, quota) for name, quota in over.items()})
@@ -145,12 +145,12 @@ class _LevelCounter:
     falls, so a level that is kept at the end has been counted from the start.
     """
 
-    def __init__(self, shape: tuple[int, int], quota: int, ranks: np.ndarray | None = None) -> None:
+    def __init__(self, shape: TallyShape, quota: int, ranks: np.ndarray | None = None) -> None:
         self.shape, self.quota, self.ranks = shape, quota, ranks
         self.room = quota if ranks is None else quota + quota // 8  # so that cuts are seldom
         self.limit, self.gave_up, self.of_numbers = _NO_LIMIT, False, True
         self.slots: dict[Level, int] = {}  # from 1: slot 0 gathers the levels that aren't kept
-        self.counts: np.ndarray = np.zeros((1, *shape))
+        self.counts: np.ndarray = shape.zeros(1)
         self.weight: np.ndarray = np.zeros(1)
         self.keys: np.ndarray = np.zeros(1, np.int64)
 
@@ -160,8 +160,7 @@ class _LevelCounter:
         block = _Block.of(column, labels)
         self.of_numbers &= block.of_numbers
         slots = np.append(self._admit(block.levels), 0)[block.positions]
-        cells = (slots * self.shape[0] + labels.folds) * self.shape[1] + labels.codes
-        np.add.at(self.counts.reshape(-1), cells, labels.counts)
+        labels.add_to(self.counts, slots)
         np.add.at(self.weight, slots, labels.weight)
 
     def merge(self, other: "_LevelCounter") -> "_LevelCounter":
@@ -180,11 +179,12 @@ class _LevelCounter:
         if not complete:
             self._lower_limit(np.empty(0, np.int64), self.quota)
             # An ID that came once says nothing, and would fill the model's file
-            self._keep(self.counts[1 : len(self.slots) + 1].sum(axis=(1, 2)) > 1.5)
+            counts = self.counts[1 : len(self.slots) + 1, :, : self.shape.n_codes]
+            self._keep(counts.sum(axis=(1, 2)) > 1.5)
         levels: list[Level] = [*sorted(level for level in self.slots if level is not None)]
         levels += [None] * (None in self.slots)
         slots = np.array([self.slots[level] for level in levels], np.intp)
-        tally = Tally(self.counts[slots], self.counts.sum(axis=0))
+        tally = Tally(self.counts[slots], self.counts.sum(axis=0), self.shape.n_targets)
         return TrainingLevels(levels, tally, self.weight[slots], self.of_numbers, complete)
 
     def _admit(self, levels: list[Level]) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 from fastelm._base.pool import Pool
 from fastelm._data.features import Features, Raw
 from fastelm._data.partitions import Partitions, RowInfo
-from .supervision import Supervision, are_whole
+from .supervision import Supervision, TallyShape, are_whole, fewer_targets
 
 # Enough to spread the cost of naming a block's levels, which take some 30 MB if all differ.
 TABLE_BLOCK_ROWS = 1 << 17
@@ -49,11 +49,11 @@ class SamplePasses(Passes):
 class FullPasses(Passes):
     data: Partitions
     n_classes: int
-    n_codes: int  # as in `Supervision`
+    shape: TallyShape
     pool: Pool
 
     def count(self, empty: Callable[[], AnyCounter], block_rows: int) -> AnyCounter:
-        summarise = partial(_count_partition, empty, block_rows, self.n_codes, self._units)
+        summarise = partial(_count_partition, empty, block_rows, self.shape, self._units)
         return self.data.reduce(summarise, _merge, self.pool)
 
     @cached_property
@@ -73,18 +73,19 @@ def _weigh(n_classes: int, info: RowInfo) -> tuple[bool, np.ndarray, np.ndarray]
 def _count_partition(
     empty: Callable[[], AnyCounter],
     block_rows: int,
-    n_codes: int,
+    shape: TallyShape,
     units: np.ndarray,
     features: Features,
     info: RowInfo,
     pool: Pool,
 ) -> AnyCounter:
-    counter = empty()
+    counter, (n_folds, n_codes, n_targets) = empty(), shape
     for span, raw in features.placed_blocks(block_rows):
         classes, weight = info.codes[span], info.weights(span)
-        folds = info.cross_folds[span] if n_codes > 1 else np.zeros(len(weight), np.int8)
-        labels = Supervision(classes % n_codes, n_codes, weight, weight * units[classes], folds)
-        counter.add(raw, labels)
+        folds = info.cross_folds[span] if n_folds > 1 else np.zeros(len(weight), np.int8)
+        targets = fewer_targets(np.where(weight[:, None] > 0, info.targets(span), 0))[:, :n_targets]
+        counts = weight * units[classes]
+        counter.add(raw, Supervision(classes % n_codes, n_codes, weight, counts, folds, targets))
     return counter
 
 

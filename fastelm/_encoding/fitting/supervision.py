@@ -6,23 +6,54 @@ import numpy as np
 
 from fastelm._data.cross_folds import CROSS_FOLDS
 
-MAX_CODES = 16  # bounds the number of evidence columns: more classes than this share them
+MAX_CODES = 16  # bounds the number of evidence columns: more classes or targets share them
+
+
+class TallyShape(NamedTuple):
+    """A level has, for each cross fold, a count of each class and then a sum of each target."""
+
+    n_folds: int
+    n_codes: int
+    n_targets: int
+
+    @property
+    def size(self) -> int:
+        return self.n_folds * (self.n_codes + self.n_targets)
+
+    def zeros(self, n_levels: int) -> np.ndarray:
+        return np.zeros((n_levels, self.n_folds, self.n_codes + self.n_targets))
 
 
 class Supervision(NamedTuple):
     codes: np.ndarray  # each row's class, from 0, modulo `n_codes`
-    n_codes: int  # 1 if the labels aren't to be used, so that every row looks alike
+    n_codes: int  # 1 if the classes aren't to be used, so that every row looks alike
     weight: np.ndarray
     counts: np.ndarray  # how many observations each row stands for
     folds: np.ndarray  # the cross folds; all 0 if the labels aren't to be used
+    targets: np.ndarray  # (rows, targets), standardised. If there are any, they replace the classes
 
     @property
-    def n_folds(self) -> int:
-        return CROSS_FOLDS if self.n_codes > 1 else 1
+    def n_scores(self) -> int:
+        """The columns of `outcomes`: 0 if the labels aren't to be used."""
+        return self.targets.shape[1] or len(scored_codes(self.n_codes))
 
     @property
-    def scored_codes(self) -> range:
-        return scored_codes(self.n_codes)
+    def shape(self) -> TallyShape:
+        return TallyShape(CROSS_FOLDS if self.n_scores else 1, self.n_codes, self.targets.shape[1])
+
+    def outcomes(self) -> np.ndarray:
+        """What scores are to predict, as (rows, scores): the targets, or flags of the classes."""
+        if self.targets.shape[1]:
+            return self.targets
+        return self.codes[:, None] == np.array(scored_codes(self.n_codes))
+
+    def add_to(self, tallies: np.ndarray, levels: np.ndarray) -> None:
+        """`tallies` has the `TallyShape`, and `levels` is each row's position in it."""
+        _, n_folds, n_columns = tallies.shape
+        first, flat = (levels * n_folds + self.folds) * n_columns, tallies.reshape(-1)
+        np.add.at(flat, first + self.codes, self.counts)
+        for column, target in enumerate(self.targets.T, self.n_codes):
+            np.add.at(flat, first + column, self.counts * target)
 
 
 def scored_codes(n_codes: int) -> range:
@@ -30,11 +61,22 @@ def scored_codes(n_codes: int) -> range:
     return range(n_codes) if n_codes > 2 else range(1, n_codes)
 
 
-def supervise(codes: np.ndarray, weight: np.ndarray, folds: np.ndarray, used: bool) -> Supervision:
+def supervise(
+    codes: np.ndarray, weight: np.ndarray, folds: np.ndarray, targets: np.ndarray, used: bool
+) -> Supervision:
     classes = np.unique(codes, return_inverse=True)[1]
-    n_codes = min(int(classes.max(initial=0)) + 1, MAX_CODES) if used else 1
-    folds = folds if n_codes > 1 else np.zeros(len(codes), np.int8)
-    return Supervision(classes % n_codes, n_codes, weight, _counts(classes, weight), folds)
+    targets = fewer_targets(targets if used else targets[:, :0])
+    uses_classes = used and not targets.shape[1]
+    n_codes = min(int(classes.max(initial=0)) + 1, MAX_CODES) if uses_classes else 1
+    folds = folds if n_codes > 1 or targets.shape[1] else np.zeros(len(codes), np.int8)
+    return Supervision(classes % n_codes, n_codes, weight, _counts(classes, weight), folds, targets)
+
+
+def fewer_targets(targets: np.ndarray) -> np.ndarray:
+    if targets.shape[1] <= MAX_CODES:
+        return targets
+    shared = (targets[:, first::MAX_CODES] for first in range(MAX_CODES))
+    return np.column_stack([own.sum(axis=1) / own.shape[1] ** 0.5 for own in shared])
 
 
 def are_whole(weight: np.ndarray) -> bool:

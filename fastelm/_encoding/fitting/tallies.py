@@ -1,6 +1,6 @@
 """Counts of a category's levels by cross fold and class, and the scores that follow from them."""
 
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from ..categories import RARE_COUNT
 from .supervision import scored_codes
 
-_PRIOR_COUNT = 10.0  # observations at the overall class shares, added to every level
+_PRIOR_COUNT = 10.0  # observations at the overall class shares or means, added to every level
 # The share of the folds that score another. All nine others would give away a fold's own counts,
 # as the level's total less theirs: boosted stages then reach an out-of-fold AUC of 0.67 on noise.
 _USED_FOLDS = 0.7
@@ -18,8 +18,19 @@ MOST_COUNTS = 1 << 22  # 32 MB: of all of a table's levels, and again of all of 
 class Tally(NamedTuple):
     """Tallies of the same levels add up over blocks and partitions."""
 
-    counts: np.ndarray  # (levels, cross folds, classes)
-    totals: np.ndarray  # (cross folds, classes), over all the rows, even of levels left out
+    sums: np.ndarray  # as `TallyShape` describes them
+    all_sums: np.ndarray  # the same for one level of all the rows, even of levels left out
+    n_targets: int = 0
+
+    @property
+    def counts(self) -> np.ndarray:
+        """(levels, cross folds, classes)."""
+        return self.sums[..., : self.sums.shape[-1] - self.n_targets]
+
+    @property
+    def totals(self) -> np.ndarray:
+        """(cross folds, classes)."""
+        return self.all_sums[:, : self.sums.shape[-1] - self.n_targets]
 
     def scores(self, prior_rare_rows: float) -> tuple[np.ndarray, np.ndarray]:
         """Each level's scores for new rows, (levels, scores), and for the training rows of each
@@ -29,9 +40,10 @@ class Tally(NamedTuple):
         A level is smoothed with enough rows to hold `prior_rare_rows` of the class that is scored.
         """
         n_folds, n_rows = len(self.totals), self.totals.sum()
-        by_fold = self.counts.transpose(1, 2, 0)
+        by_fold = self.sums.transpose(1, 2, 0)
         counts = np.ascontiguousarray(sum(by_fold))
-        of_all = _scores(counts, self.totals.sum(axis=0), n_rows, prior_rare_rows)
+        score = _target_scores if self.n_targets else partial(_class_scores, prior_rare_rows)
+        of_all = score(counts, self.all_sums.sum(axis=0), n_rows)
         if n_folds == 1:
             return of_all, of_all[None]
         of_folds = np.zeros((n_folds, *of_all.shape))
@@ -40,21 +52,31 @@ class Tally(NamedTuple):
         for place, fold in enumerate(filled if n_used else ()):
             used = np.roll(filled, -1 - place)[:n_used]
             others = reduce(np.add, (by_fold[other] for other in used))
-            totals = self.totals[used].sum(axis=0)
-            of_folds[fold] = _scores(others, totals, n_rows, prior_rare_rows)
+            of_folds[fold] = score(others, self.all_sums[used].sum(axis=0), n_rows)
         return of_all, of_folds
 
 
-def _scores(
-    counts: np.ndarray, totals: np.ndarray, n_rows: float, prior_rare_rows: float
+def _log_frequency(in_level: np.ndarray, total: float, n_rows: float) -> np.ndarray:
+    return np.log(np.maximum((in_level / total * n_rows).round(6) / RARE_COUNT, 1.0))
+
+
+def _target_scores(sums: np.ndarray, totals: np.ndarray, n_rows: float) -> np.ndarray:
+    """For each level: its log frequency, then how far each target's smoothed mean is from usual."""
+    in_level, total = sums[0], max(totals[0], np.finfo(float).tiny)
+    excess = sums[1:] - totals[1:, None] / total * in_level
+    means = (excess / (in_level + _PRIOR_COUNT)).round(12)  # so that a constant gives exactly 0
+    return np.column_stack([_log_frequency(in_level, total, n_rows), *means])
+
+
+def _class_scores(
+    prior_rare_rows: float, counts: np.ndarray, totals: np.ndarray, n_rows: float
 ) -> np.ndarray:
     """For each level: its log frequency in `n_rows`, then the log lift that it gives to each class.
 
     `counts` is (classes, levels), and `totals` has each class's count.
     """
     in_level, total = counts.sum(axis=0), max(totals.sum(), np.finfo(float).tiny)
-    frequency = in_level / total * n_rows
-    columns = [np.log(np.maximum(frequency.round(6) / RARE_COUNT, 1.0))]
+    columns = [_log_frequency(in_level, total, n_rows)]
     shares = totals / total
     for code in scored_codes(len(totals)):
         rarer = min(shares[code], 1 - shares[code])

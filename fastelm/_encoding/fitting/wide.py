@@ -40,7 +40,7 @@ def fit_wide(matrix: Any, labels: Supervision) -> TrainingEncoder:
     known, positions = np.unique(matrix.indices.astype(np.int64), return_inverse=True)
     weight = labels.weight[entry_rows(matrix)]
     filled = np.bincount(positions, weight, len(known))
-    if labels.n_codes < 2 or not len(known):
+    if not labels.n_scores or not len(known):
         known = np.sort(known[np.argsort(-filled, kind="stable")[:_N_FREQUENT]])
         n, unscored = len(known), np.empty((len(known), 0))
         encoder = WideEncoder(
@@ -63,21 +63,21 @@ def fit_wide(matrix: Any, labels: Supervision) -> TrainingEncoder:
 def _telling_columns(
     presence: Any, value: Any, filled: np.ndarray, labels: Supervision
 ) -> np.ndarray:
-    """Choose common columns that clearly differ by class, or are dense enough to interact.
+    """Choose common columns that clearly go with the labels, or are dense enough to interact.
 
     This choice is not cross-fitted, so its bar is set where chance seldom reaches.
     """
     common = np.flatnonzero(filled >= _LEAST_TELLING_SHARE)
-    in_class = (labels.codes[:, None] == np.arange(labels.n_codes)) * labels.counts[:, None]
-    sizes, total = in_class.sum(axis=0), labels.counts.sum()
+    outcomes, total = labels.outcomes(), labels.counts.sum()
+    centred = outcomes - (outcomes * labels.counts[:, None]).sum(axis=0) / total
+    weighted = centred * labels.counts[:, None]
     z = np.zeros(len(common))
     for view in (presence[:, common], value[:, common]):
-        sums = view.T @ in_class
-        mean = sums.sum(axis=1, keepdims=True) / total
+        mean = (view.T @ labels.counts)[:, None] / total
         variance = np.maximum((view.power(2).T @ labels.counts)[:, None] / total - mean**2, 0)
         # The added 1 keeps a few chance hits in a rare class from looking significant.
-        spread = np.sqrt(variance * sizes * (1 - sizes / total) + 1)
-        z = np.maximum(z, (np.abs(sums - mean * sizes) / spread).max(axis=1))
+        spread = np.sqrt(variance * (weighted * centred).sum(axis=0) + 1)
+        z = np.maximum(z, (np.abs(view.T @ weighted) / spread).max(axis=1))
     ranked = np.argsort(-z, kind="stable")
     worthy = (z >= _LEAST_TELLING_Z) | (filled[common] >= 0.5)
     return np.sort(common[ranked[worthy[ranked]][:_N_TELLING]])

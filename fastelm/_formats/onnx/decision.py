@@ -10,8 +10,9 @@ OUTPUTS = "label", "probabilities", "observed_probabilities"
 _LABEL_TYPES = {str: object, bool: np.bool_, int: np.int64, float: np.float64}
 
 
-def add_decision(graph: Graph, decision: Decision, scores: Value) -> None:
-    classes, is_binary = _exported_classes(decision.classes), len(decision.classes) == 2
+def add_decision(graph: Graph, decision: Decision, scores: Value) -> tuple[Value, Value, Value]:
+    """The predicted classes' codes, and the probabilities under each prior."""
+    is_binary = len(decision.classes) == 2
     decision_slope, observed_slope, intercepts = decision.calibration
     observed = graph("Mul", _logits(graph, scores, is_binary), observed_slope)
     observed = graph("Softmax", graph("Add", observed, intercepts), axis=1)
@@ -25,9 +26,7 @@ def add_decision(graph: Graph, decision: Decision, scores: Value) -> None:
         codes = graph("Reshape", graph.cast(graph("Greater", margins, 0.0), np.int64), [-1])
     else:
         codes = graph("ArgMax", margins, axis=1, keepdims=0)
-    graph.output(OUTPUTS[0], graph("Gather", classes, codes), classes.dtype)
-    graph.output(OUTPUTS[1], graph("Softmax", logits, axis=1), np.float64, len(classes))
-    graph.output(OUTPUTS[2], observed, np.float64, len(classes))
+    return codes, graph("Softmax", logits, axis=1), observed
 
 
 def _logits(graph: Graph, scores: Value, is_binary: bool) -> Value:
@@ -38,7 +37,7 @@ def _logits(graph: Graph, scores: Value, is_binary: bool) -> Value:
     return graph("Mul", squashed, [0.0, 1.0]) if is_binary else squashed
 
 
-def _exported_classes(classes: np.ndarray) -> np.ndarray:
+def exported_classes(classes: np.ndarray) -> np.ndarray:
     plain = [label.item() if isinstance(label, np.generic) else label for label in classes]
     kinds, subject = set(map(type, plain)), f"The labels {labels.show(classes)}"
     if len(kinds) > 1 or not kinds <= _LABEL_TYPES.keys() or classes.dtype.kind in "mM":

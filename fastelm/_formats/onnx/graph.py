@@ -27,12 +27,21 @@ class Graph:
         self._onnx = import_extra("onnx", "onnx")
         self._reserved, self._prefix, self._n_bytes = reserved, "_", 0
         self._inputs: list[Any] = []
+        self._types: dict[str, type] = {}
         self._outputs: list[Any] = []
         self._nodes: list[Any] = []
         self._constants: list[Any] = []
 
     def inputs(self, types: dict[str, type], n_columns: int) -> None:
-        """Declare them all, before any operator. An input's value is its name."""
+        """Declare them all, before any operator. An input's value is its name.
+
+        Each label's model declares them again.
+        """
+        if self._types:
+            for name in (name for name in types if types[name] != self._types[name]):
+                raise refusal(f"Column {name!r}", "the labels' models read it as different types")
+            return
+        self._types = types
         for name, dtype in types.items():
             check_text(f"Column {name!r}", name)
             if not name or name in self._reserved:

@@ -6,9 +6,9 @@ import numpy as np
 
 from fastelm._fitted.boosted import BoostedNetwork, Stages
 from fastelm._fitted.ensemble import BaseNetwork, DenseNetwork, Ensemble
-from .graph import Graph, Value, refusal
+from .graph import Graph, Value
 
-_OPERATORS = {"sigmoid": "Sigmoid"}
+_OPERATORS = {"sigmoid": "Sigmoid", "tanh": "Tanh", "relu": "Relu", "sine": "Sin"}
 # Stages that are run side by side. More would take more memory for each row, and fewer more calls.
 _BATCHED_STAGES = 40
 
@@ -37,12 +37,11 @@ def _add_network(graph: Graph, network: BaseNetwork, Z: Value) -> Value:
         return _add_boosted(graph, network, Z)
     assert isinstance(network, DenseNetwork)
     layer, beta = network.layer.astype("float64"), network.beta.astype(np.float64)
-    if (name := layer.activation.name) not in _OPERATORS:
-        raise refusal(f"The activation {name!r}", "there is no standard operator for it")
-    hidden, n_nodes = (
-        graph(_OPERATORS[name], graph("MatMul", Z, layer.weights.T)),
-        len(layer.weights),
-    )
+    inputs, n_nodes = graph("MatMul", Z, layer.weights.T), len(layer.weights)
+    if layer.activation.name == "rbf":
+        hidden = graph("Exp", graph("Neg", graph("Mul", inputs, inputs)))
+    else:
+        hidden = graph(_OPERATORS[layer.activation.name], inputs)
     return graph("Add", graph("MatMul", hidden, beta[:, :n_nodes].T), beta[:, n_nodes:].sum(axis=1))
 
 

@@ -11,7 +11,8 @@ from fastelm._encoding.drift import Watch
 from fastelm._encoding.encoder import Matches
 from fastelm._encoding.typical import Typical, expand
 from fastelm._encoding.wide import WideEncoder
-from fastelm._fitted.fitted import Fitted
+from fastelm._fitted.decision import Decision
+from fastelm._fitted.fitted import AnyFitted
 from fastelm.kernels._lanes import LANES
 from . import sparse
 from .networks import plan_walkers
@@ -28,9 +29,12 @@ class Contributions(NamedTuple):
 
 
 class Explainer:
-    """A row's margins are `base` plus its contributions. It is safe to share between threads."""
+    """A row's margins, or a regressor's scores, are `base` plus its contributions.
 
-    def __init__(self, fitted: Fitted, typical: Typical) -> None:
+    It is safe to share between threads.
+    """
+
+    def __init__(self, fitted: AnyFitted, typical: Typical) -> None:
         self._encoding, self._ensemble = fitted.predictor.encoding, fitted.predictor.ensemble
         self._decision, self._typical = fitted.decision, typical
         self._base_encoder = base = self._encoding.encoder.base
@@ -44,7 +48,10 @@ class Explainer:
         # True Shapley values average 0 over the typical rows, so their mean there is pure error.
         self._bias = self._credits(usual).mean(axis=0)
         self._mean_scores = self._ensemble.outputs(usual.Z).mean(axis=0)
-        self.base = self._decision.margins(self._mean_scores[None])[0]
+        self.base, self._has_costs = self._mean_scores, False
+        if isinstance(self._decision, Decision):
+            self.base = self._decision.margins(self._mean_scores[None])[0]
+            self._has_costs = self._decision.costs is not None
 
     def stream(
         self, features: Features, pool: Pool, watch: Watch | None = None
@@ -90,7 +97,7 @@ class Explainer:
         missed = self._ensemble.outputs(rows.Z) - self._mean_scores - values.sum(axis=1)
         sizes = np.abs(values)
         values += sizes / np.maximum(sizes.sum(axis=1, keepdims=True), 1e-300) * missed[:, None]
-        if self._decision.costs is not None:
+        if self._has_costs:
             values = self._through_costs(values)
         if self._wide:
             return Contributions(*sparse.spread(self._wide, matrix, values))

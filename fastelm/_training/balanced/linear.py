@@ -1,4 +1,4 @@
-"""A network whose nodes stay in the straight middle of the sigmoid.
+"""A network whose nodes stay in the straight part of their activation.
 
 Its output doesn't level off, so it keeps the surest rows in order. It also hardly depends on the
 seed, which steadies the ensemble where the signal is weak.
@@ -18,13 +18,17 @@ class LinearLayer(Layer):
     """Marks such a network during a fit."""
 
 
+def are_linear(layers: list[Layer]) -> np.ndarray:
+    return np.array([isinstance(layer, LinearLayer) for layer in layers])
+
+
 def linear_layer(
     gains: np.ndarray, anchors: Anchors, n_hidden: int, scale: float, rng: Generator
 ) -> Layer:
     """Orthogonal nodes on the first columns of Z, whose weights are in proportion to `gains`.
 
     More nodes than columns would add only cost. The fewer are as strong together as `n_hidden`
-    of this scale, so the same ridge suits them. Z is centred, so they need no biases.
+    of this scale, so the same ridge suits them. Z is centred, so one bias suits them all.
     """
     columns = np.flatnonzero(gains)
     count = max(1, min(len(columns), n_hidden))
@@ -32,6 +36,8 @@ def linear_layer(
     if len(columns):
         frame = np.linalg.qr(rng.standard_normal((len(columns), count)))[0].T * gains[columns]
         weights[:, columns] = frame * (scale * n_hidden**0.5 / np.linalg.norm(frame))
+    weights *= anchors.activation.steepness
+    weights[:, -1] = anchors.activation.straight_at
     return LinearLayer(weights, anchors.activation, intercept=True)
 
 
@@ -40,7 +46,9 @@ def pad_networks(ensemble: Ensemble, n_hidden: int) -> Ensemble:
     networks = []
     for network in ensemble.dense_networks():
         layer, count = network.layer, len(network.layer.weights)
-        weights = np.pad(layer.weights, ((0, n_hidden - count), (0, 0)))
+        weights = layer.weights  # which several labels may share, so it isn't copied for nothing
+        if count < n_hidden:
+            weights = np.pad(weights, ((0, n_hidden - count), (0, 0)))
         beta = np.insert(network.beta, [count] * (n_hidden - count), 0, axis=1)
         networks.append(DenseNetwork(Layer(weights, layer.activation, layer.intercept), beta))
     return replace(ensemble, networks=tuple(networks))

@@ -106,4 +106,5 @@ class Anchors(NamedTuple):
         rows = self.Z[draw_by_weight(self.order, self.cumulative, len(weights), rng)]
         side = np.where(rng.random(len(weights)) < 0.5, -_OFF_CENTRE, _OFF_CENTRE)
         biases = side - np.einsum("ij,ij->i", weights, rows)
-        return Layer(np.column_stack([weights[:, :-1], biases]), self.activation, intercept=True)
+        nodes = np.column_stack([weights[:, :-1], biases]) * self.activation.steepness
+        return Layer(nodes, self.activation, intercept=True)

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from fastelm._data.splits import sides
+from fastelm._encoding.fitting.supervision import fewer_targets
 from fastelm._encoding.scaling import Scaler
 from fastelm._solve.least_squares import solve_networks
 from fastelm._solve.problem import ResidentFeed
@@ -66,8 +67,9 @@ class Pilots:
         self.anchors = Anchors(self.Z, np.arange(len(rows)), self.weight.cumsum(), activation)
         self.n_hidden, self.rng, self.pool = n_hidden, run.rng, run.pool
         # Two subsets, only so that two threads can work on a pilot.
-        block = ScaledBlock(self.Z, codes, self.weight, np.arange(len(rows)) % 2)
-        self.problem = pose(ResidentFeed(block), np.ones((2, codes.max() + 1)))
+        targets = fewer_targets(sample.targets[rows])
+        block = ScaledBlock(self.Z, codes, self.weight, np.arange(len(rows)) % 2, targets)
+        self.problem = pose(ResidentFeed(block), np.ones((2, codes.max() + 1)), targets.shape[1])
 
     def learn_columns(self, chances: np.ndarray, scaler: Scaler) -> np.ndarray:
         """Each column's chance of being read by a sparse node."""

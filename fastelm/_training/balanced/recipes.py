@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastelm._fitted.layer import Layer
+from fastelm._solve.least_squares import Alphas
 from ..method import Run
 from ..rows import TrainingRows
 from .linear import linear_layer
@@ -47,6 +48,9 @@ _BLIND_ALPHAS, _MULTICLASS_ALPHA = (1.5e-6, 4e-5, 8e-4), 1.6e-2
 _WIDE_SCALES = 0.5, 1.0
 # Pilots need many rows, and those bear a weaker ridge and sharper nodes.
 _PILOTED_NETWORKS, _PILOTED_ALPHAS, _PILOTED_SPARSE_SCALE = 3, (7e-9, 7e-7, 7e-5), 5.0
+# A target may have almost no noise, or almost no signal.
+_REGRESSION_ALPHAS = 2e-9, 6e-8, 1.5e-6, 4e-5, 8e-4, 1.6e-2
+_PILOTED_REGRESSION_ALPHAS = 1e-10, 3e-9, 1e-7, 3e-6, 1e-4
 # At these scales, a linear network's ridge is a few hundredths of the columns' total variance.
 _LINEAR_SCALE, _PILOTED_LINEAR_SCALE = 0.1, 0.02
 # The first pilot and the linear network lean on the screen, yet can still find what it missed.
@@ -60,14 +64,17 @@ class Recipe(NamedTuple):
     node_alphas: tuple[float, ...]  # ridge strengths for each node, as their variance adds up
 
 
-def choose_recipe(rows: TrainingRows, pilot_rows: np.ndarray | None) -> Recipe:
+def choose_recipe(rows: TrainingRows, pilot_rows: np.ndarray | None, is_regression: bool) -> Recipe:
     support = rows.support
     if pilot_rows is not None:
         n_hidden = min(1024, max(384, 64 * round(int(support.sum()) ** 0.5 / 12.5)))
-        return Recipe(partial(_piloted, pilot_rows), _PILOTED_NETWORKS, n_hidden, _PILOTED_ALPHAS)
+        alphas: Alphas = _PILOTED_REGRESSION_ALPHAS if is_regression else _PILOTED_ALPHAS
+        return Recipe(partial(_piloted, pilot_rows), _PILOTED_NETWORKS, n_hidden, alphas)
     draw = _wide if rows.encoding.scaler.first_rank >= support.sum() else _mixed
     alphas = (*_BLIND_ALPHAS, _MULTICLASS_ALPHA) if len(support) > 2 else _BLIND_ALPHAS
-    return Recipe(draw, _BLIND_NETWORKS, _BLIND_NODES, alphas)
+    return Recipe(
+        draw, _BLIND_NETWORKS, _BLIND_NODES, _REGRESSION_ALPHAS if is_regression else alphas
+    )
 
 
 def _mixed(rows: TrainingRows, anchors: Anchors, n_hidden: int, run: Run) -> Draws:

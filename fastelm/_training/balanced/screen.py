@@ -35,7 +35,18 @@ class Screen(NamedTuple):
 
 
 def screen_columns(rows: TrainingRows) -> Screen:
-    """A column's evidence is that of its own test or of its best pair's, in both of its views."""
+    """A column's evidence is that of its own test or of its best pair's, in both of its views.
+
+    A target is tested as two classes, above and below its mean. The best target's evidence counts.
+    """
+    evidence = np.zeros(rows.encoding.scaler.width)
+    for own in map(rows.by_sign, range(rows.n_targets)) if rows.n_targets else [rows]:
+        if np.count_nonzero(own.support) > 1:  # or else the target is constant
+            evidence = np.maximum(evidence, _evidence(own))
+    return Screen(evidence, np.ptp(rows.sample.Z, axis=0) > 0)
+
+
+def _evidence(rows: TrainingRows) -> np.ndarray:
     scaler = rows.encoding.scaler
     d, first_rank = scaler.n_scaled, scaler.first_rank
     values = rows.sample.Z[:, d:-1]  # the missing flags, and then the ranks
@@ -50,7 +61,7 @@ def screen_columns(rows: TrainingRows) -> Screen:
     products = _excess(counts, *moments, len(paired) * (len(paired) + 1) // 2)
     best = products.reshape(len(paired), -1).max(axis=1)
     evidence[paired] = np.maximum(evidence[paired], best)
-    return Screen(np.r_[evidence[first_rank - d :], evidence, 0], np.ptp(rows.sample.Z, axis=0) > 0)
+    return np.r_[evidence[first_rank - d :], evidence, 0]
 
 
 def _columns_to_pair(rows: TrainingRows, variances: np.ndarray, first: int) -> np.ndarray:

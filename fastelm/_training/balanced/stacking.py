@@ -8,6 +8,7 @@ the rows, and also what one network adds to another.
 import numpy as np
 
 from ..loss import balanced_weights
+from ..rows import TrainingRows
 
 # The pull toward the prior shares, in rows of the rarest class. Tuned on the KEEL tasks.
 _PRIOR_ROWS = 2.0
@@ -29,17 +30,17 @@ _LEAST_PART = 0.01
 def stack(
     linear: np.ndarray,
     outputs: np.ndarray,
-    codes: np.ndarray,
-    weight: np.ndarray,
+    rows: TrainingRows,
+    scored: np.ndarray,
     prior: np.ndarray,
-    rarest_rows: float,
 ) -> np.ndarray:
     """Shares in proportion to the c ≥ 0 that minimise the class-balanced log loss of Σ c outputs.
 
     `outputs` is (networks, rows, outputs), and `linear` marks the linear networks. A ridge on
     c - Σc prior keeps a few rare rows from deciding everything.
     """
-    k, weight = len(outputs), balanced_weights(codes, weight)
+    codes, rarest_rows = rows.sample.codes[scored], rows.support.min()
+    k, weight = len(outputs), balanced_weights(codes, rows.sample.weight[scored])
     x = np.ascontiguousarray(outputs.transpose(0, 2, 1))
     # A strong ridge shrinks a network's output, which mustn't count against it.
     x = x - (x @ weight)[..., None]

@@ -28,6 +28,7 @@ class Layout(NamedTuple):
     inputs: np.ndarray
     sources: np.ndarray  # positions in Z
     codes: np.ndarray
+    targets: np.ndarray  # (targets, rows), of which there are none where classes are learnt
     weight: np.ndarray  # 1 for a typical row of the rarest class
     roles: np.ndarray  # (validating members, rows), holding TRAIN, VALIDATE or 0
     places: np.ndarray  # of the sample's rows
@@ -40,21 +41,22 @@ class Layout(NamedTuple):
         return self.Z[self.sources[rows], :n_columns]
 
 
-def row_bytes(width: int, n_classes: int) -> int:
+def row_bytes(width: int, n_outputs: int) -> int:
     """The memory that boosting takes for a sampled row. Each member has two sets of scores."""
-    return _BYTES_A_CELL * width + _BYTES_A_ROW + _BYTES_AN_OUTPUT * output_count(n_classes)
+    return _BYTES_A_CELL * width + _BYTES_A_ROW + _BYTES_AN_OUTPUT * n_outputs
 
 
 def rows_within_memory(census: Census, width: int) -> int:
     """The sample's size by default."""
     n_classes = len(census.classes)
+    n_outputs = census.n_targets or output_count(n_classes)
     budget = min(_MOST_SAMPLE_BYTES, _SAMPLE_BYTES + _BYTES_AN_INPUT_ROW * int(census.counts.sum()))
-    return max(_FEWEST_ROWS, _FEWEST_CLASS_ROWS * n_classes, budget // row_bytes(width, n_classes))
+    return max(_FEWEST_ROWS, _FEWEST_CLASS_ROWS * n_classes, budget // row_bytes(width, n_outputs))
 
 
 def lay_out(rows: TrainingRows) -> Layout:
     """Neither the order of the input, nor repeats in the place of weights, changes the result."""
-    Z, codes, weight, folds = rows.sample
+    Z, codes, weight, folds, targets = rows.sample
     roles = _deal_members(folds, len(rows.splits))
     pattern = np.zeros(len(codes), np.int64)
     for role in roles:
@@ -71,7 +73,8 @@ def lay_out(rows: TrainingRows) -> Layout:
     totals = np.bincount(codes, weight)
     weight *= ((totals.min() / totals) ** _BALANCING)[codes]
     weight = np.clip(weight / np.median(weight[codes == totals.argmin()]), *_WEIGHT_RANGE)
-    arrays = padded(codes, np.int32), padded(weight, np.float32), padded(roles[:, first], np.int8)
+    known = padded(codes, np.int32), padded(targets[first].T, np.float32)
+    arrays = *known, padded(weight, np.float32), padded(roles[:, first], np.int8)
     sizes = len(first), len(totals), rows.encoding.scaler.first_rank
     return Layout(Z, inputs, padded(first, np.int32), *arrays, places, *sizes)
 

@@ -1,4 +1,4 @@
-"""A member's first stage: direct links from the columns of Z, solved by class-balanced ridge.
+"""A member's first stage: direct links from the columns of Z, solved by ridge regression.
 
 Gates level off, so alone they leave the surest rows in no order, and they follow a weak trend only
 noisily. The links take that trend, and leave the gates what is curved.
@@ -22,28 +22,47 @@ _RIDGE = 6.0  # times columns / rows of the rarest class
 # Links get this part of the slope that fits best, since gates must undo a trend that misleads.
 # With `_HALF_TRUST_ROWS` in the rarest class they get half of that.
 _TRUST, _HALF_TRUST_ROWS = 0.9, 40
+_TARGET_TRUST = 0.9
+_STEEPEST = 3.0  # slope for a target: enough to undo the ridge, and not to magnify mere noise
 
 
-def fit_links(layout: Layout, roles: list[np.ndarray], pool: Pool) -> list[np.ndarray]:
+def class_links(layout: Layout, roles: list[np.ndarray], pool: Pool) -> list[np.ndarray]:
     """Each member's links, as (outputs, columns of Z), in log odds."""
+    solved, (scores, rows, weight) = _solve_and_validate(layout, roles, pool)
+    rarest = np.bincount(layout.codes[: layout.n_rows]).min()
+    trust = _TRUST * rarest / (rarest + _HALF_TRUST_ROWS)
+    slope = trust * fit_slope(scores, layout.codes[rows], weight, layout.n_classes)
+    return [_with_prior(layout, r, slope * links) for r, links in zip(roles, solved, strict=True)]
+
+
+def target_links(layout: Layout, roles: list[np.ndarray], pool: Pool) -> list[np.ndarray]:
+    """Each target's links are scaled by the slope that fits the validation rows best."""
+    solved, (scores, rows, weight) = _solve_and_validate(layout, roles, pool)
+    slopes = weight @ (scores * layout.targets[:, rows].T) / (weight @ scores**2 + 1e-20)
+    slopes = _TARGET_TRUST * slopes.clip(0, _STEEPEST)[:, None]
+    return [(slopes * links).astype(np.float32) for links in solved]
+
+
+def _solve_and_validate(
+    layout: Layout, roles: list[np.ndarray], pool: Pool
+) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """Each member's ridge solution; and some validation rows' scores, positions and weights."""
     flops = min(_MOST_ROWS, layout.n_rows) * min(_MOST_COLUMNS, layout.n_linear) ** 2
     solved = list(pool.map(partial(solve_ridge, layout), roles, flops))
     held_out = []
     for links, role in zip(solved, roles, strict=True):
         rows, weight = _thin(layout, role == VALIDATE, _MOST_ROWS // len(roles))
-        held_out.append((layout.take(rows) @ links.T, layout.codes[rows], weight))
-    scores, codes, weight = map(np.concatenate, zip(*held_out, strict=True))
-    rarest = np.bincount(layout.codes[: layout.n_rows]).min()
-    trust = _TRUST * rarest / (rarest + _HALF_TRUST_ROWS)
-    slope = trust * fit_slope(scores, codes, weight, layout.n_classes)
-    return [_with_prior(layout, r, slope * links) for r, links in zip(roles, solved, strict=True)]
+        held_out.append((layout.take(rows) @ links.T, rows, weight))
+    return solved, list(map(np.concatenate, zip(*held_out, strict=True)))
 
 
 def solve_ridge(layout: Layout, role: np.ndarray) -> np.ndarray:
-    """Least squares against ±1 targets. Ranks level off as gates do, so they get no link."""
+    """Against the targets, or balanced classes' ±1. Ranks level off as gates do, so get none."""
     rows, weight = _thin(layout, role == TRAIN, _MOST_ROWS)
     codes, X = layout.codes[rows], layout.take(rows, layout.n_linear)
-    share, targets = balanced_weights(codes, weight), signs(codes, output_count(layout.n_classes))
+    share, targets = balanced_weights(codes, weight), layout.targets[:, rows].T
+    if not targets.size:
+        targets = signs(codes, output_count(layout.n_classes))
     mean = np.einsum("i,ij->j", share, X)
     X -= mean
     pulls = (targets.T * share).astype(np.float32) @ X

@@ -7,11 +7,11 @@ from fastelm._fitted.boosted import Stages
 from fastelm.kernels._lanes import LANES, aligned_zeros
 from fastelm.kernels.directions import MAX_TERMS
 from fastelm.kernels.gates import SCRATCH_ROWS, choose_ramps, project_rows, write_gates
-from fastelm.kernels.gradients import differentiate, sample_rows
-from fastelm.kernels.sigmoid import sigmoid
+from fastelm.kernels.gradients import sample_rows
 from fastelm.kernels.stages import add_stages, solve_leaves, sum_over_leaves
 from .directions import Directions, Inputs
 from .layout import Layout
+from .losses import Slopes, StageLoss
 
 RIDGE = 2.0  # in rows of the rarest class
 _GATES = 31  # a tree of five levels
@@ -19,11 +19,10 @@ _TRIES = 3  # random ramps for each gate and direction
 _STEEPNESS = 0.5, 30.0  # from nearly linear to nearly a step, for each standard deviation
 _RANDOM_TABLE = 4  # stages' worth of random numbers, from which each stage takes a window
 _SEARCHED_ROWS, _SEARCHED_SHARE, _FEWEST_SEARCHED = 8_192, 0.4, 64
-_SEARCHED_OUTPUTS = 3  # with more classes than this, each stage's gates serve a few of them
+_SEARCHED_OUTPUTS = 3  # with more outputs than this, each stage's gates serve a few of them
 # The share of a Newton step that a stage takes. Fewer rows get less.
 _RATE, _LEAST_RATE, _FULL_RATE_ROWS = 0.25, 0.15, 20_000
 _WARM_ROUNDS = 4  # over which the rate rises: a weak signal is used up early, and wants small steps
-_MOST_MOVE = 1.0  # in log odds for a stage: a lone rare row would otherwise get a huge step
 # A stage takes about as long as this many operations in BLAS, for a row and for a searched row.
 _ROW_FLOPS, _SEARCH_FLOPS = 400, 4_000
 
@@ -34,12 +33,13 @@ class Member:
     def __init__(
         self,
         layout: Layout,
+        loss: StageLoss,
         inputs: Inputs,
         role: np.ndarray,
         links: np.ndarray,
         rng: np.random.Generator,
     ) -> None:
-        self._layout, self._role, self._rng = layout, role, rng
+        self._layout, self._loss, self._role, self._rng = layout, loss, role, rng
         self._directions = Directions(inputs)
         used = (role == TRAIN).reshape(-1, LANES).any(axis=1)
         self._strips = np.flatnonzero(used).astype(np.int32) * np.int32(LANES)
@@ -67,14 +67,13 @@ class Member:
         leaves = np.empty((n_stages, n_outputs, _GATES + 1), np.float32)
         rate = self._rate * min(1, (len(self.rounds) + 1) / _WARM_ROUNDS)
         for stage in range(n_stages):
-            probabilities = _probabilities(self.scores, work.probabilities)
-            differentiate(probabilities, layout.codes, weight, work.derivatives, work.importance)
+            self._loss.differentiate(self.scores, weight, work.slopes)
             self._choose_gates(work)
             terms, own = (bounds[stage * _GATES :], columns, weights), slice(stage, stage + 1)
             gates = *terms, biases[stage]
             write_gates(work.lanes, work.ramps, *self._directions.terms, *gates)
             sum_over_leaves(layout.inputs, self._strips, *gates, work.derivatives, *work.summing)
-            solve_leaves(work.sums, RIDGE, rate, _MOST_MOVE, work.gram, leaves[stage])
+            solve_leaves(work.sums, RIDGE, rate, self._loss.most_move, work.gram, leaves[stage])
             add_stages(layout.inputs, *terms, biases[own], leaves[own], work.reach, self.scores)
         used = slice(bounds[-1])
         self.rounds.append(
@@ -106,24 +105,10 @@ class Member:
         directions.credit(*chosen)
 
     def loss(self) -> float:
-        """The weighted cross-entropy of its validation rows, summed."""
+        """The weighted loss of its validation rows, summed."""
         rows = np.flatnonzero(self._role == VALIDATE)
-        scores, codes = self.scores[:, rows], self._layout.codes[rows]
-        if len(scores) == 1:
-            against = np.where(codes == 1, -scores[0], scores[0])
-            losses = np.maximum(against, 0) + np.log1p(np.exp(-np.abs(against)))
-        else:
-            scores -= scores.max(axis=0)
-            losses = np.log(np.exp(scores).sum(axis=0)) - scores[codes, np.arange(len(rows))]
+        losses = self._loss.of_rows(self.scores, rows)
         return float((losses * self._layout.weight[rows]).sum(dtype=np.float64))
-
-
-def _probabilities(scores: np.ndarray, out: np.ndarray) -> np.ndarray:
-    if len(scores) == 1:
-        out[:] = scores
-        return sigmoid(out)
-    np.exp(np.subtract(scores, scores.max(axis=0), out=out), out=out)
-    return np.divide(out, out.sum(axis=0), out=out)
 
 
 class _Scratch:
@@ -131,9 +116,9 @@ class _Scratch:
 
     def __init__(self, n_outputs: int, n_rows: int, searched: int) -> None:
         n_leaves, room = _GATES + 1, searched + 2
-        self.probabilities = aligned_zeros(n_outputs, n_rows)
         self.derivatives = aligned_zeros(2 * n_outputs, n_rows)
         self.importance = aligned_zeros(n_rows)
+        self.slopes = Slopes(self.derivatives, self.importance, aligned_zeros(n_outputs, n_rows))
         self.outputs = np.arange(min(n_outputs, _SEARCHED_OUTPUTS), dtype=np.int32)
         self.rows, self.values = np.empty(room, np.int32), aligned_zeros(room, LANES)
         self.sampled = aligned_zeros(2 * len(self.outputs), room)

@@ -1,4 +1,4 @@
-"""A scikit-learn estimator over `fastelm.fit` and `Model.update`."""
+"""A scikit-learn classifier over `fastelm.fit` and `Model.update`."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -6,44 +6,24 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from fastelm._api.fit import check_options, fit, fit_with
+from fastelm import Model, MultiLabelModel
+from fastelm._api.each_label import label_points
+from fastelm._api.fit import fit_with
 from fastelm._api.inspection import goal_arguments, has_numbers_as_text, respelt
-from fastelm._api.model import Model, Prior
+from fastelm._api.model import Prior
 from fastelm._base import labels
-from fastelm._base.errors import named
-from fastelm._base.extras import missing_extra
-from fastelm._base.parameters import check, check_choice
+from fastelm._base.parameters import check
 from fastelm._data.inputs import is_dask
-
-try:
-    from sklearn.base import BaseEstimator, ClassifierMixin
-    from sklearn.utils import Tags
-    from sklearn.utils.metaestimators import available_if
-    from sklearn.utils.validation import check_is_fitted, column_or_1d
-except ImportError as error:
-    raise missing_extra("scikit-learn 1.6 or later", "sklearn") from error
-
-__all__ = ["EnsembleELMClassifier"]
-
-# Being updatable costs one more pass over all the rows, and a Gram matrix for each network and
-# class. updatable="auto" pays that only where both are small.
-_AUTO_ROWS = 10_000
-_AUTO_BYTES = 2**27
-_TYPICAL_NETWORKS, _TYPICAL_NODES = 11, 256  # no preset's matrices are larger at this many rows
-_SMALLEST_ALPHA = 1e-8
-_FIT_OPTIONS = set(fit.__kwdefaults__ or ()) - {"sample_weight", "groups"}
+from fastelm._data.targets import Targets, has_several_columns
+from ._estimator import Ensemble, can_update
 
 
-def _can_update(estimator: "EnsembleELMClassifier") -> bool:
-    if isinstance(estimator.method, str) and estimator.method == "boosted":
-        raise AttributeError(
-            "Boosted stages can't be updated. For partial_fit, use another method."
-        )
-    return True
-
-
-class EnsembleELMClassifier(ClassifierMixin, BaseEstimator):
+class EnsembleELMClassifier(ClassifierMixin, Ensemble):
     """An ensemble of extreme learning machines for imbalanced classes.
 
     X goes to `fastelm.fit` as it is, so text columns, NaN and sparse matrices need no
@@ -59,13 +39,15 @@ class EnsembleELMClassifier(ClassifierMixin, BaseEstimator):
 
     Attributes:
         model_: The fitted `fastelm.Model`, for its report, operating points and `save`.
-        classes_: The labels, sorted.
+        classes_: The labels, sorted; or, if y was a 0/1 matrix, its columns' positions.
         n_features_in_: The number of input columns.
         feature_names_in_: Their names, if X was a table whose names are all text.
         feature_importances_: The values of `model_.importances`, in the order of the columns.
     """
 
+    __module__, _task = "fastelm.sklearn", "classification"
     # For an estimator that was pickled before it had these parameters.
+    activation: str | None = None
     max_rows: int | None = None
     prior: Prior = "decision"
     operating_point: Mapping[str, Any] | None = None
@@ -76,6 +58,7 @@ class EnsembleELMClassifier(ClassifierMixin, BaseEstimator):
         method: str = "auto",
         n_hidden: int | None = None,
         n_networks: int | None = None,
+        activation: str | None = None,
         combine: str | None = None,
         cv: Any = None,
         class_weight: str | Mapping[Any, float] | None = None,
@@ -93,6 +76,7 @@ class EnsembleELMClassifier(ClassifierMixin, BaseEstimator):
         self.method = method
         self.n_hidden = n_hidden
         self.n_networks = n_networks
+        self.activation = activation
         self.combine = combine
         self.cv = cv
         self.class_weight = class_weight
@@ -108,7 +92,9 @@ class EnsembleELMClassifier(ClassifierMixin, BaseEstimator):
         self.operating_point = operating_point
 
     @classmethod
-    def from_model(cls, model: Model, *, classes: Any = None, **parameters: Any) -> Self:
+    def from_model(
+        cls, model: Model | MultiLabelModel, *, classes: Any = None, **parameters: Any
+    ) -> Self:
         """A fitted estimator that predicts as the model does. `parameters` are the constructor's.
 
         An `operating_point` among them moves the model. A clone, which must be fitted again, has
@@ -117,6 +103,8 @@ class EnsembleELMClassifier(ClassifierMixin, BaseEstimator):
         `classes` gives the labels as your y spells them, such as [0, 1] for a model that took "0"
         and "1" from a CSV. scikit-learn's tools compare labels exactly.
         """
+        if isinstance(model, MultiLabelModel):
+            return cls._from_labels(model, classes, parameters)
         if not isinstance(model, Model):
             problem = f"model must be a fastelm.Model, not {type(model).__name__}"
             raise TypeError(f"{problem}. Open a model file with fastelm.load.")
@@ -134,26 +122,25 @@ class EnsembleELMClassifier(ClassifierMixin, BaseEstimator):
         own.update(parameters, operating_point=point or goal_arguments(model))
         estimator = cls(**own)
         check("prior", estimator.prior)
-        return estimator._adopt(model, model.feature_names is not None)
+        return estimator._adopt(model)
 
-    @property
-    def feature_importances_(self) -> np.ndarray:
-        check_is_fitted(self)
-        shares, importances = self.model_.importances, np.zeros(self.n_features_in_)
-        importances[list(shares) if self.model_.feature_names is None else ...] = [*shares.values()]
-        return importances
+    @classmethod
+    def _from_labels(cls, model: MultiLabelModel, classes: Any, parameters: dict[str, Any]) -> Self:
+        if classes is not None:
+            raise ValueError("classes has no meaning for a model of several labels.")
+        report = model.models[model.labels[0]].report
+        estimator = cls(**{"method": report.method, "random_state": report.seed, **parameters})
+        check("prior", estimator.prior)
+        point = estimator.operating_point
+        return estimator._adopt(model.at_operating_point(**point) if point else model)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit a new model. No group is on both sides of an inner split."""
-        y, updatable, with_successor = _flatten(y), self.updatable, False
-        if isinstance(updatable, str):
-            check_choice(named("updatable"), updatable, ("auto",), ", True or False")
-            method = None if is_dask(X) else self._method_if_cheap_to_update(y)
-            updatable, with_successor = method not in (None, "auto", "boosted"), method == "auto"
-        model = self._new_model(X, y, sample_weight, groups, updatable, with_successor)
-        return self._adopt(model, _has_text_names(model, X))
+        return self._adopt(
+            self._new_model(X, _flatten(y), sample_weight, groups, self.updatable), X
+        )
 
-    @available_if(_can_update)
+    @available_if(can_update)
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn from one more batch.
 
@@ -161,28 +148,16 @@ class EnsembleELMClassifier(ClassifierMixin, BaseEstimator):
         calibration, so it needs rows of every class. Later ones change only the output weights,
         and may hold any of the classes. `classes`, if given, is checked against the model's.
         """
-        y = _flatten(y)
+        y, classes = _flatten(y), None if has_several_columns(y) else classes
         if not hasattr(self, "model_"):
             if classes is not None and not is_dask(y):
                 _check_first_batch(_distinct(y, "y"), _distinct(classes, "classes"))
             model = self._new_model(X, y, sample_weight, None, updatable=True)
             _check_classes(classes, model)
-            return self._adopt(model, _has_text_names(model, X))
-        if not self.model_.updatable:
-            raise ValueError(
-                "partial_fit can't carry on from this fit, which didn't keep what an update "
-                "needs. Fit again with updatable=True, or use partial_fit from the first batch."
-            )
+            return self._adopt(model, X)
+        self._check_updatable()
         _check_classes(classes, self.model_)
-        self.model_: Model = self.model_.update(
-            X, y, sample_weight=sample_weight, forgetting=self.forgetting, n_jobs=self.n_jobs
-        )
-        return self
-
-    def predict(self, X: Any) -> Any:
-        """A label for each row."""
-        check_is_fitted(self)
-        return self.model_.predict(X, n_jobs=self.n_jobs)
+        return self._update(X, y, sample_weight)
 
     def decision_function(self, X: Any) -> Any:
         """For two classes a score a row, above 0 for `classes_[1]`; else a column a class."""
@@ -196,48 +171,32 @@ class EnsembleELMClassifier(ClassifierMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        # `string` and `categorical` stay off: they describe arrays, and only tables may hold text.
-        tags.input_tags.allow_nan = True
-        tags.input_tags.sparse = True
+        tags.classifier_tags.multi_label = True
         return tags
 
-    def _fit_options(self, **instead: Any) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _FIT_OPTIONS} | instead
-
-    def _new_model(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        groups: Any,
-        updatable: Any,
-        with_successor: bool = False,
-    ) -> Model:
-        check("forgetting", self.forgetting)
+    def _new_model(self, X: Any, y: Any, sample_weight: Any, groups: Any, updatable: Any) -> Any:
         check("prior", self.prior)
-        point = check("operating_point", self.operating_point)
-        rows = dict(X=X, y=y, sample_weight=sample_weight, groups=groups)
-        model = fit_with(self._fit_options(updatable=updatable, **rows), with_successor)
+        point = self.operating_point
+        if not has_several_columns(y):
+            point = check("operating_point", point)
+        elif point is not None:
+            label_points(point, Targets.of(y).keys)
+        model = fit_with(*self._fit_arguments(X, y, sample_weight, groups, updatable))
         return model.at_operating_point(**point) if point else model
 
-    def _method_if_cheap_to_update(self, y: Any) -> str | None:
-        options = check_options(self._fit_options(random_state=0, updatable=False))
+    def _state_sizes(self, y: Any) -> tuple[int, int, int]:
+        if has_several_columns(y):
+            return np.shape(y)[0], 2 * Targets.of(y).width, 1
         y = labels.as_column(y, "y")
-        most_rows = min(_AUTO_ROWS, options.max_rows or _AUTO_ROWS)
-        if len(y) > most_rows or (options.alpha and min(options.alpha) < _SMALLEST_ALPHA):
-            return None
         n_classes = len(labels.distinct(y, "y"))
-        side = (options.n_hidden or _TYPICAL_NODES) + n_classes
-        n_bytes = 8 * (options.n_networks or _TYPICAL_NETWORKS) * n_classes * side**2
-        return options.method.name if n_bytes <= _AUTO_BYTES else None
+        return len(y), n_classes, n_classes
 
-    def _adopt(self, model: Model, has_names: bool) -> Self:
+    def _adopt(self, model: Model | MultiLabelModel, X: Any = None) -> Self:
         self.model_ = model
-        self.classes_ = model.classes.copy()
-        self.n_features_in_ = model.n_features
-        self.__dict__.pop("feature_names_in_", None)
-        if has_names:
-            self.feature_names_in_ = np.array(model.feature_names, object)
+        self.classes_ = (
+            model.classes.copy() if isinstance(model, Model) else np.arange(len(model.labels))
+        )
+        self._note_inputs(model, X)
         return self
 
 
@@ -245,13 +204,6 @@ def _flatten(y: Any) -> Any:
     """A column vector is accepted with scikit-learn's usual warning."""
     shape = getattr(y, "shape", ())
     return column_or_1d(y, warn=True) if shape[1:] == (1,) and not is_dask(y) else y
-
-
-def _has_text_names(model: Model, table: Any) -> bool:
-    if model.feature_names is None:
-        return False
-    names = table.schema.names if hasattr(type(table), "column_names") else table.columns
-    return all(isinstance(name, str) for name in names)
 
 
 def _distinct(values: Any, name: str) -> np.ndarray:
@@ -268,8 +220,8 @@ def _check_first_batch(found: np.ndarray, classes: np.ndarray) -> None:
         )
 
 
-def _check_classes(classes: Any, model: Model) -> None:
-    if classes is None:
+def _check_classes(classes: Any, model: Model | MultiLabelModel) -> None:
+    if classes is None or not isinstance(model, Model):
         return
     given = _distinct(classes, "classes")
     if len(given) != len(model.classes) or (labels.encode(given, model.classes) < 0).any():

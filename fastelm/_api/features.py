@@ -1,0 +1,34 @@
+"""The model behind `ELMTransformer`."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastelm._base.parameters import check
+from fastelm._base.pool import open_pool
+from fastelm._data.partitions import UNLABELLED
+from fastelm._data.routes import as_partitions
+from fastelm._data.targets import Targets
+from fastelm._encoding.drift import id_warnings
+from fastelm._training.features import FEATURES
+from fastelm._training.regression import train_regressor
+from .fit import check_options, fit
+from .regression_model import RegressionModel
+
+
+def draw_features(
+    X: Any, n_hidden: Any, activation: Any, seed: Any, n_jobs: Any
+) -> RegressionModel:
+    """A regressor of the constant 0, so that it reads rows and is stored as any model is."""
+    given = dict(n_hidden=check("n_hidden", n_hidden), activation=check("activation", activation))
+    given |= dict(n_networks=1, alpha=1.0, random_state=seed)
+    options = replace(check_options({**(fit.__kwdefaults__ or {}), **given}), method=FEATURES)
+    with open_pool(check("n_jobs", n_jobs)) as pool:
+        data = as_partitions(X, UNLABELLED, None, None)
+        data = data.with_y(lambda y: np.zeros((len(y), 1)))
+        fitted = train_regressor(data, Targets(1, None, is_flat=True), options, pool)
+    for warning in id_warnings(fitted.predictor.encoding.profile):
+        warnings.warn(warning, stacklevel=3)
+    return RegressionModel(fitted)

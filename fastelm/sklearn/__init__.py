@@ -1,0 +1,15 @@
+"""scikit-learn estimators: a classifier, a regressor, and a transformer to hidden nodes."""
+
+from fastelm._base.extras import missing_extra
+
+try:
+    from sklearn.base import BaseEstimator  # noqa: F401
+    from sklearn.utils import Tags  # noqa: F401  (new in 1.6)
+except ImportError as error:
+    raise missing_extra("scikit-learn 1.6 or later", "sklearn") from error
+
+from ._classifier import EnsembleELMClassifier
+from ._regressor import EnsembleELMRegressor
+from ._transformer import ELMTransformer
+
+__all__ = ["ELMTransformer", "EnsembleELMClassifier", "EnsembleELMRegressor"]
