@@ -20,7 +20,15 @@ from fastelm.kernels import (
     walks,
 )
 from fastelm.kernels._lanes import LANES, aligned_zeros
+from fastelm.kernels.activation import ACTIVATIONS
 from fastelm.kernels.sigmoid import SIGMOID, sigmoid
+
+_IN_NUMPY = {
+    "tanh": lambda x: np.tanh(x, out=x),
+    "relu": lambda x: np.maximum(x, 0, out=x),
+    "sine": lambda x: np.sin(x, out=x),
+    "rbf": lambda x: np.exp(np.negative(np.square(x, out=x), out=x), out=x),
+}
 
 
 class _Kernel:
@@ -42,6 +50,25 @@ class Sigmoid(_Kernel):
 
     def time_scipy_expit(self, dtype: str) -> None:
         expit(self.values, out=self.values)
+
+
+class Activations(_Kernel):
+    """Each call first copies the inputs back, since it overwrites them."""
+
+    params = (tuple(_IN_NUMPY), ("float64", "float32"))
+    param_names = ("activation", "dtype")
+
+    def setup(self, name: str, dtype: str) -> None:
+        self.inputs = np.random.default_rng(0).normal(0, 3, 65_536).astype(dtype)
+        self.values = ACTIVATIONS[name](self.inputs.copy())
+
+    def time_activation(self, name: str, dtype: str) -> None:
+        self.values[:] = self.inputs
+        ACTIVATIONS[name](self.values)
+
+    def time_numpy(self, name: str, dtype: str) -> None:
+        self.values[:] = self.inputs
+        _IN_NUMPY[name](self.values)
 
 
 class Oddities(_Kernel):

@@ -13,6 +13,8 @@ _RAMPS = 16
 LIMIT = 1e12
 # In spans of the middle 7/8 of a column. For normal data this is 10 standard deviations out.
 _FENCE = 3
+# In training ranges. More would follow a trend further, but also a code such as 9999 in a new row.
+_OPEN_REACH = 2
 
 
 class InfiniteInput(ValueError):
@@ -84,11 +86,16 @@ def range_scaler(encoded: np.ndarray, extent: Range) -> Scaler:
     return Scaler(linear, flagged, np.empty((0, 4, len(low))))
 
 
-def two_view_scaler(encoded: np.ndarray, weight: np.ndarray, balanced: np.ndarray) -> Scaler:
+def two_view_scaler(
+    encoded: np.ndarray, weight: np.ndarray, balanced: np.ndarray, is_open: bool
+) -> Scaler:
     """Each column twice: standardised, and as its class-balanced rank, which tames heavy tails.
 
     Columns are standardised under the plain weights, so one in which a rare class stands far out
     keeps its pull. Each view as a whole then gets a class-balanced mean square of 1.
+
+    If `is_open`, the standardised view keeps its wild values, and reaches past the training range.
+    A number to predict often grows with such a column, where a class's odds level off.
     """
     columns, d = np.ascontiguousarray(encoded.T, np.float64), encoded.shape[1]
     knots, ranks = np.zeros((2, d, _RAMPS + 1))
@@ -98,7 +105,7 @@ def two_view_scaler(encoded: np.ndarray, weight: np.ndarray, balanced: np.ndarra
     ramps = np.array([knots[:, :-1] / 2, widths, slopes, 0 * slopes]).transpose(2, 0, 1).copy()
 
     # Moments are taken after clipping to [-1, 1], where squares can't overflow.
-    ranged = range_scaler(encoded, _fences(knots))
+    ranged = range_scaler(encoded, (knots[:, 0], knots[:, -1]) if is_open else _fences(knots))
     ranged.linear[2:] = [[-1], [1]]
     Z = replace(ranged, ramps=ramps).scale(encoded)
     present = ~np.isnan(encoded) if len(ranged.flagged) else None
@@ -108,7 +115,9 @@ def two_view_scaler(encoded: np.ndarray, weight: np.ndarray, balanced: np.ndarra
     gain = _reciprocal(np.sqrt(plain_variance), smallest=1 / LIMIT)
     gain *= _unit_gain(variance * gain**2)
     half_unit = _reciprocal(ranged.linear[1])
-    limits = np.clip((ranged.linear[2:] - mean) * gain, -LIMIT, LIMIT)
+    limits = np.clip(
+        (ranged.linear[2:] * (_OPEN_REACH if is_open else 1) - mean) * gain, -LIMIT, LIMIT
+    )
     double_gain = _reciprocal(half_unit * _reciprocal(gain))
     linear = np.array([ranged.linear[0] + mean * half_unit, double_gain, *limits])
 

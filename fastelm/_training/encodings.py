@@ -96,7 +96,9 @@ def _all_rows(
 def _two_views(
     training: TrainingEncoder, raw: Raw, encoded: np.ndarray, sample: Sample
 ) -> Encoding:
-    scaler = two_view_scaler(encoded, sample.weight, balanced_weights(sample.codes, sample.weight))
+    is_regression = not sample.codes.any() and sample.targets.any()
+    balanced = balanced_weights(sample.codes, sample.weight)
+    scaler = two_view_scaler(encoded, sample.weight, balanced, is_open=bool(is_regression))
     return Encoding(training.encoder, scaler, fit_profile(training, raw, encoded, sample))
 
 

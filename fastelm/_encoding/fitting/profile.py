@@ -51,7 +51,9 @@ def fit_profile(
 def _histograms(encoded: np.ndarray, weight: np.ndarray, n_rows: float) -> Histograms:
     values = encoded[resample(weight, min(len(weight), _HISTOGRAM_ROWS))]
     edges = decile_edges(values)
-    return Histograms(edges, count_bins(values, edges) / len(values), min(n_rows, float(len(values))))
+    return Histograms(
+        edges, count_bins(values, edges) / len(values), min(n_rows, float(len(values)))
+    )
 
 
 def _usual_limits(by_class: list[np.ndarray]) -> np.ndarray:

@@ -15,6 +15,7 @@ from fastelm.kernels.directions import (
 )
 
 _PARTNERS, _PAST_WINNERS = 3, 16
+_HINTS, _HINT_WEIGHT = 16, 10  # a hint comes once a round, and must last for its stages
 _NEIGHBOURS = 4_096  # among which partners are sought, which keeps the time linear in the columns
 _CORRELATION_ROWS, _CORRELATION_FLOPS = 2_000, 2e9
 
@@ -75,6 +76,15 @@ class Directions:
             uniform, self._credit, partners, contrasts, *past, self._cumulative, *current
         )
         list_terms(*current, views, *self.terms)
+
+    def hint(self, gains: np.ndarray) -> None:
+        """Favour the inputs whose ranks would gain most as a line. `gains` is by column of Z.
+
+        Among hundreds of inputs, even draws alone would stop before they had found the few.
+        """
+        own = gains[self._inputs.views[0]]
+        best = np.argsort(-own, kind="stable")[:_HINTS]
+        self._credit[best] += _HINT_WEIGHT * own[best]
 
     def credit(self, lanes: np.ndarray, ramps: np.ndarray) -> None:
         credit_directions(lanes, ramps, *self._current, self._credit, *self._past)

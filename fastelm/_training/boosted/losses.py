@@ -46,6 +46,9 @@ class StageLoss(ABC):
     @abstractmethod
     def differentiate(self, scores: np.ndarray, weight: np.ndarray, out: Slopes) -> None: ...
 
+    def damp(self, sums: np.ndarray, searched: np.ndarray, out: Slopes, weight: np.ndarray) -> None:  # noqa: B027
+        """Scale the gradients in a stage's `sums`, whose gates were chosen for these outputs."""
+
     @abstractmethod
     def of_rows(self, scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Each of these rows' loss, before its weight."""
@@ -119,6 +122,21 @@ class SquaredError(StageLoss):
         np.einsum("ij,ij->j", errors, errors, out=importance)
         importance += _LEAST_SQUARE * (importance @ weight) / weight.sum() + np.float32(1e-20)
         np.multiply(np.sqrt(importance, out=importance), weight, out=importance)
+
+    def damp(self, sums: np.ndarray, searched: np.ndarray, out: Slopes, weight: np.ndarray) -> None:
+        """Another target takes the share of its step that chance doesn't explain, as in the
+        James-Stein estimator. An unrelated one would otherwise learn only noise from the stage."""
+        if len(searched) == (n_targets := len(out.scratch)):
+            return
+        gradients, curvatures = np.split(sums[:, sums.shape[1] // 2 :], 2)  # those of the leaves
+        gains = (gradients**2 / (curvatures + 1)).sum(axis=1)
+        noise = np.einsum("ij,ij->i", out.derivatives[:n_targets], out.scratch) / np.count_nonzero(
+            weight
+        )
+        by_chance = noise * (curvatures / (curvatures + 1)).sum(axis=1)
+        trust = np.maximum(1 - by_chance / (gains + 1e-30), 0)
+        trust[searched] = 1
+        sums[:n_targets] *= trust[:, None]
 
     def of_rows(self, scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return ((scores[:, rows] - self._layout.targets[:, rows]) ** 2).sum(axis=0)

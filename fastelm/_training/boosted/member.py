@@ -68,11 +68,15 @@ class Member:
         rate = self._rate * min(1, (len(self.rounds) + 1) / _WARM_ROUNDS)
         for stage in range(n_stages):
             self._loss.differentiate(self.scores, weight, work.slopes)
-            self._choose_gates(work)
+            if stage == 0 and len(layout.targets):
+                pulls = layout.inputs @ work.derivatives[:n_outputs].T
+                self._directions.hint((pulls**2).max(axis=1) / weight.sum())
+            searched = self._choose_gates(work)
             terms, own = (bounds[stage * _GATES :], columns, weights), slice(stage, stage + 1)
             gates = *terms, biases[stage]
             write_gates(work.lanes, work.ramps, *self._directions.terms, *gates)
             sum_over_leaves(layout.inputs, self._strips, *gates, work.derivatives, *work.summing)
+            self._loss.damp(work.sums, searched, work.slopes, weight)
             solve_leaves(work.sums, RIDGE, rate, self._loss.most_move, work.gram, leaves[stage])
             add_stages(layout.inputs, *terms, biases[own], leaves[own], work.reach, self.scores)
         used = slice(bounds[-1])
@@ -80,7 +84,8 @@ class Member:
             Stages(bounds, columns[used].copy(), weights[used].copy(), biases, leaves)
         )
 
-    def _choose_gates(self, work: "_Scratch") -> None:
+    def _choose_gates(self, work: "_Scratch") -> np.ndarray:
+        """Returns the outputs that they were chosen for."""
         rng, directions = self._rng, self._directions
         scale = self._searched / max(float(work.importance.sum()), 1e-20)
         offset, *windows = rng.random(3)
@@ -103,6 +108,7 @@ class Member:
         chosen = work.lanes, work.ramps
         choose_ramps(values, work.sampled, picks, steepness, RIDGE, *work.search, *chosen)
         directions.credit(*chosen)
+        return outputs
 
     def loss(self) -> float:
         """The weighted loss of its validation rows, summed."""
