@@ -60,6 +60,16 @@ def test_the_transformer_reads_tables_and_never_y():
     assert cross_val_score(pipeline, X, Y[:, 0], cv=2).mean() > 0.8
 
 
+def test_the_transformer_tells_many_levels_apart_or_warns():
+    def distinct_rows(n_levels):
+        table = pd.DataFrame({"level": (np.arange(3 * n_levels) % n_levels).astype(str)})
+        return len(np.unique(ELMTransformer(random_state=0).fit_transform(table).round(9), axis=0))
+
+    assert distinct_rows(150) == 150
+    with pytest.warns(UserWarning, match="'level' has too many levels"):
+        distinct_rows(700)
+
+
 def test_the_regressor_is_fit_regressor_and_learns_in_batches():
     options = dict(fastelm.fit_regressor.__kwdefaults__, updatable="auto", forgetting=1.0)
     del options["groups"], options["sample_weight"]
@@ -83,3 +93,5 @@ def test_the_classifier_takes_several_labels():
     np.testing.assert_array_equal(estimator.fit(rows, labels).predict_proba(rows), expected)
     wrapped = EnsembleELMClassifier.from_model(model).partial_fit(rows, labels)
     assert wrapped.classes_.tolist() == [0, 1, 2] and wrapped.feature_importances_.argmin() == 3
+    moved = EnsembleELMClassifier.from_model(model.at_operating_point(flag_rate={0: 0.1}))
+    assert moved.operating_point == {"flag_rate": {0: 0.1}}

@@ -16,7 +16,7 @@ import psutil
 
 import fastelm
 from fastelm.kernels import warm_up
-from . import workloads
+from . import regression_sets, workloads
 from .methods import DEFAULT, OURS, fit_ours
 
 warnings.filterwarnings("ignore", ".*(no validation rows|lack a class)")
@@ -87,6 +87,36 @@ class Stratified200k(_Long):
     def time_fit(self, n_jobs: int, dtype: str) -> None:
         options: dict[str, Any] = dict(n_hidden=256, n_jobs=n_jobs, dtype=dtype, random_state=0)
         fastelm.fit(*self.task, method="stratified", **options)
+
+
+class Regression(_Long):
+    params = ("auto", "balanced")
+    param_names = ("method",)
+
+    def setup(self, *_: Any) -> None:
+        warm_up()
+        self.X, self.y = regression_sets.load("compactiv")
+
+    def time_fit(self, method: str) -> None:
+        fastelm.fit_regressor(self.X, self.y, method=method, random_state=0)
+
+    @_unit("R² %")
+    def track_r2(self, method: str) -> float:
+        options: dict[str, Any] = dict(method=method, random_state=0)
+        return 100 * fastelm.evaluate(self.X, self.y, 3, task="regression", **options).r2
+
+
+class SharedLabels(_Long):
+    def setup(self, *_: Any) -> None:
+        warm_up()
+        self.X, self.Y = workloads.many_labels(5_000)
+        self.model = fastelm.fit(self.X, self.Y, method="balanced", random_state=0)
+
+    def time_fit(self) -> None:
+        fastelm.fit(self.X, self.Y, method="balanced", random_state=0)
+
+    def time_predict(self) -> None:
+        self.model.predict(self.X)
 
 
 class LargeTask(_Long):

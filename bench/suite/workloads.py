@@ -110,6 +110,16 @@ def large_task(seed: int = 0) -> tuple[Task, Task]:
     return (X[:1_000_000], y[:1_000_000]), (X[1_000_000:], y[1_000_000:])
 
 
+def many_labels(n_rows: int, seed: int = 0) -> Task:
+    """20 labels, from 1% to 20% common, each a mix of the same five effects among 20 columns."""
+    shapes, rng = np.random.default_rng(0), np.random.default_rng(seed + 1)
+    X = rng.normal(size=(n_rows, 20))
+    effects = np.c_[X[:, :3], X[:, 0] * X[:, 3], np.sin(2 * X[:, 1])]
+    scores = effects @ shapes.normal(size=(5, 20)) + rng.normal(0, 0.6, (n_rows, 20))
+    ranks = scores.argsort(axis=0).argsort(axis=0) / n_rows
+    return X, (ranks >= 1 - np.geomspace(0.01, 0.2, 20)).astype(int)
+
+
 def mixed_table(n_rows: int, seed: int = 0) -> Table:
     """Card payments, about 3% of them fraud, with six numeric columns and four of text.
 

@@ -95,11 +95,8 @@ def column_rows(check: Check) -> list[list[str]]:
     return rows
 
 
-def check(
-    fitted: Fitted, X: Any, n_jobs: int | None, code: int | None = None
-) -> tuple[Check, list[Warning]]:
-    """`code` is the class whose flag rate is given."""
-    code = watched_code(fitted.decision, None) if code is None else code
+def check(fitted: Fitted, X: Any, n_jobs: int | None) -> tuple[Check, list[Warning]]:
+    code = watched_code(fitted.decision, None)
     given = score_given(fitted, X, UNLABELLED, code, n_jobs=n_jobs, watch_type=BinningWatch)
     result = compare(fitted, given, code)
     return result, caveats(fitted, result)

@@ -29,7 +29,9 @@ def label_points(goals: Mapping[str, Any], labels: Sequence[Any]) -> list[dict[s
     given = {name: wanted for name, wanted in goals.items() if wanted is not None}
     check("operating_point", dict.fromkeys(given, 0))
     ((name, wanted),) = given.items()
-    by_label = wanted if isinstance(wanted, Mapping) else dict.fromkeys(labels, wanted)
+    by_label = dict.fromkeys(labels, wanted)
+    if isinstance(wanted, Mapping):  # a table's columns are named by their text, so 0 finds "0"
+        by_label = {str(key) if str(key) in labels else key: own for key, own in wanted.items()}
     if unknown := [label for label in by_label if label not in labels]:
         problem = f"names {unknown[0]!r}, which is not one of the labels {list_names(labels)}"
         raise ParameterError(f"{named(name)} {problem}.")

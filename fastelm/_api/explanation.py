@@ -120,6 +120,7 @@ def chosen_code(why: Explanation, row: int, positive: Any, target: Any) -> int:
         wrong, kind = ("positive", "targets") if why.targets else ("target", "classes")
         raise ValueError(f"{wrong} has no meaning for this explanation, which is of {kind}.")
     if why.targets:
+        target = str(target) if str(target) in why.targets else target
         if target not in why.targets and (target is not None or len(why.targets) > 1):
             raise ValueError(f"target must be one of {list_names(why.targets)}, not {target!r}.")
         return 0 if target is None else why.targets.index(target)

@@ -12,10 +12,13 @@ from fastelm._data.partitions import UNLABELLED
 from fastelm._data.routes import as_partitions
 from fastelm._data.targets import Targets
 from fastelm._encoding.drift import id_warnings
+from fastelm._encoding.profile import Profile
 from fastelm._training.features import FEATURES
 from fastelm._training.regression import train_regressor
 from .fit import check_options, fit
 from .regression_model import RegressionModel
+
+_LEAST_FLAGGED_SHARE = 0.8  # of a category's rows
 
 
 def draw_features(
@@ -29,6 +32,19 @@ def draw_features(
         data = as_partitions(X, UNLABELLED, None, None)
         data = data.with_y(lambda y: np.zeros((len(y), 1)))
         fitted = train_regressor(data, Targets(1, None, is_flat=True), options, pool)
-    for warning in id_warnings(fitted.predictor.encoding.profile):
+    profile = fitted.predictor.encoding.profile
+    for warning in [*id_warnings(profile)] or _unflagged_warnings(profile):
         warnings.warn(warning, stacklevel=3)
     return RegressionModel(fitted)
+
+
+def _unflagged_warnings(profile: Profile) -> list[Any]:
+    names = {own.input: own.name for own in profile.watched}
+    return [
+        UserWarning(
+            f"Column {names[input]!r} has too many levels for a flag each, so {1 - share:.0%} "
+            "of the rows are told apart only by how common their level is. Encode it first."
+        )
+        for input, coding in profile.encoder.categories.items()
+        if (share := profile.level_shares[input][: coding.n_flags].sum()) < _LEAST_FLAGGED_SHARE
+    ]

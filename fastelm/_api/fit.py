@@ -12,6 +12,7 @@ from fastelm._base.errors import ParameterError, named
 from fastelm._base.parameters import check
 from fastelm._base.pool import open_pool
 from fastelm._data.routes import as_partitions
+from fastelm._data.targets import series_name
 from fastelm._encoding.drift import id_warnings
 from fastelm._fitted.fitted import AnyFitted, FittedLabels
 from fastelm._training.method import Options
@@ -21,7 +22,7 @@ from .each_label import gather_notes
 from .load import as_model
 from .model import Model
 from .regression_model import RegressionModel
-from .tasks import find_task
+from .tasks import Numbers, find_task
 
 _FLAT_OPTIONS = "n_hidden", "n_networks", "activation", "combine", "alpha"
 
@@ -68,7 +69,7 @@ def fit(
         groups: A group for each row. No group is on both sides of a split.
         sample_weight: A weight for each row; 2 counts it twice, and 0 removes it.
         class_weight: "balanced", or a dict from label to weight. A dict is taken as the wanted
-            trade-off, so no threshold is tuned.
+            trade-off, so no threshold is tuned. With several labels its keys are 0 and 1, for all.
         alpha: A ridge strength, or a list to search. 0 gives the Moore-Penrose solution.
         random_state: The seed. `model.report.seed` repeats an unseeded fit.
         n_jobs: Threads; -1 is every core. It never changes the result.
@@ -128,6 +129,8 @@ def fit_with(arguments: Mapping[str, Any], with_successor: bool = False) -> Any:
         fitted = fitted._replace(each=each)
     else:
         notes, fitted = _fit_notes(fitted), fitted._replace(is_weighted=weight is not None)
+        if isinstance(task, Numbers):
+            fitted = fitted._replace(target=series_name(y))
     for note in notes:
         warnings.warn(note, stacklevel=3)
     return as_model(fitted)

@@ -140,7 +140,7 @@ class MultiLabelModel:
             from .assessment import assess
 
         options = dict(by=by, period=period, sample_weight=sample_weight, n_jobs=n_jobs)
-        each = self._each(lambda own, y: assess(own, X, y, 1, **options), self._columns(y))
+        each = self._each(lambda own, y: assess(own, X, y, None, **options), self._columns(y))
         return dict(zip(self.labels, warned(*each), strict=True))
 
     def check(self, X: Any, *, n_jobs: int | None = None) -> "Check":
@@ -149,7 +149,7 @@ class MultiLabelModel:
             from .check import check as check_rows
             from .check import join_checks
 
-        each = self._each(lambda own, _: check_rows(own, X, n_jobs, code=1), self.labels)
+        each = self._each(lambda own, _: check_rows(own, X, n_jobs), self.labels)
         return join_checks(warned(*each))
 
     def recalibrate(

@@ -10,7 +10,7 @@ from fastelm._base import labels
 from fastelm._base.records import text_table, to_json
 from fastelm._data.targets import Targets, Units
 from fastelm._fitted.fitted import FittedRegressor
-from fastelm._review.errors import MEASURES, ErrorSums, measure_errors
+from fastelm._review.errors import MEASURES, ErrorSums, mean_of_known, measure_errors
 from .assessment import shortened
 from .scoring import drift_of, predict_given
 
@@ -119,4 +119,4 @@ def _of_targets(n_rows: int, targets: Targets, measured: np.ndarray) -> Regressi
         return RegressionAssessment(n_rows, r2, rmse, mae, bias, intervals)
 
     each = dict(zip(targets.keys, map(of_one, measured), strict=True))
-    return replace(of_one(measured.mean(axis=0)), targets=each if len(each) > 1 else None)
+    return replace(of_one(mean_of_known(measured, 0)), targets=each if len(each) > 1 else None)

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastelm._base.records import freeze, text_table, to_json
 from fastelm._data.targets import Targets, Units
-from fastelm._review.errors import ErrorSums, measure_errors
+from fastelm._review.errors import ErrorSums, mean_of_known, measure_errors
 from .assessment import shortened
 from .outer_splits import TestRows, join_splits
 from .regression_assessment import (
@@ -93,7 +93,7 @@ def summarise_errors(
             {"row": rows, "predicted": predicted[:, 0] if targets.is_flat else predicted}
         )
     pooled = summarise(errors, targets, units, None, n_repeats)
-    r2s = measure_errors(errors, units)[:, :, 0, 0].mean(axis=1)
+    r2s = mean_of_known(measure_errors(errors, units)[:, :, 0, 0], 1)
     known = r2s[~np.isnan(r2s)]
     evaluation = RegressionEvaluation(
         method=method,

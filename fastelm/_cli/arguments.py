@@ -179,7 +179,7 @@ def _add_model_and_data(
 def _add_labels(command: argparse.ArgumentParser, optional: bool = False) -> None:
     group = command.add_mutually_exclusive_group()
     purpose = "the labels (default: those of the fit, or else the last column with no other use)"
-    _add(group, "target", "COLUMN[,COLUMN]", purpose)
+    _add(group, "target", "COLUMN[,COLUMN]", purpose, action="append")
     if optional:
         _add(group, "unlabelled", None, "use no labels, even if DATA has them", action="store_true")
     _add(command, "weight", "COLUMN", "each row's weight")
@@ -237,9 +237,8 @@ def _add_training(command: argparse.ArgumentParser, *method: Any, **options: Any
     """The arguments after `command` are those of `_add`, for `--method`."""
     group = command.add_argument_group("columns")
     purpose = "what to predict (default: the declared output, or the last column). Several are "
-    _add(
-        group, "target", "COLUMN[,COLUMN]", purpose + "labels of 0 or 1, or numbers for regression"
-    )
+    purpose += "labels of 0 or 1, or numbers for regression"
+    _add(group, "target", "COLUMN[,COLUMN]", purpose, action="append")
     splits = group.add_mutually_exclusive_group()
     _add(splits, "group", "COLUMN", "rows with one value here are never split across folds")
     purpose = "dates or numbers: every split then trains on earlier rows than it tests"

@@ -1,6 +1,7 @@
 """Read a file for a fitted model that goes over it with labels, or more than once."""
 
 import re
+import warnings
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -86,6 +87,11 @@ def read_rows(model: AnyModel, arguments: Namespace, labels: Labels) -> Iterator
         is_guessed = bool(
             targets and not (arguments.target or source.target or target_columns(model))
         )
+        if (
+            is_guessed and numbers and arguments.command in ("assess", "report")
+        ):  # any number passes
+            guess = f"The model doesn't know its columns of y, so the {name_targets(targets)}"
+            warnings.warn(f"{guess} is a guess. Give --target.", stacklevel=1)
         yield Rows(model, source.name, n_rows, targets, is_guessed, X, y, all_weights, values)
 
 
@@ -113,7 +119,7 @@ def _find_targets(
     if labels == "unused" or getattr(arguments, "unlabelled", False):
         return []
     remembered, width = target_columns(model), _y_width(model)
-    if named := named_targets(source, arguments):
+    if named := named_targets(source, arguments, adds_up=not isinstance(model, Model)):
         if len(named) != width:
             raise UsageError(
                 f"--target names {len(named)} columns, but the model predicts {width}."

@@ -1,5 +1,6 @@
 """Read the columns that a regressor, or a model of several labels, predicts."""
 
+import warnings
 from argparse import Namespace
 from contextlib import suppress
 from typing import Any
@@ -47,10 +48,18 @@ class NumberColumns:
         )
 
 
-def named_targets(source: Source, arguments: Namespace) -> list[str]:
-    """The columns of --target. A column's own name may hold commas, in any case or padding."""
-    if (listing := getattr(arguments, "target", None)) is None:
-        return []
+def named_targets(source: Source, arguments: Namespace, adds_up: bool) -> list[str]:
+    """The columns of --target. For classes a repeated flag replaces the earlier one."""
+    listings = arguments.target or []
+    if len(set(listings)) > 1 and not adds_up:
+        message = f"Only the last --target counts. For several labels, give {','.join(listings)}."
+        warnings.warn(message, stacklevel=1)
+    names = [name for own in listings[0 if adds_up else -1 :] for name in _listed(source, own)]
+    return list(dict.fromkeys(names))
+
+
+def _listed(source: Source, listing: str) -> list[str]:
+    """A column's own name may hold commas, in any case or padding."""
     with suppress(ValueError):
         return [source.find(listing, "--target names")]
     return find_columns(source, [listing], "--target")

@@ -82,7 +82,7 @@ def read_training(source: Source, arguments: Namespace) -> TrainingData:
 def _choose_columns(
     source: Source, arguments: Namespace, time: str | None
 ) -> tuple[list[str], str | None, Wanted]:
-    targets = named_targets(source, arguments)
+    targets = named_targets(source, arguments, adds_up=arguments.task == "regression")
     group, weight = (
         None if (name := getattr(arguments, role)) is None else source.find(name, f"--{role} names")
         for role in ("group", "weight")

@@ -25,6 +25,11 @@ class Census(NamedTuple):
     # If networks learn this many columns of y, the classes only spread the folds and the sample.
     n_targets: int = 0
 
+    @property
+    def is_regression(self) -> bool:
+        """Classes, and the strata of several labels, are two or more."""
+        return len(self.classes) == 1
+
     def of_class(self, codes: Any, word: str = "of") -> str:
         """For a message about rows: " of class 'a'", or nothing if y has no classes."""
         return "" if self.n_targets else f" {word} class {labels.show(self.classes[codes])}"

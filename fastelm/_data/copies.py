@@ -15,7 +15,7 @@ from .features import BLOCK_CELLS, Features, Raw
 from .hashing import dense_cells, nonzero_cells
 from .inputs import as_features
 from .partitions import Partitions, RowInfo
-from .repeats import FEWEST_SPARE, Repeats, row_keys
+from .repeats import FEWEST_SPARE, Repeats, find_repeats, row_keys
 from .sample import Sample
 from .sparse import is_sparse
 
@@ -40,6 +40,8 @@ class Copies(NamedTuple):
 def find_copies(raw: Raw, sample: Sample, repeats: Repeats | None, census: Census) -> Copies | None:
     if repeats is None:
         return None
+    if census.n_targets and not census.is_regression:
+        return _first_labels_copies(raw, sample, census)
     codes, kind_codes = sample.codes, sample.codes[repeats.first]
     support, hashes = np.bincount(kind_codes), repeats.hashes
     is_rare, common = kind_codes == support.argmin(), int(support.argmax())
@@ -65,6 +67,18 @@ def find_copies(raw: Raw, sample: Sample, repeats: Repeats | None, census: Censu
         has_copies += [code] if is_heavy or share >= least_shares[code] else []
         is_harmful |= is_heavy or share >= (_HARMLESS_SHARE if code == common else _LEAST_SHARE)
     return Copies(np.array(has_copies), np.concatenate(keys)) if is_harmful else None
+
+
+def _first_labels_copies(raw: Raw, sample: Sample, census: Census) -> Copies | None:
+    """Each label is tested by itself, since an oversampled one's copies scatter over the strata."""
+    stands_for = (census.counts / np.bincount(sample.codes))[sample.codes]
+    for target in sample.targets.T:
+        own = sample._replace(codes=(target > 0).astype(np.int32), targets=sample.targets[:, :0])
+        if (counts := np.bincount(own.codes, stands_for, 2)).all():
+            of_label = Census(np.arange(2), counts[None], counts)
+            if copies := find_copies(raw, own, find_repeats(raw, own), of_label):
+                return copies
+    return None
 
 
 def _common_factor(counts: np.ndarray) -> int:
@@ -123,6 +137,8 @@ def merge_copies(
     """Give each row's first copy the mean weight of all, and the others 0.
 
     With `keep_shares`, classes keep their shares of the weight, as oversampling meant them to.
+    A regressor's row gets its copies' total weight. Only equal targets are copies, so any less
+    would move the mean away from a common value, such as 0.
     """
     parts = data.reduce(_hash, operator.add, pool)
     ends = np.cumsum([len(part[0]) for part in parts])
@@ -141,8 +157,9 @@ def merge_copies(
             n_kept = np.where(is_lone | (counts < _COMMON * usual), 1, counts // usual)
         if n_kept.sum() < len(rows):
             is_kept = np.arange(len(rows)) < np.repeat(starts + n_kept, counts)
+            divisors = n_kept * (len(rows) / n_kept.sum()) if census.is_regression else counts
             weight[rows] = is_kept * np.repeat(
-                np.add.reduceat(weight[rows], starts) / counts, counts
+                np.add.reduceat(weight[rows], starts) / divisors, counts
             )
     if keep_shares:
         totals = np.bincount(codes, weight)

@@ -133,10 +133,18 @@ def is_splitter(cv: Any) -> bool:
 
 def run_splitter(splitter: Any, y: np.ndarray, groups: np.ndarray | None) -> Iterable[Any]:
     # A splitter reads only the length of X, so the features stay where they are.
-    y = y[:, 0] if y.shape[1:] == (1,) else y
+    is_classes, y = y.ndim == 1, y[:, 0] if y.shape[1:] == (1,) else y
     if y.dtype == object:  # scikit-learn can't stratify on these
         y = labels.encode(y, labels.distinct(y, "y"))
-    return splitter.split(np.broadcast_to(0.0, (len(y), 1)), y, groups)
+    try:
+        return list(
+            islice(splitter.split(np.broadcast_to(0.0, (len(y), 1)), y, groups), MAX_FOLDS + 1)
+        )
+    except ValueError as error:
+        if is_classes:
+            raise
+        advice = "y isn't one column of classes, so give a fold count, or a splitter such as KFold"
+        raise ValueError(f"{type(splitter).__name__} failed: {error} ({advice}.)") from error
 
 
 def _supplied_folds(data: Partitions, cv: Any, name: str) -> tuple[np.ndarray, int]:

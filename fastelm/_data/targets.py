@@ -56,8 +56,8 @@ class Targets(NamedTuple):
         return self.names or tuple(range(self.width))
 
     def positions_in(self, given: "Targets") -> list[int]:
-        """Where these columns are in another y: by name, if both have several names."""
-        if self.names and given.names and given.width > 1:
+        """Where these columns are in another y: by name, if both have names."""
+        if self.names and given.names:
             if lacking := [name for name in self.names if name not in given.names]:
                 problem = f"lacks columns that the model predicts: {list_names(lacking)}"
                 raise ParameterError(f"{_Y} {problem}. They are matched by name.")
@@ -153,6 +153,12 @@ def label_type(y: Any) -> np.dtype:
     """That of a 0/1 matrix, in which its predictions come back."""
     dtype = _as_array(getattr(y, "_meta", y)).dtype
     return dtype if dtype.kind in "biuf" else np.dtype(np.int64)
+
+
+def series_name(y: Any) -> str | None:
+    """A Dask array has a name too, but it is that of its tasks."""
+    name = y.name if type(y).__name__ == "Series" else None
+    return name if isinstance(name, str) and name else None
 
 
 def has_several_columns(y: Any) -> bool:

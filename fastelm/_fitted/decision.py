@@ -60,7 +60,9 @@ class Decision:
     averaged_away: float | None = None
     goal: Goal | None = None
     recent_counts: np.ndarray | None = None  # of each class, if `held_out` is of recent rows
-    rarest_at_fit: int | None = None  # in that case too, so that the positive class stays
+    # The default class to flag, unless it is the rarest in `held_out`: recent rows mustn't change
+    # it, and a label's is 1.
+    positive: int | None = None
     unlabelled: Unlabelled | None = None
     is_stale: bool = False  # an update has moved the scores since `held_out` was taken
 

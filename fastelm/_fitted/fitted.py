@@ -36,7 +36,7 @@ class Parts(NamedTuple, Generic[Head]):
     update_state: UpdateState | None
     # Boosted stages can't be updated. An update then carries on from this model of flat networks.
     successor: "Parts[Head] | None" = None
-    target: str | None = None  # the column to predict, if the command line made the model
+    target: str | None = None  # the column to predict, for the command line
     is_weighted: bool = False  # by the caller of the fit
 
     def with_encoding(self, encoding: Encoding) -> "Parts[Head]":

@@ -40,8 +40,7 @@ _NEEDS_LABELS = (
 def positive_code(decision: Decision, positive: Any) -> int:
     if positive is not None:
         return find_known_class(positive, decision.classes, "positive")
-    at_fit = decision.rarest_at_fit
-    return rarest(decision.held_out.prevalence) if at_fit is None else at_fit
+    return rarest(decision.held_out.prevalence) if decision.positive is None else decision.positive
 
 
 def stale_point_warnings(fitted: AnyFitted) -> list[Warning]:

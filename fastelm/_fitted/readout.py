@@ -11,7 +11,8 @@ from fastelm._data.targets import Targets, Units
 class Readout:
     targets: Targets
     units: Units
-    usual_scores: np.ndarray  # out of fold, as (rows, targets), for rows drawn by their weights
+    # (2, rows, targets): some training rows' out-of-fold scores, and then the model's own for them.
+    usual_scores: np.ndarray
     averaged_away: float  # as `Decision` describes it
 
     def predictions(self, scores: np.ndarray) -> np.ndarray:

@@ -18,6 +18,7 @@ def write_decision(fitted: Fitted) -> Document:
     fields: Document = {
         "averaged_away": decision.averaged_away,
         "intervals": intervals and np.array([intervals.get(rate, unknown) for rate in _RATES]),
+        "positive": decision.positive,
         "goal": goal and {"name": goal.name, "wanted": goal.wanted, "class": goal.code},
     }
     if fitted.report.rows_recalibrated:
@@ -25,7 +26,6 @@ def write_decision(fitted: Fitted) -> Document:
             "rows": fitted.report.rows_recalibrated,
             "is_stale": decision.is_stale,
             "class_counts": decision.recent_counts,
-            "rarest_at_fit": decision.rarest_at_fit,
             "scores": unlabelled and unlabelled.scores,
             "weight": unlabelled and unlabelled.weight,
         }
@@ -41,6 +41,9 @@ def read_decision(fitted: Fitted, document: Fields) -> Fitted:
         ends = document.array("intervals", "rates ends", low=0, high=1, gaps=True)
         known = zip(_RATES, ends.tolist(), ~np.isnan(ends).any(axis=1), strict=True)
         report = replace(report, intervals={rate: tuple(own) for rate, own, kept in known if kept})
+    if document.has("positive"):
+        last = len(decision.classes) - 1
+        decision = replace(decision, positive=document.count("positive", 0, last))
     if document.has("goal"):
         decision = replace(decision, goal=_read_goal(document.section("goal")))
     fitted = fitted._replace(decision=decision, report=report)
@@ -59,8 +62,7 @@ def _with_recent(fitted: Fitted, fields: Fields) -> Fitted:
     n_rows, decision, unlabelled = fields.count("rows", 1), fitted.decision, None
     if fields.has("class_counts"):
         counts = fields.array("class_counts", "classes", "int64", low=1)
-        rarest = fields.count("rarest_at_fit", 0, len(counts) - 1)
-        decision = replace(decision, recent_counts=counts, rarest_at_fit=rarest)
+        decision = replace(decision, recent_counts=counts)
     if fields.has("scores"):
         scores = fields.array("scores", "unlabelled outputs")
         weight = fields.array("weight", "unlabelled", low=0, high=1)

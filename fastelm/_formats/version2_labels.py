@@ -51,6 +51,7 @@ def read(document: Fields) -> FittedLabels:
     for own in each:
         is_label = isinstance(own.decision, Decision) and own.decision.classes.tolist() == [0, 1]
         expect(is_label, "a label's classes aren't 0 and 1")
+        expect(own.predictor.encoding.profile.is_measured, "a label has no profile")
     inputs = {(_names(own), own.predictor.encoding.encoder.n_features) for own in each}
     expect(len(each) > 1 and len(inputs) == 1, "its labels are too few, or read different columns")
     return FittedLabels(labels, tuple(each))

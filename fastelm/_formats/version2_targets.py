@@ -34,6 +34,7 @@ def read_readout(fields: Fields) -> Readout:
     targets = read_targets(fields)
     fields.sizes["outputs"] = targets.width
     units = Units(fields.array("centre", "outputs"), fields.array("scale", "outputs", low=5e-324))
-    usual = fields.array("usual_scores", "usual outputs")
-    expect(len(usual), "it has no out-of-fold scores")
+    fields.sizes["2"] = 2
+    usual = fields.array("usual_scores", "2 usual outputs")
+    expect(usual.size, "it has no out-of-fold scores")
     return Readout(targets, units, usual, fields.number("averaged_away", 0, 0.99))

@@ -56,6 +56,11 @@ class ErrorSums(NamedTuple):
         return ErrorSums(*(own.sum(axis=0, keepdims=True) for own in self))
 
 
+def mean_of_known(values: np.ndarray, axis: int) -> np.ndarray:
+    """Over the targets, of which a constant one has no R²."""
+    return np.ma.masked_array(values, np.isnan(values)).mean(axis=axis).filled(np.nan)
+
+
 def measure_errors(errors: ErrorSums, units: Units, n_repeats: int = 1) -> np.ndarray:
     """(segments, targets, `MEASURES`, 3): a value and its interval's ends, or NaN if undefined.
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,10 +18,12 @@ from .scored import scored_blocks
 from .segments import Segments
 from .stability import ScoreBins, Stability
 
+_ROUNDING_NOISE = 1e-6  # of the scores' variance: enough to blur what float32 changes
+
 
 class Predicted(NamedTuple):
     errors: ErrorSums  # of no rows, if they came without targets
-    counts: np.ndarray  # (targets, bins)
+    counts: np.ndarray  # (targets, the two references, bins)
     tallies: list[Any]  # of each partition's `Watch`
 
     def plus(self, other: "Predicted") -> "Predicted":
@@ -37,21 +40,32 @@ def predict_rows(
     """
     readout, n_segments = fitted.decision, len(segments.keys) if segments else 1
     bins = [
-        ScoreBins(own, len(own), readout.averaged_away * own.var(), is_out_of_fold=True)
-        for own in readout.usual_scores.T
+        _references(own, readout.averaged_away) for own in readout.usual_scores.transpose(2, 0, 1)
     ]
     number = segments.number if segments else None
     summarise = partial(_summarise, fitted.predictor, bins, type(watch), n_segments, number)
     errors, counts, tallies = data.reduce(summarise, Predicted.plus, pool)
     for own in tallies:
         watch.absorb(own)
-    each = map(ScoreBins.stability, bins, counts)
-    return errors, max(each, key=lambda own: (own.has_moved, own.psi))
+    order = attrgetter("has_moved", "psi")
+    each = (
+        min(map(ScoreBins.stability, *own), key=order) for own in zip(bins, counts, strict=True)
+    )
+    return errors, max(each, key=order)
+
+
+def _references(usual: np.ndarray, averaged_away: float) -> list[ScoreBins]:
+    """New predictions have moved only if they are like neither. A close fit's own predictions are
+    more spread than new ones, and out of fold, equal rows get one value for each fold."""
+    pairs = zip(usual, (averaged_away, _ROUNDING_NOISE), strict=True)
+    return [
+        ScoreBins(own, len(own), share * own.var(), is_out_of_fold=True) for own, share in pairs
+    ]
 
 
 def _summarise(
     predictor: Predictor,
-    bins: list[ScoreBins],
+    bins: list[list[ScoreBins]],
     watch_type: type[Watch],
     n_segments: int,
     number: Callable[[Any], np.ndarray] | None,
@@ -66,5 +80,6 @@ def _summarise(
         if info.units is not None:
             errors.add(scores, info.targets(rows), info.weights(rows), segments[rows])
         ones = np.ones(len(rows))
-        counts += np.array([own.count(new, ones) for own, new in zip(bins, scores.T, strict=True)])
+        each = zip(bins, scores.T, strict=True)
+        counts += np.array([[own.count(new, ones) for own in pair] for pair, new in each])
     return Predicted(errors, counts, [watch.tallies()])

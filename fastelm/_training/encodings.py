@@ -14,7 +14,7 @@ from fastelm._data.sample import Sample, thin_sample
 from fastelm._encoding.encoder import Encoder, TrainingEncoder
 from fastelm._encoding.encoding import Encoding
 from fastelm._encoding.fitting import fit_encoder
-from fastelm._encoding.fitting.categories import FLAGS_FIRST, SCORES_FIRST
+from fastelm._encoding.fitting.categories import FLAGS_ALONE, FLAGS_FIRST, SCORES_FIRST
 from fastelm._encoding.fitting.cross_search import MOST_CROSSES, find_crosses
 from fastelm._encoding.fitting.crosses import fit_crosses
 from fastelm._encoding.fitting.passes import FullPasses, Passes, SamplePasses
@@ -57,8 +57,8 @@ def encode_in_two_views(
 def encode_without_labels(
     raw: Raw, sample: Sample, data: Partitions, updatable: bool, pool: Pool
 ) -> tuple[Encoding, TrainingEncoder]:
-    """Two views too."""
-    training = fit_encoder(raw, _labels(sample, used=False))
+    """Two views too, with as many flags as a table may have."""
+    training = fit_encoder(raw, _labels(sample, used=False), FLAGS_ALONE)
     encoded = training.encode(raw, sample.cross_folds)
     return _two_views(training, raw, encoded, sample), _remember(training, raw, encoded)
 

@@ -1,17 +1,18 @@
 """Several labels a row: a two-class model for each, with its own balance and decision.
 
-Flat networks share their encoding, hidden layers and projection. Boosted stages select each node
-for one label's errors, which leaves nothing to share.
+Flat networks share their encoding, hidden layers and projection, unless that would cost accuracy.
+Boosted stages select each node for one label's errors, which leaves nothing to share.
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 
 from fastelm._base.errors import ParameterError, named
-from fastelm._base.parameters import MAX_FOLDS
+from fastelm._base.parameters import MAX_FOLDS, check
 from fastelm._base.pool import Pool
 from fastelm._data.classes import Census, encode_classes, shuffle_rows
 from fastelm._data.partitions import Partitions
@@ -33,7 +34,7 @@ from .budget import check_bytes
 from .candidates import Candidates, Drawn
 from .loss import SquaredLoss, pose
 from .method import Flat, Options, Run
-from .resident import prepare
+from .resident import LabelsHaveCopies, prepare
 from .rows import StreamedFeed, TrainingRows
 from .train import Setting, decide, finish, train
 
@@ -49,44 +50,59 @@ def train_labels(
 
     fit_label: Callable[[int], Fitted] = alone
     if isinstance(flat := options.method.learn, Flat):
-        fit_label = _Together(data, counts, np.arange(2).astype(dtype), flat, options, pool).fit
+        run = Run(options.random_state, pool)
+        with suppress(LabelsHaveCopies):
+            rows, _ = prepare(*stratify_labels(data, counts), options, run)
+            if flat.suits_all(rows):
+                fit_label = _Together(
+                    rows, counts, np.arange(2).astype(dtype), flat, options, run
+                ).fit
+            del rows
     each = []
     for label, key in enumerate(labels.keys):
         try:
-            each.append(fit_label(label))
+            fitted = fit_label(label)
         except ValueError as error:
             cause = getattr(error, "template", error)
             raise ParameterError(f"In the fit for label {key!r}: {cause}") from error
+        each.append(_aimed_at_1(fitted))
     return FittedLabels(labels, tuple(each))
 
 
+def _aimed_at_1(fitted: Fitted) -> Fitted:
+    """Even where most rows have the label."""
+    successor = fitted.successor and _aimed_at_1(fitted.successor)
+    return fitted._replace(decision=replace(fitted.decision, positive=1), successor=successor)
+
+
 def _split_once(data: Partitions, options: Options) -> Options:
+    if options.cv is not None and is_fold_count(options.cv):
+        check("cv", options.cv)  # now, lest a label be blamed
     if is_splitter(cv := options.cv):
         groups = collect(data, "groups") if data.grouped else None
-        cv = iter(run_splitter(cv, collect(data, "y"), groups))
+        cv = run_splitter(cv, collect(data, "y"), groups)
     return replace(options, cv=list(islice(cv, MAX_FOLDS + 1)) if isinstance(cv, Iterator) else cv)
 
 
 class _Together:
-    """Prepares the rows and draws the networks once, for all the labels as targets of ±1."""
+    """Draws the networks once, on rows that have all the labels as targets of ±1."""
 
     def __init__(
         self,
-        data: Partitions,
+        rows: TrainingRows,
         counts: np.ndarray,
         classes: np.ndarray,
         flat: Flat,
         options: Options,
-        pool: Pool,
+        run: Run,
     ) -> None:
         self._counts, self._classes, self._flat, self._options = counts, classes, flat, options
         self._loss = options.method.loss(options.class_weight, classes)
-        self._run = run = Run(options.random_state, pool)
-        self._rows, _ = prepare(*stratify_labels(data, counts), options, run)
+        self._rows, self._run = rows, run
         run.lap("prepare")
         self._drawn = flat.draw(self._rows, self._loss, options, run)
         run.lap("draw")
-        self._solver = _Solver(self._drawn, self._loss, options.dtype, pool)
+        self._solver = _Solver(self._drawn, self._loss, options.dtype, run.pool)
 
     def fit(self, label: int) -> Fitted:
         options, drawn = self._options, self._drawn

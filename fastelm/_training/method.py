@@ -52,6 +52,8 @@ class Flat:
 
     draw: Callable[[TrainingRows, SquaredLoss, "Options", "Run"], Drawn]
     choose: Callable[[Candidates, "Options", "Run"], Learnt]
+    # Whether one draw suits all the labels that are these rows' targets. Blind nodes always do.
+    suits_all: Callable[[TrainingRows], bool] = lambda rows: True
 
     def __call__(
         self, rows: TrainingRows, loss: SquaredLoss, options: "Options", run: "Run"

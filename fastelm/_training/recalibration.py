@@ -22,7 +22,7 @@ def recalibrated(decision: Decision, recent: HeldOut, counts: np.ndarray) -> Dec
         costs=None,
         averaged_away=0.0,
         recent_counts=counts,
-        rarest_at_fit=positive_code(decision, None),
+        positive=positive_code(decision, None),
         unlabelled=None,
         is_stale=False,
     )

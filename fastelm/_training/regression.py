@@ -17,7 +17,7 @@ from .method import Options, Run
 from .select import Learnt
 from .train import Setting, train_on
 
-_KEPT_SCORES, _FEWEST_KEPT_ROWS = 4_096, 256  # with which `check` compares new predictions
+_KEPT_SCORES, _FEWEST_KEPT_ROWS = 2_048, 256  # with which `check` compares new predictions
 _WORST_R2 = -1.0  # below this, chance alone seldom takes a model that has learnt nothing
 
 
@@ -44,5 +44,7 @@ def _read_out(
 ) -> Readout:
     weight = learnt.rows.sample.weight[learnt.scored_rows]
     size = min(len(weight), max(_FEWEST_KEPT_ROWS, _KEPT_SCORES // targets.width))
-    usual = np.asarray(learnt.held_out_scores[resample(weight, size)], np.float64)
+    drawn = resample(weight, size)
+    Z = learnt.rows.sample.Z[learnt.scored_rows[drawn]].astype(np.float64)
+    usual = np.array([learnt.held_out_scores[drawn], predictor.ensemble.outputs(Z)], np.float64)
     return Readout(targets, units, usual, learnt.averaged_away)

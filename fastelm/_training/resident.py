@@ -24,10 +24,10 @@ from .ties import find_ties
 
 _NOTABLE_SHARE = 0.25  # of a class, whose loss as copies is worth a warning
 _LEAST_CLASS_ROWS = 10  # of `max_rows`, for each class: two for each of five folds
-_KEEP_COPIES = (
-    "If new rows will repeat these as often, keep the copies by supplying the folds, or a group "
-    "for each row."
-)
+
+
+class LabelsHaveCopies(Exception):
+    """Which rows are copies differs by label, so those labels can't share their rows."""
 
 
 def prepare(
@@ -46,6 +46,8 @@ def prepare(
     repeats = find_repeats(raw, sample)
     if copies := find_copies(raw, sample, repeats, census):
         if method.merges_copies and is_fold_count(options.cv) and not data.grouped:
+            if census.n_targets and not census.is_regression:
+                raise LabelsHaveCopies
             keep_shares = options.class_weight != "balanced"
             data, census = merge_copies(given, census, copies, keep_shares, pool)
             run.warnings += _merge_warnings(census)
@@ -102,21 +104,17 @@ def _deal(
 
 
 def _merge_warnings(merged: Census) -> list[str]:
-    """For classes, none if the whole table was repeated, which leaves nothing in doubt."""
+    """None if the classes keep their shares, as a regressor's one does: nothing is in doubt."""
     given = merged.counts + merged.n_copies
     lost = merged.n_copies / given
-    if merged.n_targets and np.sum(merged.n_copies) >= _NOTABLE_SHARE * given.sum():
-        return [
-            f"The {given.sum():,} rows are copies of {merged.counts.sum():,}, and the fit used "
-            f"each of those once. {_KEEP_COPIES}"
-        ]
-    if merged.n_targets or lost.max() < _NOTABLE_SHARE or np.ptp(lost) == 0:
+    if lost.max() < _NOTABLE_SHARE or np.ptp(lost) == 0:
         return []
     code = lost.argmax()
     return [
         f"Class {labels.show(merged.classes[[code]])} looks repeated or oversampled: its "
         f"{given[code]:,} rows are copies of {merged.counts[code]:,}, and the fit used each of "
-        f"those once. {_KEEP_COPIES}"
+        "those once. If new rows will repeat these as often, keep the copies by supplying the "
+        "folds, or a group for each row."
     ]
 
 

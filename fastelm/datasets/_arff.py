@@ -136,7 +136,7 @@ def _add_declaration(relation: Relation, line: str) -> bool:
     elif keyword in ("output", "outputs"):
         names = _declared_names(relation, rest)
         if len(names) != 1 or relation.output:
-            raise ValueError("a classification file must declare exactly one output")
+            raise ValueError("a file must declare exactly one output")
         relation.output = names[0]
     elif keyword == "data":
         if rest:

@@ -131,8 +131,15 @@ class EnsembleELMClassifier(ClassifierMixin, Ensemble):
         report = model.models[model.labels[0]].report
         estimator = cls(**{"method": report.method, "random_state": report.seed, **parameters})
         check("prior", estimator.prior)
-        point = estimator.operating_point
-        return estimator._adopt(model.at_operating_point(**point) if point else model)
+        if (point := estimator.operating_point) is not None:
+            label_points(point, model.labels)
+            return estimator._adopt(model.at_operating_point(**point))
+        goals: dict[str, dict[Any, Any]] = {}
+        for label, own in model.models.items():
+            for name, wanted in list((goal_arguments(own) or {}).items())[:1]:
+                goals.setdefault(name, {})[label] = wanted
+        estimator.operating_point = goals or None  # a fit refuses several kinds of goal
+        return estimator._adopt(model)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit a new model. No group is on both sides of an inner split."""

@@ -35,7 +35,7 @@ def test_equals_fitting_on_training_rows_and_scoring_by_hand(method, cv, fitted)
     options = dict(SMALL, method=method, cv=cv)
     result = fastelm.evaluate(X, y, outer_cv=folds, sample_weight=weight, **options)
     rows, confusion = [], 0
-    for (train, test), inner in zip(pairs(folds), fitted, strict=True):
+    for (train, test), inner in zip(pairs(folds), fitted.copy(), strict=True):
         options["random_state"] = inner.report.seed
         model = fastelm.fit(X[train], y[train], sample_weight=weight[train], **options)
         scores, predicted = model.decision_function(X[test]), model.predict(X[test])

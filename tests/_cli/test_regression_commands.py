@@ -69,7 +69,7 @@ def test_several_targets(run):
     np.testing.assert_allclose(
         numbers(run("predict m all.csv"), "prediction_cost"), model.predict(X)[:, 1]
     )
-    for flag in "", "--target cost,PRICE":
+    for flag in "", "--target cost,PRICE", "--target cost --target price":
         assert run(f"assess m all.csv {flag} --json").json()["r2"] == pytest.approx(
             model.assess(X, y).r2
         )
@@ -110,6 +110,16 @@ def test_several_labels(run):
     )
     assert "several labels" in run("report m all.csv -o r.html").error()
     assert "--top has no meaning" in run("predict m all.csv --top 3").error(2)
+
+
+def test_a_target_is_never_chosen_in_silence(run):
+    fastelm.fit_regressor(X, TABLE["cost"], **small("elm")).save("named")
+    fastelm.fit_regressor(X, COST.to_numpy(), **small("elm")).save("unnamed")
+    assert run("assess named all.csv --json").json()["r2"] > 0.5
+    assert "the target 'price' is a guess" in run("assess unnamed all.csv").err
+    repeated = f"fit all.csv --target big --target early {SMALL} -o m --json"
+    assert run(f"{repeated} --task regression").json()["target"] == ["big", "early"]
+    assert "Only the last --target counts" in run(repeated).err
 
 
 def test_mistakes_name_their_cause(run):

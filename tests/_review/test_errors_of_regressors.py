@@ -58,6 +58,19 @@ def test_check_sees_columns_and_predictions_move(model):
     assert "flagged" not in repr(moved) and moved.to_dict()["flag_rate"] is None
 
 
+@pytest.mark.parametrize("method", ["boosted", "balanced"])
+def test_check_gives_no_false_alarm_on_discrete_rows(method):
+    model = fastelm.fit_regressor(X[:, :2] > 0, Y[:, 0], **small(method))
+    assert not model.check(NEW[:, :2] > 0).scores_drifted
+    assert model.check(NEW[:, :2] > 1).scores_drifted
+
+
+def test_a_constant_target_is_left_out_of_the_mean_r2():
+    model = fastelm.fit_regressor(X, Y * [1, 0], **small("elm"))
+    result = model.assess(NEW, TRUTH * [1, 0])
+    assert np.isnan(result.targets[1].r2) and result.r2 == result.targets[0].r2 > 0
+
+
 def test_explanations_add_up_in_each_targets_unit(model):
     why = model.explain(NEW[:200])
     np.testing.assert_allclose(

@@ -1,10 +1,13 @@
 """Several labels a row."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
 import twins
 from samples import further, pairs, small, tags
+from sklearn.model_selection import StratifiedKFold
 
 import fastelm
 from fastelm.kernels import projection
@@ -108,10 +111,31 @@ def test_a_sample_keeps_every_rare_label_and_ties_keep_one_score(method):
     assert 0.15 < flagged <= 0.21
 
 
+def test_balanced_shares_only_where_it_costs_no_accuracy():
+    rng = np.random.default_rng(0)
+    rows, card = rng.normal(size=(600, 12)), rng.integers(100, size=600).astype(str)
+    alike, own = (rows[:, :1] + rng.normal(0, 0.3, (600, 3)) > 1), rows[:, :3] > 1
+    oversampled = np.r_[np.arange(600), np.flatnonzero(rows[:, 0] > 1.8).repeat(9)]
+    rare = np.c_[rows[:, 0] > 1.8, rows[:, 1:4] > 1.2][oversampled]
+
+    def is_shared(table, labels):
+        joint, alone = (fastelm.fit(table, y, **small("balanced")) for y in (labels, labels[:, 0]))
+        return not np.array_equal(
+            joint.predict_proba(table)[:, 0], alone.predict_proba(table)[:, 1]
+        )
+
+    assert is_shared(rows, alike) and not is_shared(rows, own)
+    assert not is_shared(pd.DataFrame({"x": rows[:, 0], "card": card}), alike)
+    with pytest.warns(UserWarning, match="oversampled"):
+        assert not is_shared(rows[oversampled, :4], rare)
+
+
 def test_goals_are_for_label_1_even_where_it_is_common(model):
     moved = model.at_operating_point(recall=0.97)
     assert all(own.recall > 0.93 for own in moved.assess(NEW, TRUTH).values())
     assert moved.assess(NEW, TRUTH)["c"].recall > model.assess(NEW, TRUTH)["c"].recall
+    own = pickle.loads(pickle.dumps(model)).models["c"].at_operating_point(recall=0.97)
+    np.testing.assert_array_equal(own.predict(NEW), moved.predict(NEW)[:, 2])
     one = model.at_operating_point(flag_rate={"a": 0.2}).predict(NEW)
     assert one[:, 0].mean() == pytest.approx(0.2, abs=0.05)
     np.testing.assert_array_equal(one[:, 1:], model.predict(NEW)[:, 1:])
@@ -156,6 +180,11 @@ def test_warnings_and_errors_name_their_label():
             ValueError, match="label 'b': Fold 0 of cv has no training rows of class 1"
         ):
             fastelm.fit(X, few[[*"ba"]], cv=np.arange(400) // 200, **small(method))
+
+
+def test_a_stratified_splitter_is_refused_with_advice():
+    with pytest.raises(ValueError, match=r"StratifiedKFold failed.*such as KFold"):
+        fastelm.fit(X, Y, cv=StratifiedKFold(3))
 
 
 def test_evaluate_gives_each_labels_result():

@@ -131,10 +131,17 @@ def test_groups_and_copies_stay_on_one_side_of_a_fold():
         return fit_regressor(rows, y, **options, **more).report.selection_scores.max()
 
     assert score(alike + 1e-4 * X) > 0.9 and score(alike + 1e-4 * X, groups=groups) < 0.2
-    with pytest.warns(UserWarning, match="300 rows are copies of 60"):
-        assert score(alike) < 0.2
+    assert score(alike) < 0.2
     with pytest.warns(UserWarning, match="Rows are repeated"):
         fastelm.evaluate(alike, y, task="regression", **small("elm"))
+
+
+def test_merging_copies_keeps_the_mean_of_a_target_that_is_mostly_0():
+    rng = np.random.default_rng(0)
+    policies, claims = X.repeat(12, axis=0), (rng.random(3600) < 0.02) * rng.gamma(2, 500, 3600)
+    model = fit_regressor(policies, claims, **small("balanced"))
+    assert model.report.rows_used < 400
+    assert model.predict(policies).mean() == pytest.approx(claims.mean())
 
 
 def test_rows_that_repeat_by_nature_are_all_used():

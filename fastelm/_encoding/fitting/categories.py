@@ -27,6 +27,8 @@ class CategoryStyle(NamedTuple):
 
 # Blind nodes weigh all columns alike, and learn a level best from its own flag.
 FLAGS_FIRST = CategoryStyle(64, 64, prior_rare_rows=0.0)
+# Without labels, only a flag tells a level from others that are as common.
+FLAGS_ALONE = CategoryStyle(_FLAG_BUDGET, _FLAG_BUDGET, prior_rare_rows=0.0)
 # A selected node cuts one column, and one cut of the log odds does the work of many flags.
 SCORES_FIRST = CategoryStyle(16, 8, prior_rare_rows=0.5)
 

@@ -19,6 +19,7 @@ from .linear import LinearLayer, are_linear, pad_networks
 from .nodes import Anchors
 from .pilots import reserve_pilots
 from .recipes import choose_recipe
+from .screen import labels_read_alike
 from .stacking import stack
 
 
@@ -70,7 +71,7 @@ BALANCED = Method(
     stratified=True,
     encode=encode_in_two_views,
     loss=SquaredLoss,
-    learn=Flat(draw, choose),
+    learn=Flat(draw, choose, labels_read_alike),
     threshold=best_offsets,
     presets=dict(combine="weighted", class_weight="balanced"),
 )

@@ -13,11 +13,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastelm._encoding.wide import WideEncoder
 from ..rows import TrainingRows
 
 # Pairs cost rows × columns² operations, and splits × classes × columns² cells. Past any of
 # these bounds, only the most varied columns are paired. The third keeps tiny fits quick.
 _PAIR_OPERATIONS, _PAIR_CELLS, _PAIRS_A_ROW = 4e8, 5e5, 20
+# Labels share nodes if there are so few columns that any node is near enough, or if all their
+# telling columns are little more than one label's. More labels save more time, and may differ more.
+_FEW_COLUMNS, _EXCESS_A_LABEL, _MOST_EXCESS = 6, 0.1, 0.6
 
 
 class Screen(NamedTuple):
@@ -39,11 +43,35 @@ def screen_columns(rows: TrainingRows) -> Screen:
 
     A target is tested as two classes, above and below its mean. The best target's evidence counts.
     """
-    evidence = np.zeros(rows.encoding.scaler.width)
-    for own in map(rows.by_sign, range(rows.n_targets)) if rows.n_targets else [rows]:
-        if np.count_nonzero(own.support) > 1:  # or else the target is constant
-            evidence = np.maximum(evidence, _evidence(own))
-    return Screen(evidence, np.ptp(rows.sample.Z, axis=0) > 0)
+    return Screen(_each_evidence(rows).max(axis=0), np.ptp(rows.sample.Z, axis=0) > 0)
+
+
+def labels_read_alike(rows: TrainingRows) -> bool:
+    """Whether the same nodes can serve all of these targets about as well as each one's own.
+
+    Labels that each rest on a few columns of their own lose about 3 points of G-mean by sharing.
+    So does a label whose encoding would have scores for the others too.
+    """
+    encoder = rows.encoding.encoder
+    if isinstance(encoder, WideEncoder) or any(
+        c.scores.shape[1] > 1 for c in encoder.categories.values()
+    ):
+        return False
+    evidence = _each_evidence(rows)[:, rows.encoding.scaler.n_scaled :]  # one view of each column
+    telling = evidence[evidence.any(axis=1)]
+    if not len(telling) or rows.encoding.scaler.n_scaled <= _FEW_COLUMNS:
+        return True
+    shares = telling / telling.sum(axis=1, keepdims=True)
+    # The inverse of the summed squares is the effective number of columns.
+    of_each, of_all = np.mean(1 / (shares**2).sum(axis=1)), 1 / (shares.mean(axis=0) ** 2).sum()
+    return bool(of_all <= of_each * (1 + min(_MOST_EXCESS, _EXCESS_A_LABEL * rows.n_targets)))
+
+
+def _each_evidence(rows: TrainingRows) -> np.ndarray:
+    """(targets, columns of Z), or a single row for classes. A constant target has none."""
+    each = map(rows.by_sign, range(rows.n_targets)) if rows.n_targets else [rows]
+    none = np.zeros(rows.encoding.scaler.width)
+    return np.array([_evidence(own) if np.count_nonzero(own.support) > 1 else none for own in each])
 
 
 def _evidence(rows: TrainingRows) -> np.ndarray:
