@@ -122,6 +122,18 @@ def test_a_target_is_never_chosen_in_silence(run):
     assert "Only the last --target counts" in run(repeated).err
 
 
+def test_a_row_of_totals_is_refused_at_either_end(run):
+    fit(run, "price")
+    total = pd.DataFrame({"shop": ["Total"], "price": [round(PRICE.sum())]})
+    for parts, line in ([TABLE, total], 302), ([TABLE[:0], total, TABLE], 2):
+        pd.concat(parts).to_csv("t.csv", index=False)
+        for command in "fit t.csv --task regression -o n", "assess m t.csv":
+            assert f"line {line}: the target 'price' is the sum" in run(command).error()
+    for last_prices in [0, 5, 5], [1, 5, 1e6]:  # equal to the sum by chance; merely huge
+        TABLE.assign(price=[0] * 297 + last_prices).to_csv("t.csv", index=False)
+        assert run("assess m t.csv --json").json()["n_rows"] == 300
+
+
 def test_mistakes_name_their_cause(run):
     fit(run, "price")
     for line, code, message in [
