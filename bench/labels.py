@@ -3,32 +3,21 @@
 python -m bench.labels
 """
 
-import time
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 import fastelm
 from bench.output import print_machine, print_row, print_table
+from bench.speed import timed
 from bench.suite.workloads import many_labels
-
-
-def timed(call: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
-    """The result, and the least seconds of two runs."""
-    seconds = []
-    for _ in range(2):
-        start = time.perf_counter()
-        result = call(*arguments)
-        seconds.append(time.perf_counter() - start)
-    return result, min(seconds)
 
 
 def measure(method: str, columns: list[np.ndarray], X: np.ndarray, test: Any) -> list[float]:
     """Seconds to fit and to predict, and the mean G-mean, with a fit for each of `columns`."""
     options: dict[str, Any] = dict(method=method, random_state=0, n_jobs=1)
-    models, fitting = timed(lambda: [fastelm.fit(X, y, **options) for y in columns])
-    each, predicting = timed(lambda: [model.predict(test[0], n_jobs=1) for model in models])
+    fitting, models = timed(lambda: [fastelm.fit(X, y, **options) for y in columns], 2)
+    predicting, each = timed(lambda: [model.predict(test[0], n_jobs=1) for model in models], 2)
     gmeans = list(map(fastelm.gmean, test[1].T, np.column_stack(each).T))
     return [fitting, predicting, 100 * float(np.mean(gmeans))]
 

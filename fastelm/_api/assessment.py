@@ -135,7 +135,7 @@ def assess(
     is_weighted = options["sample_weight"] is not None
     order = class_order(y, fitted.decision.classes)
     result = summarise(fitted.decision, given.scored, code, given.segments, is_weighted, order)
-    return result, [*given.drift(), *absence_warnings(result)]
+    return result, [*given.watch.notes(), *absence_warnings(result)]
 
 
 def absence_warnings(result: Assessment) -> list[Warning]:

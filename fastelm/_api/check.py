@@ -17,7 +17,7 @@ from fastelm._fitted.readout import Readout
 from fastelm._review.scored import ROWS
 from fastelm._review.stability import BinningWatch, Stability, score_stability
 from fastelm.kernels.oddities import FAINT, OUTSIDE
-from .scoring import Pass, drift_of, predict_given, score_given
+from .scoring import Pass, predict_given, score_given
 
 _RATES = {"missing": "missing", "unseen": "unseen", "out_of_range": "out of range"}
 _PRINTED_COLUMNS = 40
@@ -149,7 +149,7 @@ def compare(fitted: Fitted, given: Pass, code: int) -> Check:
 
 def compare_columns(watch: BinningWatch, of_scores: Stability) -> Check:
     """A check without flag rates."""
-    moved = {name for warning in drift_of(watch) for name in getattr(warning, "columns", ())}
+    moved = {name for warning in watch.notes() for name in getattr(warning, "columns", ())}
     columns, profile, base = {}, watch.profile, watch.profile.encoder
     new_rates = np.vstack([watch.rates[:FAINT], watch.n_out_of_range / watch.n_rows])
     # The profile counts a value twice if it is both below the range and too near 0.

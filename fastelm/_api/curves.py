@@ -99,6 +99,6 @@ def _score(model: Model, X: Any, y: Any, code: int) -> Scored:
     if X is None or y is None:
         raise ValueError("Pass both X and y: the rows to score, and their true labels.")
     given = score_given(fitted_parts(model), X, y, code)
-    for warning in given.drift():
+    for warning in given.watch.notes():
         warnings.warn(warning, stacklevel=4)
     return given.scored

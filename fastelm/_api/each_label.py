@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from fastelm._base.errors import DriftWarning, ParameterError, ParameterWarning, named
+from fastelm._base.errors import DriftWarning, ParameterError, ParameterWarning, named, template_of
 from fastelm._base.parameters import check
 from fastelm._data.inputs import is_dask
 from fastelm._data.tables import list_names
@@ -57,7 +57,7 @@ def for_each_label(
         try:
             result, own = call()
         except ValueError as error:
-            raise ParameterError(f"For label {label!r}: {_template(error)}") from error
+            raise ParameterError(f"For label {label!r}: {template_of(error)}") from error
         results.append(result)
         notes.append(own)
     return results, gather_notes(labels, notes)
@@ -73,10 +73,6 @@ def gather_notes(labels: Sequence[Any], notes: Sequence[Sequence[Warning]]) -> l
     return [
         note
         if key == "drift" or len(named_by) == len(labels)
-        else ParameterWarning(f"For label {list_names(named_by)}: {_template(note)}")
+        else ParameterWarning(f"For label {list_names(named_by)}: {template_of(note)}")
         for key, (note, named_by) in raised.items()
     ]
-
-
-def _template(message: Exception) -> str:
-    return str(getattr(message, "template", message))

@@ -16,7 +16,6 @@ from fastelm._base.pool import open_pool
 from fastelm._base.progress import Progress
 from fastelm._data.known_classes import class_order
 from fastelm._data.routes import as_partitions
-from fastelm._data.target_census import measure_units
 from fastelm._encoding.drift import id_warnings
 from fastelm._fitted import operating
 from fastelm._fitted.decision import Goal
@@ -165,7 +164,8 @@ def _evaluate_numbers(study: Study, task: Numbers, point: Any) -> _Results:
             tested._replace(scores=predicted), seconds, _fit_notes(study, fitted)
         )
 
-    outcomes, units = study.run(test), measure_units(study.data)
+    outcomes, units = study.run(test), study.data.survey(lambda info: info.units)[0]
+    assert units is not None
     seed = study.methods[0].random_state
     evaluations = [
         summarise_errors(options.method.name, seed, own, task.targets, units, study.n_repeats)

@@ -19,7 +19,6 @@ from fastelm._data.known_classes import find_known_class
 from fastelm._data.tables import list_names
 from fastelm._encoding.drift import Watch
 from fastelm._encoding.encoder import Encoder, dense_numbers
-from fastelm._encoding.profile import FEWEST_ODD_ROWS
 from fastelm._encoding.scaling import InfiniteInput
 from fastelm._encoding.table import TableEncoder
 from fastelm._fitted.decision import Decision
@@ -177,8 +176,7 @@ class Explanations:
             **_subjects(decision),
         )
         freeze(why)
-        drift = features.n_rows >= FEWEST_ODD_ROWS and watch.warning()
-        return why, [*([drift] if drift else []), *(self.notes if background is None else [])]
+        return why, [*watch.notes(), *(self.notes if background is None else [])]
 
     @cached_property
     def importances(self) -> dict[Any, float]:

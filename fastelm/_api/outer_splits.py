@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastelm._base.errors import ParameterError, ParameterWarning, named
+from fastelm._base.errors import ParameterError, ParameterWarning, named, template_of
 from fastelm._base.pool import Pool
 from fastelm._base.progress import Progress
 from fastelm._data.classes import Census, shuffle_rows
@@ -68,8 +68,7 @@ class Study(NamedTuple):
                         options = replace(each, random_state=seed)
                         yield test(_fit_on(task, dealt, split, options, pool), score)
                     except ValueError as error:
-                        cause = getattr(error, "template", error)
-                        problem = f"In the fit for outer split {split}: {cause}"
+                        problem = f"In the fit for outer split {split}: {template_of(error)}"
                         raise ParameterError(problem) from error
                     progress.advance(1 / len(splits))
 

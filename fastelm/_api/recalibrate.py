@@ -45,7 +45,7 @@ def _rest(
     decision, code = fitted.decision, operating.watched_code(fitted.decision, None)
     labelled = UNLABELLED if y is None else y
     given = score_given(fitted, X, labelled, code, sample_weight=sample_weight, n_jobs=n_jobs)
-    scored, notes = given.scored, given.drift()
+    scored, notes = given.scored, given.watch.notes()
     n_rows = round(scored.sums[:, ROWS].sum())
     if len(scored.cells) > _KEPT_ROWS:
         scored = scored.thinned(decision, code)

@@ -12,7 +12,7 @@ from fastelm._data.targets import Targets, Units
 from fastelm._fitted.fitted import FittedRegressor
 from fastelm._review.errors import MEASURES, ErrorSums, mean_of_known, measure_errors
 from .assessment import shortened
-from .scoring import drift_of, predict_given
+from .scoring import predict_given
 
 TITLES = {"r2": "R²", "rmse": "RMSE", "mae": "MAE", "bias": "bias"}
 OF_TARGETS = "These are means over the targets, each in its own unit."
@@ -91,7 +91,7 @@ def assess(
     given = predict_given(fitted, X, y, sample_weight=weight, by=by, period=period, n_jobs=n_jobs)
     readout = fitted.decision
     result = summarise(given.errors, readout.targets, readout.units, given.segments)
-    return result, drift_of(given.watch)
+    return result, given.watch.notes()
 
 
 def summarise(

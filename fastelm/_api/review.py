@@ -19,7 +19,7 @@ from .inspection import each_fitted, fitted_parts
 from .model import Model
 from .regression_assessment import summarise as summarise_errors
 from .regression_model import RegressionModel
-from .scoring import drift_of, predict_given, score_given
+from .scoring import predict_given, score_given
 
 _EXPLAINED_ROWS, _EXPLAINED_CELLS = 1_500, 1 << 22
 
@@ -60,7 +60,7 @@ def _measure_classifier(model: Model, X: Any, y: Any, positive: Any, **options: 
     fitted, labelled = fitted_parts(model), UNLABELLED if y is None else y
     decision, code = fitted.decision, watched_code(fitted.decision, positive)
     given = score_given(fitted, X, labelled, code, watch_type=BinningWatch, **options)
-    assessment, notes = None, given.drift()
+    assessment, notes = None, given.watch.notes()
     if y is not None:
         shown = options["sample_weight"] is not None, class_order(y, model.classes)
         assessment = summarise(decision, given.scored, code, given.segments, *shown)
@@ -84,5 +84,5 @@ def _measure_regressor(model: RegressionModel, X: Any, y: Any, **options: Any) -
         assessment,
         None,
         compare_columns(given.watch, given.of_predictions),
-        drift_of(given.watch),
+        given.watch.notes(),
     )

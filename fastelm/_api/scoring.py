@@ -11,7 +11,6 @@ from fastelm._data.classes import encode_known_classes
 from fastelm._data.partitions import UNLABELLED, Partitions, ReadY, read_classes
 from fastelm._data.routes import as_scored_partitions
 from fastelm._encoding.drift import Watch
-from fastelm._encoding.profile import FEWEST_ODD_ROWS
 from fastelm._fitted.fitted import Fitted, FittedRegressor
 from fastelm._review.errors import SUMS_A_TARGET, ErrorSums
 from fastelm._review.predicted import predict_rows
@@ -27,20 +26,12 @@ class Pass(NamedTuple):
     watch: Any
     segments: list[Any] | None
 
-    def drift(self) -> list[Warning]:
-        return drift_of(self.watch)
-
 
 class RegressionPass(NamedTuple):
     errors: ErrorSums
     of_predictions: Stability
     watch: Any
     segments: list[Any] | None
-
-
-def drift_of(watch: Watch) -> list[Warning]:
-    warning = watch.n_rows >= FEWEST_ODD_ROWS and watch.warning()
-    return [warning] if warning else []
 
 
 def score_given(

@@ -22,6 +22,11 @@ class NamesParameters(Exception):
         return "".join(phrases)
 
 
+def template_of(message: Exception) -> str:
+    """Its text with any parameters still marked, to be quoted in another message."""
+    return message.template if isinstance(message, NamesParameters) else str(message)
+
+
 class ParameterError(NamesParameters, ValueError): ...
 
 

@@ -94,8 +94,9 @@ def score(model: AnyModel, source: Source, arguments: Namespace) -> tuple[int, d
             rows = _Scored(
                 X if n_reasons else None, start + np.arange(size), own_ids, *batch.score(X)
             )
-            is_alert = (rows.codes == code).any(axis=1)
-            yield rows.take(np.flatnonzero(is_alert)) if arguments.only_alerts else rows
+            if arguments.only_alerts:
+                rows = rows.take(np.flatnonzero((rows.codes == code).any(axis=1)))
+            yield rows
             start += size
             count(size)
 

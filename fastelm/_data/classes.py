@@ -13,6 +13,8 @@ from .known_classes import check_spelt_like, match_classes
 from .partitions import UNLABELLED, Partitions, RowInfo
 
 _WEIGHT = named("sample_weight")
+NO_ROWS = "X and y are empty: there are no rows to learn from."
+NO_WEIGHT = f"{_WEIGHT} is zero for every row, so there is nothing to learn from."
 
 
 class Census(NamedTuple):
@@ -41,10 +43,10 @@ class Census(NamedTuple):
 
 def find_classes(data: Partitions) -> np.ndarray:
     if data.n_rows == 0:
-        raise ValueError("X and y are empty: there are no rows to learn from.")
+        raise ValueError(NO_ROWS)
     classes = labels.union(data.survey(_weighted_labels))
     if len(classes) == 0:
-        raise ParameterError(f"{_WEIGHT} is zero for every row, so there is nothing to learn from.")
+        raise ParameterError(NO_WEIGHT)
     labels.check_discrete(classes)
     return classes
 

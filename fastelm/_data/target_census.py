@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from fastelm._base.errors import ParameterError, named
-from .classes import Census, count_classes
+from .classes import NO_ROWS, NO_WEIGHT, Census, count_classes
 from .partitions import Partitions, RowInfo
 from .targets import LABEL_UNITS, Targets, Units
 
@@ -42,10 +42,9 @@ def target_range(data: Partitions) -> np.ndarray:
 
 def _check_any_rows(data: Partitions) -> None:
     if data.n_rows == 0:
-        raise ValueError("X and y are empty: there are no rows to learn from.")
+        raise ValueError(NO_ROWS)
     if not any(data.survey(lambda info: info.weight is None or info.weight.any())):
-        problem = "is zero for every row, so there is nothing to learn from"
-        raise ParameterError(f"{named('sample_weight')} {problem}.")
+        raise ParameterError(NO_WEIGHT)
 
 
 def _counted(info: RowInfo) -> tuple[np.ndarray, np.ndarray]:

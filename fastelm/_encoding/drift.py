@@ -85,6 +85,11 @@ class Watch:
                 n_rows = np.count_nonzero((found == position)[match.codes])
                 self._lookalike_rows[input, position] += int(n_rows)
 
+    def notes(self) -> list[Warning]:
+        """The `warning`, if there is one and the batch is large enough to show a pattern."""
+        warning = self.n_rows >= FEWEST_ODD_ROWS and self.warning()
+        return [warning] if warning else []
+
     def warning(self, advice: str | None = None) -> DriftWarning | None:
         # Most batches end here, which keeps a small one's check to a few microseconds.
         suspects = self._counts >= self.profile.suspect_counts

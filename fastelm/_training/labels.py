@@ -11,7 +11,7 @@ from itertools import islice
 
 import numpy as np
 
-from fastelm._base.errors import ParameterError, named
+from fastelm._base.errors import ParameterError, named, template_of
 from fastelm._base.parameters import MAX_FOLDS, check
 from fastelm._base.pool import Pool
 from fastelm._data.classes import Census, encode_classes, shuffle_rows
@@ -63,8 +63,7 @@ def train_labels(
         try:
             fitted = fit_label(label)
         except ValueError as error:
-            cause = getattr(error, "template", error)
-            raise ParameterError(f"In the fit for label {key!r}: {cause}") from error
+            raise ParameterError(f"In the fit for label {key!r}: {template_of(error)}") from error
         each.append(_aimed_at_1(fitted))
     return FittedLabels(labels, tuple(each))
 

@@ -58,7 +58,7 @@ def smoothed_gmeans(candidates: Candidates, pool: Pool) -> Scores:
 
 def pooled_r2s(candidates: Candidates, pool: Pool) -> Scores:
     """For targets, the selection score is the R² of all the sample's out-of-fold outputs."""
-    layers, _, rows, barred, betas, dtype = candidates
+    layers, _, rows, _, betas, dtype = candidates
     Z, subsets = rows.sample.astype(dtype).Z, scored_subsets(rows)
 
     def score(network: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -66,8 +66,6 @@ def pooled_r2s(candidates: Candidates, pool: Pool) -> Scores:
         outputs = layers[network].outputs(Z, *subsets, own.reshape(len(own), -1, own.shape[-1]))
         by_alpha = outputs.reshape(-1, *own.shape[1:3])
         folds, pooled = r2_by_fold(by_alpha, rows.sample, subsets)
-        if barred is not None:
-            pooled[barred[network]] = -np.inf
         return folds, pooled, by_alpha[:, pooled.round(TIE_DIGITS).argmax()].copy()
 
     flops = len(subsets.rows) * layers[0].row_flops
