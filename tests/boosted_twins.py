@@ -36,12 +36,33 @@ def leaf_step(gradient, curvature, ridge):
     return design @ np.linalg.solve(hessian, design.T @ gradient)
 
 
-def derivatives(probabilities, codes, weight):
-    classes = [1] if len(probabilities) == 1 else range(len(probabilities))
-    p = np.clip(probabilities, 1e-7, 1 - 1e-7)
+def strips(Z, length):
+    return np.array([Z[start : start + length].T for start in range(0, len(Z), length)])
+
+
+def class_derivatives(scores, codes, weight):
+    """The gradient, the curvature and the importance. A single output is class 1's."""
+    every = np.vstack([0 * scores, scores]) if len(scores) == 1 else scores
+    powers = np.exp(every - every.max(axis=0))
+    classes = np.arange(len(every))[-len(scores) :]
+    p = np.clip(powers / powers.sum(axis=0), 1e-7, 1 - 1e-7)[classes]
     gradient = weight * (np.array([codes == code for code in classes]) - p)
     curvature = weight * p * (1 - p)
     return gradient, curvature, np.sqrt((gradient**2 + 0.1 * weight * curvature).sum(axis=0))
+
+
+def error_derivatives(scores, targets, weight):
+    squares = ((targets - scores).astype(float) ** 2).sum(axis=0)
+    importance = weight * np.sqrt(squares + 0.25 * np.average(squares, weights=weight))
+    return weight * (targets - scores), weight + 0 * scores, importance
+
+
+def trust(errors, weight, leaves):
+    """For each target, the share of a stage's gain that noise alone would not have given."""
+    gradients, curvatures = errors * weight @ leaves, weight @ leaves
+    noise = errors**2 @ weight / np.count_nonzero(weight)
+    by_chance = noise * (curvatures / (curvatures + 1)).sum()
+    return np.maximum(0, 1 - by_chance / (gradients**2 / (curvatures + 1)).sum(axis=1))
 
 
 def systematic_sample(chances, offset):

@@ -19,9 +19,11 @@ from fastelm.kernels import (
     stages,
     walks,
 )
-from fastelm.kernels._lanes import LANES, aligned_zeros
+from fastelm.kernels._vectors import PIECE, aligned_zeros
 from fastelm.kernels.activation import ACTIVATIONS
-from fastelm.kernels.sigmoid import SIGMOID, sigmoid
+from fastelm.kernels.directions import DRAWS, LANES, MAX_TERMS
+from fastelm.kernels.sigmoid import SIGMOID
+from fastelm.kernels.stages import STRIP
 
 _IN_NUMPY = {
     "tanh": lambda x: np.tanh(x, out=x),
@@ -43,10 +45,10 @@ class Sigmoid(_Kernel):
 
     def setup(self, dtype: str) -> None:
         self.values = np.random.default_rng(0).normal(0, 3, 65_536).astype(dtype)
-        sigmoid(self.values)
+        SIGMOID(self.values)
 
     def time_sigmoid(self, dtype: str) -> None:
-        sigmoid(self.values)
+        SIGMOID(self.values)
 
     def time_scipy_expit(self, dtype: str) -> None:
         expit(self.values, out=self.values)
@@ -126,7 +128,8 @@ class Block(_Kernel):
 
     def time_scale_rows(self) -> None:
         linear, ramps = np.ones((4, 31)), np.ones((16, 4, 31))
-        scaling.scale_rows(self.Z, linear, np.arange(0), ramps, np.empty((len(self.Z), 63)))
+        out = np.zeros((2, scaling.SCALED_ROWS)), np.empty((len(self.Z), 63))
+        scaling.scale_rows(self.Z, linear, np.arange(0), ramps, *out)
 
     def time_widen_range(self) -> None:
         scaling.widen_range(self.Z, self.rows, np.zeros(31), np.zeros(31))
@@ -171,33 +174,37 @@ class Block(_Kernel):
 
 
 class Stage(_Kernel):
-    """The steps of a boosted stage of 31 gates, on 32,800 rows of 60 columns."""
+    """The steps of a boosted stage of 31 gates, on 16,384 rows of 60 columns."""
 
     def setup(self) -> None:
-        rng, n, searched = np.random.default_rng(0), 1025 * LANES, 4096
-        self.Z, self.inputs = rng.standard_normal((n, 60), np.float32), aligned_zeros(60, n)
-        self.inputs[:] = self.Z.T
+        rng, n, searched, n_terms = np.random.default_rng(0), 16_384, 4096, LANES * MAX_TERMS
+        self.Z, self.inputs = (
+            rng.standard_normal((n, 60), np.float32),
+            aligned_zeros(n // STRIP, 60, STRIP),
+        )
         self.codes, self.weight = (self.Z[:, 0] > 1).astype(np.int32), np.ones(n, np.float32)
-        self.scores, self.chances = aligned_zeros(1, n), rng.random((1, n), np.float32)
+        self.scores, self.every = aligned_zeros(1, n), np.arange(n, dtype=np.int32)
         self.derivatives, self.importance = aligned_zeros(2, n), aligned_zeros(n)
         self.rows, self.sampled = np.zeros(searched + 1, np.int32), aligned_zeros(2, searched + 1)
-        self.values, self.uniform = aligned_zeros(searched, LANES), rng.random((LANES, 18))
+        self.values, self.uniform = (
+            aligned_zeros(searched, LANES),
+            rng.random(LANES * DRAWS, np.float32),
+        )
         self.views = np.arange(60, dtype=np.int32).reshape(2, 30)
         self.partners = rng.integers(30, size=(30, 3), dtype=np.int32), np.ones((30, 3), np.float32)
-        self.current = np.zeros((LANES, 12), np.int32), np.zeros((LANES, 12), np.float32)
+        self.current = np.zeros((LANES, MAX_TERMS), np.int32), aligned_zeros(LANES, MAX_TERMS)
         self.past = *(np.zeros_like(each[:16]) for each in self.current), np.zeros(16)
-        self.credit, self.random = np.ones(30), rng.random((2, 31, 3, LANES), np.float32)
+        self.credit, self.random = np.ones(30), rng.random((2, 31 * gates.RAMPS), np.float32)
         self.terms, self.gates = (
-            (np.zeros(count + 1, np.int32), np.zeros(384, np.int32), np.zeros(384, np.float32))
+            (np.zeros(count + 1, np.int32), np.zeros(n_terms, np.int32), aligned_zeros(n_terms))
             for count in (LANES, 31)
         )
-        self.chosen, self.biases = (
-            (np.zeros(31, np.int32), aligned_zeros(31, 3)),
-            aligned_zeros(1, 31),
-        )
-        self.reach, self.sums = aligned_zeros(64, LANES), np.zeros((2, 63))
-        self.leaves = aligned_zeros(1, 1, 32)
+        self.spread = np.zeros(n_terms, np.int32), aligned_zeros(n_terms, PIECE)
+        self.chosen = np.zeros(31, np.int32), aligned_zeros(31, 3)
+        self.biases, self.leaves = aligned_zeros(1, 31), aligned_zeros(1, 1, 32)
+        self.reach, self.sums = aligned_zeros(31, STRIP), np.zeros((2, 63))
         # Each step fills the next one's input.
+        self.time_lay_strips()
         self.time_differentiate()
         self.time_sample_rows()
         self.time_draw_and_list_directions()
@@ -206,12 +213,19 @@ class Stage(_Kernel):
         self.time_write_gates()
         self.time_sum_over_leaves()
 
+    def time_lay_strips(self) -> None:
+        stages.lay_strips(self.Z, self.every, self.inputs)
+
     def time_differentiate(self) -> None:
-        out = self.derivatives, self.importance
-        gradients.differentiate(self.chances, self.codes, self.weight, *out)
+        given = self.scores, self.codes, self.scores[:0], self.weight
+        gradients.differentiate(*given, self.derivatives, self.importance)
+
+    def time_differentiate_targets(self) -> None:
+        given = self.scores, self.codes, self.weight[None], self.weight
+        gradients.differentiate(*given, self.derivatives, self.importance)
 
     def time_sample_rows(self) -> None:
-        given = self.importance, 0.25, 0.5, self.derivatives, np.zeros(1, np.int32)
+        given = self.importance, 0.5, 0.5, self.derivatives, np.zeros(1, np.int32)
         gradients.sample_rows(*given, self.rows, self.sampled)
 
     def time_draw_and_list_directions(self) -> None:
@@ -220,11 +234,12 @@ class Stage(_Kernel):
         directions.list_terms(*self.current, self.views, *self.terms)
 
     def time_project_rows(self) -> None:
-        gates.project_rows(self.Z, self.rows[:-1], *self.terms, self.values)
+        gates.project_rows(self.Z, self.rows[:-1], *self.terms, *self.spread, self.values)
 
     def time_choose_ramps(self) -> None:
-        work = np.empty((2, len(self.values)), np.int32), np.empty((64, 2), np.int32), self.reach
-        gates.choose_ramps(self.values, self.sampled, *self.random, 2.0, *work, *self.chosen)
+        work = np.empty((2, len(self.values)), np.int32), np.empty((64, 2), np.int32)
+        tried = aligned_zeros(gates.SCRATCH_ROWS, gates.RAMPS)
+        gates.choose_ramps(self.values, self.sampled, *self.random, 2.0, *work, tried, *self.chosen)
 
     def time_credit_directions(self) -> None:
         directions.credit_directions(*self.chosen, *self.current, self.credit, *self.past)
@@ -233,9 +248,12 @@ class Stage(_Kernel):
         gates.write_gates(*self.chosen, *self.terms, *self.gates, self.biases[0])
 
     def time_sum_over_leaves(self) -> None:
-        strips = np.arange(0, len(self.Z), LANES, dtype=np.int32)
+        strips = self.every[: len(self.inputs)]
         given = self.inputs, strips, *self.gates, self.biases[0], self.derivatives
-        stages.sum_over_leaves(*given, self.reach, aligned_zeros(2, 32, LANES), self.sums)
+        stages.sum_over_leaves(*given, self.reach, aligned_zeros(2, 32, PIECE), self.sums)
+
+    def time_damp_unsearched(self) -> None:
+        gradients.damp_unsearched(self.derivatives, self.weight, self.every[:0], self.sums.copy())
 
     def time_solve_leaves(self) -> None:
         stages.solve_leaves(self.sums.copy(), 2.0, 0.3, 1.0, np.empty((32, 32)), self.leaves[0])
@@ -279,5 +297,5 @@ class Walks(_Kernel):
         walks.walk_nodes(SIGMOID, *given, *work, np.zeros((256, 30, 1)))
 
     def time_walk_stages(self) -> None:
-        work = aligned_zeros(32, LANES), aligned_zeros(1, 64, LANES)
+        work = aligned_zeros(32, walks.WALKED_ROWS), aligned_zeros(1, 64, walks.WALKED_ROWS)
         walks.walk_stages(self.changes, *self.plan, *self.stage, *work, aligned_zeros(1, 30, 256))

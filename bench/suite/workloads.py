@@ -92,6 +92,19 @@ def normal_rows(n_rows: int = 200_000, seed: int = 0) -> Task:
     return X, (signal + 0.5 * rng.standard_normal(n_rows) > 2.4).astype(np.int8)
 
 
+def segments(count: int = 200) -> list[Task]:
+    """A batch job's tables, one for each shop or machine: 24 to 500 rows of 8 numbers.
+
+    Each has a rule of its own, which marks a sixth of its rows.
+    """
+    rng, tasks = np.random.default_rng(0), []
+    for n_rows in np.geomspace(24, 500, count).astype(int):
+        X = rng.standard_normal((n_rows, 8))
+        signal = X @ rng.standard_normal(8) + X[:, 0] * X[:, 1] + rng.standard_normal(n_rows)
+        tasks.append((X, (signal > np.quantile(signal, 5 / 6)).astype(np.int8)))
+    return tasks
+
+
 def large_task(seed: int = 0) -> tuple[Task, Task]:
     """A million training rows and 200,000 test rows, 1% positive."""
     from sklearn.datasets import make_classification

@@ -39,7 +39,7 @@ def _text_columns(X: pd.DataFrame) -> list[str]:
     return list(X.select_dtypes(exclude=["number", "bool"]))
 
 
-class _Levels:
+class Levels:
     """The sorted levels of a table's text columns. Any other value counts as missing."""
 
     def __init__(self, X: pd.DataFrame) -> None:
@@ -58,23 +58,27 @@ class _Levels:
         return X.assign(**{c: pd.Categorical.from_codes(X[c], k) for c, k in self.known.items()})
 
 
-def _lightgbm(train: Table, stop: Table, threads: int) -> Probabilities:
+def fit_lightgbm(levels: Levels, train: Table, stop: Table, threads: int) -> Any:
     from lightgbm import LGBMClassifier, early_stopping
 
-    convert = _Levels(train[0]).as_categories
-    model = LGBMClassifier(**TREES, n_jobs=threads, verbose=-1).fit(
-        convert(train[0]),
+    return LGBMClassifier(**TREES, n_jobs=threads, verbose=-1).fit(
+        levels.as_categories(train[0]),
         train[1],
-        eval_set=[(convert(stop[0]), stop[1])],
+        eval_set=[(levels.as_categories(stop[0]), stop[1])],
         callbacks=[early_stopping(PATIENCE, verbose=False)],
     )
-    return lambda X, **options: model.predict_proba(convert(X), **options)
+
+
+def _lightgbm(train: Table, stop: Table, threads: int) -> Probabilities:
+    levels = Levels(train[0])
+    model = fit_lightgbm(levels, train, stop, threads)
+    return lambda X, **options: model.predict_proba(levels.as_categories(X), **options)
 
 
 def _xgboost(train: Table, stop: Table, threads: int) -> Probabilities:
     from xgboost import XGBClassifier
 
-    convert = _Levels(train[0]).as_categories
+    convert = Levels(train[0]).as_categories
     # Trees of LightGBM's shape score about 0.3 more in average precision than XGBoost's own.
     shape = dict(grow_policy="lossguide", max_leaves=31, max_depth=0)
     model = XGBClassifier(
@@ -106,14 +110,17 @@ def _catboost(train: Table, stop: Table, threads: int) -> Probabilities:
     return lambda X: model.predict_proba(convert(X), thread_count=threads)
 
 
+def hold_back(X: pd.DataFrame, y: np.ndarray) -> list[Table]:
+    """The rows to train on, and those to stop on."""
+    sides = train_test_split(
+        np.arange(len(y)), test_size=STOPPING_SHARE, stratify=y, random_state=0
+    )
+    return [(X.iloc[rows], y[rows]) for rows in sides]
+
+
 def _stopped_early(booster: Booster, X: pd.DataFrame, y: np.ndarray, threads: int) -> Fitted:
     """Two classes get the threshold of best G-mean; more get the best probability over prior."""
-    train, stop = (
-        (X.iloc[rows], y[rows])
-        for rows in train_test_split(
-            np.arange(len(y)), test_size=STOPPING_SHARE, stratify=y, random_state=0
-        )
-    )
+    train, stop = hold_back(X, y)
     probabilities, counts = booster(train, stop, threads), np.bincount(y)
     if len(counts) > 2:
         return Fitted(probabilities, lambda p: (p / counts).argmax(axis=1))
@@ -123,7 +130,7 @@ def _stopped_early(booster: Booster, X: pd.DataFrame, y: np.ndarray, threads: in
 
 
 def _forest(X: pd.DataFrame, y: np.ndarray, threads: int) -> Fitted:
-    convert = _Levels(X).as_codes
+    convert = Levels(X).as_codes
     model = peers.forest(n_jobs=threads).fit(convert(X), y)
     return Fitted(lambda X: model.predict_proba(convert(X)))
 

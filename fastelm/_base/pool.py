@@ -4,7 +4,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager, suppress
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, Generic, TypeVar
 
 from .blas import active_callers, limit_worker_thread, single_threaded_blas
 from .progress import Progress
@@ -14,7 +15,7 @@ Result = TypeVar("Result")
 
 # In floating-point operations a task. Below the first, a hand-over costs more than the task.
 # Above the second, even one thread's work goes to a worker, so that the caller hears Ctrl-C.
-_WORTH_A_THREAD = 2e6
+_WORTH_A_THREAD = 4e6
 LONG_TASK = 3e9
 _INTERRUPT_GRACE_SECONDS = 0.5
 
@@ -28,7 +29,7 @@ class Pool:
             self._size = default_threads()
         else:
             self._size = n_jobs if n_jobs > 0 else max(1, usable_cores() + 1 + n_jobs)
-        self._executor: ThreadPoolExecutor | None = None
+        self._executors: dict[int, ThreadPoolExecutor] = {}  # by their number of workers
         self._abandoned: list[Future[Any]] = []
 
     @property
@@ -43,41 +44,62 @@ class Pool:
         flops: float,
         ahead: int = 0,
     ) -> Iterator[Result]:
-        """Results in order, with few tasks, or `ahead`, in hand. `flops` is one task's cost."""
-        threads = self.threads
+        """Results in order, with few tasks, or `ahead`, in hand. `flops` is one task's cost.
+
+        For all but long tasks the caller is one of the threads: waking it for each result can take
+        as long as a task.
+        """
+        threads, helps = self.threads, flops < LONG_TASK
         if self._inline or flops < (_WORTH_A_THREAD if threads > 1 else LONG_TASK):
             yield from map(function, items)
             return
-        if self._executor is None:
-            self._executor = ThreadPoolExecutor(self._size, "fastelm", limit_worker_thread)
+        if (workers := self._size - helps) not in self._executors:
+            self._executors[workers] = ThreadPoolExecutor(workers, "fastelm", limit_worker_thread)
         window = ahead or (4 * threads if threads == self._size else threads)
-        pending: deque[Future[Result]] = deque()
+        pending: deque[_Task[Result]] = deque()
         try:
             for item in items:
-                pending.append(self._executor.submit(function, item))
+                pending.append(_Task(partial(function, item), self._executors[workers]))
                 if len(pending) >= window:
-                    yield _pop_result(pending)
+                    yield _pop_result(pending, helps)
             while pending:
-                yield _pop_result(pending)
+                yield _pop_result(pending, helps)
         finally:  # tasks are left only after an error or Ctrl-C
-            self._abandoned += [task for task in pending if not task.cancel()]
+            self._abandoned += [task.future for task in pending if not task.future.cancel()]
 
     def close(self) -> None:
         self.progress.close()
-        if self._executor is not None:
+        for executor in self._executors.values():
             # A task deep in LAPACK can't be stopped. It is left to end by itself, on arrays that
             # nothing else uses.
             unfinished = wait(self._abandoned, _INTERRUPT_GRACE_SECONDS).not_done
-            self._executor.shutdown(wait=not unfinished, cancel_futures=True)
+            executor.shutdown(wait=not unfinished, cancel_futures=True)
 
 
-def _pop_result(pending: deque[Future[Result]]) -> Result:
+class _Task(Generic[Result]):
+    def __init__(self, call: Callable[[], Result], executor: ThreadPoolExecutor) -> None:
+        self._call, self.future = call, executor.submit(call)
+
+    def take_back(self) -> bool:
+        """Run it in this thread, unless it has been started. An error waits for its turn."""
+        if not self.future.cancel():
+            return False
+        self.future = Future()
+        try:
+            self.future.set_result(self._call())
+        except Exception as error:
+            self.future.set_exception(error)
+        return True
+
+
+def _pop_result(pending: deque[_Task[Result]], helps: bool) -> Result:
     # On Windows a wait without a time limit can't be interrupted. One that is interrupted leaves
     # the task in the queue.
-    while not pending[0].done():
-        with suppress(TimeoutError):
-            pending[0].exception(_INTERRUPT_GRACE_SECONDS)
-    return pending.popleft().result()
+    while not pending[0].future.done():
+        if not (helps and any(task.take_back() for task in pending)):
+            with suppress(TimeoutError):
+                pending[0].future.exception(_INTERRUPT_GRACE_SECONDS)
+    return pending.popleft().future.result()
 
 
 @contextmanager

@@ -4,6 +4,7 @@ Narwhals names the types. The values come out through each library's own calls, 
 has no dictionary encoding, and its casts refuse or round values that the libraries can read.
 """
 
+import sys
 from decimal import Decimal
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -95,6 +96,8 @@ class Column:
         if self._is_stored_as_numbers():
             infinite = np.isinf(self._stored_numbers())
         elif self._library.is_pandas() and self._native.dtype == object:
+            if sys.modules["pandas"].api.types.infer_dtype(self._native) == "string":
+                return None  # which is told several times sooner
             infinite = self._native.isin([np.inf, -np.inf]).to_numpy()
         else:
             return None

@@ -3,12 +3,13 @@
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from .columns import Column, plain_arrow
-from .features import Features, Raw, check_shape, infinity_error
+from .features import BLOCK_CELLS, Features, Raw, check_shape, infinity_error
 
 _PASS_ROWS = 1 << 18  # a pass copies one column of this many rows at a time
 _TABLE_CLASSES = (
@@ -73,6 +74,16 @@ class Table:
             values[:] = self.column(name).numbers()
         return np.ascontiguousarray(by_column.T)
 
+    def finite_names(self) -> set[str]:
+        """Of plain pandas columns whose every value is a finite number, found in a few calls."""
+        plain = self.plain_pandas_names()
+        if not (names := [name for name in self.names if name in plain]):
+            return set()
+        native, step = self.frame.to_native(), max(1, BLOCK_CELLS // max(1, self.n_rows))
+        groups = (names[start : start + step] for start in range(0, len(names), step))
+        is_finite = [np.isfinite(native[own].to_numpy(np.float64)).all(axis=0) for own in groups]
+        return set(compress(names, np.concatenate(is_finite)))
+
     def plain_pandas_names(self) -> set[str]:
         if not self.frame.implementation.is_pandas():
             return set()
@@ -86,7 +97,8 @@ class _BlockwiseTable(Features):
     def check(self) -> None:
         # A column's type is judged when it is encoded: a fitted model ignores extra columns.
         for start, table in self._tables():
-            for name in table.names:
+            finite = table.finite_names()
+            for name in (name for name in table.names if name not in finite):
                 row = table.column(name).first_infinity()
                 if row is not None:
                     raise infinity_error(start + row, name)

@@ -28,12 +28,16 @@ class Encoding:
         of_encoded = self.encoder.origins()
         return [*(of_encoded[column] for column in self.scaler.encoded_columns()), ()]
 
-    def transform(
+    def encode(
         self, raw: Raw, rows: np.ndarray | None = None, watch: Watch | None = None
     ) -> np.ndarray:
-        """Z for a block, or for only these rows of it. `watch` is shown the whole block."""
+        """A block, or only these rows of it. `watch` is shown the whole block."""
         encoded, matches = self.encoder.read(raw)
         if watch is not None:
             encoded = np.ascontiguousarray(encoded, np.float64)
             watch.add(encoded, matches)
-        return self.scaler.scale(encoded if rows is None else encoded[rows])
+        return encoded if rows is None else encoded[rows]
+
+    def transform(self, raw: Raw) -> np.ndarray:
+        """Z for a block."""
+        return self.scaler.scale(self.encoder.encode(raw))

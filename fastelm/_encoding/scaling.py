@@ -1,11 +1,12 @@
 """Scale encoded columns, by statistics of the training rows alone."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from fastelm.kernels.scaling import find_knots, scale_rows, widen_range
+from fastelm.kernels.scaling import SCALED_ROWS, find_knots, scale_rows, widen_range
 
 Range = tuple[np.ndarray, np.ndarray]
 _RAMPS = 16
@@ -15,6 +16,7 @@ LIMIT = 1e12
 _FENCE = 3
 # In training ranges. More would follow a trend further, but also a code such as 9999 in a new row.
 _OPEN_REACH = 2
+_CACHED_CELLS, _FEWEST_CACHED_ROWS = 1 << 17, 192
 
 
 class InfiniteInput(ValueError):
@@ -62,10 +64,22 @@ class Scaler:
 
     def scale(self, encoded: np.ndarray) -> np.ndarray:
         X = np.ascontiguousarray(encoded, np.float64)
-        Z = np.empty((len(X), self.width))
-        if not scale_rows(X, self.linear, self.flagged, self.ramps, Z):
+        Z, work = np.empty((len(X), self.width)), np.zeros((2, SCALED_ROWS))
+        if not scale_rows(X, self.linear, self.flagged, self.ramps, work, Z):
             raise InfiniteInput("X contains infinity, or a number too large for float64.")
         return Z
+
+    def map(self, function: Callable[[np.ndarray], np.ndarray], encoded: np.ndarray) -> np.ndarray:
+        """function(Z), for a function of each row. It gets a few rows at a time, still cached."""
+        step = max(_FEWEST_CACHED_ROWS, _CACHED_CELLS // self.width // 64 * 64)
+        first = function(self.scale(encoded[:step]))
+        if len(encoded) <= step:
+            return first
+        result = np.empty((len(encoded), *first.shape[1:]), first.dtype)
+        result[:step] = first
+        for start in range(step, len(encoded), step):
+            result[start : start + step] = function(self.scale(encoded[start : start + step]))
+        return result
 
 
 def column_range(encoded: np.ndarray, mask: np.ndarray | None = None) -> Range:

@@ -2,50 +2,38 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from functools import cached_property
+from itertools import accumulate
+from typing import Self
 
 import numpy as np
 
-from fastelm.kernels._lanes import LANES, aligned_zeros
-from fastelm.kernels.stages import add_stages
+from fastelm.kernels._vectors import aligned_empty, aligned_zeros
+from fastelm.kernels.stages import STRIP, Stages, add_stages, lay_strips
 from .ensemble import BaseNetwork
 
-_CACHED_CELLS = 1 << 16  # every stage reads the same rows, so they should stay in the cache
-_TERM_FLOPS = 4  # a gate's term takes about as long as this many operations in BLAS
+_TERM_FLOPS = 1  # a gate's term takes about as long as this many operations in BLAS
 
 
-def padded_length(n_rows: int) -> int:
-    """An odd number of strips, or a row's columns would all compete for one part of the cache."""
-    return (-(-n_rows // LANES) | 1) * LANES
+def padded(rows: np.ndarray) -> np.ndarray:
+    """These positions, and then zeros up to a whole number of strips."""
+    result = np.zeros(-(-len(rows) // STRIP) * STRIP, np.int32)
+    result[: len(rows)] = rows
+    return result
 
 
 def as_inputs(Z: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """These rows of Z, laid out as the stage kernels read them."""
-    inputs, step = aligned_zeros(Z.shape[1], padded_length(len(rows))), _cached_rows(Z)
-    for start in range(0, len(rows), step):
-        block = Z[rows[start : start + step]]
-        inputs[:, start : start + len(block)] = block.T
+    """These `padded` rows of Z, laid out as the stage kernels read them."""
+    inputs = aligned_empty(len(rows) // STRIP, Z.shape[1], STRIP)
+    lay_strips(np.ascontiguousarray(Z), rows, inputs)
     return inputs
 
 
-def _cached_rows(Z: np.ndarray) -> int:
-    return padded_length(max(4 * LANES, _CACHED_CELLS // Z.shape[1]))
-
-
-class Stages(NamedTuple):
-    """`kernels.stages` describes the arrays."""
-
-    bounds: np.ndarray
-    columns: np.ndarray
-    weights: np.ndarray
-    biases: np.ndarray
-    leaves: np.ndarray
-
-    @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self:
-        bounds, *others = zip(*parts, strict=True)
-        n_terms = np.concatenate(list(map(np.diff, bounds)))
-        return cls(np.append(0, n_terms.cumsum()).astype(np.int32), *map(np.concatenate, others))
+def join_stages(parts: Sequence[Stages]) -> Stages:
+    bounds, *others = zip(*parts, strict=True)
+    firsts = accumulate((int(own[-1]) for own in bounds), initial=0)
+    ends = [own[1:] + first for own, first in zip(bounds, firsts, strict=False)]
+    return Stages(np.concatenate([bounds[0][:1], *ends]), *map(np.concatenate, others))
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,15 +49,14 @@ class BoostedNetwork(BaseNetwork):
 
     def outputs(self, Z: np.ndarray) -> np.ndarray:
         _, n_outputs, n_leaves = self.stages.leaves.shape
-        result, step = Z @ self.links.T.astype(np.float64), _cached_rows(Z)
-        reach = aligned_zeros(2 * n_leaves, LANES)
-        for start in range(0, len(Z), step):
-            rows = np.arange(start, min(start + step, len(Z)))
-            inputs = as_inputs(Z, rows)
-            scores = aligned_zeros(n_outputs, inputs.shape[1])
-            add_stages(inputs, *self.stages, reach, scores)
-            result[start : start + step] += scores[:, : len(rows)].T
-        return result
+        inputs = as_inputs(Z, padded(np.arange(len(Z))))
+        scores = aligned_zeros(n_outputs, len(inputs) * STRIP)
+        add_stages(inputs, *self.stages, aligned_empty(n_leaves, STRIP), scores)
+        return Z @ self._wide_links + scores[:, : len(Z)].T
+
+    @cached_property
+    def _wide_links(self) -> np.ndarray:
+        return self.links.T.astype(np.float64)
 
     def hidden(self, Z: np.ndarray) -> np.ndarray:
         """In the order of `as_nodes`."""

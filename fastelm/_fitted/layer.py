@@ -1,12 +1,12 @@
 """A hidden layer of nodes that each read a whole row of Z."""
 
-from ctypes import addressof, c_char
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from fastelm.kernels import projection
+from fastelm.kernels._vectors import aligned_empty
 from fastelm.kernels.activation import Activation
 
 # Rows in a tile, as bytes of one column. With TILE_NODES columns it takes under half of a 1 MB L2
@@ -14,7 +14,6 @@ from fastelm.kernels.activation import Activation
 # the columns to the same few lines of L1.
 _TILE_COLUMN_BYTES = 1536
 TILE_NODES = 256
-_CACHE_LINE = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,13 +56,7 @@ class Layer:
 
 
 def scratch(Z: np.ndarray, n_rows: int, n_columns: int) -> tuple[np.ndarray, np.ndarray]:
-    """The kernels' `gathered` and `tile`, for a tile of this many columns.
-
-    A vector that straddles two cache lines costs double, so they start on a line: that makes the
-    sigmoid a fifth faster. The address isn't read from `ndarray.ctypes`, which takes a microsecond.
-    """
+    """The kernels' `gathered` and `tile`, for a tile of this many columns."""
     rows = max(1, min(n_rows, _TILE_COLUMN_BYTES // Z.itemsize))
-    gathered, tile = rows * Z.shape[1], rows * n_columns
-    space = np.empty(gathered + tile + _CACHE_LINE, Z.dtype)
-    start = -addressof(c_char.from_buffer(space.data)) % _CACHE_LINE // Z.itemsize
-    return space[start + tile : start + tile + gathered], space[start : start + tile]
+    space = aligned_empty(rows * (n_columns + Z.shape[1]), dtype=Z.dtype)
+    return space[rows * n_columns :], space[: rows * n_columns]

@@ -20,8 +20,9 @@ from .ensemble import Ensemble
 Finish = Callable[[np.ndarray], np.ndarray]
 # A product this small never wakes BLAS's threads, so it needs neither the limiter nor a pool.
 _TINY_PRODUCT = 2**16
-# Blocks of about this much work keep every thread busy, and let Ctrl-C be heard.
-_BLOCK_FLOPS = 3e8
+# A table's levels are named again in each block, so blocks are large: but a batch has a few, to
+# keep several threads busy, and each has little enough work for Ctrl-C to be heard.
+_BLOCKS, _BLOCK_FLOPS = 4, (3e8, 2.5e9)
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,10 @@ class Predictor:
     def scores(
         self, raw: Raw, rows: np.ndarray | None = None, watch: Watch | None = None
     ) -> np.ndarray:
-        return self.ensemble.outputs(self.encoding.transform(raw, rows, watch))
+        return self.encoding.scaler.map(self.outputs, self.encoding.encode(raw, rows, watch))
+
+    def outputs(self, Z: np.ndarray) -> np.ndarray:
+        return self.ensemble.outputs(Z)
 
     @property
     def n_outputs(self) -> int:
@@ -86,8 +90,9 @@ class Predictor:
         watch: Watch | None = None,
     ) -> Iterator[np.ndarray]:
         """finish(scores) of each block in order, for the rows in `mask`, or for all."""
-        row_flops, width = self.row_cost[0], max(self.encoding.scaler.width, self.n_outputs)
-        size = min(block_rows(width), max(512, int(_BLOCK_FLOPS / row_flops)))
+        row_flops, width = self.row_cost[0], max(self.encoding.encoder.width, self.n_outputs)
+        least, most = (int(flops / row_flops) for flops in _BLOCK_FLOPS)
+        size = min(block_rows(width), max(512, least, min(most, features.n_rows // _BLOCKS + 1)))
         blocks = (
             (raw, None if mask is None else np.flatnonzero(mask[span]))
             for span, raw in features.placed_blocks(size)

@@ -23,10 +23,8 @@ class ScaledInputs(Predictor):
     def n_outputs(self) -> int:
         return self.encoding.scaler.width - 1
 
-    def scores(
-        self, raw: Raw, rows: np.ndarray | None = None, watch: Watch | None = None
-    ) -> np.ndarray:
-        return np.ascontiguousarray(self.encoding.transform(raw, rows, watch)[:, :-1])
+    def outputs(self, Z: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(Z[:, :-1])
 
 
 class HiddenOutputs(Predictor):
@@ -36,10 +34,7 @@ class HiddenOutputs(Predictor):
     def n_outputs(self) -> int:
         return sum(network.n_nodes for network in self.ensemble.networks)
 
-    def scores(
-        self, raw: Raw, rows: np.ndarray | None = None, watch: Watch | None = None
-    ) -> np.ndarray:
-        Z = self.encoding.transform(raw, rows, watch)
+    def outputs(self, Z: np.ndarray) -> np.ndarray:
         return np.hstack([network.hidden(Z) for network in self.ensemble.networks])
 
 

@@ -10,11 +10,12 @@ from dataclasses import replace
 import numpy as np
 
 from fastelm._encoding.encoder import Encoder
-from fastelm._fitted.boosted import BoostedNetwork, Stages
+from fastelm._fitted.boosted import BoostedNetwork
 from fastelm._fitted.ensemble import Ensemble
 from fastelm._fitted.fitted import AnyFitted, FittedRegressor
 from fastelm._fitted.readout import Readout
 from fastelm._fitted.report import Report
+from fastelm.kernels.stages import Stages
 from . import version1
 from .container import Document
 from .fields import Fields, expect
@@ -27,7 +28,7 @@ _NEW_METHODS = "auto", "boosted"
 _METHODS = *_NEW_METHODS, "balanced", "stratified", "kfold", "elm"
 _NEW_ACTIVATIONS = "tanh", "relu", "sine", "rbf"
 _SUCCESSOR = "successor_"
-_GATE_COUNTS = [2**depth - 1 for depth in range(1, 9)]
+_GATE_COUNTS = [2**depth - 1 for depth in range(2, 9)]
 # With Z within ±1e12, no sum of a file's worth of these overflows float32.
 _LARGEST_WEIGHT = 1e15
 

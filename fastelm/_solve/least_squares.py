@@ -13,6 +13,8 @@ network that fails takes the next route down:
    are well conditioned, and β = R⁻¹ β_Q. This is CholeskyQR2, exact up to cond(H) of about 1e8.
 3. Householder QR of each fold, then an SVD for each split. This gives the minimum-norm solution
    when H is rank-deficient, or has more columns than rows.
+
+A ridge on fewer rows than nodes first tries the smaller systems that `dual` describes.
 """
 
 from functools import lru_cache, partial
@@ -25,6 +27,7 @@ from scipy.linalg.lapack import dgelsd_lwork
 from fastelm._base.pool import LONG_TASK, Pool
 from fastelm._fitted.layer import Layer
 from fastelm.kernels.least_squares import invert_cholesky, solve_grams, solve_minimum_norm
+from .dual import solve_by_rows
 from .problem import Problem, ResidentFeed, Subsets, WeightedBlock
 from .summaries import Factors, Grams
 
@@ -59,17 +62,29 @@ def solve_networks(
     pool.progress.start("solving", n_rows * len(layers))
     flops = w * w * (n_rows + w * problem.n_subsets * len(alphas) / 2)
     resident, betas = isinstance(problem.feed, ResidentFeed), []
-    if resident and flops < LONG_TASK and len(layers) >= 2 * pool.threads:
+    if resident and flops < LONG_TASK and (len(layers) >= 2 * pool.threads or n_rows <= w):
         # A thread takes a network down all its routes, so its summaries never leave the cache.
-        alone = partial(_solve_wave, problem, alphas=alphas, pool=Pool(1, inline=True))
-        for solved in pool.map(alone, [[layer] for layer in layers], 4 * flops):
-            betas += solved
+        for solved in pool.map(partial(_solve_alone, problem, alphas), layers, flops):
+            betas.append(solved)
             pool.progress.advance(n_rows)
         return betas
     n_waves = -(-len(layers) // max(1, _WAVE_BYTES // (8 * problem.n_subsets * w * w)))
     for start, stop in pairwise(len(layers) * wave // n_waves for wave in range(n_waves + 1)):
         betas += _solve_wave(problem, layers[start:stop], alphas, pool)
     return betas
+
+
+def _solve_alone(problem: Problem, alphas: Alphas, layer: Layer) -> np.ndarray:
+    feed, betas = problem.feed, None
+    assert isinstance(feed, ResidentFeed)
+    is_dual = problem.complement and layer.intercept and feed.dtype == "float64"
+    if is_dual and feed.n_rows <= layer.n_columns:
+        betas = solve_by_rows(
+            feed.block, layer, np.array(alphas, float), _TRUSTED_EIGENVALUE["float64"]
+        )
+    return (
+        _solve_wave(problem, [layer], alphas, Pool(1, inline=True))[0] if betas is None else betas
+    )
 
 
 def _solve_wave(

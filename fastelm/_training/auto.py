@@ -26,6 +26,8 @@ _MOST_ROW_GAIN = 4.0  # that counts, for each row of the rarest class
 _FLAT_CELLS, _SMALL_ROWS = 7_000_000, 4_000
 # Every stage has weights and scores for each output. With more, it costs much and gains little.
 _MOST_CLASSES = 128
+# In a blend, two ridge strengths score as well as the three of "balanced", in less time.
+_TWO_CLASS_ALPHAS = 5e-6, 2e-4
 
 
 def _learn(rows: TrainingRows, loss: SquaredLoss, options: Options, run: Run) -> Learnt:
@@ -36,8 +38,10 @@ def _learn(rows: TrainingRows, loss: SquaredLoss, options: Options, run: Run) ->
     if not (blends or options.with_successor):
         return boosted
     rows = boosted.rows._replace(sample=boosted.rows.sample.astype("float64"))
-    # For two classes the direct links are linear enough, and a second linear part costs accuracy.
-    blind = partial(draw, with_pilots=False, with_linear=len(rows.support) != 2)
+    blind = partial(draw, with_pilots=False)
+    if len(rows.support) == 2:
+        # The direct links are linear enough, and a second linear part costs accuracy.
+        blind = partial(blind, with_linear=False, node_alphas=_TWO_CLASS_ALPHAS)
     flat, learnt = Flat(blind, choose)(rows, loss, options, run), boosted
     if blends and rows.n_targets:
         outputs = np.array([flat.held_out_scores, boosted.held_out_scores])

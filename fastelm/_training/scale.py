@@ -25,8 +25,8 @@ class Scale:
     dtype: str
 
     def whole(self, raw: Raw, cross_folds: np.ndarray) -> np.ndarray:
-        Z = self.scaler.scale(self.encoder.encode(raw, cross_folds))
-        return Z.astype(self.dtype, copy=False)
+        encoded = self.encoder.encode(raw, cross_folds)
+        return self.scaler.map(lambda Z: Z.astype(self.dtype, copy=False), encoded)
 
     def blocks(
         self,
@@ -47,7 +47,7 @@ class Scale:
                 raw = as_features(raw).take(rows[own] - span.start)
             return finish(self.whole(raw, cross_folds[own]), own)
 
-        size = block_rows(self.scaler.width)
+        size = block_rows(self.scaler.n_scaled)
         flops = min(size, len(rows)) * self.scaler.width * CELL_FLOPS if len(rows) > size else 0
         # Blocks are read so large that about `size` of each one's rows are wanted.
         placed = features.placed_blocks(size * min(4, max(1, features.n_rows // max(1, len(rows)))))

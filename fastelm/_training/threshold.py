@@ -10,7 +10,7 @@ import numpy as np
 
 from fastelm._fitted.decision import HeldOut
 from fastelm._fitted.measures import geometric_mean
-from fastelm.kernels.sigmoid import sigmoid
+from fastelm.kernels.sigmoid import SIGMOID
 
 _PROBIT = 1.702  # sigmoid(1.702 z) is within 0.01 of the normal distribution function
 # With fewer rare rows than this, their scores' tail can't be seen. For two classes it is taken
@@ -52,7 +52,7 @@ class SmoothedGmean:
         return np.sqrt(np.maximum(variance.mean(axis=-1, keepdims=True), 1e-6))
 
     def of_margins(self, margins: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        chances = sigmoid(np.ascontiguousarray(margins * (_PROBIT / noise)))
+        chances = SIGMOID(np.ascontiguousarray(margins * (_PROBIT / noise)))
         return geometric_mean(np.clip(chances @ self.class_mean, 1e-12, 1))
 
     def at_midpoints(self, scores: np.ndarray) -> np.ndarray:

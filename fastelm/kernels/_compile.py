@@ -16,6 +16,7 @@ from numba import types
 
 from fastelm._base.errors import SetupError
 from fastelm._base.forking import no_fork
+from ._intrinsics import link
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -71,20 +72,22 @@ OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, **_L
 
 
 class Kernel:
-    """A function that is compiled when called, for that call's precision and activation."""
+    """A function that is compiled when called, for that call's precision and activation.
+
+    One without either may also be called by other kernels. They jump to its machine code, where a
+    `helper` is copied into each caller and optimised again, which for a large one takes seconds.
+    """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         update_wrapper(self, function)
         self._function = function
         parameters = signature(function).parameters
         self.takes_activation = next(iter(parameters)) == "activation"
-        self._kinds = [
-            getattr(parameter.annotation, "__metadata__", [parameter.annotation])[0]
-            for parameter in parameters.values()
-        ]
+        self._kinds = [_kind(parameter.annotation) for parameter in parameters.values()]
         reals = [i for i, kind in enumerate(self._kinds) if getattr(kind, "dtype", "") == "real"]
         self._first_real = reals[0] if reals else None
         self._compiled: dict[tuple[str, str | None], Any] = {}
+        self._is_linked = False
         self.precisions = "df" if reals else "d"
         KERNELS.append(self)
 
@@ -103,6 +106,9 @@ class Kernel:
     def _build(self, real: str, activation: Any) -> Any:
         if numba.config.DISABLE_JIT:
             raise SetupError("fastelm's kernels must be compiled: unset NUMBA_DISABLE_JIT.")
+        for name in self._function.__code__.co_names:
+            if isinstance(callee := self._function.__globals__.get(name), Kernel):
+                callee._link()
         kinds = tuple(_numba_type(kind, real, activation) for kind in self._kinds)
         if _LEAN:  # cached code is loaded without Numba's runtime
             # The cache rests on Numba's private parts, which may change in any way.
@@ -112,6 +118,13 @@ class Kernel:
                 variant = f"{activation.name}-{real}" if activation else real
                 return self._dispatcher(kinds, KernelCache(f"{self._function.__name__}-{variant}"))
         return self._dispatcher(kinds, None)
+
+    def _link(self) -> None:
+        """Let kernels call this one. Cached callers find it by name, so it must be loaded first."""
+        if not self._is_linked:
+            (compiled,) = self.compile("d", None).overloads.values()
+            link(self, f"fastelm_{self._function.__name__}", compiled)
+            self._is_linked = True
 
     def _dispatcher(self, kinds: tuple[types.Type, ...], cache: Any) -> Any:
         dispatcher = numba.njit(**OPTIONS)(self._function)
@@ -125,7 +138,15 @@ class Kernel:
 KERNELS: list[Kernel] = []
 
 
+def _kind(annotation: Any) -> Any:
+    return getattr(annotation, "__metadata__", [annotation])[0]
+
+
 def _numba_type(kind: Any, real: str, activation: Any) -> types.Type:
+    if isinstance(kind, type) and issubclass(kind, tuple):
+        # Numba converts no record to another, so the arrays in one must all be writable.
+        fields = (_kind(each)._replace(written=True) for each in kind.__annotations__.values())
+        return types.NamedTuple([_numba_type(each, real, None) for each in fields], kind)
     if not isinstance(kind, _Array):
         return _SCALARS[kind] if kind in _SCALARS else numba.typeof(activation)
     dtype = getattr(types, real if kind.dtype == "real" else kind.dtype)
@@ -134,11 +155,16 @@ def _numba_type(kind: Any, real: str, activation: Any) -> types.Type:
 
 
 def kernel(function: Function) -> Function:
-    """Mark an entry point, called from Python."""
+    """Mark a function that Python or other kernels call."""
     return cast(Function, Kernel(function))
 
 
-def helper(function: Function) -> Function:
+def helper(function: Function, **more: bool) -> Function:
     """Mark a function that only kernels call."""
-    options = OPTIONS | _if_known(no_cpython_wrapper=True)
+    options = OPTIONS | _if_known(no_cpython_wrapper=True) | more
     return cast(Function, numba.njit(**options)(function))
+
+
+def inlined(function: Function) -> Function:
+    """Mark a helper that is too hot for a call, or whose vectors must stay in registers."""
+    return helper(function, forceinline=True)

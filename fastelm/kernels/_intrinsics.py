@@ -3,16 +3,17 @@
 import ctypes
 from contextlib import suppress
 from importlib import import_module
+from inspect import signature as parameters_of
 from typing import Any
 
 from llvmlite import binding, ir
 from numba import types
-from numba.extending import get_cython_function_address, intrinsic
+from numba.extending import get_cython_function_address, intrinsic, lower_builtin, type_callable
 
 from fastelm._base.errors import SetupError
 
 _ROUTINES = {
-    "cython_blas": "dgemm sgemm dsyrk ssyrk dtrmm strmm dtrsv",
+    "cython_blas": "dgemm sgemm dsyrk ssyrk dtrmm strmm dtrsm dtrsv",
     "cython_lapack": "dgelsd dgeqrt dpotrf dpotrs dtrtri",
 }
 
@@ -36,10 +37,33 @@ _FORTRAN_INT = ir.IntType(8 * ctypes.sizeof(ctypes.c_int))
 BYTE = ir.IntType(8)
 
 
-def declare(builder: Any, name: str, parameters: list[Any]) -> Any:
-    """The function of this name, defined elsewhere, which returns nothing."""
-    prototype = ir.FunctionType(ir.VoidType(), parameters)
+def declare(builder: Any, name: str, parameters: list[Any], result: Any = None) -> Any:
+    """The function of this name, which is defined elsewhere."""
+    prototype = ir.FunctionType(result or ir.VoidType(), parameters)
     return builder.module.globals.get(name) or ir.Function(builder.module, prototype, name)
+
+
+def link(function: Any, symbol: str, compiled: Any) -> None:
+    """Make a call of `function` in a kernel a call of this machine code, under this name."""
+    binding.add_symbol(
+        symbol, compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+    )
+
+    def typer(*_: Any) -> Any:
+        return compiled.signature
+
+    typer.__signature__ = parameters_of(function)  # type: ignore[attr-defined]
+    type_callable(function)(lambda context: typer)
+
+    @lower_builtin(function, *compiled.signature.args)
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kinds, convention = (signature.return_type, signature.args), context.call_conv
+        prototype = convention.get_function_type(*kinds)
+        callee = declare(builder, symbol, prototype.args, prototype.return_type)
+        status, result = convention.call_function(builder, callee, *kinds, values)
+        with builder.if_then(status.is_error, likely=False):  # such as a failed bounds check
+            convention.return_status_propagate(builder, status)
+        return result
 
 
 @intrinsic(prefer_literal=True)
@@ -104,6 +128,20 @@ def prefer_wide_vectors(typing_context: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         with suppress(TypeError):  # llvmlite's own `add` knows no string attributes
             set.add(builder.function.attributes, '"prefer-vector-width"="512"')
+        return context.get_dummy_value()
+
+    return types.none(), generate
+
+
+@intrinsic
+def keep_loops_plain(typing_context: Any) -> Any:
+    """Stop LLVM from unrolling and vectorising the calling function's loops.
+
+    Where they are short, or spell out their own vectors, that only doubles the time to compile.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        builder.function.attributes.add("optsize")
         return context.get_dummy_value()
 
     return types.none(), generate

@@ -1,6 +1,7 @@
 """Weighted confusion counting."""
 
 from ._compile import Codes, Floats, Floats2, FloatsOut2, FloatsOut3, Indices, kernel
+from ._intrinsics import keep_loops_plain
 
 
 @kernel
@@ -19,6 +20,7 @@ def count_hits(
     Fold k has rows bounds[k]:bounds[k + 1]. A row of `outputs` holds the candidates in turn,
     each with one output for two classes (positive means class 1), or else one for each class.
     """
+    keep_loops_plain()
     n_candidates = hits.shape[1]
     n_outputs = outputs.shape[1] // n_candidates
     for fold in range(len(bounds) - 1):

@@ -14,19 +14,21 @@ from ._compile import (
     CodesOut,
     CodesOut2,
     Floats,
-    Floats2,
     FloatsOut,
+    Singles,
     Singles2,
     SinglesOut,
     SinglesOut2,
     helper,
     kernel,
 )
-from ._lanes import LANES
+from ._intrinsics import keep_loops_plain
+from ._vectors import PIECE
 
+LANES = 2 * PIECE  # a stage's directions
 MAX_TERMS = 12
 DRAWS = MAX_TERMS + 6  # uniform numbers for each direction
-_SINGLE_LANES = 16
+_SINGLE_LANES = PIECE
 _NUDGED_SHARE, _CONTRAST_SHARE = 0.6, 0.2  # of the other lanes; the rest are random pairs
 _FAVOURED_SHARE = 0.6  # of inputs are drawn by their recent gains, and the rest evenly
 _DECAY = 0.9
@@ -35,7 +37,7 @@ _NUDGE, _NEW_TERM = 0.5, 0.7
 
 @kernel
 def draw_directions(
-    uniform: Floats2,
+    uniform: Singles,
     credit: Floats,
     partners: Codes2,
     contrasts: Singles2,
@@ -48,9 +50,10 @@ def draw_directions(
 ) -> None:
     """Single inputs, past winners nudged, contrasts of correlated inputs, and random pairs.
 
-    `uniform` is (`LANES`, `DRAWS`). Input i plus contrasts[i, k] times input partners[i, k] is a
-    contrast. `cumulative` is scratch, as long as `credit`.
+    Each lane takes `DRAWS` of `uniform`. Input i plus contrasts[i, k] times input partners[i, k]
+    is a contrast. `cumulative` is scratch, as long as `credit`.
     """
+    keep_loops_plain()
     earned, running = 0.0, 0.0
     for value in credit:
         earned += value
@@ -58,25 +61,25 @@ def draw_directions(
         running += _FAVOURED_SHARE * credit[i] + (1 - _FAVOURED_SHARE) * earned / len(credit)
         cumulative[i] = running
     for lane in range(LANES):
-        u, own, share = uniform[lane], terms[lane], shares[lane]
+        u, own, share = uniform[lane * DRAWS :], terms[lane], shares[lane]
         for term in range(MAX_TERMS):
             own[term], share[term] = -1, 0.0
         first = own[0] = _pick(cumulative, u[0])
-        share[0], past = 1.0, int(u[2] * u[2] * len(past_gains))
+        share[0], past = 1.0, int(len(past_gains) * u[2] * u[2])
         if lane < _SINGLE_LANES:
             continue
         if u[1] < _NUDGED_SHARE and past_gains[past] > 0:
             _nudge(past_terms[past], past_shares[past], first, u[3:], own, share)
         elif u[1] > 1 - _CONTRAST_SHARE:
-            k = int(u[3] * u[3] * partners.shape[1])
+            k = int(partners.shape[1] * u[3] * u[3])
             own[1], share[1] = partners[first, k], contrasts[first, k]
         else:
             own[1], share[1] = _pick(cumulative, u[3]), math.tan(2.6 * (u[4] - 0.5))
         length = 1e-30
-        for weight in share:
-            length += weight * weight
         for term in range(MAX_TERMS):
-            share[term] /= math.sqrt(length)
+            length += share[term] * share[term]
+        for term in range(MAX_TERMS):
+            share[term] *= 1 / math.sqrt(length)
 
 
 @helper
@@ -91,6 +94,7 @@ def _pick(cumulative: Any, u: Any) -> Any:
 @helper
 def _nudge(past: Any, past_share: Any, new: Any, u: Any, own: Any, share: Any) -> None:
     """Jitter the weights and add an input, in the place of the weakest if there is no room."""
+    keep_loops_plain()
     size, place = u[0], 0
     for term in range(MAX_TERMS):
         own[term] = past[term]
@@ -111,6 +115,7 @@ def list_terms(
     weights: SinglesOut,
 ) -> None:
     """The directions as terms of Z, in the form that `stages` gives for gates."""
+    keep_loops_plain()
     place = bounds[0] = 0
     for lane in range(LANES):
         view = views[0 if lane < _SINGLE_LANES else 1]
@@ -133,6 +138,7 @@ def credit_directions(
     past_gains: FloatsOut,
 ) -> None:
     """Fade the old gains, credit the chosen directions' inputs, and keep the best, best first."""
+    keep_loops_plain()
     for i in range(len(credit)):
         credit[i] = credit[i] * _DECAY + 1e-30
     for past in range(len(past_gains)):
@@ -143,7 +149,7 @@ def credit_directions(
             gain += ramps[gate, 2] if lanes[gate] == lane else 0.0
         for term in range(MAX_TERMS):
             if terms[lane, term] >= 0:
-                credit[terms[lane, term]] += gain * shares[lane, term] ** 2
+                credit[terms[lane, term]] += gain * shares[lane, term] * shares[lane, term]
         place = len(past_gains) - 1
         if gain <= past_gains[place]:
             continue
@@ -157,5 +163,6 @@ def credit_directions(
 
 @helper
 def _copy(terms: Any, shares: Any, row: Any, to_terms: Any, to_shares: Any, to_row: Any) -> None:
+    keep_loops_plain()
     for term in range(MAX_TERMS):
         to_terms[to_row, term], to_shares[to_row, term] = terms[row, term], shares[row, term]

@@ -1,48 +1,170 @@
-"""The logistic loss's derivatives, and the sample of rows on which a stage's gates are chosen."""
+"""The loss's derivatives, and the sample of rows on which a stage's gates are chosen."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from ._compile import Codes, CodesOut, Singles, Singles2, SinglesOut, SinglesOut2, kernel
-from ._intrinsics import prefer_wide_vectors
+from ._compile import (
+    Codes,
+    CodesOut,
+    FloatsOut2,
+    Singles,
+    Singles2,
+    SinglesOut,
+    SinglesOut2,
+    helper,
+    kernel,
+)
+from ._intrinsics import keep_loops_plain, prefer_wide_vectors
+from ._vectors import PIECE, fill, load, store, total
+from .exponential import exponential_parts
 
 _ZERO, _ONE = np.float32(0), np.float32(1)
 # Keeps products of derivatives clear of subnormal numbers, which are slow.
-_LEAST_DOUBT = np.float32(1e-7)
-# A row that is scored well still tells how far a step may go, so its curvature earns it a chance.
-_CURVATURE_SHARE = np.float32(0.1)
+_LEAST_DOUBT, _MOST_LOG_ODDS = np.float32(1e-7), np.float32(20)
+# A row that is scored well still tells how far a step may go, so it keeps a chance of being
+# sampled. For classes, its curvature earns it one. For targets, it gets that of a row whose
+# squared error is a share of the mean.
+_CURVATURE_SHARE, _LEAST_SQUARE = np.float32(0.1), np.float32(0.25)
 _FRACTION_BITS = 24
+_exponential_parts = exponential_parts(32)
 
 
 @kernel
 def differentiate(
-    probabilities: Singles2,
+    scores: Singles2,
     codes: Codes,
+    targets: Singles2,
     weight: Singles,
     derivatives: SinglesOut2,
     importance: SinglesOut,
-) -> None:
+) -> float:
     """Fill `derivatives` with each output's downhill gradient, and then each output's curvature.
 
-    A single output is class 1's. `importance` is how much each row has to teach.
+    The loss is the squared error if there are targets, or else the cross-entropy, for which a
+    single output is class 1's. `importance` is how much each row has to teach. Returns its sum.
     """
+    keep_loops_plain()
+    if len(targets):
+        _of_squared_error(scores, targets, weight, derivatives, importance)
+    else:
+        _softmax(scores, derivatives, importance)
+        _of_cross_entropy(codes, weight, derivatives, importance)
+    whole = fill(0.0, PIECE)
+    for first in range(0, len(importance), PIECE):
+        root = math.sqrt(load(importance, first, PIECE)) * load(weight, first, PIECE)
+        store(importance, first, root)
+        whole += root
+    return max(1e-20, total(whole))
+
+
+@kernel
+def _softmax(scores: Singles2, chances: SinglesOut2, top: SinglesOut) -> None:
+    """Into the first rows of `chances`. A single output has a rival whose score is 0."""
     prefer_wide_vectors()
-    n_outputs = len(probabilities)
-    for i in range(len(codes)):
-        importance[i] = _ZERO
+    n_outputs, n = scores.shape
+    if n_outputs == 1:
+        for i in range(n):
+            above, below = _exp_of_minus(scores[0, i])
+            chances[0, i] = below / (below + above)
+        return
+    whole = chances[n_outputs]
+    for i in range(n):
+        top[i], whole[i] = scores[0, i], _ZERO
+    for output in range(1, n_outputs):
+        for i in range(n):
+            top[i] = scores[output, i] if scores[output, i] > top[i] else top[i]
     for output in range(n_outputs):
-        own, code = probabilities[output], output if n_outputs > 1 else 1
+        for i in range(n):
+            above, below = _exp_of_minus(top[i] - scores[output, i])
+            chances[output, i] = above / below
+            whole[i] += above / below
+    for output in range(n_outputs):
+        for i in range(n):
+            chances[output, i] /= whole[i]
+
+
+@helper
+def _exp_of_minus(x: Any) -> Any:
+    """As a fraction, so that a caller's division and this one's can be one."""
+    x = x if x > -_MOST_LOG_ODDS else -_MOST_LOG_ODDS
+    power, above, below = _exponential_parts(x if x < _MOST_LOG_ODDS else _MOST_LOG_ODDS)
+    return power * above, below
+
+
+@kernel
+def _of_cross_entropy(
+    codes: Codes, weight: Singles, derivatives: SinglesOut2, squares: SinglesOut
+) -> None:
+    """The first rows of `derivatives` hold the probabilities. `squares` is before the weight."""
+    prefer_wide_vectors()
+    n_outputs = len(derivatives) // 2
+    for i in range(len(codes)):
+        squares[i] = _ZERO
+    for output in range(n_outputs):
+        code = output if n_outputs > 1 else 1
         gradient, curvature = derivatives[output], derivatives[n_outputs + output]
         for i in range(len(codes)):
-            p = own[i] if own[i] > _LEAST_DOUBT else _LEAST_DOUBT
+            p = gradient[i] if gradient[i] > _LEAST_DOUBT else _LEAST_DOUBT
             p = p if p < _ONE - _LEAST_DOUBT else _ONE - _LEAST_DOUBT
-            g = weight[i] * ((_ONE if codes[i] == code else _ZERO) - p)
-            h = weight[i] * p * (_ONE - p)
-            gradient[i], curvature[i] = g, h
-            importance[i] += g * g + _CURVATURE_SHARE * weight[i] * h
-    for i in range(len(codes)):
-        importance[i] = math.sqrt(importance[i])
+            g, h = (_ONE if codes[i] == code else _ZERO) - p, p * (_ONE - p)
+            gradient[i], curvature[i] = weight[i] * g, weight[i] * h
+            squares[i] += g * g + _CURVATURE_SHARE * h
+
+
+@kernel
+def _of_squared_error(
+    scores: Singles2,
+    targets: Singles2,
+    weight: Singles,
+    derivatives: SinglesOut2,
+    squares: SinglesOut,
+) -> None:
+    keep_loops_plain()
+    n = scores.shape[1]
+    loss = whole = fill(0.0, PIECE)
+    for first in range(0, n, PIECE):
+        own, square = load(weight, first, PIECE), fill(0.0, PIECE)
+        for place in range(first, scores.size, n):
+            error = load(targets, place, PIECE) - load(scores, place, PIECE)
+            store(derivatives, place, error * own)
+            store(derivatives, scores.size + place, own)
+            square += error * error
+        store(squares, first, square)
+        loss, whole = loss + square * own, whole + own
+    least = _LEAST_SQUARE * total(loss) / total(whole) + 1e-20
+    for first in range(0, n, PIECE):
+        store(squares, first, load(squares, first, PIECE) + least)
+
+
+@kernel
+def damp_unsearched(
+    derivatives: Singles2, weight: Singles, searched: Codes, sums: FloatsOut2
+) -> None:
+    """Scale the gradients in a stage's `sums`, for the targets that its gates weren't chosen for.
+
+    Each takes the share of its step that chance doesn't explain, as in the James-Stein estimator.
+    An unrelated one would otherwise learn only noise from the stage.
+    """
+    keep_loops_plain()
+    n_targets, n, n_rows = len(sums) // 2, len(weight), 0
+    for i in range(n):
+        n_rows += weight[i] > 0
+    for target in range(n_targets):
+        squares, gain, freedom = fill(0.0, PIECE), 1e-30, 0.0
+        for first in range(0, n, PIECE):
+            gradient = load(derivatives, target * n + first, PIECE)
+            squares += gradient * gradient / (load(weight, first, PIECE) + 1e-30)
+        for leaf in range(sums.shape[1] // 2, sums.shape[1]):
+            curvature = sums[n_targets + target, leaf]
+            gain += sums[target, leaf] * sums[target, leaf] / (curvature + 1)
+            freedom += curvature / (curvature + 1)
+        trust = max(0.0, 1 - total(squares) / n_rows * freedom / gain)
+        for k in range(len(searched)):
+            trust = 1.0 if searched[k] == target else trust
+        for node in range(sums.shape[1]):
+            sums[target, node] *= trust
 
 
 @kernel
@@ -60,6 +182,7 @@ def sample_rows(
     The chances are laid end to end from `offset`, and a row that covers a whole number is taken.
     `sampled` gets the gradient and curvature of each of `outputs` in turn, divided by the chance.
     """
+    keep_loops_plain()
     unit, last = 1 << _FRACTION_BITS, len(rows) - 1
     position, single = int(offset * unit), np.float32(scale * unit)
     for i in range(len(importance)):

@@ -6,8 +6,21 @@ lower one ("L"). Gram matrices are those of [H | T], with H's h columns first an
 
 import numpy as np
 
-from ._compile import CodesOut, Floats2, Floats3, FloatsOut, FloatsOut2, FloatsOut4, helper, kernel
-from ._intrinsics import lapack
+from ._compile import (
+    CodesOut,
+    Floats,
+    Floats2,
+    Floats3,
+    FloatsOut,
+    FloatsOut2,
+    FloatsOut4,
+    Indices,
+    helper,
+    kernel,
+)
+from ._intrinsics import keep_loops_plain, lapack
+
+_PANEL, _FEWEST_PANELLED, _MOST_PANELLED = 24, 128, 400
 
 
 @helper
@@ -18,6 +31,25 @@ def _load_training_gram(
         total_row, own_row, target = total[i][i:], own[i][i:], out[i][i:]
         for j in range(len(target)):
             target[j] = total_sign * total_row[j] + own_sign * own_row[j]
+
+
+@helper
+def _factorise(matrix: np.ndarray, h: int) -> bool:
+    """Cholesky, in place, of the first h rows and columns. Returns whether they are definite.
+
+    At middling sizes it goes by panels. Most of the work is then in products small enough for
+    OpenBLAS to multiply without copying them first, which with AVX-512 saves a fifth.
+    """
+    w, panel = matrix.shape[1], _PANEL if _FEWEST_PANELLED <= h <= _MOST_PANELLED else h
+    for done in range(0, h, panel):
+        n, left, corner = min(panel, h - done), matrix[0][done:], matrix[done][done:]
+        if done:
+            lapack("gemm", ("N", "T", h - done, n, done, -1.0, left, w, left, w, 1.0, corner, w))
+        if lapack("potrf", ("L", n, corner, w, 0)) != 0:
+            return False
+        if done + n < h:
+            lapack("trsm", ("R", "L", "T", "N", h - done - n, n, 1.0, corner, w, corner[n:], w))
+    return True
 
 
 @helper
@@ -68,7 +100,7 @@ def solve_grams(
                 factor[node, node] += ridges[a, node]
                 for output in range(n_outputs):
                     beta[output, node] = factor[node, h + output]
-            if lapack("potrf", ("L", h, factor, w, 0)) != 0:
+            if not _factorise(factor, h):
                 return False
             doubtful = ridges[a, 0] < smallest_eigenvalue  # else the ridge alone vouches for it
             if doubtful and not _inverse_trace(factor, probes, work) * smallest_eigenvalue <= 1:
@@ -78,6 +110,46 @@ def solve_grams(
             else:  # `potrs` would copy the factor twice, which takes longer than this
                 lapack("trsv", ("L", "N", "N", h, factor, w, beta, 1))
                 lapack("trsv", ("L", "T", "N", h, factor, w, beta, 1))
+    return True
+
+
+@kernel
+def solve_duals(
+    products: Floats2,
+    sides: Floats2,
+    bounds: Indices,
+    alphas: Floats,
+    factor: FloatsOut2,
+    solutions: FloatsOut4,
+) -> bool:
+    """Solve (products + alphas[a] I) x = each of `sides` into solutions[split, a], by Cholesky.
+
+    Split k leaves out the rows and columns from bounds[k] to bounds[k + 1], whose x stay as they
+    were. The last split leaves out none. Returns False if a system isn't positive definite.
+    `factor` is scratch, with a row more than `products`.
+    """
+    keep_loops_plain()
+    n_splits, _, n_sides, n = solutions.shape
+    for split in range(n_splits):
+        gap = bounds[split]
+        skipped = bounds[split + 1] - gap if split < n_splits - 1 else 0
+        m = n - skipped
+        for a in range(len(alphas)):
+            for i in range(m):
+                source, target = products[i + skipped * (i >= gap)], factor[i]
+                for j in range(i, m):
+                    target[j] = source[j + skipped * (j >= gap)]
+                target[i] += alphas[a]
+            if not _factorise(factor, m):
+                return False
+            for side in range(n_sides):
+                x = factor[n]
+                for i in range(m):
+                    x[i] = sides[side, i + skipped * (i >= gap)]
+                lapack("trsv", ("L", "N", "N", m, factor, n, x, 1))
+                lapack("trsv", ("L", "T", "N", m, factor, n, x, 1))
+                for i in range(m):
+                    solutions[split, a, side, i + skipped * (i >= gap)] = x[i]
     return True
 
 

@@ -5,48 +5,59 @@ Values are halved before anything is subtracted from them, so that no difference
 
 import math
 
+import numpy as np
+
 from ._compile import Floats, Floats2, Floats3, FloatsOut, FloatsOut2, Indices, Indices2, kernel
+from ._intrinsics import keep_loops_plain, prefer_wide_vectors
+
+SCALED_ROWS = 32  # at a time. Each column of them is copied out, and is then one short vector
 
 
 @kernel
 def scale_rows(
-    X: Floats2, linear: Floats2, flagged: Indices, ramps: Floats3, Z: FloatsOut2
+    X: Floats2, linear: Floats2, flagged: Indices, ramps: Floats3, work: FloatsOut2, Z: FloatsOut2
 ) -> bool:
     """Fill Z with [scaled X | missing flags | ranks of X | 1]. Returns False on meeting infinity.
 
     Scaled X is (X / 2 - linear[0]) * linear[1], kept from linear[2] to linear[3]. `flagged` lists
-    the columns that get a 0/1 flag.
+    the columns that get a 0/1 flag. `work` is scratch, of (2, `SCALED_ROWS`).
 
     A rank is a sum of ramps, which needs no search and so vectorises: ramps[k] holds, for each
     column, where ramp k starts, its width, its slope and its base. There may be none, and then
     there are no ranks. A missing value becomes 0 in both views.
     """
-    d = X.shape[1]
+    prefer_wide_vectors()
+    d, half, rank = X.shape[1], work[0], work[1]
     half_centre, double_gain, lowest, highest = linear[0], linear[1], linear[2], linear[3]
-    for i in range(len(X)):
-        x, z = X[i], Z[i]
-        infinities = 0
-        for j in range(d):
-            infinities += abs(x[j]) == math.inf
-            value = (0.5 * x[j] - half_centre[j]) * double_gain[j]
-            value = value if value == value else 0.0
-            value = value if value < highest[j] else highest[j]
-            z[j] = value if value > lowest[j] else lowest[j]
-        if infinities:
-            return False
-        for j in range(len(flagged)):
-            z[d + j] = x[flagged[j]] != x[flagged[j]]
-        rank = z[d + len(flagged) :]
-        for j in range(len(rank)):
-            rank[j] = 0.0
-        for k in range(len(ramps)):
-            start, width, slope, base = ramps[k, 0], ramps[k, 1], ramps[k, 2], ramps[k, 3]
+    for first in range(0, len(X), SCALED_ROWS):
+        rows, out = X[first : first + SCALED_ROWS], Z[first : first + SCALED_ROWS]
+        for i in range(len(rows)):
+            x, z, infinities = rows[i], out[i], 0
             for j in range(d):
-                run = 0.5 * x[j] - start[j]
-                run = run if run > 0.0 else 0.0
-                run = run if run < width[j] else width[j]
-                rank[j] += base[j] + slope[j] * run if x[j] == x[j] else 0.0
-        z[-1] = 1.0
+                infinities += abs(x[j]) == math.inf
+                value = (0.5 * x[j] - half_centre[j]) * double_gain[j]
+                value = value if value == value else 0.0
+                value = value if value < highest[j] else highest[j]
+                z[j] = value if value > lowest[j] else lowest[j]
+            if infinities:
+                return False
+            for j in range(len(flagged)):
+                z[d + j] = x[flagged[j]] != x[flagged[j]]
+            z[-1] = 1.0
+        for j in range(d if len(ramps) else 0):
+            for i in range(len(rows)):
+                half[i], rank[i] = 0.5 * rows[i, j], 0.0
+            for k in range(len(ramps)):
+                start, width = ramps[k, 0, j], ramps[k, 1, j]
+                slope, base = ramps[k, 2, j], ramps[k, 3, j]
+                if slope != 0 or base != 0:  # a flag has one ramp that does anything
+                    for i in range(SCALED_ROWS):
+                        run = half[i] - start
+                        run = run if run > 0.0 else 0.0
+                        rank[i] += base + slope * (run if run < width else width)
+            place = np.uint64(d + len(flagged) + j)
+            for i in range(len(rows)):
+                out[i, place] = rank[i] if half[i] == half[i] else 0.0
     return True
 
 
@@ -68,6 +79,7 @@ def find_knots(
 
     `order` sorts each column, NaN last. A column with no numbers leaves its knots as they were.
     """
+    keep_loops_plain()
     n_knots = knots.shape[1]
     for j in range(len(columns)):
         x, rows = columns[j], order[j]

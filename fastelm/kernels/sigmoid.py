@@ -24,13 +24,8 @@ def _formula(bits: int) -> Callable[[Any], Any]:
     return evaluate
 
 
-def sigmoid(values: np.ndarray) -> np.ndarray:
-    """Overwrite a C-ordered array with its sigmoid, and return it."""
-    return SIGMOID(values)
-
-
 def _slope(values: np.ndarray) -> np.ndarray:
-    outputs = sigmoid(values)
+    outputs = SIGMOID(values)
     return outputs - outputs * outputs
 
 

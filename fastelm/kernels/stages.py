@@ -1,53 +1,104 @@
 """A boosted network's stages: their outputs, and the Newton step that sets their output weights.
 
-A gate is a sparse node, clip(bias + weights . z, 0, 1). Gate k's terms are those from bounds[k]
-to bounds[k + 1] of `columns` and `weights`. A stage's gates form a full binary tree: gate k sends
-its value's share of a row on to gate 2k + 2, and the rest to gate 2k + 1. What reaches a leaf is
-that hidden node's output, so a stage's hidden nodes add up to 1.
+A gate is a sparse node, clip(bias + weights . z, 0, 1). A stage's gates form a full binary tree:
+gate k sends its value's share of a row on to gate 2k + 2, and the rest to gate 2k + 1. What reaches
+a leaf is that hidden node's output, so a stage's hidden nodes add up to 1. A fork is a gate of the
+last level but one. The kernels hold it and its two gates in registers, which saves most stores.
 
-`inputs` is Z transposed, in float32, with its rows padded to a multiple of `LANES`. Other arrays
-with an entry for each row have that length too. A "strip" is `LANES` neighbouring rows.
+A strip is `STRIP` neighbouring rows, which a gate works on at once. `inputs` is Z in float32, as
+(strips, columns, `STRIP`). Other arrays with an entry for each row are padded to whole strips too.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from ._compile import (
     Codes,
     FloatsOut2,
+    Reals2,
     Singles,
     Singles2,
     Singles3,
     SinglesOut2,
     SinglesOut3,
-    helper,
+    inlined,
     kernel,
 )
-from ._intrinsics import lapack, prefer_wide_vectors
-from ._lanes import LANES, fill, larger, load, prefetch, smaller, store, total
+from ._intrinsics import keep_loops_plain, lapack
+from ._vectors import (
+    PIECE,
+    add_pieces,
+    clip_to_unit,
+    fill,
+    load,
+    prefetch,
+    store,
+    total,
+    transpose_square,
+)
 
-# A stage reads more columns at once than the processor's own prefetching can follow.
-_ROWS_AHEAD = 3 * LANES
+STRIP = 64
+# A strip goes through this many stages while it is in the fastest cache. With many more, the
+# processor could no longer learn how many terms each gate has, and would mispredict every loop.
+_STAGES_AT_ONCE = 8
 
 
-@helper
-def _project(inputs: Any, row: Any, first: Any, last: Any, columns: Any, weights: Any) -> Any:
-    """The sum of these terms, for the strip that starts at `row`."""
-    value = fill(0.0)
-    for term in range(first, last):
-        place = columns[term] * inputs.shape[1] + row
-        prefetch(inputs, place + _ROWS_AHEAD)
-        value += load(inputs, place) * weights[term]
-    return value
+class Stages(NamedTuple):
+    """Gate k's terms are those from bounds[k] to bounds[k + 1] of `columns` and `weights`."""
+
+    bounds: Codes
+    columns: Codes
+    weights: Singles
+    biases: Singles2  # (stages, gates)
+    leaves: Singles3  # the output weights, as (stages, outputs, leaves)
 
 
-@helper
-def clip_to_unit(value: Any) -> Any:
-    return smaller(larger(value, 0.0), 1.0)
+@kernel
+def lay_strips(Z: Reals2, rows: Codes, inputs: SinglesOut3) -> None:
+    """Fill `inputs` with Z[rows], which must be whole strips."""
+    keep_loops_plain()
+    width = Z.shape[1]
+    for first in range(0, len(rows), PIECE):
+        own, place = rows[first:], first // STRIP * width * STRIP + first % STRIP
+        if width < PIECE:
+            for i in range(PIECE):
+                for column in range(width):
+                    inputs[first // STRIP, column, first % STRIP + i] = Z[own[i], column]
+            continue
+        for start in range(0, width, PIECE):
+            column = min(start, width - PIECE)  # the last square overlaps the one before
+            transpose_square(Z, own, column, inputs, place + column * STRIP, STRIP)
+
+
+@inlined
+def _open(strip: Any, gate: Any, bounds: Any, columns: Any, weights: Any, biases: Any) -> Any:
+    """The gate's value. The next strip is fetched on the way: the processor can't foresee it."""
+    keep_loops_plain()
+    value = fill(biases[gate], STRIP)
+    for term in range(np.uint32(bounds[gate]), np.uint32(bounds[gate + 1])):
+        place = columns[term] * STRIP
+        for line in range(0, STRIP, PIECE):
+            prefetch(strip, strip.size + place + line)
+        value += load(strip, place, STRIP) * weights[term]
+    return clip_to_unit(value)
+
+
+@inlined
+def _route(strip: Any, bounds: Any, columns: Any, weights: Any, biases: Any, reach: Any) -> None:
+    """reach[k] becomes the share of each row that gets to gate k, down to the forks."""
+    keep_loops_plain()
+    store(reach, 0, fill(1.0, STRIP))
+    for gate in range(len(biases) // 4):
+        arrived = load(reach, gate * STRIP, STRIP)
+        opened = _open(strip, gate, bounds, columns, weights, biases)
+        store(reach, (2 * gate + 1) * STRIP, arrived - arrived * opened)
+        store(reach, (2 * gate + 2) * STRIP, arrived * opened)
 
 
 @kernel
 def add_stages(
-    inputs: Singles2,
+    inputs: Singles3,
     bounds: Codes,
     columns: Codes,
     weights: Singles,
@@ -58,42 +109,39 @@ def add_stages(
 ) -> None:
     """Add each stage's output to `scores`, which is (outputs, rows).
 
-    `biases` is (stages, gates), and `leaves`, the output weights, is (stages, outputs, leaves).
-    `reach` is scratch, of (gates + leaves, `LANES`).
+    The five arrays after `inputs` are `Stages`. `reach` is scratch, of (gates, `STRIP`).
     """
-    prefer_wide_vectors()
-    n_gates = biases.shape[1]
-    for stage in range(len(biases)):
-        own_bounds, own_biases = bounds[stage * n_gates :], biases[stage]
-        for row in range(0, inputs.shape[1], LANES):
-            _route(inputs, row, own_bounds, columns, weights, own_biases, reach)
-            for output in range(len(scores)):
-                values, even, odd = leaves[stage, output], fill(0.0), fill(0.0)
-                for leaf in range(0, n_gates, 2):  # two sums, so that neither waits for the other
-                    even += load(reach, (n_gates + leaf) * LANES) * values[leaf]
-                    odd += load(reach, (n_gates + leaf + 1) * LANES) * values[leaf + 1]
-                place = output * scores.shape[1] + row
-                store(scores, place, load(scores, place) + (even + odd))
-
-
-@helper
-def _route(
-    inputs: Any, row: Any, bounds: Any, columns: Any, weights: Any, biases: Any, reach: Any
-) -> None:
-    """Fill `reach` with the share of each of a strip's rows that gets to each gate and leaf."""
-    prefer_wide_vectors()
-    store(reach, 0, 1.0)
-    for gate in range(len(biases)):
-        value = _project(inputs, row, bounds[gate], bounds[gate + 1], columns, weights)
-        arrived = load(reach, gate * LANES)
-        passed = arrived * clip_to_unit(value + biases[gate])
-        store(reach, (2 * gate + 1) * LANES, arrived - passed)
-        store(reach, (2 * gate + 2) * LANES, passed)
+    keep_loops_plain()
+    n_stages, n_gates = biases.shape
+    for first in range(0, n_stages, _STAGES_AT_ONCE):
+        for strip in range(len(inputs)):
+            for stage in range(first, min(first + _STAGES_AT_ONCE, n_stages)):
+                own, own_bounds, own_biases = (
+                    inputs[strip],
+                    bounds[stage * n_gates :],
+                    biases[stage],
+                )
+                _route(own, own_bounds, columns, weights, own_biases, reach)
+                for fork in range(n_gates // 4, n_gates // 2):
+                    left = _open(own, 2 * fork + 1, own_bounds, columns, weights, own_biases)
+                    right = _open(own, 2 * fork + 2, own_bounds, columns, weights, own_biases)
+                    top = _open(own, fork, own_bounds, columns, weights, own_biases)
+                    arrived, leaf = (
+                        load(reach, fork * STRIP, STRIP),
+                        np.uint32(4 * fork + 3 - n_gates),
+                    )
+                    for output in range(len(scores)):
+                        values = leaves[stage, output]
+                        kept = values[leaf] + left * (values[leaf + 1] - values[leaf])
+                        passed = values[leaf + 2] + right * (values[leaf + 3] - values[leaf + 2])
+                        place = output * scores.shape[1] + strip * STRIP
+                        mixed = kept + top * (passed - kept)
+                        store(scores, place, load(scores, place, STRIP) + arrived * mixed)
 
 
 @kernel
 def sum_over_leaves(
-    inputs: Singles2,
+    inputs: Singles3,
     strips: Codes,
     bounds: Codes,
     columns: Codes,
@@ -106,23 +154,33 @@ def sum_over_leaves(
 ) -> None:
     """For one stage, sums[k, gate or leaf] is derivatives[k] weighted by what reaches there.
 
-    `strips` holds the first row of each strip to visit. `partial` is scratch, of
-    (len(derivatives), leaves, `LANES`).
+    Only the listed `strips` count. `partial` is scratch, of (len(derivatives), leaves, `PIECE`).
     """
-    prefer_wide_vectors()
+    keep_loops_plain()
     n_gates, n_leaves = len(biases), len(biases) + 1
-    for place in range(0, partial.size, LANES):
-        store(partial, place, 0.0)
-    for row in strips:
-        _route(inputs, row, bounds, columns, weights, biases, reach)
-        for k in range(len(derivatives)):
-            derivative = load(derivatives, k * derivatives.shape[1] + row)
-            for leaf in range(n_leaves):
-                place, share = (k * n_leaves + leaf) * LANES, load(reach, (n_gates + leaf) * LANES)
-                store(partial, place, load(partial, place) + share * derivative)
+    for place in range(0, partial.size, PIECE):
+        store(partial, place, fill(0.0, PIECE))
+    for strip in strips:
+        own = inputs[strip]
+        _route(own, bounds, columns, weights, biases, reach)
+        for fork in range(n_gates // 4, n_gates // 2):
+            left = _open(own, 2 * fork + 1, bounds, columns, weights, biases)
+            right = _open(own, 2 * fork + 2, bounds, columns, weights, biases)
+            top = _open(own, fork, bounds, columns, weights, biases)
+            arrived = load(reach, fork * STRIP, STRIP)
+            kept, passed = arrived * (1.0 - top), arrived * top
+            shares = kept * (1.0 - left), kept * left, passed * (1.0 - right), passed * right
+            for k in range(len(derivatives)):
+                derivative = load(derivatives, k * derivatives.shape[1] + strip * STRIP, STRIP)
+                place = (k * n_leaves + 4 * fork + 3 - n_gates) * PIECE
+                for share in shares:
+                    store(
+                        partial, place, add_pieces(load(partial, place, PIECE), share * derivative)
+                    )
+                    place += PIECE
     for k in range(len(derivatives)):
         for leaf in range(n_leaves):
-            sums[k, n_gates + leaf] = total(load(partial, (k * n_leaves + leaf) * LANES))
+            sums[k, n_gates + leaf] = total(load(partial, (k * n_leaves + leaf) * PIECE, PIECE))
         for gate in range(n_gates - 1, -1, -1):
             sums[k, gate] = sums[k, 2 * gate + 1] + sums[k, 2 * gate + 2]
 
@@ -138,6 +196,7 @@ def solve_leaves(
     other, and last an intercept: so the ridge pulls neighbouring leaves together. The curvature
     is lumped onto the leaves, which overstates it and so never oversteps.
     """
+    keep_loops_plain()
     n_outputs, n = leaves.shape
     n_gates = n - 1
     for output in range(n_outputs):

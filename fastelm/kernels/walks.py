@@ -25,9 +25,10 @@ from ._compile import (
     kernel,
 )
 from ._intrinsics import lapack, prefer_wide_vectors
-from ._lanes import LANES, load, store
+from ._vectors import clip_to_unit, fill, load, store
 from .activation import Activation, activate_first
-from .stages import clip_to_unit
+
+WALKED_ROWS = 32  # that go through a stage at once
 
 
 @kernel
@@ -126,38 +127,54 @@ def walk_stages(
 
     Walk w goes through the stage stages[w], whose gates' inputs begin at starts[w]. A move names
     a gate, whose input it changes by weights[move] times its own change. `changes` is (sources,
-    rows), padded as `kernels.stages` describes. `inputs`, (gates, `LANES`), is scratch; so is
-    `values`, (outputs, gates + leaves, `LANES`), for the output of the tree below each gate. A move
-    changes only those on the way from its gate to the root, which is what makes this quick.
+    rows), padded to a multiple of `WALKED_ROWS`, which is the last axis of the two scratch arrays:
+    `inputs`, for each gate, and `values`, for each output and the tree below each gate or leaf. A
+    move changes only those on the way from its gate to the root, which is what makes this quick.
     """
     prefer_wide_vectors()
     (n_outputs, n_players, n_rows), n_gates = parts.shape, starts.shape[1]
     for walk in range(len(stages)):
         for output in range(n_outputs):
             for leaf in range(n_gates + 1):
-                store(values[output], (n_gates + leaf) * LANES, leaves[stages[walk], output, leaf])
-        for row in range(0, n_rows, LANES):
+                own = fill(leaves[stages[walk], output, leaf], WALKED_ROWS)
+                store(values[output], (n_gates + leaf) * WALKED_ROWS, own)
+        for row in range(0, n_rows, WALKED_ROWS):
             for gate in range(n_gates - 1, -1, -1):
-                store(inputs, gate * LANES, starts[walk, gate])
+                store(inputs, gate * WALKED_ROWS, fill(starts[walk, gate], WALKED_ROWS))
                 for output in range(n_outputs):
                     _settle(inputs, values[output], gate)
             for move in range(bounds[walk], bounds[walk + 1]):
                 gate = moves[move, 0]
-                change = load(changes, moves[move, 1] * n_rows + row) - befores[move]
-                store(inputs, gate * LANES, load(inputs, gate * LANES) + change * weights[move])
+                change = load(changes, moves[move, 1] * n_rows + row, WALKED_ROWS) - befores[move]
+                store(
+                    inputs,
+                    gate * WALKED_ROWS,
+                    load(inputs, gate * WALKED_ROWS, WALKED_ROWS) + change * weights[move],
+                )
                 for output in range(n_outputs):
                     tree, above = values[output], gate
-                    before = load(tree, 0)
+                    before = load(tree, 0, WALKED_ROWS)
                     while above >= 0:
                         _settle(inputs, tree, above)
                         above = (above - 1) >> 1
                     place = (output * n_players + moves[move, 2]) * n_rows + row
-                    store(parts, place, load(parts, place) + (load(tree, 0) - before))
+                    store(
+                        parts,
+                        place,
+                        load(parts, place, WALKED_ROWS) + (load(tree, 0, WALKED_ROWS) - before),
+                    )
 
 
 @helper
 def _settle(inputs: Any, tree: Any, gate: Any) -> None:
     """Set a gate's value from those of its two sides."""
     prefer_wide_vectors()
-    kept, passed = load(tree, (2 * gate + 1) * LANES), load(tree, (2 * gate + 2) * LANES)
-    store(tree, gate * LANES, kept + clip_to_unit(load(inputs, gate * LANES)) * (passed - kept))
+    kept, passed = (
+        load(tree, (2 * gate + 1) * WALKED_ROWS, WALKED_ROWS),
+        load(tree, (2 * gate + 2) * WALKED_ROWS, WALKED_ROWS),
+    )
+    store(
+        tree,
+        gate * WALKED_ROWS,
+        kept + clip_to_unit(load(inputs, gate * WALKED_ROWS, WALKED_ROWS)) * (passed - kept),
+    )

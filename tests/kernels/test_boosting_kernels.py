@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 from fastelm.kernels import crosses, directions, gates, gradients, stages
-from fastelm.kernels._lanes import LANES
-from fastelm.kernels.directions import DRAWS, MAX_TERMS
+from fastelm.kernels._vectors import PIECE
+from fastelm.kernels.directions import DRAWS, LANES, MAX_TERMS
+from fastelm.kernels.stages import STRIP
 
 pytestmark = pytest.mark.parametrize("seed", range(8))
 CLOSE = dict(rtol=1e-4, atol=1e-4)
@@ -34,20 +35,29 @@ def random_terms(rng, count, width):
 class Trees:
     def __init__(self, seed, n_stages):
         self.rng = rng = np.random.default_rng(seed)
-        self.n_gates, self.n_outputs = 2 ** (1 + seed % 5) - 1, 1 + seed % 3
-        self.Z = singles(rng.normal(size=(LANES * rng.integers(1, 5), rng.integers(1, 9))))
+        self.n_gates, self.n_outputs = 2 ** (2 + seed % 5) - 1, 1 + seed % 3
+        self.Z = singles(rng.normal(size=(STRIP * rng.integers(1, 5), rng.integers(1, 9))))
         self.terms = random_terms(rng, n_stages * self.n_gates, self.Z.shape[1])
         self.biases = singles(rng.normal(0.5, 0.5, (n_stages, self.n_gates)))
         matrices = np.split(twins.dense(*self.terms, self.Z.shape[1]), n_stages)
         self.reaches = [
             twins.reach(self.Z, *own) for own in zip(matrices, self.biases, strict=True)
         ]
-        self.inputs, self.scratch = singles(self.Z.T), blank(2 * self.n_gates + 1, LANES)
+        self.inputs, self.scratch = singles(twins.strips(self.Z, STRIP)), blank(self.n_gates, STRIP)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_lay_strips(seed, dtype):
+    rng, width = np.random.default_rng(seed), [1, 15, 16, 17, 31, 32, 33, 70][seed]
+    Z, rows = rng.normal(size=(50, width)).astype(dtype), codes(rng.integers(0, 50, 2 * STRIP))
+    inputs = blank(2, width, STRIP)
+    stages.lay_strips(Z, rows, inputs)
+    np.testing.assert_array_equal(inputs, singles(twins.strips(Z[rows], STRIP)))
 
 
 def test_add_stages(seed):
-    t = Trees(seed, 3)
-    leaves = singles(t.rng.normal(size=(3, t.n_outputs, t.n_gates + 1)))
+    t = Trees(seed, 11)
+    leaves = singles(t.rng.normal(size=(11, t.n_outputs, t.n_gates + 1)))
     scores = np.ones((t.n_outputs, len(t.Z)), np.float32)
     stages.add_stages(t.inputs, *t.terms, t.biases, leaves, t.scratch, scores)
     expected = sum(v @ r[:, t.n_gates :].T for v, r in zip(leaves, t.reaches, strict=True))
@@ -57,12 +67,12 @@ def test_add_stages(seed):
 def test_sum_over_leaves(seed):
     t = Trees(seed, 1)
     derivatives = singles(t.rng.normal(size=(2 * t.n_outputs, len(t.Z))))
-    strips = codes(np.arange(0, len(t.Z), 2 * LANES))
-    partial = blank(len(derivatives), t.n_gates + 1, LANES)
+    strips = codes(np.arange(0, len(t.inputs), 2))
+    partial = blank(len(derivatives), t.n_gates + 1, PIECE)
     sums = np.full((len(derivatives), 2 * t.n_gates + 1), np.nan)
     stage = *t.terms, t.biases[0]
     stages.sum_over_leaves(t.inputs, strips, *stage, derivatives, t.scratch, partial, sums)
-    visited = np.arange(len(t.Z)) // LANES % 2 == 0
+    visited = np.arange(len(t.Z)) // STRIP % 2 == 0
     np.testing.assert_allclose(sums, derivatives * visited @ t.reaches[0], **CLOSE)
 
 
@@ -77,18 +87,36 @@ def test_solve_leaves(seed):
         np.testing.assert_allclose(leaves[output], expected, atol=1e-6)
 
 
-def test_differentiate(seed):
+@pytest.mark.parametrize("has_targets", [False, True])
+def test_differentiate(seed, has_targets):
     rng = np.random.default_rng(seed)
-    n_classes, n = 2 + seed % 3, int(rng.integers(4, 200))
-    probabilities = singles(rng.random((1 if n_classes == 2 else n_classes, n)))
-    probabilities[:, :2] = 0, 1
+    n_classes, n = 2 + seed % 3, STRIP * int(rng.integers(1, 4))
+    scores = singles(rng.normal(0, 3, (1 if n_classes == 2 else n_classes, n)))
+    scores[0, :2] = -1e4, 1e4
     y, weight = codes(rng.integers(0, n_classes, n)), singles(rng.integers(0, 4, n))
-    derivatives, importance = blank(2 * len(probabilities), n), blank(n)
-    gradients.differentiate(probabilities, y, weight, derivatives, importance)
-    gradient, curvature, expected = twins.derivatives(probabilities.astype(float), y, weight)
-    np.testing.assert_allclose(derivatives, np.vstack([gradient, curvature]), atol=1e-6)
+    targets = singles(rng.normal(size=(len(scores) * has_targets, n)))
+    derivatives, importance = blank(2 * len(scores), n), blank(n)
+    whole = gradients.differentiate(scores, y, targets, weight, derivatives, importance)
+    if has_targets:
+        gradient, curvature, expected = twins.error_derivatives(scores, targets, weight)
+    else:
+        gradient, curvature, expected = twins.class_derivatives(scores.astype(float), y, weight)
+    np.testing.assert_allclose(derivatives, np.vstack([gradient, curvature]), 1e-6, 2e-6)
     np.testing.assert_allclose(importance, expected, **CLOSE)
-    assert (derivatives[len(probabilities) :, weight > 0] > 0).all()
+    assert whole == pytest.approx(expected.sum(), rel=1e-4)
+    assert (derivatives[len(scores) :, weight > 0] > 0).all()
+
+
+def test_damp_unsearched(seed):
+    t = Trees(seed, 1)
+    weight, errors = singles(t.rng.integers(0, 3, len(t.Z))), t.rng.normal(size=(5, len(t.Z)))
+    errors[3] += 3 * t.reaches[0][:, 1]  # a target that the stage does explain
+    derivatives = singles([*errors * weight, *[weight] * 5])
+    sums = derivatives @ t.reaches[0]
+    trust = twins.trust(errors, weight, t.reaches[0][:, t.n_gates :])
+    expected = sums * np.r_[trust[0], 1, trust[2:4], np.ones(6)][:, None]
+    gradients.damp_unsearched(derivatives, weight, codes([4, 1]), sums)
+    np.testing.assert_allclose(sums, expected, rtol=1e-3, atol=1e-3)
 
 
 def test_sample_rows(seed):
@@ -111,7 +139,7 @@ def test_project_rows(seed):
     Z = singles(rng.normal(size=(50, 600 if seed % 2 else 5)))
     rows, terms = codes(rng.integers(0, 50, 3 * seed)), random_terms(rng, LANES, Z.shape[1])
     values = blank(len(rows), LANES)
-    gates.project_rows(Z, rows, *terms, values)
+    gates.project_rows(Z, rows, *terms, codes([0] * 3 * LANES), blank(3 * LANES, PIECE), values)
     np.testing.assert_allclose(values, Z[rows] @ twins.dense(*terms, Z.shape[1]).T, **CLOSE)
 
 
@@ -121,10 +149,12 @@ def test_choose_ramps(seed):
     values = singles(rng.normal(size=(n, LANES)))
     values[:, 3] = 7
     sampled = singles([rng.normal(size=n), rng.random(n)] * (1 + seed % 2))
-    picks, steepness = singles(rng.random((2, n_gates, 2, LANES)) * [[[[1]]], [[[20]]]])
-    scratch = np.empty((2, n), np.int32), np.empty((15, 2), np.int32), blank(5, LANES)
+    picks, steepness = singles(rng.random((2, n_gates, 3, LANES)) * [[[[1]]], [[[20]]]])
+    scratch = np.empty((2, n), np.int32), np.empty((15, 2), np.int32), blank(3, gates.RAMPS)
     lanes, ramps = np.empty(n_gates, np.int32), blank(n_gates, 3)
-    gates.choose_ramps(values, sampled, picks, steepness, 2.0, *scratch, lanes, ramps)
+    gates.choose_ramps(
+        values, sampled, picks.ravel(), steepness.ravel(), 2.0, *scratch, lanes, ramps
+    )
 
     members = [np.arange(n)]
     for gate, (lane, (start, slope, gain)) in enumerate(zip(lanes, ramps, strict=True)):
@@ -171,11 +201,12 @@ def as_matrix(lists, width):
 
 def test_draw_directions(seed):
     rng = np.random.default_rng(seed)
-    uniform, credit = rng.random((LANES, DRAWS)), rng.random(20) ** 4
+    uniform, credit = rng.random((LANES, DRAWS), np.float32), rng.random(20) ** 4
     pairs = codes(rng.integers(0, 20, (20, 3))), singles(rng.normal(size=(20, 3)))
     past, past_gains = random_directions(rng, 8, 20), np.maximum(0, seed - np.arange(8.0))
     drawn = random_directions(rng, LANES, 20)
-    directions.draw_directions(uniform, credit, *pairs, *past, past_gains, np.empty(20), *drawn)
+    given = uniform.ravel(), credit, *pairs, *past, past_gains
+    directions.draw_directions(*given, np.empty(20), *drawn)
     expected = [
         twins.direction(u, lane < 16, credit, *pairs, as_lists(*past), past_gains)
         for lane, u in enumerate(uniform)

@@ -6,7 +6,7 @@ import twins
 from scipy.special import expit
 
 from fastelm.kernels import confusion, folds, least_squares, oddities, projection, scaling
-from fastelm.kernels.sigmoid import SIGMOID, sigmoid
+from fastelm.kernels.sigmoid import SIGMOID
 
 PRECISIONS = [(np.float64, 1e-12), (np.float32, 2e-4)]
 SEEDS = range(8)
@@ -19,7 +19,7 @@ def test_sigmoid_is_within_4_ulp(dtype, reach):
     x = np.concatenate([rng.normal(0, 4, 200_000), rng.uniform(-reach, reach, 100_000), tiny])
     x = x.astype(dtype)
     result = x.copy()
-    sigmoid(result)
+    SIGMOID(result)
     exact = twins.sigmoid(x.astype(np.longdouble))
     assert np.max(np.abs(result - exact) / np.spacing(exact.astype(dtype))) <= 4
     np.testing.assert_allclose(result, expit(x), rtol=4 * np.finfo(dtype).eps)
@@ -28,7 +28,7 @@ def test_sigmoid_is_within_4_ulp(dtype, reach):
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_sigmoid_at_the_edges(dtype):
     x = np.tile(np.array([np.nan, np.inf, -np.inf, 0, 40, 1e30, -1e30, -800], dtype), 9)
-    sigmoid(x)
+    SIGMOID(x)
     np.testing.assert_array_equal(x, np.tile([np.nan, 1, 0, 0.5, 1, 1, 0, 0], 9))
 
 
@@ -194,13 +194,14 @@ def test_range_and_scaling():
     knots, ranks = np.sort(rng.normal(size=(2, 5, 3)), axis=1)
     widths, bases = np.diff(knots / 2, axis=0), np.tile(ranks[0] / 4, (4, 1))
     ramps = np.stack([knots[:-1] / 2, widths, np.diff(ranks, axis=0) / widths, bases], axis=1)
-    assert scaling.scale_rows(X, linear, np.array([1]), ramps, Z)
+    work = np.zeros((2, scaling.SCALED_ROWS))
+    assert scaling.scale_rows(X, linear, np.array([1]), ramps, work, Z)
     ranked = [np.interp(*column) for column in zip(X.T, knots.T, ranks.T, strict=True)]
     scaled = twins.scale_to_range(X, np.array([low, high])).clip(-0.5, 9)
     expected = np.column_stack([scaled, np.isnan(X[:, 1]), *ranked, np.ones(50)])
     np.testing.assert_allclose(Z, np.nan_to_num(expected), atol=1e-14)
     X[9, 2] = -np.inf
-    assert not scaling.scale_rows(X, linear, np.array([1]), ramps, Z)
+    assert not scaling.scale_rows(X, linear, np.array([1]), ramps, work, Z)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

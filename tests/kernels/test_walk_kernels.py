@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 import twins
 
-from fastelm.kernels._lanes import LANES
 from fastelm.kernels.sigmoid import SIGMOID
-from fastelm.kernels.walks import walk_nodes, walk_stages
+from fastelm.kernels.walks import WALKED_ROWS, walk_nodes, walk_stages
 
 pytestmark = pytest.mark.parametrize("seed", range(6))
 N_WALKS, N_PLAYERS, N_SOURCES = 3, 7, 5
@@ -57,7 +56,7 @@ def test_walk_nodes(seed, real, vote):
 
 def test_walk_stages(seed):
     rng, n_outputs, n_gates = np.random.default_rng(seed), 1 + seed % 3, 2 ** (1 + seed % 4) - 1
-    walks = changes, bounds, moves, befores = random_walks(rng, n_gates, 2 * LANES)
+    walks = changes, bounds, moves, befores = random_walks(rng, n_gates, 2 * WALKED_ROWS)
     weights, starts = rng.normal(size=len(moves)), rng.random((N_WALKS, n_gates))
     leaves = rng.normal(size=(2, n_outputs, n_gates + 1))
     stages = rng.integers(2, size=N_WALKS, dtype=np.int32)
@@ -72,7 +71,7 @@ def test_walk_stages(seed):
         for walk, stage in enumerate(stages)
     )
     singles = [np.ascontiguousarray(a, np.float32) for a in (changes.T, befores, weights, starts)]
-    shapes = (n_gates, LANES), (n_outputs, 2 * n_gates + 1, LANES)
+    shapes = (n_gates, WALKED_ROWS), (n_outputs, 2 * n_gates + 1, WALKED_ROWS)
     scratch = (np.full(shape, np.nan, np.float32) for shape in shapes)
     parts, plan = np.ones(expected.T.shape, np.float32), (bounds, moves, *singles[1:], stages)
     walk_stages(singles[0], *plan, leaves.astype(np.float32), *scratch, parts)

@@ -38,9 +38,9 @@ def fit_table(
     table: Table, labels: Supervision, style: CategoryStyle, passes: Passes
 ) -> TrainingTable:
     """`table` is the sample, which settles each column's kind. `passes` gives the scores."""
-    codings: dict[str, Coding] = {}
+    codings: dict[str, Coding] = dict.fromkeys(table.finite_names(), "number")
     n_levels: dict[str, int] = {}
-    for name in table.names:
+    for name in [name for name in table.names if name not in codings]:
         column = table.column(name)
         if (kind := column.kind()) == "category":
             n_levels[name] = count_levels(column)

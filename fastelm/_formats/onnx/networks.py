@@ -4,8 +4,9 @@ from functools import reduce
 
 import numpy as np
 
-from fastelm._fitted.boosted import BoostedNetwork, Stages
+from fastelm._fitted.boosted import BoostedNetwork
 from fastelm._fitted.ensemble import BaseNetwork, DenseNetwork, Ensemble
+from fastelm.kernels.stages import Stages
 from .graph import Graph, Value
 
 _OPERATORS = {"sigmoid": "Sigmoid", "tanh": "Tanh", "relu": "Relu", "sine": "Sin"}

@@ -13,7 +13,7 @@ from fastelm._encoding.typical import Typical, expand
 from fastelm._encoding.wide import WideEncoder
 from fastelm._fitted.decision import Decision
 from fastelm._fitted.fitted import AnyFitted
-from fastelm.kernels._lanes import LANES
+from fastelm.kernels.walks import WALKED_ROWS
 from . import sparse
 from .networks import plan_walkers
 from .walks import Rows, Walks
@@ -44,7 +44,9 @@ class Explainer:
         self._walks = Walks(self._encoding, usual)
         self._walkers = plan_walkers(self._ensemble, self._walks)
         cells = max(self._walks.n_sources, len(self._walks.players) * self._ensemble.n_outputs)
-        self._block_rows = max(LANES, min(_MOST_BLOCK_ROWS, _BLOCK_CELLS // cells) // LANES * LANES)
+        self._block_rows = max(
+            WALKED_ROWS, min(_MOST_BLOCK_ROWS, _BLOCK_CELLS // cells) // WALKED_ROWS * WALKED_ROWS
+        )
         # True Shapley values average 0 over the typical rows, so their mean there is pure error.
         self._bias = self._credits(usual).mean(axis=0)
         self._mean_scores = self._ensemble.outputs(usual.Z).mean(axis=0)

@@ -7,8 +7,8 @@ import numpy as np
 
 from fastelm._fitted.boosted import BoostedNetwork
 from fastelm._fitted.ensemble import DenseNetwork, Ensemble
-from fastelm.kernels._lanes import LANES, aligned_zeros
-from fastelm.kernels.walks import walk_nodes, walk_stages
+from fastelm.kernels._vectors import aligned_zeros
+from fastelm.kernels.walks import WALKED_ROWS, walk_nodes, walk_stages
 from .walks import N_WALKS, Walks
 
 # From `Walks.changes` to the mean credits, as (rows, players, outputs).
@@ -107,10 +107,13 @@ def _stage_walker(network: BoostedNetwork, walks: Walks) -> Walker:
 
     def walk(changes: np.ndarray) -> np.ndarray:
         n_rows = changes.shape[1]
-        padded = aligned_zeros(len(changes), -(-n_rows // LANES) * LANES)
+        padded = aligned_zeros(len(changes), -(-n_rows // WALKED_ROWS) * WALKED_ROWS)
         padded[:, :n_rows] = changes
         parts = aligned_zeros(n_outputs, walks.n_players, padded.shape[1])
-        scratch = aligned_zeros(n_leaves, LANES), aligned_zeros(n_outputs, 2 * n_leaves, LANES)
+        scratch = (
+            aligned_zeros(n_leaves, WALKED_ROWS),
+            aligned_zeros(n_outputs, 2 * n_leaves, WALKED_ROWS),
+        )
         walk_stages(*(padded, *plan, *scratch, parts))
         return parts.T[:n_rows] / np.float64(dealt.shape[1])
 

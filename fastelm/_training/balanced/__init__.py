@@ -5,6 +5,7 @@ from itertools import islice
 
 import numpy as np
 
+from fastelm._solve.least_squares import Alphas
 from ..budget import check_memory
 from ..candidates import Candidates, Drawn
 from ..encodings import encode_in_two_views
@@ -30,6 +31,7 @@ def draw(
     run: Run,
     with_pilots: bool = True,
     with_linear: bool = True,
+    node_alphas: Alphas = (),
 ) -> Drawn:
     """For the sample alone. If it is large, pilot networks get the rows of the first splits."""
     rows, pilot_rows = reserve_pilots(given) if with_pilots else (given, None)
@@ -39,7 +41,7 @@ def draw(
     with_linear &= loss.class_factors is None
     n_networks = options.n_networks or recipe.n_networks - (not with_linear)
     n_hidden = options.n_hidden or recipe.n_hidden
-    alphas = options.alpha or tuple(n_hidden * alpha for alpha in recipe.node_alphas)
+    alphas = options.alpha or tuple(n_hidden * alpha for alpha in node_alphas or recipe.node_alphas)
     check_memory(rows, n_networks, n_hidden, len(alphas), options.updatable)
 
     anchors = Anchors.of(rows.sample, rows.order, options.activation)

@@ -1,14 +1,16 @@
 """The method "boosted": small ELMs of gated nodes, each solved for what the earlier ones miss."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from fastelm._base.errors import named
 from fastelm._data.splits import TRAIN
-from fastelm._fitted.boosted import BoostedNetwork, Stages
+from fastelm._fitted.boosted import BoostedNetwork, join_stages
 from fastelm._fitted.ensemble import Ensemble
 from fastelm._solve.problem import Subsets
+from fastelm.kernels.stages import Stages
 from ..budget import check_bytes, describe_outputs
 from ..encodings import encode_for_boosting
 from ..loss import SquaredLoss
@@ -20,7 +22,8 @@ from ..threshold import best_offsets
 from .directions import find_inputs
 from .layout import MOST_MEMBERS, Layout, lay_out, row_bytes, rows_within_memory
 from .losses import CrossEntropy, SquaredError, StageLoss
-from .member import RIDGE, Member
+from .member import Member
+from .plan import RIDGE, Plan
 from .rounds import grow_together
 
 _FINAL_MEMBERS = 3
@@ -40,20 +43,23 @@ def boost(
     # Folds' members have between them learnt from every row. Under other splits, such as those
     # in time order, they only find when to stop, and further members learn from all the rows.
     n_final = 0 if rows.splits.complement and n_splits >= _FINAL_MEMBERS else _FINAL_MEMBERS
-    members, kept = _start_members(rows, layout, stage_loss, n_final, run), slice(-n_final, None)
-    scores, gain = grow_together(members, stage_loss, run.pool)
+    plan, kept = Plan(layout, rows.n_outputs), slice(-n_final, None)
+    members = _start_members(rows, layout, plan, stage_loss, n_final, run)
+    scores, gain = grow_together(members, stage_loss, plan.round_flops, run.pool)
     run.lap("boost")
 
-    network, subsets = _mean_network(members[kept], stage_loss), scored_subsets(rows)
+    # The members' layout is large, so what outlives this call holds only their weights.
+    mean = partial(_mean_network, stage_loss.shift, stage_loss.score_unit)
+    weights, n_validators = [(each.links, each.rounds) for each in members], len(layout.roles)
+    network, subsets = mean(weights[kept]), scored_subsets(rows)
     held_out = _out_of_fold(scores, kept, subsets, layout)
     held_out = (held_out + stage_loss.shift) * stage_loss.score_unit
     fold_scores, selection = stage_loss.measure(held_out, subsets)
     run.lap("score")
     ensemble = Ensemble((network,), held_out.shape[1], vote=False)
-    validators = [_mean_network([member], stage_loss) for member in members[: len(layout.roles)]]
     learnt = Learnt(
         ensemble=ensemble,
-        of_split=lambda split: replace(ensemble, networks=(validators[split % len(validators)],)),
+        of_split=lambda split: replace(ensemble, networks=(mean([weights[split % n_validators]]),)),
         rows=rows,
         scored_rows=subsets.rows,
         held_out_scores=held_out,
@@ -76,21 +82,24 @@ def _check_memory(rows: TrainingRows) -> None:
 
 
 def _start_members(
-    rows: TrainingRows, layout: Layout, loss: StageLoss, n_final: int, run: Run
+    rows: TrainingRows, layout: Layout, plan: Plan, loss: StageLoss, n_final: int, run: Run
 ) -> list[Member]:
     roles = [*layout.roles, *[(layout.weight > 0) * np.int8(TRAIN)] * n_final]
-    inputs = find_inputs(layout.inputs, layout.n_rows, rows.encoding.scaler)
+    inputs = find_inputs(layout, rows.encoding.scaler)
     each = zip(
         roles, loss.fit_links(layout, roles, run.pool), run.rng.spawn(len(roles)), strict=True
     )
-    return [Member(layout, loss, inputs, role, links, rng) for role, links, rng in each]
+    return [Member(layout, plan, loss, inputs, role, links, rng) for role, links, rng in each]
 
 
-def _mean_network(members: list[Member], loss: StageLoss) -> BoostedNetwork:
-    links = np.sum([member.links for member in members], axis=0)
-    links[:, -1] += loss.shift * len(members)
-    stages = Stages.joined([stages for member in members for stages in member.rounds])
-    return BoostedNetwork(links, stages).times(loss.score_unit / len(members))
+def _mean_network(
+    shift: np.ndarray, unit: float, members: list[tuple[np.ndarray, list[Stages]]]
+) -> BoostedNetwork:
+    """Of members' links and rounds."""
+    links = np.sum([own for own, _ in members], axis=0)
+    links[:, -1] += shift * len(members)
+    stages = join_stages([stages for _, rounds in members for stages in rounds])
+    return BoostedNetwork(links, stages).times(unit / len(members))
 
 
 def _out_of_fold(

@@ -5,14 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fastelm._encoding.scaling import Scaler
-from fastelm.kernels._lanes import LANES
-from fastelm.kernels.directions import (
-    DRAWS,
-    MAX_TERMS,
-    credit_directions,
-    draw_directions,
-    list_terms,
-)
+from fastelm.kernels.directions import MAX_TERMS
+from fastelm.kernels.rounds import Rows, Search
+from fastelm.kernels.stages import STRIP
+from .layout import Layout
 
 _PARTNERS, _PAST_WINNERS = 3, 16
 _HINTS, _HINT_WEIGHT = 16, 10  # a hint comes once a round, and must last for its stages
@@ -26,14 +22,16 @@ class Inputs(NamedTuple):
     contrasts: np.ndarray
 
 
-def find_inputs(inputs: np.ndarray, n_rows: int, scaler: Scaler) -> Inputs:
+def find_inputs(layout: Layout, scaler: Scaler) -> Inputs:
     """The columns that vary, and for each the few that are most correlated with it."""
     scaled, flags = np.arange(scaler.n_scaled), np.arange(scaler.n_scaled, scaler.first_rank)
     views = np.array([np.append(scaled + scaler.first_rank, flags), np.append(scaled, flags)])
-    varies = (np.ptp(inputs[:, :n_rows], axis=1) > 0)[views].any(axis=0)
+    varies = layout.inputs.max(axis=0).max(axis=1) > layout.inputs.min(axis=0).min(axis=1)
+    varies = varies[views].any(axis=0)
     views = views[:, varies] if varies.any() else views[:, :1]
     most = min(_CORRELATION_ROWS, max(100, int(_CORRELATION_FLOPS / views.shape[1] ** 2)))
-    values = inputs[views[1], : n_rows : 1 + n_rows // most].astype(np.float64)
+    values = layout.take(np.arange(0, layout.n_rows, 1 + layout.n_rows // most)).T[views[1]]
+    values = values.astype(np.float64, "C")
     values -= values.mean(axis=1, keepdims=True)
     spread = np.maximum(np.sqrt(np.einsum("ij,ij->i", values, values)), 1e-6)
     values /= spread[:, None]
@@ -58,37 +56,20 @@ def _most_correlated(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return partners, correlations
 
 
-class Directions:
-    """One member's candidates for its current stage, and its memory of what has gained."""
-
-    def __init__(self, inputs: Inputs) -> None:
-        self._inputs, n_inputs = inputs, len(inputs.partners)
-        self._credit, self._cumulative = np.full(n_inputs, 1e-30), np.empty(n_inputs)
-        self._current = _blank(LANES)
-        self._past = *_blank(_PAST_WINNERS), np.zeros(_PAST_WINNERS)
-        terms, shares = _blank(LANES)
-        self.terms = np.empty(LANES + 1, np.int32), terms.ravel(), shares.ravel()
-
-    def draw(self, rng: np.random.Generator) -> None:
-        views, partners, contrasts = self._inputs
-        uniform, past, current = rng.random((LANES, DRAWS)), self._past, self._current
-        draw_directions(
-            uniform, self._credit, partners, contrasts, *past, self._cumulative, *current
-        )
-        list_terms(*current, views, *self.terms)
-
-    def hint(self, gains: np.ndarray) -> None:
-        """Favour the inputs whose ranks would gain most as a line. `gains` is by column of Z.
-
-        Among hundreds of inputs, even draws alone would stop before they had found the few.
-        """
-        own = gains[self._inputs.views[0]]
-        best = np.argsort(-own, kind="stable")[:_HINTS]
-        self._credit[best] += _HINT_WEIGHT * own[best]
-
-    def credit(self, lanes: np.ndarray, ramps: np.ndarray) -> None:
-        credit_directions(lanes, ramps, *self._current, self._credit, *self._past)
+def start_search(inputs: Inputs) -> Search:
+    """A member's memory of what has gained, which starts empty."""
+    shape = _PAST_WINNERS, MAX_TERMS
+    past = np.full(shape, -1, np.int32), np.zeros(shape, np.float32), np.zeros(_PAST_WINNERS)
+    return Search(*inputs, np.full(len(inputs.partners), 1e-30), *past)
 
 
-def _blank(count: int) -> tuple[np.ndarray, np.ndarray]:
-    return np.full((count, MAX_TERMS), -1, np.int32), np.zeros((count, MAX_TERMS), np.float32)
+def hint(search: Search, rows: Rows) -> None:
+    """Favour the inputs whose ranks would gain most as a line through the targets' errors.
+
+    Among hundreds of inputs, even draws alone would stop before they had found the few.
+    """
+    gradients = ((rows.targets - rows.scores) * rows.weight).T.reshape(len(rows.inputs), STRIP, -1)
+    pulls = (rows.inputs @ gradients).sum(axis=0)[search.views[0]]
+    gains = (pulls**2).max(axis=1) / rows.weight.sum()
+    best = np.argsort(-gains, kind="stable")[:_HINTS]
+    search.credit[best] += _HINT_WEIGHT * gains[best]

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastelm._data.classes import Census
 from fastelm._data.splits import TRAIN, VALIDATE
-from fastelm._fitted.boosted import as_inputs
+from fastelm._fitted.boosted import as_inputs, padded
 from fastelm._fitted.outputs import output_count
 from ..rows import TrainingRows
 
@@ -62,10 +62,10 @@ def lay_out(rows: TrainingRows) -> Layout:
     for role in roles:
         pattern = 3 * pattern + role
     _, first, places = np.unique(pattern * len(codes) + rows.kinds, True, True)
-    inputs = as_inputs(Z, first)
+    sources = padded(first)
 
-    def padded(values: np.ndarray, dtype: type) -> np.ndarray:
-        result = np.zeros((*values.shape[:-1], inputs.shape[1]), dtype)
+    def widened(values: np.ndarray, dtype: type) -> np.ndarray:
+        result: np.ndarray = np.zeros((*values.shape[:-1], len(sources)), dtype)
         result[..., : len(first)] = values
         return result
 
@@ -73,10 +73,10 @@ def lay_out(rows: TrainingRows) -> Layout:
     totals = np.bincount(codes, weight)
     weight *= ((totals.min() / totals) ** _BALANCING)[codes]
     weight = np.clip(weight / np.median(weight[codes == totals.argmin()]), *_WEIGHT_RANGE)
-    known = padded(codes, np.int32), padded(targets[first].T, np.float32)
-    arrays = *known, padded(weight, np.float32), padded(roles[:, first], np.int8)
+    known = widened(codes, np.int32), widened(targets[first].T, np.float32)
+    arrays = *known, widened(weight, np.float32), widened(roles[:, first], np.int8)
     sizes = len(first), len(totals), rows.encoding.scaler.first_rank
-    return Layout(Z, inputs, padded(first, np.int32), *arrays, places, *sizes)
+    return Layout(Z, as_inputs(Z, sources), sources, *arrays, places, *sizes)
 
 
 def _deal_members(folds: np.ndarray, n_splits: int) -> np.ndarray:

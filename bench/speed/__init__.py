@@ -1,0 +1,1 @@
+"""Time fastelm and each peer side by side."""
