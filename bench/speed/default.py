@@ -17,7 +17,6 @@ from bench.output import result_path
 from bench.speed.timing import THREADS, Job, in_turn, report
 from bench.suite import real_tables, workloads
 from bench.suite.methods import DEFAULT, fit_ours
-from bench.suite.workloads import Table
 from bench.tables.classifiers import Levels, fit_lightgbm, hold_back
 
 _SINGLE_ROWS = 300
@@ -78,15 +77,9 @@ def array_row(method: str) -> None:
     report("Predict one row of yeast5", "LightGBM", ours[0] / len(X), best[0] / len(X), 10, *gmeans)
 
 
-def _late_flight() -> tuple[Table, Table]:
-    X, y = real_tables.load("late-flight")
-    train, test = ((X.iloc[rows], y[rows]) for rows in real_tables.splits(y)[0])
-    return train, test
-
-
 def dict_row(method: str) -> None:
     """LightGBM takes no dict. It gets a DataFrame, or codes that its caller has looked up."""
-    train, (X, _) = _late_flight()
+    train, (X, _) = real_tables.first_fold("late-flight")
     rows, model = X.iloc[:_SINGLE_ROWS].to_dict("records"), fit_ours(method, *train)
     learn, stop = hold_back(*train)
     levels = Levels(learn[0])
@@ -117,17 +110,20 @@ def dict_row(method: str) -> None:
 
 
 def two_threads(method: str) -> None:
-    train, _ = _late_flight()
+    train, _ = real_tables.first_fold("late-flight")
     one, two = in_turn([partial(fit_ours, method, *train, n_jobs=n) for n in THREADS], 5)
     report(f"{_title(method)} fit, late-flight, two threads", "one thread", two[0], one[0], 1.8)
 
 
 def start_up(method: str) -> None:
+    """By medians: the best of short runs would meet a quiet spell that no long one does."""
     scripts = workloads.first_fit(method), workloads.BARE_IMPORT
-    with tempfile.TemporaryDirectory() as cache:
-        cold = workloads.process_seconds(scripts[0], cache)
-        runs = [[workloads.process_seconds(code, cache) for code in scripts] for _ in range(7)]
-    warm, bare = np.min(runs, axis=0)
+    colds, others = [], []
+    for _ in range(3):
+        with tempfile.TemporaryDirectory() as cache:
+            colds.append(workloads.process_seconds(scripts[0], cache))
+            others += [[workloads.process_seconds(code, cache) for code in scripts] for _ in "123"]
+    cold, (warm, bare) = np.median(colds), np.median(others, axis=0)
     report("New process and first fit, warm cache", workloads.BARE_IMPORT, warm, bare, 1 / 2)
     report("The same, cold cache", workloads.BARE_IMPORT, cold, bare, 1 / 20)
 

@@ -4,6 +4,7 @@ With BENCH_METHOD=balanced or boosted in the environment, the benchmarks of the 
 method in its place. Add `--dry-run` then, or asv records the results as the default's.
 """
 
+import io
 import os
 import tempfile
 import threading
@@ -16,7 +17,7 @@ import psutil
 
 import fastelm
 from fastelm.kernels import warm_up
-from . import regression_sets, workloads
+from . import real_tables, regression_sets, workloads
 from .methods import DEFAULT, OURS, fit_ours
 
 warnings.filterwarnings("ignore", ".*(no validation rows|lack a class)")
@@ -204,6 +205,52 @@ class MixedTable(_Long):
     @_unit("average precision %")
     def track_default_average_precision(self) -> float:
         return _average_precision(self.model, *self.test)
+
+
+class RealTable(_Long):
+    """late-flight: 218,000 training rows, with five text columns of up to 4,000 levels."""
+
+    def setup_cache(self) -> None:
+        fit_ours(METHOD, *real_tables.first_fold("late-flight")[0]).save("flights.elm")
+
+    def setup(self, *_: Any) -> None:
+        warm_up()
+        self.train, self.test = real_tables.first_fold("late-flight")
+        self.model, self.rows = fastelm.load("flights.elm"), self.test[0][:100].to_dict("records")
+        self.model.predict(self.test[0][:1])  # the first table pays for imports
+
+    def time_default_fit(self, n_jobs: int) -> None:
+        fit_ours(METHOD, *self.train, n_jobs=n_jobs)
+
+    time_default_fit.params, time_default_fit.param_names = (1, 2), ("n_jobs",)
+
+    def time_default_predict(self) -> None:
+        self.model.predict(self.test[0])
+
+    def time_default_predict_100_dicts_in_turn(self) -> None:
+        for row in self.rows:
+            self.model.predict([row])
+
+    @_unit("average precision %")
+    def track_default_average_precision(self) -> float:
+        return _average_precision(self.model, *self.test)
+
+
+class Segments(_Long):
+    """A batch job that fits and saves a model for each of 200 small tables."""
+
+    def setup(self, *_: Any) -> None:
+        warm_up()
+        self.tasks = workloads.segments()
+
+    def time_fit_and_save(self) -> None:
+        for task in self.tasks:
+            fit_ours(METHOD, *task, n_jobs=1).save(io.BytesIO())
+
+    @_unit("KB")
+    def track_file_of_24_rows(self) -> float:
+        fit_ours(METHOD, *self.tasks[0]).save(file := io.BytesIO())
+        return len(file.getvalue()) / 1000
 
 
 class OneRow:

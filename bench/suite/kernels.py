@@ -157,9 +157,14 @@ class Block(_Kernel):
         )
 
     def time_solve_grams(self) -> None:
-        work = np.ones((4, 256)), np.empty((257, 257)), np.empty(256)
+        work = np.ones((256, 4)), np.empty((256, 261))
         total, ridges, betas = self.grams.sum(axis=0), np.ones((1, 256)), np.empty((2, 1, 1, 256))
         least_squares.solve_grams(self.grams, total, True, ridges, 1e-9, *work, betas)
+
+    def time_solve_duals(self) -> None:
+        products, sides = self.columns[:, :200].T @ self.columns[:, :200], np.ones((2, 200))
+        work = np.empty((200, 202)), np.empty((2, 200)), np.zeros((6, 1, 2, 200))
+        least_squares.solve_duals(products, sides, np.arange(0, 241, 40), np.ones(1), *work)
 
     def time_invert_cholesky(self) -> None:
         least_squares.invert_cholesky(self.grams[0].copy())

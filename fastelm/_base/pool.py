@@ -15,7 +15,7 @@ Result = TypeVar("Result")
 
 # In floating-point operations a task. Below the first, a hand-over costs more than the task.
 # Above the second, even one thread's work goes to a worker, so that the caller hears Ctrl-C.
-_WORTH_A_THREAD = 4e6
+_WORTH_A_THREAD = 2e6
 LONG_TASK = 3e9
 _INTERRUPT_GRACE_SECONDS = 0.5
 

@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from itertools import compress
 from typing import Any
 
@@ -66,22 +67,30 @@ class Table:
         """Return these columns as a float64 matrix, with NaN where a value is missing."""
         plain = self.plain_pandas_names()
         if plain.issuperset(names) and names:  # one call, where a column at a time costs 30 µs each
-            native = self.frame.to_native()
-            chosen = native if tuple(names) == self.names else native[list(names)]
-            return np.ascontiguousarray(chosen.to_numpy(np.float64))
+            return np.ascontiguousarray(self._plain_numbers(names))
         by_column = np.empty((len(names), self.n_rows))
         for values, name in zip(by_column, names, strict=True):
             values[:] = self.column(name).numbers()
         return np.ascontiguousarray(by_column.T)
+
+    def _plain_numbers(self, names: Sequence[str]) -> np.ndarray:
+        native = self.frame.to_native()
+        if tuple(names) != self.names:
+            native = native.take([self._positions[name] for name in names], axis=1)
+        return native.to_numpy(np.float64)
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.names)}
 
     def finite_names(self) -> set[str]:
         """Of plain pandas columns whose every value is a finite number, found in a few calls."""
         plain = self.plain_pandas_names()
         if not (names := [name for name in self.names if name in plain]):
             return set()
-        native, step = self.frame.to_native(), max(1, BLOCK_CELLS // max(1, self.n_rows))
+        step = max(1, BLOCK_CELLS // max(1, self.n_rows))
         groups = (names[start : start + step] for start in range(0, len(names), step))
-        is_finite = [np.isfinite(native[own].to_numpy(np.float64)).all(axis=0) for own in groups]
+        is_finite = [np.isfinite(self._plain_numbers(own)).all(axis=0) for own in groups]
         return set(compress(names, np.concatenate(is_finite)))
 
     def plain_pandas_names(self) -> set[str]:

@@ -28,7 +28,8 @@ def solve_by_rows(
     solutions = np.zeros((len(bounds) - 1, len(alphas), len(sides), n))
     if not alphas.min() >= trusted * products.trace():
         return None
-    if not solve_duals(products, sides, bounds, alphas, np.empty((n + 1, n)), solutions):
+    scratch = np.empty((n, n + len(sides))), np.empty_like(sides)
+    if not solve_duals(products, sides, bounds, alphas, *scratch, solutions):
         return None
     pulls = solutions @ root_weight
     intercepts = (pulls[..., 1:] / pulls[..., :1])[..., None]

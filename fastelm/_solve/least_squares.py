@@ -39,6 +39,8 @@ RANK_TOLERANCE = 1e-13
 # entry. In float64 that keeps about 7 digits of β; in float32, a single digit in its weakest
 # direction, which barely moves the outputs.
 _TRUSTED_EIGENVALUE = {"float64": 1e-9, "float32": 1e-7}
+# With this many, that estimate is 100 times too low about once in 5,000: 5 digits are then left.
+_PROBES = 4
 # With fewer rows a node than this, route 1 seldom passes, and only its ΣG is worth making.
 _FEW_ROWS_A_NODE = 6
 # Networks are solved in waves whose summaries fit in this many bytes.
@@ -151,14 +153,13 @@ def solve_by_cholesky(
     (n_ridges, h), (n_subsets, w, _) = ridges.shape, grams.shape
     total, betas = _total(grams, complement), np.empty((n_subsets, n_ridges, w - h, h))
     floor = _TRUSTED_EIGENVALUE[dtype] * total.diagonal()[:h].max()
-    scratch = _probes(h), np.empty((w, w)), np.empty(h)
+    scratch = _probes(h), np.empty((h, w + _PROBES))
     return betas if solve_grams(grams, total, complement, ridges, floor, *scratch, betas) else None
 
 
 @lru_cache(8)
 def _probes(h: int) -> np.ndarray:
-    """With four, an estimate is 100 times too low about once in 5,000: 5 digits are then left."""
-    return np.random.default_rng(0).standard_normal((4, h))
+    return np.random.default_rng(0).standard_normal((_PROBES, h)).T.copy()
 
 
 def _orthonormalising_basis(n_outputs: int, total: np.ndarray) -> np.ndarray | None:

@@ -55,7 +55,8 @@ def normalise(factors: np.ndarray | None, class_totals: np.ndarray) -> np.ndarra
     """Class factors under which all the rows weigh 1, so that alpha is relative to a mean loss."""
     if factors is None:
         factors = np.divide(1, class_totals, np.zeros_like(class_totals), where=class_totals > 0)
-    return factors / (factors * class_totals).sum(axis=-1, keepdims=True)
+    whole = (factors * class_totals).sum(axis=-1, keepdims=True)
+    return factors / np.where(whole > 0, whole, 1)  # a tiny split may have no row in the sample
 
 
 def balanced_weights(codes: np.ndarray, weight: np.ndarray) -> np.ndarray:

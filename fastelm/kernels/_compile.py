@@ -4,8 +4,9 @@ Kernels are serial and release the GIL: Numba's threading layers don't survive a
 concurrent callers. They never allocate, so they compile quickly and need no Numba runtime.
 """
 
-from collections.abc import Callable
-from contextlib import suppress
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import update_wrapper
 from inspect import signature
 from typing import Annotated, Any, NamedTuple, TypeVar, cast
@@ -69,6 +70,7 @@ def _if_known(**options: bool) -> dict[str, bool]:
 _LEAN = _if_known(_nrt=False, no_cfunc_wrapper=True)
 # Contraction into fused multiply-adds is the one fast-math flag: NaN and infinity stay honoured.
 OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, **_LEAN}
+_INNER = OPTIONS | _if_known(no_cpython_wrapper=True)
 
 
 class Kernel:
@@ -78,18 +80,16 @@ class Kernel:
     `helper` is copied into each caller and optimised again, which for a large one takes seconds.
     """
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], is_step: bool = False) -> None:
         update_wrapper(self, function)
-        self._function = function
+        self._function, self._is_step, self._linked = function, is_step, None
         parameters = signature(function).parameters
         self.takes_activation = next(iter(parameters)) == "activation"
         self._kinds = [_kind(parameter.annotation) for parameter in parameters.values()]
         reals = [i for i, kind in enumerate(self._kinds) if getattr(kind, "dtype", "") == "real"]
         self._first_real = reals[0] if reals else None
         self._compiled: dict[tuple[str, str | None], Any] = {}
-        self._is_linked = False
         self.precisions = "df" if reals else "d"
-        KERNELS.append(self)
 
     def __call__(self, *args: Any) -> Any:
         precision = "d" if self._first_real is None else args[self._first_real].dtype.char
@@ -100,10 +100,19 @@ class Kernel:
     def compile(self, precision: str, activation: Any) -> Any:
         with no_fork:
             if (key := (precision, activation and activation.name)) not in self._compiled:
-                self._compiled[key] = self._build(np.dtype(precision).name, activation)
+                real = np.dtype(precision).name
+                variant = f"{activation.name}-{real}" if activation else real
+                self._compiled[key] = self._build(variant, OPTIONS, real, activation)
         return self._compiled[key]
 
-    def _build(self, real: str, activation: Any) -> Any:
+    def _link(self) -> None:
+        """Let kernels call this one. Cached callers find it by name, so it must be loaded first."""
+        if self._linked is None:
+            own = self._build("step", _INNER) if self._is_step else self.compile("d", None)
+            link(self, f"fastelm_{self._function.__name__}", *own.overloads.values())
+            self._linked = own
+
+    def _build(self, variant: str, options: Any, real: str = "", activation: Any = None) -> Any:
         if numba.config.DISABLE_JIT:
             raise SetupError("fastelm's kernels must be compiled: unset NUMBA_DISABLE_JIT.")
         for name in self._function.__code__.co_names:
@@ -115,27 +124,33 @@ class Kernel:
             with suppress(Exception):
                 from ._cache import KernelCache
 
-                variant = f"{activation.name}-{real}" if activation else real
-                return self._dispatcher(kinds, KernelCache(f"{self._function.__name__}-{variant}"))
-        return self._dispatcher(kinds, None)
+                cache = KernelCache(f"{self._function.__name__}-{variant}")
+                return self._dispatcher(kinds, options, cache)
+        return self._dispatcher(kinds, options, None)
 
-    def _link(self) -> None:
-        """Let kernels call this one. Cached callers find it by name, so it must be loaded first."""
-        if not self._is_linked:
-            (compiled,) = self.compile("d", None).overloads.values()
-            link(self, f"fastelm_{self._function.__name__}", compiled)
-            self._is_linked = True
-
-    def _dispatcher(self, kinds: tuple[types.Type, ...], cache: Any) -> Any:
-        dispatcher = numba.njit(**OPTIONS)(self._function)
+    def _dispatcher(self, kinds: tuple[types.Type, ...], options: Any, cache: Any) -> Any:
+        dispatcher = numba.njit(**options)(self._function)
         if cache is not None:
             dispatcher._cache = cache
-        dispatcher.compile(kinds)
+        with _collector_paused():
+            dispatcher.compile(kinds)
         dispatcher.disable_compile()
         return dispatcher
 
 
 KERNELS: list[Kernel] = []
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """The compiler's many objects set off full collections, which take a tenth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _kind(annotation: Any) -> Any:
@@ -155,14 +170,19 @@ def _numba_type(kind: Any, real: str, activation: Any) -> types.Type:
 
 
 def kernel(function: Function) -> Function:
-    """Mark a function that Python or other kernels call."""
-    return cast(Function, Kernel(function))
+    """Mark an entry point, called from Python."""
+    KERNELS.append(Kernel(function))
+    return cast(Function, KERNELS[-1])
+
+
+def step(function: Function) -> Function:
+    """Mark a kernel that other kernels call. Its entry from Python is built only if it is used."""
+    return cast(Function, Kernel(function, is_step=True))
 
 
 def helper(function: Function, **more: bool) -> Function:
-    """Mark a function that only kernels call."""
-    options = OPTIONS | _if_known(no_cpython_wrapper=True) | more
-    return cast(Function, numba.njit(**options)(function))
+    """Mark a small function that only kernels call, with any types."""
+    return cast(Function, numba.njit(**_INNER, **more)(function))
 
 
 def inlined(function: Function) -> Function:

@@ -20,7 +20,7 @@ from ._compile import (
     SinglesOut,
     SinglesOut2,
     helper,
-    kernel,
+    step,
 )
 from ._intrinsics import keep_loops_plain
 from ._vectors import PIECE
@@ -35,7 +35,7 @@ _DECAY = 0.9
 _NUDGE, _NEW_TERM = 0.5, 0.7
 
 
-@kernel
+@step
 def draw_directions(
     uniform: Singles,
     credit: Floats,
@@ -105,7 +105,7 @@ def _nudge(past: Any, past_share: Any, new: Any, u: Any, own: Any, share: Any) -
     own[place], share[place] = new, kept + _NEW_TERM * (2 * u[1] - 1)
 
 
-@kernel
+@step
 def list_terms(
     terms: Codes2,
     shares: Singles2,
@@ -126,7 +126,7 @@ def list_terms(
         bounds[lane + 1] = place
 
 
-@kernel
+@step
 def credit_directions(
     lanes: Codes,
     ramps: Singles2,
@@ -154,15 +154,14 @@ def credit_directions(
         if gain <= past_gains[place]:
             continue
         while place and past_gains[place - 1] < gain:
-            _copy(past_terms, past_shares, place - 1, past_terms, past_shares, place)
             past_gains[place] = past_gains[place - 1]
+            for term in range(MAX_TERMS):
+                past_terms[place, term] = past_terms[place - 1, term]
+                past_shares[place, term] = past_shares[place - 1, term]
             place -= 1
-        _copy(terms, shares, lane, past_terms, past_shares, place)
         past_gains[place] = gain
-
-
-@helper
-def _copy(terms: Any, shares: Any, row: Any, to_terms: Any, to_shares: Any, to_row: Any) -> None:
-    keep_loops_plain()
-    for term in range(MAX_TERMS):
-        to_terms[to_row, term], to_shares[to_row, term] = terms[row, term], shares[row, term]
+        for term in range(MAX_TERMS):
+            past_terms[place, term], past_shares[place, term] = (
+                terms[lane, term],
+                shares[lane, term],
+            )

@@ -17,7 +17,7 @@ from ._compile import (
     SinglesOut,
     SinglesOut2,
     helper,
-    kernel,
+    step,
 )
 from ._intrinsics import keep_loops_plain
 from ._vectors import PIECE, clip_to_unit, fill, larger, largest, load, prefetch, store
@@ -32,7 +32,7 @@ _PREFETCHED_WIDTH = 512  # of a wider row, a stage reads too little to fetch it 
 _START, _SLOPE, _GAIN = range(SCRATCH_ROWS := 3)
 
 
-@kernel
+@step
 def project_rows(
     Z: Singles2,
     rows: Codes,
@@ -50,7 +50,7 @@ def project_rows(
     `used` and `matrix`, which is `PIECE` wide, are scratch with a row for each term.
     """
     keep_loops_plain()
-    middle = _spread_terms(bounds, columns, weights, 0, used, matrix)
+    middle = _spread_terms(bounds, columns, weights, np.int64(0), used, matrix)
     ends = 0, middle, _spread_terms(bounds[PIECE:], columns, weights, middle, used, matrix)
     last, width = len(rows) - 1, Z.shape[1]
     for i in range(0, len(rows), 4):  # four sums at a time, so that none waits for itself
@@ -74,11 +74,11 @@ def project_rows(
 
 @helper
 def _spread_terms(
-    bounds: Any, columns: Any, weights: Any, first: int, used: Any, matrix: Any
+    bounds: Any, columns: Any, weights: Any, first: Any, used: Any, matrix: Any
 ) -> Any:
     """Give each column of `PIECE` directions one row of `matrix`. Returns where those rows end."""
     keep_loops_plain()
-    end = np.int64(first)
+    end = first
     for lane in range(PIECE):
         for term in range(bounds[lane], bounds[lane + 1]):
             used[end], slot = columns[term], first
@@ -91,7 +91,7 @@ def _spread_terms(
     return end
 
 
-@kernel
+@step
 def choose_ramps(
     values: Singles2,
     sampled: Singles2,
@@ -138,7 +138,7 @@ def choose_ramps(
         spans[2 * gate + 2, 0], spans[2 * gate + 2, 1] = middle, last
 
 
-@kernel
+@step
 def _draw_ramps(
     values: Singles2, rows: Codes, picks: Singles, steepness: Singles, scratch: SinglesOut2
 ) -> None:
@@ -158,7 +158,7 @@ def _draw_ramps(
     store(scratch, _SLOPE * RAMPS, math.copysign(slope, mean - load(scratch, 0, RAMPS)))
 
 
-@kernel
+@step
 def _score_ramps(
     values: Singles2, rows: Codes, sampled: Singles2, ridge: float, scratch: SinglesOut2
 ) -> Any:
@@ -197,7 +197,7 @@ def _split(values: Any, rows: Any, lane: Any, start: Any, slope: Any, spare: Any
     return kept
 
 
-@kernel
+@step
 def write_gates(
     lanes: Codes,
     ramps: Singles2,

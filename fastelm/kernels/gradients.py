@@ -15,6 +15,7 @@ from ._compile import (
     SinglesOut2,
     helper,
     kernel,
+    step,
 )
 from ._intrinsics import keep_loops_plain, prefer_wide_vectors
 from ._vectors import PIECE, fill, load, store, total
@@ -59,7 +60,7 @@ def differentiate(
     return max(1e-20, total(whole))
 
 
-@kernel
+@step
 def _softmax(scores: Singles2, chances: SinglesOut2, top: SinglesOut) -> None:
     """Into the first rows of `chances`. A single output has a rival whose score is 0."""
     prefer_wide_vectors()
@@ -93,7 +94,7 @@ def _exp_of_minus(x: Any) -> Any:
     return power * above, below
 
 
-@kernel
+@step
 def _of_cross_entropy(
     codes: Codes, weight: Singles, derivatives: SinglesOut2, squares: SinglesOut
 ) -> None:
@@ -113,7 +114,7 @@ def _of_cross_entropy(
             squares[i] += g * g + _CURVATURE_SHARE * h
 
 
-@kernel
+@step
 def _of_squared_error(
     scores: Singles2,
     targets: Singles2,
@@ -133,12 +134,12 @@ def _of_squared_error(
             square += error * error
         store(squares, first, square)
         loss, whole = loss + square * own, whole + own
-    least = _LEAST_SQUARE * total(loss) / total(whole) + 1e-20
+    least = _LEAST_SQUARE * total(loss) / (total(whole) + 1e-30) + 1e-20
     for first in range(0, n, PIECE):
         store(squares, first, load(squares, first, PIECE) + least)
 
 
-@kernel
+@step
 def damp_unsearched(
     derivatives: Singles2, weight: Singles, searched: Codes, sums: FloatsOut2
 ) -> None:
@@ -160,7 +161,7 @@ def damp_unsearched(
             curvature = sums[n_targets + target, leaf]
             gain += sums[target, leaf] * sums[target, leaf] / (curvature + 1)
             freedom += curvature / (curvature + 1)
-        trust = max(0.0, 1 - total(squares) / n_rows * freedom / gain)
+        trust = max(0.0, 1 - total(squares) / max(1, n_rows) * freedom / gain)
         for k in range(len(searched)):
             trust = 1.0 if searched[k] == target else trust
         for node in range(sums.shape[1]):

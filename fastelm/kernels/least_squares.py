@@ -4,8 +4,6 @@ LAPACK is column-major, so it sees each C-ordered matrix transposed: our upper t
 lower one ("L"). Gram matrices are those of [H | T], with H's h columns first and the targets last.
 """
 
-import numpy as np
-
 from ._compile import (
     CodesOut,
     Floats,
@@ -15,57 +13,55 @@ from ._compile import (
     FloatsOut2,
     FloatsOut4,
     Indices,
-    helper,
     kernel,
+    step,
 )
 from ._intrinsics import keep_loops_plain, lapack
 
 _PANEL, _FEWEST_PANELLED, _MOST_PANELLED = 24, 128, 400
 
 
-@helper
+@step
 def _load_training_gram(
-    total: np.ndarray, own: np.ndarray, total_sign: float, own_sign: float, out: np.ndarray
+    total: Floats2, own: Floats2, total_sign: float, own_sign: float, out: FloatsOut2
 ) -> None:
     for i in range(len(out)):
         total_row, own_row, target = total[i][i:], own[i][i:], out[i][i:]
-        for j in range(len(target)):
+        for j in range(len(own_row)):
             target[j] = total_sign * total_row[j] + own_sign * own_row[j]
 
 
-@helper
-def _factorise(matrix: np.ndarray, h: int) -> bool:
-    """Cholesky, in place, of the first h rows and columns. Returns whether they are definite.
+@step
+def _factorise(matrix: FloatsOut2, h: int, width: int) -> bool:
+    """G = RᵀR in place, for the first h rows and columns. Returns whether G is positive definite.
 
+    The next columns, up to `width`, are multiplied by R⁻ᵀ on the way, which costs next to nothing.
     At middling sizes it goes by panels. Most of the work is then in products small enough for
     OpenBLAS to multiply without copying them first, which with AVX-512 saves a fifth.
     """
     w, panel = matrix.shape[1], _PANEL if _FEWEST_PANELLED <= h <= _MOST_PANELLED else h
     for done in range(0, h, panel):
-        n, left, corner = min(panel, h - done), matrix[0][done:], matrix[done][done:]
+        n, m = min(panel, h - done), width - done
+        left, corner = matrix[0][done:], matrix[done][done:]
         if done:
-            lapack("gemm", ("N", "T", h - done, n, done, -1.0, left, w, left, w, 1.0, corner, w))
+            lapack("gemm", ("N", "T", m, n, done, -1.0, left, w, left, w, 1.0, corner, w))
         if lapack("potrf", ("L", n, corner, w, 0)) != 0:
             return False
-        if done + n < h:
-            lapack("trsm", ("R", "L", "T", "N", h - done - n, n, 1.0, corner, w, corner[n:], w))
+        lapack("trsm", ("R", "L", "T", "N", m - n, n, 1.0, corner, w, corner[n:], w))
     return True
 
 
-@helper
-def _inverse_trace(factor: np.ndarray, probes: np.ndarray, work: np.ndarray) -> float:
-    """Estimate trace(G⁻¹), which is at least 1 / the smallest eigenvalue, as the mean of zᵀG⁻¹z.
-
-    That is one triangular solve a probe. LAPACK's `pocon` costs as much as the factorisation.
-    """
-    total, h = 0.0, len(work)
-    for probe in probes:
-        for node in range(h):
-            work[node] = probe[node]
-        lapack("trsv", ("L", "N", "N", h, factor, len(factor), work, 1))
-        for node in range(h):
-            total += work[node] * work[node]
-    return total / len(probes)
+@step
+def _substitute_back(factor: Floats2, h: int, x: FloatsOut2) -> None:
+    """Finish the solves that `_factorise` began in the columns after h, into the rows of x."""
+    keep_loops_plain()
+    for node in range(h):
+        for side in range(len(x)):
+            x[side, node] = factor[node, h + side]
+    if len(x) > 1:
+        lapack("trsm", ("L", "L", "T", "N", h, len(x), 1.0, factor, factor.shape[1], x, x.shape[1]))
+    else:  # `trsm` would copy the factor, which takes longer than this
+        lapack("trsv", ("L", "T", "N", h, factor, factor.shape[1], x, 1))
 
 
 @kernel
@@ -77,7 +73,6 @@ def solve_grams(
     smallest_eigenvalue: float,
     probes: Floats2,
     factor: FloatsOut2,
-    work: FloatsOut,
     betas: FloatsOut4,
 ) -> bool:
     """Solve (G + diag(ridges[a])) β = HᵀT into betas[split, a], (outputs, h), by Cholesky.
@@ -85,31 +80,33 @@ def solve_grams(
     The last split trains on `total`. Split k trains on total - grams[k] if `complement`, and
     on grams[k] if not. Returns False, at once, on meeting a system whose smallest eigenvalue
     seems to be below `smallest_eigenvalue`: rounding errors in G would spoil its solution.
-    `probes` are rows of h standard normal numbers, for that estimate.
+    That estimate is the mean of zᵀG⁻¹z over the columns z of `probes`, which are h standard normal
+    numbers: it is about trace(G⁻¹), where LAPACK's `pocon` would cost as much as the factorisation.
+    `factor` is scratch, of h rows with room for a row of `total` and one of `probes`.
     """
-    n_splits, n_ridges, n_outputs, h = betas.shape
-    w = len(total)
+    keep_loops_plain()
+    n_splits, n_ridges, _, h = betas.shape
+    w, n_probes = len(total), probes.shape[1]
     for split in range(n_splits - 1, -1, -1):
         last = split == n_splits - 1
         total_sign = 1.0 if last or complement else 0.0
         own_sign = 0.0 if last else (-1.0 if complement else 1.0)
         for a in range(n_ridges):
             _load_training_gram(total, grams[split], total_sign, own_sign, factor)
-            beta = betas[split, a]
             for node in range(h):
                 factor[node, node] += ridges[a, node]
-                for output in range(n_outputs):
-                    beta[output, node] = factor[node, h + output]
-            if not _factorise(factor, h):
+                for probe in range(n_probes):
+                    factor[node, w + probe] = probes[node, probe]
+            if not _factorise(factor, h, w + n_probes):
                 return False
+            trace = 0.0
+            for node in range(h):
+                for probe in range(w, w + n_probes):
+                    trace += factor[node, probe] * factor[node, probe] / n_probes
             doubtful = ridges[a, 0] < smallest_eigenvalue  # else the ridge alone vouches for it
-            if doubtful and not _inverse_trace(factor, probes, work) * smallest_eigenvalue <= 1:
+            if doubtful and not trace * smallest_eigenvalue <= 1:
                 return False
-            if n_outputs > 1:
-                lapack("potrs", ("L", h, n_outputs, factor, w, beta, h, 0))
-            else:  # `potrs` would copy the factor twice, which takes longer than this
-                lapack("trsv", ("L", "N", "N", h, factor, w, beta, 1))
-                lapack("trsv", ("L", "T", "N", h, factor, w, beta, 1))
+            _substitute_back(factor, h, betas[split, a])
     return True
 
 
@@ -120,13 +117,14 @@ def solve_duals(
     bounds: Indices,
     alphas: Floats,
     factor: FloatsOut2,
+    x: FloatsOut2,
     solutions: FloatsOut4,
 ) -> bool:
     """Solve (products + alphas[a] I) x = each of `sides` into solutions[split, a], by Cholesky.
 
     Split k leaves out the rows and columns from bounds[k] to bounds[k + 1], whose x stay as they
     were. The last split leaves out none. Returns False if a system isn't positive definite.
-    `factor` is scratch, with a row more than `products`.
+    `factor`, with a column more than `products` for each side, and `x`, like `sides`, are scratch.
     """
     keep_loops_plain()
     n_splits, _, n_sides, n = solutions.shape
@@ -140,16 +138,14 @@ def solve_duals(
                 for j in range(i, m):
                     target[j] = source[j + skipped * (j >= gap)]
                 target[i] += alphas[a]
-            if not _factorise(factor, m):
+                for side in range(n_sides):
+                    target[m + side] = sides[side, i + skipped * (i >= gap)]
+            if not _factorise(factor, m, m + n_sides):
                 return False
+            _substitute_back(factor, m, x)
             for side in range(n_sides):
-                x = factor[n]
                 for i in range(m):
-                    x[i] = sides[side, i + skipped * (i >= gap)]
-                lapack("trsv", ("L", "N", "N", m, factor, n, x, 1))
-                lapack("trsv", ("L", "T", "N", m, factor, n, x, 1))
-                for i in range(m):
-                    solutions[split, a, side, i + skipped * (i >= gap)] = x[i]
+                    solutions[split, a, side, i + skipped * (i >= gap)] = x[side, i]
     return True
 
 
@@ -157,9 +153,7 @@ def solve_duals(
 def invert_cholesky(gram: FloatsOut2) -> bool:
     """Replace the upper triangle of G = RᵀR by R⁻¹. Returns whether G is positive definite."""
     h = len(gram)
-    if lapack("potrf", ("L", h, gram, h, 0)) != 0:
-        return False
-    return lapack("trtri", ("L", "N", h, gram, h, 0)) == 0
+    return _factorise(gram, h, h) and lapack("trtri", ("L", "N", h, gram, h, 0)) == 0
 
 
 @kernel

@@ -24,6 +24,7 @@ from ._compile import (
     SinglesOut3,
     inlined,
     kernel,
+    step,
 )
 from ._intrinsics import keep_loops_plain, lapack
 from ._vectors import (
@@ -139,7 +140,7 @@ def add_stages(
                         store(scores, place, load(scores, place, STRIP) + arrived * mixed)
 
 
-@kernel
+@step
 def sum_over_leaves(
     inputs: Singles3,
     strips: Codes,
@@ -185,7 +186,7 @@ def sum_over_leaves(
             sums[k, gate] = sums[k, 2 * gate + 1] + sums[k, 2 * gate + 2]
 
 
-@kernel
+@step
 def solve_leaves(
     sums: FloatsOut2, ridge: float, rate: float, cap: float, gram: FloatsOut2, leaves: SinglesOut2
 ) -> None:

@@ -205,11 +205,11 @@ def test_ctrl_c_stops_boosting_and_the_next_fit_works(n_jobs, tmp_path):
         def scores():
             return fastelm.fit(X, y, random_state=0, n_jobs={n_jobs}).decision_function(X)
 
-        def interrupt_and_grow(self, n_stages):
+        def interrupt_and_grow(self):
             if len(self.rounds) == 2 and not signals:
                 signals.append(signal.SIGINT)
                 os.kill(os.getpid(), signal.SIGINT)
-            grow(self, n_stages)
+            return grow(self)
 
         expected, grow, signals, patience = scores(), member.Member.grow, [], rounds._PATIENCE
         member.Member.grow, rounds._MOST_ROUNDS, rounds._PATIENCE = interrupt_and_grow, 10**9, 10**9

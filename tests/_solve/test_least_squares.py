@@ -16,8 +16,8 @@ from fastelm.kernels.sigmoid import SIGMOID
 @pytest.mark.parametrize(
     ("distinct_rows", "n_rows", "alphas", "by_svd"),
     [(300, 300, (1e-3, 1.0), False), (300, 300, (0.0,), False), (60, 60, (0.0,), False),
-     (4, 120, (0.0,), True)],
-    ids=["ridge", "exact", "few rows a node", "rank-deficient"],
+     (4, 120, (0.0,), True), (8, 9, (1e-4, 1.0), False)],
+    ids=["ridge", "exact", "few rows a node", "rank-deficient", "fewer rows than nodes"],
 )  # fmt: skip
 def test_every_split_matches_a_plain_solve(
     distinct_rows, n_rows, alphas, by_svd, n_threads, complement, monkeypatch

@@ -1,5 +1,7 @@
 """The methods "boosted" and "auto", through the public API."""
 
+import warnings
+
 import boosted_twins
 import numpy as np
 import pandas as pd
@@ -253,3 +255,38 @@ def test_comparing_auto_with_what_it_stands_for_is_refused():
 def test_progress(capsys):
     fastelm.fit(*blobs(), progress=True)
     assert "boosting" in capsys.readouterr().err
+
+
+def test_a_round_on_a_weighted_sample_learns_as_one_on_all_the_rows(monkeypatch):
+    (X, y), (new_X, new_y) = blobs((11_000, 1000)), blobs((22_000, 2000), seed=1)
+    X[:, 1], new_X[:, 1] = np.abs(X[:, 1] - 1), np.abs(new_X[:, 1] - 1)  # past the links' reach
+    whole = fastelm.fit(X, y, method="boosted", random_state=0)
+    monkeypatch.setattr("fastelm._training.boosted.plan._KEPT_ROWS", 3000)
+    one, two = (fastelm.fit(X, y, method="boosted", random_state=0, n_jobs=n) for n in (1, 2))
+    np.testing.assert_array_equal(one.predict_proba(X), two.predict_proba(X))
+    assert not np.array_equal(one.predict_proba(X), whole.predict_proba(X))
+    areas = [roc_auc_score(new_y, model.decision_function(new_X)) for model in (one, whole)]
+    assert areas[0] == pytest.approx(areas[1], abs=0.01)
+    assert out_of_fold_auc(one) == pytest.approx(areas[0], abs=0.03)
+    # Were the sample's rows not weighted back, the common class's log odds would be far off.
+    raw = [m._fitted.predictor.scores(new_X).mean() / 0.1 for m in (one, whole)]
+    assert raw[0] == pytest.approx(raw[1], abs=0.1)
+
+
+def test_tiny_data_gets_a_small_model():
+    X, y = blobs((20, 4), 8)
+    model = fastelm.fit(X, y, random_state=0)
+    assert model.report.n_hidden == 48
+    assert model._fitted.predictor.ensemble.networks[-1].stages.biases.shape[1] == 15
+
+
+@pytest.mark.parametrize("method", [*METHODS, "balanced"])
+@pytest.mark.parametrize("fit", [fastelm.fit, fastelm.fit_regressor])
+def test_a_split_whose_few_training_rows_miss_the_sample(fit, method):
+    X, y = blobs((20_000, 20_000), 2)
+    first = [np.flatnonzero(y == code)[0] for code in (0, 1)]
+    cv = [(first, np.arange(1000, 20_000)), (np.arange(20_000), np.arange(20_000, 40_000))]
+    with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings(action="error"):
+        patch.setattr("fastelm._training.boosted.plan._KEPT_ROWS", 200)
+        model = fit(X, y, method=method, cv=cv, max_rows=1000, random_state=0)
+    assert np.mean((model.predict(X) > 0.5) == y) > 0.8

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import twins
+from scipy.linalg import cho_factor, cho_solve
 from scipy.special import expit
 
 from fastelm.kernels import confusion, folds, least_squares, oddities, projection, scaling
@@ -142,7 +143,7 @@ def test_gram_solves(complement):
     ridges, betas = np.array([[0.0] * 6, [2.0] * 5 + [0.0]]), np.empty((3, 2, 2, 6))
 
     def solve(floor):
-        scratch = rng.normal(size=(4, 6)), np.empty((8, 8)), np.empty(6)
+        scratch = rng.normal(size=(6, 4)), np.empty((6, 12))
         total = grams.sum(axis=0)
         return least_squares.solve_grams(grams, total, complement, ridges, floor, *scratch, betas)
 
@@ -153,6 +154,39 @@ def test_gram_solves(complement):
             expected = twins.ridge(rows[:, :6], rows[:, 6:], np.ones(len(rows)), penalties)
             np.testing.assert_allclose(betas[split, a].T, expected, atol=1e-12)
     assert not solve(1e3)
+
+
+@pytest.mark.parametrize("h", [127, 128, 144, 145, 400])
+@pytest.mark.parametrize("n_outputs", [1, 3])
+def test_cholesky_by_panels_is_as_exact_as_a_plain_one(h, n_outputs):
+    rng = np.random.default_rng(h)
+    U, V = (np.linalg.qr(rng.normal(size=(n, h)))[0] for n in (2 * h, h))
+    H, expected = U * np.geomspace(1, 1e-4, h) @ V, rng.normal(size=(h, n_outputs))
+    A, betas = np.c_[H, H @ expected], np.empty((1, 1, n_outputs, h))
+    gram, scratch = A.T @ A, (rng.normal(size=(h, 4)), np.empty((h, h + n_outputs + 4)))
+    given = np.triu(gram)[None], np.triu(gram), True, np.zeros((1, h))
+    assert not least_squares.solve_grams(*given, 1e-7, *scratch, betas)
+    assert least_squares.solve_grams(*given, 1e-11, *scratch, betas)
+    plain = cho_solve(cho_factor(gram[:h, :h]), gram[:h, h:])
+    assert np.abs(betas[0, 0].T - expected).max() < 5 * np.abs(plain - expected).max() < 1e-6
+
+
+def test_dual_solves():
+    rng = np.random.default_rng(0)
+    A, sides, bounds = (
+        rng.normal(size=(20, 30)),
+        rng.normal(size=(2, 20)),
+        np.array([0, 6, 6, 17, 20]),
+    )
+    alphas, solutions = np.array([0.1, 3]), np.zeros((4, 2, 2, 20))
+    scratch = np.empty((20, 22)), np.empty((2, 20))
+    assert least_squares.solve_duals(A @ A.T, sides, bounds, alphas, *scratch, solutions)
+    for of_split, left_out in zip(solutions, [range(6), [], range(6, 17), []], strict=True):
+        rows = np.setdiff1d(range(20), left_out)
+        for duals, alpha in zip(of_split, alphas, strict=True):
+            expected = twins.ridge(A[rows], sides.T[rows], np.ones(len(rows)), np.full(30, alpha))
+            np.testing.assert_allclose(duals @ A, expected.T, atol=1e-12)
+    assert not least_squares.solve_duals(-A @ A.T, sides, bounds, alphas, *scratch, solutions)
 
 
 def test_factorisations():

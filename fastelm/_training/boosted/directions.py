@@ -68,8 +68,8 @@ def hint(search: Search, rows: Rows) -> None:
 
     Among hundreds of inputs, even draws alone would stop before they had found the few.
     """
-    gradients = ((rows.targets - rows.scores) * rows.weight).T.reshape(len(rows.inputs), STRIP, -1)
+    gradients = ((rows.targets - rows.scores) * rows.weight).T.reshape(-1, STRIP, len(rows.scores))
     pulls = (rows.inputs @ gradients).sum(axis=0)[search.views[0]]
-    gains = (pulls**2).max(axis=1) / rows.weight.sum()
+    gains = (pulls**2).max(axis=1) / (rows.weight.sum() + 1e-30)
     best = np.argsort(-gains, kind="stable")[:_HINTS]
     search.credit[best] += _HINT_WEIGHT * gains[best]

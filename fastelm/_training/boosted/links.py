@@ -59,6 +59,8 @@ def _solve_and_validate(
 def solve_ridge(layout: Layout, role: np.ndarray) -> np.ndarray:
     """Against the targets, or balanced classes' ±1. Ranks level off as gates do, so get none."""
     rows, weight = _thin(layout, role == TRAIN, _MOST_ROWS)
+    if not len(rows):  # a tiny split's rows may all be outside the sample
+        return np.zeros((len(layout.targets) or output_count(layout.n_classes), layout.Z.shape[1]))
     codes, X = layout.codes[rows], layout.take(rows, layout.n_linear)
     share, targets = balanced_weights(codes, weight), layout.targets[:, rows].T
     if not targets.size:

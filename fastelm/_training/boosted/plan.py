@@ -88,3 +88,12 @@ class Plan:
             sums=np.empty((2 * n_outputs, n_gates + n_leaves)),
             gram=np.empty((n_leaves, n_leaves)),
         )
+
+
+def cut(work: Work, n_rows: int) -> Work:
+    """The same scratch, for fewer rows."""
+    n_derivatives = len(work.derivatives)
+    derivatives = work.derivatives.reshape(-1)[: n_derivatives * n_rows]
+    return work._replace(
+        derivatives=derivatives.reshape(n_derivatives, n_rows), importance=work.importance[:n_rows]
+    )

@@ -1,6 +1,6 @@
 """Grow the members side by side, until their pooled out-of-fold loss stops falling."""
 
-from itertools import islice, takewhile
+from itertools import cycle, islice, takewhile
 from threading import Event
 
 import numpy as np
@@ -29,7 +29,9 @@ def grow_together(
 
     # A free thread starts on the next round, or one of two would idle through every fifth member.
     # No more tasks are in hand than there are members, so a member is never in two at once.
-    turns = takewhile(lambda _: not stopped.is_set(), members * _MOST_ROUNDS)
+    turns = takewhile(
+        lambda _: not stopped.is_set(), islice(cycle(members), len(members) * _MOST_ROUNDS)
+    )
     results = pool.map(grow, turns, round_flops, ahead=len(members))
     pool.progress.start("boosting", _MOST_ROUNDS)
     for count in range(1, _MOST_ROUNDS + 1):
