@@ -21,8 +21,8 @@ _RATE, _LEAST_RATE, _FULL_RATE_ROWS = 0.25, 0.15, 20_000
 # With fewer rows, a fifth level of gates would gain nothing, and doubles a stage's time and size.
 _FIVE_LEVEL_ROWS = 2_000
 # Of over twice so many rows, a round learns from about this many. Each thread copies them, so they
-# mustn't be wide.
-_KEPT_ROWS, _KEPT_WIDTH = 16_384, 200
+# mustn't be wide. With a third fewer, average precision falls by 0.2 on large tables.
+_KEPT_ROWS, _KEPT_WIDTH = 24_576, 160
 # A stage takes about as long as this many operations in BLAS, for a row and for a searched row.
 _ROW_FLOPS, _SEARCH_FLOPS, _GATE_FLOPS = 200, 2_000, 30_000
 
