@@ -52,8 +52,7 @@ class Column:
         return "number"
 
     def holds_numbers(self) -> bool:
-        kinds = set(map(type, self.levels.values))
-        return all(issubclass(kind, NUMBER_TYPES) for kind in kinds)
+        return are_numbers(self.levels.values)
 
     def numbers(self) -> np.ndarray:
         """Return the values as float64, with NaN where one is missing."""
@@ -96,8 +95,9 @@ class Column:
         if self._is_stored_as_numbers():
             infinite = np.isinf(self._stored_numbers())
         elif self._library.is_pandas() and self._native.dtype == object:
+            # Such a column is usually all text, and finding that out is quicker than the search.
             if sys.modules["pandas"].api.types.infer_dtype(self._native) == "string":
-                return None  # which is told several times sooner
+                return None
             infinite = self._native.isin([np.inf, -np.inf]).to_numpy()
         else:
             return None
@@ -110,11 +110,11 @@ class Column:
             if self._series.null_count() == len(self._series):
                 return Levels(np.full(len(self._series), -1), [])
             self._refuse_times("categories")
-            raise self._type_error(f"has type {dtype}")
+            raise type_error(self.name, f"has type {dtype}")
         try:
             levels = self._factorize()
         except (TypeError, NotImplementedError) as error:
-            raise self._type_error("holds lists, dicts or other objects") from error
+            raise type_error(self.name, "holds lists, dicts or other objects") from error
         if not self._is_categorical():
             self._check_text_or_numbers(levels.values)
         return _without_nan(levels)
@@ -198,9 +198,8 @@ class Column:
                     f"Column {self.name!r} of X mixes kinds of value, such as {_show(values[0])} "
                     f"and {_show(example)}. Convert them all to one type, or drop it."
                 )
-            raise self._type_error(
-                f"holds values of type {type(example).__name__}, such as {_show(example)}"
-            )
+            problem = f"holds values of type {type(example).__name__}, such as {_show(example)}"
+            raise type_error(self.name, problem)
         numbers = (v for v in values if type(v) not in text and v == v)
         if text and text != kinds and (number := next(numbers, None)) is not None:
             word = next(value for value in values if type(value) in text)
@@ -210,11 +209,16 @@ class Column:
                 "one) or to all text."
             )
 
-    def _type_error(self, problem: str) -> TypeError:
-        return TypeError(
-            f"Column {self.name!r} of X {problem}, which fastelm can't use. "
-            "Convert it to columns of numbers, booleans, text or dates, or drop it."
-        )
+
+def are_numbers(values: list[Any]) -> bool:
+    return all(issubclass(kind, NUMBER_TYPES) for kind in set(map(type, values)))
+
+
+def type_error(name: str, problem: str) -> TypeError:
+    return TypeError(
+        f"Column {name!r} of X {problem}, which fastelm can't use. "
+        "Convert it to columns of numbers, booleans, text or dates, or drop it."
+    )
 
 
 def plain_arrow(column: Any) -> Any:

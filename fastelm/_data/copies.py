@@ -111,8 +111,11 @@ def _lone_share(keys: np.ndarray) -> float:
 def _unlikely_repeats(
     features: Features, rows: np.ndarray, repeats: Repeats
 ) -> tuple[float, float, np.ndarray]:
-    """Those of a class that chance doesn't explain: their share of its distinct rows, their spare
-    rows' share of all its rows, and their kinds."""
+    """Find the repeats in a class that chance doesn't explain.
+
+    Returns the share of its distinct rows that are so repeated, the share of all its rows that
+    are their spare copies, and their kinds.
+    """
     first = features.take(rows[:1])
     n_compared = BLOCK_CELLS // (1 if is_sparse(first) else first.shape[1])
     compared = rows[:: -(-len(rows) // min(_MOST_COMPARED, max(_FEWEST_COMPARED, n_compared)))]
@@ -125,7 +128,7 @@ def _unlikely_repeats(
 
 
 def _chances(raw: Raw) -> np.ndarray:
-    """Of drawing each row, a column at a time. Zeros are free, or one-hot columns would mislead."""
+    """Each row's chance if columns were independent. Zeros don't count: one-hot ones aren't."""
     rows, cells = nonzero_cells(raw)
     _, kinds, counts = np.unique(cells, return_inverse=True, return_counts=True)
     return np.exp(np.bincount(rows, np.log(counts[kinds] / raw.shape[0]), raw.shape[0]))

@@ -54,7 +54,7 @@ def _warn_if_persisted_apart(lazy: Mapping[str, Any], has_local: bool) -> None:
 
 
 def in_one_order(lazy: Mapping[str, Any], has_local: bool) -> dict[str, list[Any]]:
-    """Each collection's partitions as tasks. `has_local`: other values are in memory."""
+    """Each collection's partitions as tasks. If `has_local`, some other input is in memory."""
     steps = {name: reordering_steps(collection) for name, collection in lazy.items()}
     moved = [name for name in lazy if steps[name]]
     if not moved:

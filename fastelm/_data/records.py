@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastelm._base.labels import is_missing
-from .columns import Column, Levels
+from .columns import Column, Levels, type_error
 from .date_text import date_reader
 from .features import Features, infinity_error
 from .spelling import is_gap
@@ -98,7 +98,7 @@ class _Cells(Column):
         try:
             codes = [-1 if is_missing(v) else seen.setdefault(v, len(seen)) for v in self._series]
         except (TypeError, ValueError) as error:
-            raise self._type_error("holds lists, dicts or other objects") from error
+            raise type_error(self.name, "holds lists, dicts or other objects") from error
         self._check_text_or_numbers(list(seen))
         return Levels(np.array(codes, np.intp), list(seen))
 

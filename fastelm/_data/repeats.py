@@ -16,9 +16,9 @@ FEWEST_SPARE = 5  # rows that repeat an earlier one, for repeats to matter
 
 
 class Repeats(NamedTuple):
-    """A sample's equal rows, if their y is equal too, are of one kind.
+    """Rows of a sample are of one kind if their features and their y are equal.
 
-    All but the first field have a value for each kind.
+    `kinds` has each row's kind. The other fields have a value for each kind.
     """
 
     kinds: np.ndarray

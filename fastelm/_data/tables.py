@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .columns import Column, plain_arrow
+from .columns import Column, plain_arrow, type_error
 from .features import BLOCK_CELLS, Features, Raw, check_shape, infinity_error
 
 _PASS_ROWS = 1 << 18  # a pass copies one column of this many rows at a time
@@ -84,7 +84,7 @@ class Table:
         return {name: position for position, name in enumerate(self.names)}
 
     def finite_names(self) -> set[str]:
-        """Of plain pandas columns whose every value is a finite number, found in a few calls."""
+        """Those of `plain_pandas_names` with no gap or infinity. Many are tested in one call."""
         plain = self.plain_pandas_names()
         if not (names := [name for name in self.names if name in plain]):
             return set()
@@ -94,6 +94,7 @@ class Table:
         return set(compress(names, np.concatenate(is_finite)))
 
     def plain_pandas_names(self) -> set[str]:
+        """The columns of a pandas table that NumPy arrays of numbers or booleans hold."""
         if not self.frame.implementation.is_pandas():
             return set()
         dtypes = zip(self.names, self.frame.to_native().dtypes.tolist(), strict=True)
@@ -204,8 +205,5 @@ def _gather(table: Table, rows: np.ndarray) -> Raw:
         try:
             columns[name] = plain_arrow(column).take(rows)
         except NotImplementedError as error:
-            raise TypeError(
-                f"Column {name!r} of X has type {column.type}, which fastelm can't use. "
-                "Convert it to columns of numbers, booleans or text, or drop it."
-            ) from error
+            raise type_error(name, f"has type {column.type}") from error
     return sys.modules["pyarrow"].table(columns)

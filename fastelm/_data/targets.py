@@ -185,9 +185,8 @@ def _as_array(y: Any) -> Any:
         return y.values
     if is_sparse(y):
         return np.asarray(y.toarray())
-    if is_table(y) and len(
-        y.columns
-    ):  # a column at a time, so that each keeps its type and its nulls
+    if is_table(y) and len(y.columns):
+        # A column at a time, so that each keeps its type and its nulls.
         table = Table(y)
         columns = [_as_array(table.frame.get_column(name).to_native()) for name in table.names]
         is_plain = all(column.dtype.kind in "biuf" for column in columns)

@@ -31,7 +31,7 @@ class Encoding:
     def encode(
         self, raw: Raw, rows: np.ndarray | None = None, watch: Watch | None = None
     ) -> np.ndarray:
-        """A block, or only these rows of it. `watch` is shown the whole block."""
+        """The unscaled columns of a block, or of these rows of it. `watch` sees every row."""
         encoded, matches = self.encoder.read(raw)
         if watch is not None:
             encoded = np.ascontiguousarray(encoded, np.float64)

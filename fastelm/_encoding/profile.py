@@ -50,7 +50,7 @@ class Profile:
 
     @property
     def is_measured(self) -> bool:
-        """If not, the model has none, and this is what `infer_profile` gives."""
+        """False for what `infer_profile` gives to a model that was saved without a profile."""
         return self.typical is not None
 
     @cached_property

@@ -16,11 +16,12 @@ LIMIT = 1e12
 _FENCE = 3
 # In training ranges. More would follow a trend further, but also a code such as 9999 in a new row.
 _OPEN_REACH = 2
-_CACHED_CELLS, _FEWEST_CACHED_ROWS = 1 << 17, 192
+_CACHED_CELLS = 1 << 17  # of Z that `Scaler.map` makes at a time: 1 MB
+_FEWEST_CACHED_ROWS = 192  # however wide they are
 
 
 class InfiniteInput(ValueError):
-    """Scaling finds these for free, which spares prediction a scan of its own."""
+    """Scaling meets every value anyway, so prediction needs no scan of its own for infinity."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,10 @@ class Scaler:
         return Z
 
     def map(self, function: Callable[[np.ndarray], np.ndarray], encoded: np.ndarray) -> np.ndarray:
-        """function(Z), for a function of each row. It gets a few rows at a time, still cached."""
+        """function(Z), for a function that treats each row by itself.
+
+        It is given a few rows at a time, while they are still in the processor's cache.
+        """
         step = max(_FEWEST_CACHED_ROWS, _CACHED_CELLS // self.width // 64 * 64)
         first = function(self.scale(encoded[:step]))
         if len(encoded) <= step:

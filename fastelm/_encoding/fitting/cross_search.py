@@ -122,10 +122,8 @@ class _AdditiveModel:
 
     def measure(self, first: _Term, second: _Term) -> float:
         """The gain of crossing two terms, in standard deviations of its null."""
-        work, cells = (
-            np.empty((6, first.size * second.size)),
-            (first.bins, second.bins, second.size),
-        )
+        work = np.empty((6, first.size * second.size))
+        cells = first.bins, second.bins, second.size
         gain, variance = 0.0, _LEAST_VARIANCE
         for g, h in zip(self._gradient, self._hessian, strict=True):
             own_gain, own_variance = measure_cross(*cells, g, h, self._bounds, _RIDGE, work)

@@ -14,8 +14,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastelm._data.arrays import NUMBER_TYPES
-from fastelm._data.columns import Column
+from fastelm._data.columns import Column, are_numbers
 from fastelm._data.features import Raw
 from fastelm._data.sample import class_quotas
 from fastelm._data.spelling import Level, level_texts
@@ -109,8 +108,7 @@ class _Block(NamedTuple):
         present = n_rows > 0
         values = list(compress(values, present[1:].tolist()))
         levels: list[Level] = [*[None] * int(present[0]), *level_texts(values)]
-        of_numbers = all(issubclass(kind, NUMBER_TYPES) for kind in set(map(type, values)))
-        return cls(levels, n_rows[present], (present.cumsum() - 1)[codes], of_numbers)
+        return cls(levels, n_rows[present], (present.cumsum() - 1)[codes], are_numbers(values))
 
 
 def _hashes(levels: list[Level]) -> np.ndarray:
@@ -178,7 +176,7 @@ class _LevelCounter:
         complete = self.ranks is None
         if not complete:
             self._lower_limit(np.empty(0, np.int64), self.quota)
-            # An ID that came once says nothing, and would fill the model's file
+            # An ID that came once says nothing, and would fill the model's file.
             counts = self.counts[1 : len(self.slots) + 1, :, : self.shape.n_codes]
             self._keep(counts.sum(axis=(1, 2)) > 1.5)
         levels: list[Level] = [*sorted(level for level in self.slots if level is not None)]
