@@ -1,4 +1,4 @@
-"""Run a predictor on any kind of X, and pass its warnings on to the caller."""
+"""What the models' methods share: running a predictor on any kind of X, and giving warnings."""
 
 import warnings
 from collections.abc import Sequence
@@ -7,13 +7,17 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from fastelm._base.errors import ParameterWarning
 from fastelm._base.parameters import check
 from fastelm._base.resources import usable_memory
 from fastelm._data.inputs import as_features, is_dask
+from fastelm._fitted import operating
+from fastelm._fitted.decision import Goal
+from fastelm._fitted.fitted import Fitted
 from fastelm._fitted.predictor import Finish, Predictor
 
 Result = TypeVar("Result")
-_MEMORY_SHARE = 0.5
+_MEMORY_SHARE = 0.5  # the most that one result may take
 
 
 def apply(predictor: Predictor, X: Any, finish: Finish, n_jobs: Any) -> Any:
@@ -33,12 +37,22 @@ def within_memory(predictor: Predictor, X: Any) -> Any:
         return X
     features = as_features(X)
     n_bytes = np.dtype(np.float64).itemsize * features.n_rows * predictor.n_outputs
-    if n_bytes > _MEMORY_SHARE * usable_memory():
-        raise ValueError(
-            f"{features.n_rows:,} rows of {predictor.n_outputs:,} columns need about "
-            f"{n_bytes / 1e9:,.1f} GB of memory. Give fewer rows at a time."
-        )
+    result = f"{features.n_rows:,} rows of {predictor.n_outputs:,} columns"
+    check_result_size(n_bytes, result, "Give fewer rows at a time.")
     return features
+
+
+def check_result_size(n_bytes: int, result: str, advice: str) -> None:
+    if n_bytes > _MEMORY_SHARE * usable_memory():
+        raise ValueError(f"{result} would need about {n_bytes / 1e9:,.1f} GB of memory. {advice}")
+
+
+def meet_goal(fitted: Fitted, goal: Goal | None) -> tuple[Fitted, list[Warning]]:
+    """The model moved to the goal, if there is one, with a warning if that may not hold."""
+    if goal is None:
+        return fitted, []
+    moved, doubt = operating.meet(fitted, goal)
+    return moved, [ParameterWarning(doubt)] if doubt else []
 
 
 def warned(result: Result, notes: Sequence[Warning]) -> Result:

@@ -38,11 +38,8 @@ class Batch:
             return self._classify(self._each[0].decision, scores)
         if isinstance(self._model, MultiLabelModel):
             each = [self._classify(f.decision, scores[:, [at]]) for at, f in enumerate(self._each)]
-            codes, chances = (
-                np.hstack([own.codes for own in each]),
-                [own.values[:, 1] for own in each],
-            )
-            return Answers(codes, np.column_stack(chances), scores[:, 0])
+            chances = np.column_stack([own.values[:, 1] for own in each])
+            return Answers(np.hstack([own.codes for own in each]), chances, scores[:, 0])
         values = self._each[0].decision.units.restore(scores)
         return Answers(np.empty((len(values), 0), int), values, scores[:, 0])
 
@@ -53,8 +50,8 @@ class Batch:
             probabilities = decision.observed_probabilities(scores)
         if len(decision.classes) > 2:
             return Answers(codes, probabilities, probabilities[:, self._positive])
-        margins = class_margin(scores, self._positive)  # which never rounds to 1
-        return Answers(codes, probabilities, margins)
+        # The surest rows' probabilities all round to 1, but their margins keep their order.
+        return Answers(codes, probabilities, class_margin(scores, self._positive))
 
     def reasons(self, X: Raw, n: int, code: int | None) -> list[list[Any]]:
         """Three lists for each of the rows' `n` reasons: columns, values as text, and sizes.
@@ -62,10 +59,8 @@ class Batch:
         They speak for the class `code`, or else for the predicted one. A regressor's keep their
         signs. A row that has fewer reasons gets None.
         """
-        why, self.notes = (
-            self._explanations.explain(X, None, self._n_jobs)[0],
-            self._explanations.notes,
-        )
+        why, _ = self._explanations.explain(X, None, self._n_jobs)
+        self.notes = self._explanations.notes
         positive = None if code is None or why.targets else why.classes[code]
         cells = np.full((n, 3, len(why.values)), None)
         for row in range(len(why.values)):

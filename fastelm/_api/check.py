@@ -95,7 +95,7 @@ def column_rows(check: Check) -> list[list[str]]:
     return rows
 
 
-def check(fitted: Fitted, X: Any, n_jobs: int | None) -> tuple[Check, list[Warning]]:
+def check_classifier(fitted: Fitted, X: Any, n_jobs: int | None) -> tuple[Check, list[Warning]]:
     code = watched_code(fitted.decision, None)
     given = score_given(fitted, X, UNLABELLED, code, n_jobs=n_jobs, watch_type=BinningWatch)
     result = compare(fitted, given, code)

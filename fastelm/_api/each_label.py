@@ -3,13 +3,15 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from fastelm._base.errors import DriftWarning, ParameterError, ParameterWarning, named, template_of
 from fastelm._base.parameters import check
 from fastelm._data.inputs import is_dask
 from fastelm._data.tables import list_names
 from fastelm._data.targets import Targets
 from fastelm._fitted import operating
-from fastelm._fitted.fitted import Fitted
+from fastelm._fitted.decision import Goal
 from .applying import Result
 
 
@@ -41,11 +43,8 @@ def label_points(goals: Mapping[str, Any], labels: Sequence[Any]) -> list[dict[s
     ]
 
 
-def meet_point(fitted: Fitted, point: dict[str, Any] | None) -> tuple[Fitted, list[Warning]]:
-    if point is None:
-        return fitted, []
-    moved, doubt = operating.meet(fitted, operating.as_goal(point, fitted.decision.classes, 1))
-    return moved, [ParameterWarning(doubt)] if doubt else []
+def label_goal(point: dict[str, Any] | None, classes: np.ndarray) -> Goal | None:
+    return None if point is None else operating.as_goal(point, classes, 1)
 
 
 def for_each_label(

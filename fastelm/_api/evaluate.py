@@ -24,7 +24,8 @@ from fastelm._fitted.measures import rarest
 from fastelm._fitted.views import merged, side_by_side
 from fastelm._review.measuring import add_up
 from fastelm._review.scored import Scored
-from .each_label import for_each_label, gather_notes, label_points
+from .applying import meet_goal
+from .each_label import for_each_label, gather_notes, label_goal, label_points
 from .evaluation import Comparison, Evaluation, Outcome, summarise
 from .fit import check_methods, check_options, fit
 from .outer_splits import Score, Study, TestRows
@@ -114,7 +115,7 @@ def _reusable(cv: Any) -> Any:
     return list(cv) if isinstance(cv, Iterator) else cv
 
 
-# For each label, or just once, each method's evaluation; and the warnings.
+# The evaluations as [label][method], with one row where y isn't of labels; and the warnings.
 _Results = tuple[list[list[Any]], list[Warning]]
 
 
@@ -133,7 +134,7 @@ def _evaluate_classes(study: Study, y: Any, point: Any, is_weighted: bool) -> _R
 def _evaluate_labels(study: Study, task: Labels, point: Any, is_weighted: bool) -> _Results:
     keys, classes = task.labels.keys, np.arange(2).astype(task.dtype)
     points = [None] * len(keys) if point is None else label_points(point, keys)
-    goals = [None if own is None else operating.as_goal(own, classes, 1) for own in points]
+    goals = [label_goal(own, classes) for own in points]
 
     def test(fitted: FittedLabels, score: Score) -> list[Outcome]:
         tested = score(side_by_side(merged([own.predictor for own in fitted.each])))
@@ -175,8 +176,8 @@ def _evaluate_numbers(study: Study, task: Numbers, point: Any) -> _Results:
 
 
 def _test(study: Study, fitted: Fitted, tested: TestRows, goal: Goal | None, code: int) -> Outcome:
-    """An operating point leaves the areas as the fit's own decision gives them."""
-    moved, doubt = operating.meet(fitted, goal) if goal else (fitted, None)
+    """A goal moves the predictions, but not ROC AUC or average precision."""
+    moved, doubts = meet_goal(fitted, goal)
     decision, (rows, scores, truth, weight) = moved.decision, tested
     predictions = {
         "row": rows,
@@ -186,8 +187,7 @@ def _test(study: Study, fitted: Fitted, tested: TestRows, goal: Goal | None, cod
     }
     scored = Scored.of_rows(decision, scores, truth, weight)
     totals = add_up(scored, decision, code, fitted.decision.margins(scores))
-    notes = _fit_notes(study, fitted)
-    notes["doubt"] = [ParameterWarning(doubt)] if doubt else []
+    notes = _fit_notes(study, fitted) | {"doubt": doubts}
     return Outcome(totals, predictions, fitted.report, notes)
 
 

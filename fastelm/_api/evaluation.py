@@ -12,7 +12,7 @@ from fastelm._fitted.measures import geometric_mean, recalls_of_folds
 from fastelm._fitted.report import Report
 from fastelm._review.measuring import Totals, covering, measure, pool_splits
 from .assessment import TITLES, measure_rows, show_measure
-from .outer_splits import join_splits
+from .outer_splits import join_splits, show_splits
 from .regression_evaluation import RegressionEvaluation, error_summary
 
 _POOLED = "precision", "false_positive_rate", "alerts", "flag_rate", "lift", "brier"
@@ -77,7 +77,8 @@ class Evaluation:
             rows.append(
                 [label, recall, *(f"{n:,.10g}" for n in self.confusion_matrix[code, order])]
             )
-        parts = [f"{_summary([self])}\nG-mean of each split: {_each_split(self)}", text_table(rows)]
+        each = show_splits(self.gmeans, percent)
+        parts = [f"{_summary([self])}\nG-mean of each split: {each}", text_table(rows)]
         if self.intervals:
             table = text_table(measure_rows({n: getattr(self, n) for n in _POOLED}, self.intervals))
             parts.append(f"{_pooled_title(self)}\n{table}")
@@ -170,11 +171,6 @@ def summarise(
 
 def _pooled_title(evaluation: Evaluation) -> str:
     return f"All test rows together, for class {plain(evaluation.positive)!r}"
-
-
-def _each_split(evaluation: Evaluation) -> str:
-    shown = " ".join(map(percent, evaluation.gmeans[:15]))
-    return shown + (" ..." if len(evaluation.gmeans) > 15 else "")
 
 
 def _summary(evaluations: list[Evaluation]) -> str:

@@ -12,7 +12,6 @@ from fastelm._base.errors import named
 from fastelm._base.parameters import CHECKS, check, check_count
 from fastelm._base.pool import open_pool
 from fastelm._base.records import freeze
-from fastelm._base.resources import usable_memory
 from fastelm._data.features import Features, block_rows
 from fastelm._data.inputs import as_features, as_table, is_dask
 from fastelm._data.known_classes import find_known_class
@@ -28,13 +27,13 @@ from fastelm._fitted.outputs import winners
 from fastelm._fitted.readout import Readout
 from fastelm._review.explaining.background import given_typical, guessed_typical
 from fastelm._review.explaining.explainer import Explainer
+from .applying import check_result_size
 
 NO_TYPICAL_ROWS = (
     "This model has no profile of its training rows, so its explanations and importances compare "
     "with rows that are guessed from its scaling. Fit it again, or give explain a background."
 )
 _MOST_LISTED = 1 << 21  # inputs, past which `importances` leaves out those that have none
-_MEMORY_SHARE = 0.5
 
 
 class Reason(NamedTuple):
@@ -213,11 +212,8 @@ class Explanations:
     def empty_values(self, n_rows: int, n_outputs: int) -> np.ndarray:
         shape = n_rows, self._base.n_features, n_outputs
         n_bytes = 8 * shape[1] * (n_rows * (shape[2] + 1) + 5)  # with `data` and `columns`
-        if n_bytes > _MEMORY_SHARE * usable_memory():
-            raise ValueError(
-                f"An explanation of {n_rows:,} rows and {shape[1]:,} columns needs about "
-                f"{n_bytes / 1e9:,.1f} GB of memory. Explain fewer rows at a time."
-            )
+        result = f"An explanation of {n_rows:,} rows and {shape[1]:,} columns"
+        check_result_size(n_bytes, result, "Explain fewer rows at a time.")
         return np.zeros(shape)
 
 

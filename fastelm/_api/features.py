@@ -38,7 +38,7 @@ def draw_features(
     return RegressionModel(fitted)
 
 
-def _unflagged_warnings(profile: Profile) -> list[Any]:
+def _unflagged_warnings(profile: Profile) -> list[Warning]:
     names = {own.input: own.name for own in profile.watched}
     return [
         UserWarning(

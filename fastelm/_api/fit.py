@@ -116,7 +116,10 @@ def fit_regressor(
 
 
 def fit_with(arguments: Mapping[str, Any], with_successor: bool = False) -> Any:
-    """`arguments` are all of a fit's. A successor lets a model of method "auto" be updated."""
+    """`arguments` has a value for each parameter of `fit`, or of `fit_regressor` and a "task".
+
+    A successor lets a model of method "auto" be updated.
+    """
     options = replace(check_options(arguments), with_successor=with_successor)
     X, y, weight, groups = (arguments[name] for name in ("X", "y", "sample_weight", "groups"))
     with open_pool(*(check(name, arguments[name]) for name in ("n_jobs", "progress"))) as pool:
@@ -128,7 +131,8 @@ def fit_with(arguments: Mapping[str, Any], with_successor: bool = False) -> Any:
         notes += gather_notes(fitted.labels.keys, list(map(_fit_notes, each)))
         fitted = fitted._replace(each=each)
     else:
-        notes, fitted = _fit_notes(fitted), fitted._replace(is_weighted=weight is not None)
+        notes += _fit_notes(fitted)
+        fitted = fitted._replace(is_weighted=weight is not None)
         if isinstance(task, Numbers):
             fitted = fitted._replace(target=series_name(y))
     for note in notes:

@@ -18,9 +18,9 @@ from fastelm._fitted.fitted import Fitted, FittedLabels
 from fastelm._fitted.predictor import Finish
 from fastelm._fitted.views import HiddenOutputs, merged, side_by_side
 from fastelm._formats import pickling, write_contents, write_model
-from .applying import Result, apply, warned, within_memory
+from .applying import Result, apply, meet_goal, warned, within_memory
 from .base_model import updated
-from .each_label import for_each_label, label_columns, label_points, meet_point
+from .each_label import for_each_label, label_columns, label_goal, label_points
 from .model import Model, Prior
 
 if TYPE_CHECKING:
@@ -104,7 +104,11 @@ class MultiLabelModel:
         """One goal for each label; or a dict from label to goal, which leaves the others alone."""
         goals = dict(zip(RATES, (recall, precision, false_positive_rate, flag_rate), strict=True))
         points = label_points(goals | {"costs": costs}, self.labels)
-        return self._with(warned(*self._each(meet_point, points)))
+
+        def meet(own: Fitted, point: dict[str, Any] | None) -> tuple[Fitted, list[Warning]]:
+            return meet_goal(own, label_goal(point, own.decision.classes))
+
+        return self._with(warned(*self._each(meet, points)))
 
     @property
     def importances(self) -> dict[Any, float]:
@@ -146,10 +150,9 @@ class MultiLabelModel:
     def check(self, X: Any, *, n_jobs: int | None = None) -> "Check":
         """A column or the scores have moved if they have for any label. Flag rates are means."""
         with no_fork:
-            from .check import check as check_rows
-            from .check import join_checks
+            from .check import check_classifier, join_checks
 
-        each = self._each(lambda own, _: check_rows(own, X, n_jobs), self.labels)
+        each = self._each(lambda own, _: check_classifier(own, X, n_jobs), self.labels)
         return join_checks(warned(*each))
 
     def recalibrate(
@@ -218,7 +221,5 @@ def _finish_each(
 
 
 def _chance_of_label(is_observed: bool, decision: Decision, scores: np.ndarray) -> np.ndarray:
-    both = (
-        decision.observed_probabilities(scores) if is_observed else decision.probabilities(scores)
-    )
-    return both[:, 1]
+    finish = decision.observed_probabilities if is_observed else decision.probabilities
+    return finish(scores)[:, 1]

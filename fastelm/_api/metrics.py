@@ -31,17 +31,9 @@ def confusion_matrix(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> 
         )
     classes = labels.union(found)
     codes = labels.encode(truth, classes), labels.encode(predicted, classes)
-    counts = confusion_of_codes(*codes, weight, len(classes))
+    counts = np.zeros((len(classes), len(classes)))
+    count_confusion(*codes, np.ones(len(truth)) if weight is None else weight, counts)
     return counts.astype(np.int64) if weight is None else counts
-
-
-def confusion_of_codes(
-    truth: np.ndarray, predicted: np.ndarray, weight: np.ndarray | None, n_classes: int
-) -> np.ndarray:
-    counts = np.zeros((n_classes, n_classes))
-    weight = np.ones(len(truth)) if weight is None else weight
-    count_confusion(truth, predicted.astype(np.int32, copy=False), weight, counts)
-    return counts
 
 
 def gmean(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:

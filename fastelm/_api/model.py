@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Literal
 import numpy as np
 
 from fastelm._base import labels
-from fastelm._base.errors import ParameterWarning
 from fastelm._base.forking import no_fork
 from fastelm._base.parameters import RATES, check
 from fastelm._data.partitions import ReadY, read_classes
 from fastelm._fitted import operating
 from fastelm._fitted.decision import Decision
 from fastelm._formats import write_contents
-from .applying import apply, warned
+from .applying import apply, meet_goal, warned
 from .base_model import BaseModel
 from .network import Network
 
@@ -45,12 +44,15 @@ class Model(BaseModel[Decision]):
 
     @property
     def intercept(self) -> np.ndarray:
-        """What `decision_function` adds to each output of the networks: less the threshold."""
+        """What `decision_function` adds to each output of the networks: the threshold, negated."""
         return -self._fitted.decision.offsets
 
     def predict(self, X: Any, *, n_jobs: int | None = None) -> Any:
-        """A label for each row. Here and in the next two, X may also be a list of dicts, and Dask
-        input gives a lazy result."""
+        """A label for each row.
+
+        Here, in `decision_function` and in `predict_proba`, X may also be a list of dicts, and Dask
+        input gives a lazy result.
+        """
         return apply(self._fitted.predictor, X, self._fitted.decision.labels, n_jobs)
 
     def decision_function(self, X: Any, *, n_jobs: int | None = None) -> Any:
@@ -63,11 +65,9 @@ class Model(BaseModel[Decision]):
         Under the default prior the largest is the class that `predict` gives. "observed" gives
         probabilities at the prevalence of the training rows, whatever the operating point.
         """
-        if check("prior", prior) == "observed":
-            return apply(
-                self._fitted.predictor, X, self._fitted.decision.observed_probabilities, n_jobs
-            )
-        return apply(self._fitted.predictor, X, self._fitted.decision.probabilities, n_jobs)
+        decision, is_observed = self._fitted.decision, check("prior", prior) == "observed"
+        finish = decision.observed_probabilities if is_observed else decision.probabilities
+        return apply(self._fitted.predictor, X, finish, n_jobs)
 
     def at_operating_point(
         self,
@@ -92,8 +92,7 @@ class Model(BaseModel[Decision]):
         point = dict(zip(RATES, rates, strict=True), costs=costs, positive=positive)
         rare = operating.positive_code(self._fitted.decision, None)
         goal = operating.as_goal(check("operating_point", point), self.classes, rare)
-        fitted, doubt = operating.meet(self._fitted, goal)
-        return Model(warned(fitted, [ParameterWarning(doubt)] if doubt else []))
+        return Model(warned(*meet_goal(self._fitted, goal)))
 
     def assess(
         self,
@@ -121,9 +120,9 @@ class Model(BaseModel[Decision]):
     def check(self, X: Any, *, n_jobs: int | None = None) -> "Check":
         """Compare these rows' columns and scores with those of training."""
         with no_fork:
-            from .check import check as check_rows
+            from .check import check_classifier
 
-        return warned(*check_rows(self._fitted, X, n_jobs))
+        return warned(*check_classifier(self._fitted, X, n_jobs))
 
     def recalibrate(
         self, X: Any, y: Any = None, *, sample_weight: Any = None, n_jobs: int | None = None

@@ -24,6 +24,8 @@ from fastelm._training.method import Options
 from .applying import Result
 from .tasks import Task
 
+_PRINTED_SPLITS = 15
+
 
 class TestRows(NamedTuple):
     rows: np.ndarray  # positions in X
@@ -46,7 +48,7 @@ class Study(NamedTuple):
     progress: Progress
 
     def run(self, test: Callable[[Any, Score], Result]) -> list[list[Result]]:
-        """For each method and split, test(the fitted parts, what scores the test rows)."""
+        """The results of test(fitted parts, scorer of the test rows), as [method][split]."""
         self.progress.start("evaluating", self.n_repeats * len(self.methods))
         outcomes = list(self._outcomes(test))
         return [outcomes[first :: len(self.methods)] for first in range(len(self.methods))]
@@ -120,6 +122,11 @@ def _warn_of_copies(dealt: Partitions, census: Census, max_rows: int | None, poo
             f"{named('groups')}."
         )
         warnings.warn(ParameterWarning(message), stacklevel=6)
+
+
+def show_splits(values: np.ndarray, show: Callable[[float], str]) -> str:
+    shown = " ".join(map(show, values[:_PRINTED_SPLITS]))
+    return shown + (" ..." if len(values) > _PRINTED_SPLITS else "")
 
 
 def join_splits(splits: list[dict[str, np.ndarray]], n_repeats: int) -> dict[str, np.ndarray]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastelm._base import labels
-from fastelm._base.errors import ParameterError, ParameterWarning, named
+from fastelm._base.errors import ParameterError, named
 from fastelm._data.partitions import UNLABELLED
 from fastelm._encoding.drift import show_share
 from fastelm._fitted import operating
@@ -14,6 +14,7 @@ from fastelm._fitted.decision import Decision, HeldOut, Unlabelled
 from fastelm._fitted.fitted import Fitted
 from fastelm._review.scored import ROWS, WEIGHT, Scored
 from fastelm._training.recalibration import recalibrated
+from .applying import meet_goal
 from .scoring import score_given
 
 _KEPT_ROWS = 100_000  # more are thinned, since the model file holds them
@@ -33,10 +34,8 @@ def recalibrate(
     fitted, notes = _rest(fitted, X, y, sample_weight, n_jobs)
     if fitted.successor:
         fitted = fitted._replace(successor=_rest(fitted.successor, X, y, sample_weight, n_jobs)[0])
-    if goal:
-        fitted, doubt = operating.meet(fitted, goal)
-        notes += [ParameterWarning(doubt)] if doubt else []
-    return fitted, notes
+    fitted, doubts = meet_goal(fitted, goal)
+    return fitted, notes + doubts
 
 
 def _rest(

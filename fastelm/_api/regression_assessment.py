@@ -50,7 +50,8 @@ class RegressionAssessment:
     def __repr__(self) -> str:
         parts = [f"{self.n_rows:,} rows\n{text_table(error_rows(self))}"]
         if self.targets:
-            parts = [f"{parts[0]}\n{OF_TARGETS}", shortened(part_rows("target", self.targets))]
+            parts[-1] += f"\n{OF_TARGETS}"
+            parts.append(shortened(part_rows("target", self.targets)))
         if self.segments:
             parts.append(shortened(part_rows("segment", self.segments)))
         return "\n\n".join(parts)

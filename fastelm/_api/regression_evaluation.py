@@ -9,7 +9,7 @@ from fastelm._base.records import freeze, text_table, to_json
 from fastelm._data.targets import Targets, Units
 from fastelm._review.errors import ErrorSums, mean_of_known, measure_errors
 from .assessment import shortened
-from .outer_splits import TestRows, join_splits
+from .outer_splits import TestRows, join_splits, show_splits
 from .regression_assessment import (
     OF_TARGETS,
     TITLES,
@@ -20,8 +20,6 @@ from .regression_assessment import (
     show_error,
     summarise,
 )
-
-_PRINTED_SPLITS = 15
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,11 +54,11 @@ class RegressionEvaluation:
         return fields | {"targets": listing("target", self.targets)}
 
     def __repr__(self) -> str:
-        each = " ".join(map(show_error, self.r2s[:_PRINTED_SPLITS]))
-        each += " ..." if len(self.r2s) > _PRINTED_SPLITS else ""
+        each = show_splits(self.r2s, show_error)
         parts = [f"{error_summary([self])}\nR² of each split: {each}", text_table(error_rows(self))]
         if self.targets:
-            parts += [f"{parts.pop()}\n{OF_TARGETS}", shortened(part_rows("target", self.targets))]
+            parts[-1] += f"\n{OF_TARGETS}"
+            parts.append(shortened(part_rows("target", self.targets)))
         return "\n\n".join(parts)
 
 

@@ -85,7 +85,7 @@ def predict_given(
 def _given_rows(
     X: Any, y: Any, read_y: ReadY, weight: Any, by: Any, period: str | None, n_cells: int
 ) -> tuple[Partitions, Segments | None]:
-    """`n_cells` is what a segment will take."""
+    """`n_cells` counts the sums that are kept for each segment, which limits the segments."""
     if period is not None and by is None:
         raise ParameterError(f"{named('period')} needs dates in {named('by')}.")
     period = period and check("period", period)

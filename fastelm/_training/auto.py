@@ -21,10 +21,10 @@ from .threshold import SmoothedGmean
 # The flat networks' part of the blend falls from `_MOST_FLAT` to 0 as the stages' out-of-fold gain
 # rises to `_AMPLE_GAIN`. A gradual fall leaves no size at which accuracy jumps.
 _MOST_FLAT, _AMPLE_GAIN = 0.65, 50.0
-_MOST_ROW_GAIN = 4.0  # that counts, for each row of the rarest class
+_MOST_ROW_GAIN = 4.0  # the gain is capped at this much for each row of the rarest class
 # Flat networks take about 26 bytes for a cell of Z. Small data gets them however wide it is.
 _FLAT_CELLS, _SMALL_ROWS = 7_000_000, 4_000
-# Every stage has weights and scores for each output. With more, it costs much and gains little.
+# Every stage has weights and scores for each output. Past this many, "balanced" is used instead.
 _MOST_CLASSES = 128
 # In a blend, two ridge strengths score as well as the three of "balanced", in less time.
 _TWO_CLASS_ALPHAS = 5e-6, 2e-4

@@ -42,7 +42,7 @@ from .train import Setting, decide, finish, train
 def train_labels(
     data: Partitions, labels: Targets, dtype: np.dtype, options: Options, pool: Pool
 ) -> FittedLabels:
-    """Each label's classes are 0 and 1 of this type."""
+    """Each label's classes are 0 and 1, of type `dtype`."""
     counts, options = count_labels(data, labels), _split_once(data, options)
 
     def alone(label: int) -> Fitted:
@@ -54,9 +54,8 @@ def train_labels(
         with suppress(LabelsHaveCopies):
             rows, _ = prepare(*stratify_labels(data, counts), options, run)
             if flat.suits_all(rows):
-                fit_label = _Together(
-                    rows, counts, np.arange(2).astype(dtype), flat, options, run
-                ).fit
+                classes = np.arange(2).astype(dtype)
+                fit_label = _Together(rows, counts, classes, flat, options, run).fit
             del rows
     each = []
     for label, key in enumerate(labels.keys):
@@ -69,14 +68,15 @@ def train_labels(
 
 
 def _aimed_at_1(fitted: Fitted) -> Fitted:
-    """Even where most rows have the label."""
+    """Make 1 the positive class, even where most rows have the label."""
     successor = fitted.successor and _aimed_at_1(fitted.successor)
     return fitted._replace(decision=replace(fitted.decision, positive=1), successor=successor)
 
 
 def _split_once(data: Partitions, options: Options) -> Options:
+    """Turn a splitter or an iterator into a list of splits, which every label can use."""
     if options.cv is not None and is_fold_count(options.cv):
-        check("cv", options.cv)  # now, lest a label be blamed
+        check("cv", options.cv)  # now, so that an error doesn't name the first label
     if is_splitter(cv := options.cv):
         groups = collect(data, "groups") if data.grouped else None
         cv = run_splitter(cv, collect(data, "y"), groups)
@@ -135,6 +135,8 @@ class _Together:
 
 
 class _Solver:
+    """Solves the shared networks for each label, from one projection of all the rows."""
+
     def __init__(self, drawn: Drawn, loss: SquaredLoss, dtype: str, pool: Pool) -> None:
         self._drawn, self._loss, self._pool = drawn, loss, pool
         rows, n_networks = drawn.rows, len(drawn.layers)

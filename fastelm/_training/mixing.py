@@ -13,7 +13,10 @@ _LEAST_SHARE = 0.01  # a network with less isn't worth its time in prediction
 def mix(
     outputs: np.ndarray, rows: TrainingRows, scored: np.ndarray, _: object = None
 ) -> np.ndarray:
-    """Shares from 0 up, adding up to 1, for `outputs` of (networks, scored rows, targets)."""
+    """Shares from 0 up, adding up to 1, for `outputs` of (networks, scored rows, targets).
+
+    It is a `Reweigh` that has no use for the earlier shares.
+    """
     weight = rows.sample.weight[scored]
     errors = (outputs - rows.sample.targets[scored]) * np.sqrt(weight / weight.sum())[:, None]
     errors = errors.reshape(len(outputs), -1)

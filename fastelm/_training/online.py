@@ -71,7 +71,10 @@ def _check_reach(data: Partitions, units: Units) -> None:
 
 
 def _remembered(state: UpdateState, batch: Census, forgetting: float) -> np.ndarray:
-    """What each class's earlier rows now weigh. Balance would give a lone row half of the loss."""
+    """What each class's earlier rows weigh after forgetting.
+
+    Balanced classes keep a floor, or a lone new row could carry half of the loss.
+    """
     totals, counts = state.class_totals, batch.counts
     if state.class_factors is not None:
         return forgetting * totals

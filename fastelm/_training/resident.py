@@ -104,7 +104,7 @@ def _deal(
 
 
 def _merge_warnings(merged: Census) -> list[str]:
-    """None if the classes keep their shares, as a regressor's one does: nothing is in doubt."""
+    """There is no warning if the classes keep their shares, as a regressor's single one does."""
     given = merged.counts + merged.n_copies
     lost = merged.n_copies / given
     if lost.max() < _NOTABLE_SHARE or np.ptp(lost) == 0:

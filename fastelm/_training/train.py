@@ -58,10 +58,8 @@ def train_on(
     rows, census = prepare(data, census, options, run)
     run.lap("prepare")
 
-    learnt, setting = (
-        method.learn(rows, loss, options, run),
-        Setting(rows, census, loss, options, run),
-    )
+    learnt = method.learn(rows, loss, options, run)
+    setting = Setting(rows, census, loss, options, run)
     if not options.with_successor:
         return finish(learnt, setting, conclude)
     updatable = setting._replace(options=replace(options, updatable=True))
@@ -72,7 +70,7 @@ def train_on(
 
 
 def finish(learnt: Learnt, setting: Setting, conclude: Conclude[Head]) -> Parts[Head]:
-    """Keep what an update needs, and conclude."""
+    """A model's parts: its predictor, what `conclude` makes, its report and any update state."""
     rows, census, loss, options, run = setting
     ensemble, state = learnt.ensemble, None
     if options.updatable:

@@ -14,7 +14,7 @@ from ..method import Flat, Method, Options, Run
 from ..mixing import mix
 from ..rows import TrainingRows
 from ..score import pooled_r2s, smoothed_gmeans
-from ..select import Learnt, select
+from ..select import Learnt, Reweigh, select
 from ..threshold import best_offsets
 from .linear import LinearLayer, are_linear, pad_networks
 from .nodes import Anchors
@@ -56,14 +56,13 @@ def draw(
 
 
 def choose(candidates: Candidates, options: Options, run: Run) -> Learnt:
+    reweigh: Reweigh | None
     if candidates.rows.n_targets:
-        learnt = select(
-            candidates, pooled_r2s(candidates, run.pool), options.combine, run.pool, mix
-        )
+        scores, reweigh = pooled_r2s(candidates, run.pool), mix
     else:
         scores, linear = smoothed_gmeans(candidates, run.pool), are_linear(candidates.layers)
         reweigh = partial(stack, linear) if linear.any() else None
-        learnt = select(candidates, scores, options.combine, run.pool, reweigh)
+    learnt = select(candidates, scores, options.combine, run.pool, reweigh)
     return learnt._replace(ensemble=pad_networks(learnt.ensemble, learnt.n_hidden))
 
 

@@ -57,9 +57,11 @@ def labels_read_alike(rows: TrainingRows) -> bool:
         c.scores.shape[1] > 1 for c in encoder.categories.values()
     ):
         return False
-    evidence = _each_evidence(rows)[:, rows.encoding.scaler.n_scaled :]  # one view of each column
+    if (n_columns := rows.encoding.scaler.n_scaled) <= _FEW_COLUMNS:
+        return True
+    evidence = _each_evidence(rows)[:, n_columns:]  # one view of each column
     telling = evidence[evidence.any(axis=1)]
-    if not len(telling) or rows.encoding.scaler.n_scaled <= _FEW_COLUMNS:
+    if not len(telling):
         return True
     shares = telling / telling.sum(axis=1, keepdims=True)
     # The inverse of the summed squares is the effective number of columns.
