@@ -15,6 +15,7 @@ from .flags import flag
 
 
 def aim(arguments: Namespace) -> dict[str, Any]:
+    """The rate that was asked for, by its name, if any was."""
     return {name: share for name in RATES if (share := getattr(arguments, name)) is not None}
 
 
@@ -28,7 +29,7 @@ def check_positive(arguments: Namespace) -> None:
 def refuse_flags(arguments: Namespace, names: Sequence[str], subject: str) -> None:
     for name in names:
         value = getattr(arguments, name)
-        if value is not None and value is not False and value != "decision":  # a rate may be 0
+        if value is not None and value is not False:  # a rate may be 0
             raise UsageError(f"{flag(name)} has no meaning for {subject}.")
 
 
@@ -40,7 +41,7 @@ def positive_label(arguments: Namespace, classes: list[Any]) -> Any:
 def operating_point(
     arguments: Namespace, classes: list[Any], n_targets: int = 1
 ) -> dict[str, Any] | None:
-    """Regression has no `classes`."""
+    """The arguments of `at_operating_point`, or None. For regression, `classes` is empty."""
     if not classes:
         refuse_flags(arguments, (*RATES, "positive"), "regression")
     elif n_targets > 1:
@@ -51,6 +52,7 @@ def operating_point(
 
 
 def moved(model: Any, arguments: Namespace) -> Any:
+    """The model at the operating point of the flags, or as it is if they give none."""
     if not isinstance(model, Model):
         classes = [0, 1] if isinstance(model, MultiLabelModel) else []
         point = operating_point(arguments, classes, len(classes))

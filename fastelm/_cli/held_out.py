@@ -1,5 +1,7 @@
 """Show the results of `evaluate`, and write its held-out predictions."""
 
+from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,12 +12,12 @@ from fastelm._data.targets import NamedColumns
 from .scoring import output_labels
 from .writers import open_writer
 
-_WRITTEN_ROWS = 1 << 16
+_BLOCK_ROWS = 1 << 16
 _Columns = dict[str, tuple[str, np.ndarray]]  # by name: the Arrow type, and the values
 
 
 def describe_results(result: Any) -> tuple[str, dict[str, Any]]:
-    """As text and for JSON. A dict has each label's result."""
+    """As text and for JSON. With several labels, `result` is a dict of each one's."""
     if not isinstance(result, dict):
         return str(result), result.to_dict()
     text = "\n\n".join(f"Label {label!r}\n{own}" for label, own in result.items())
@@ -24,21 +26,31 @@ def describe_results(result: Any) -> tuple[str, dict[str, Any]]:
 
 def write_held_out(path: str, result: Any, y: Any) -> None:
     """A row for each method and test row; with several labels, for each of those too."""
-    by_label = isinstance(result, dict)
-    tables = [
-        _columns(own, y.values[:, at] if by_label else y, label)
-        for at, (label, results) in enumerate(result.items() if by_label else [(None, result)])
-        for own in (results.values() if isinstance(results, Comparison) else [results])
-    ]
-    types = {name: kind for name, (kind, _) in tables[0].items()}
+    blocks = _blocks(result, y)
+    first = next(blocks)
+    types = {name: kind for name, (kind, _) in first.items()}
     with open_writer(path, types, all_or_nothing=False) as write:
-        for table in tables:
-            for start in range(0, len(table["row"][1]), _WRITTEN_ROWS):
-                write([own[start : start + _WRITTEN_ROWS].tolist() for _, own in table.values()])
+        for block in chain([first], blocks):
+            write([values.tolist() for _, values in block.values()])
 
 
-def _columns(result: Evaluation | RegressionEvaluation, y: Any, label: str | None) -> _Columns:
-    held_out = result.predictions or {}
+def _blocks(result: Any, y: Any) -> Iterator[_Columns]:
+    by_label = isinstance(result, dict)
+    for at, (label, results) in enumerate(result.items() if by_label else [(None, result)]):
+        truth = y.values[:, at] if by_label else y
+        for own in results.values() if isinstance(results, Comparison) else [results]:
+            held_out = own.predictions or {}
+            for start in range(0, len(held_out["row"]), _BLOCK_ROWS):
+                block = {name: v[start : start + _BLOCK_ROWS] for name, v in held_out.items()}
+                yield _columns(own, block, truth, label)
+
+
+def _columns(
+    result: Evaluation | RegressionEvaluation,
+    held_out: dict[str, np.ndarray],
+    y: Any,
+    label: str | None,
+) -> _Columns:
     rows, predicted = held_out["row"], held_out["predicted"]
     constants = {"method": result.method} | ({} if label is None else {"target": label})
     columns = {name: ("string", np.broadcast_to(v, len(rows))) for name, v in constants.items()}

@@ -31,7 +31,7 @@ class _Scored(NamedTuple):
     X: Any  # None unless their reasons are wanted
     numbers: np.ndarray  # from 1
     ids: np.ndarray  # (rows, id columns)
-    codes: np.ndarray  # this and the next two are `Answers`
+    codes: np.ndarray  # this and the next two are the fields of `Answers`
     values: np.ndarray
     merits: np.ndarray
 
@@ -60,7 +60,9 @@ def _lay_out(model: AnyModel, arguments: Namespace) -> _Layout:
         types = {f"prediction_{label}": "int64" for label in model.labels}
         types |= {f"probability_{label}": "float64" for label in model.labels}
         return _Layout(types, [0, 1], 1, list(model.labels))
-    refuse_flags(arguments, ("prior", "only_alerts"), "regression")
+    refuse_flags(arguments, ["only_alerts"], "regression")
+    if arguments.prior != "decision":  # the default
+        refuse_flags(arguments, ["prior"], "regression")
     if len(model.targets) == 1:
         return _Layout({"prediction": "float64"}, [], 0, [])
     refuse_flags(arguments, ("top", "reasons"), "several targets")

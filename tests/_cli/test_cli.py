@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
-from command_line import Result
+from command_line import run_line
 from numpy.testing import assert_allclose
 
 import fastelm
-from fastelm._cli import exits, main
+from fastelm._cli import exits
 from fastelm.datasets import load_keel, read_keel
 
 COMMAND = [sys.executable, "-m", "fastelm"]
@@ -53,11 +53,7 @@ def run(tmp_path, monkeypatch, capsys, table, model):
     pyarrow.csv.write_csv(table, "pay.csv")
     pq.write_table(table, "pay.parquet", row_group_size=150)
     model.save("pay.model")
-
-    def run(line):
-        return Result(main(line.split()), *capsys.readouterr())
-
-    return run
+    return lambda line: run_line(line, capsys)
 
 
 def edit_csv(old, new, count=1):
@@ -214,6 +210,16 @@ def test_evaluate_agrees_with_the_library(run):
     assert run(f"{line} --json").json()["gmean"] == expected.to_dict()["gmean"]
     compared = run(f"{line} --method elm,stratified").out
     assert "elm" in compared and "stratified" in compared
+
+
+def test_held_out_predictions_do_not_depend_on_the_size_of_a_block(run, monkeypatch):
+    line = f"evaluate pay.csv --id id {SMALL} --method balanced,stratified --repeats 2"
+    assert run(f"{line} -o whole.csv").code == 0
+    monkeypatch.setattr("fastelm._cli.held_out._BLOCK_ROWS", 70)
+    assert run(f"{line} -o blocks.csv").code == 0
+    lines = Path("blocks.csv").read_text("utf-8").splitlines()
+    assert len(lines) == 1 + 2 * 2 * 400
+    assert lines == Path("whole.csv").read_text("utf-8").splitlines()
 
 
 def test_inspect_describes_a_model(run, model):

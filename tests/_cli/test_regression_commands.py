@@ -155,6 +155,8 @@ def test_mistakes_name_their_cause(run):
         ("predict m all.csv --flag-rate 0.1", 2, "--flag-rate has no meaning"),
         ("predict m all.csv --only-alerts", 2, "--only-alerts has no meaning"),
         ("predict m all.csv --top 1 --positive 1", 2, "--positive has no meaning"),
+        ("predict m all.csv --top 1 --positive decision", 2, "--positive has no meaning"),
+        ("predict m all.csv --prior observed", 2, "--prior has no meaning"),
         ("assess m all.csv --target price,cost", 2, "names 2 columns, but the model predicts 1"),
         ("recalibrate m all.csv -o n", 3, "no threshold"),
     ]:
