@@ -16,6 +16,12 @@ def open_data(arguments: Namespace, missing: Sequence[str] = ()) -> AbstractCont
     return open_source(arguments.data, ReadOptions(*text, words, arguments.sheet))
 
 
+def find_column(source: Source, arguments: Namespace, role: str) -> str | None:
+    """The column of a flag such as --weight. None if it isn't given, or the command lacks it."""
+    name = getattr(arguments, role, None)
+    return None if name is None else source.find(name, f"--{role} names")
+
+
 def find_columns(source: Source, listings: list[str], flag: str) -> list[str]:
     """The columns of a repeatable flag. Commas separate names, unless they are part of one."""
     names = [

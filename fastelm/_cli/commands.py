@@ -29,7 +29,7 @@ from .output import check_file_output, check_output, show, shows_progress
 from .scoring import score
 from .targets import as_json, name_targets
 from .training import TrainingData, read_training
-from .writers import check_format
+from .writers import check_table_name
 
 _PASSED_ON = (
     "n_hidden",
@@ -80,7 +80,7 @@ def fit(arguments: Namespace) -> None:
 def evaluate(arguments: Namespace) -> None:
     check_positive(arguments)
     if arguments.output is not None:
-        check_format(arguments.output)
+        check_table_name(arguments.output)
         check_file_output(arguments.output, "a list of held-out predictions", arguments.data)
     methods = list(dict.fromkeys(arguments.method or [None]))
     with open_data(arguments) as source:
@@ -101,7 +101,7 @@ def predict(arguments: Namespace) -> None:
         check_positive(arguments)
     to_file = arguments.output not in (None, "-")
     if to_file:
-        check_format(arguments.output)
+        check_table_name(arguments.output)
         check_output(arguments.output, arguments.data, arguments.model)
     elif arguments.json:
         raise UsageError("--json prints a summary, so the predictions need a file: add -o FILE.")

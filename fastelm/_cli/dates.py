@@ -11,7 +11,8 @@ from .exits import UsageError
 
 def find_dates(source: Source, arguments: Namespace) -> dict[str, str | None]:
     """Each `--date` column's format, or None for ISO 8601."""
-    if arguments.date_format is not None and not (arguments.date or getattr(arguments, "time", 0)):
+    has_columns = arguments.date or getattr(arguments, "time", None)
+    if arguments.date_format is not None and not has_columns:
         raise UsageError("--date-format needs --date, to name the columns that it is for.")
     dates: dict[str, str | None] = {}
     for text in arguments.date:

@@ -120,9 +120,8 @@ def _assessing(rows: Rows, arguments: Namespace) -> dict[str, Any]:
 
 def _save(model: Any, rows: Rows, arguments: Namespace) -> None:
     if rows.is_guessed:
-        guess = (
-            f"The model doesn't know its labels' column, and {as_json(rows.targets)!r} is a guess"
-        )
+        names = as_json(rows.targets)
+        guess = f"The model doesn't know its labels' column, and {names!r} is a guess"
         if os.path.isfile(arguments.output) and os.path.samefile(arguments.output, arguments.model):
             raise UsageError(f"{guess}. To replace the model, name the column with --target.")
         warnings.warn(f"{guess}. Name it with --target.", stacklevel=1)

@@ -18,7 +18,7 @@ from fastelm._data.spelling import tidy
 from fastelm._data.tables import StreamedTable
 from fastelm._files import FileBlock, Source
 from fastelm._files.arff_source import ArffSource
-from .columns import find_columns
+from .columns import find_column, find_columns
 from .dates import find_dates
 from .exits import UsageError
 from .model_columns import model_input, open_for, wanted_by
@@ -36,7 +36,7 @@ class Rows(NamedTuple):
     name: str
     n_rows: int
     targets: list[str]
-    is_guessed: bool  # since neither a flag, the file nor the model names them
+    is_guessed: bool  # no flag, file or model names the targets
     X: Any
     y: Any
     weights: np.ndarray | None
@@ -50,9 +50,9 @@ class Rows(NamedTuple):
 
 @contextmanager
 def read_rows(model: AnyModel, arguments: Namespace, labels: Labels) -> Iterator[Rows]:
-    """X is kept in a temporary file, which lasts as long as the block."""
+    """X is kept in a temporary file, which lasts as long as the `with` statement."""
     with open_for(model, arguments) as (model, source), ExitStack() as stack:
-        weight, by = (_find(source, arguments, role) for role in ("weight", "by"))
+        weight, by = (find_column(source, arguments, role) for role in ("weight", "by"))
         targets = _find_targets(model, source, arguments, {weight, by}, labels)
         known = _target_reader(model, source, targets, labels)
         numbers = tuple(targets) if isinstance(known, NumberColumns) else ()
@@ -87,9 +87,8 @@ def read_rows(model: AnyModel, arguments: Namespace, labels: Labels) -> Iterator
         is_guessed = bool(
             targets and not (arguments.target or source.target or target_columns(model))
         )
-        if (
-            is_guessed and numbers and arguments.command in ("assess", "report")
-        ):  # any number passes
+        # A wrong guess at classes fails, but any numbers pass. Commands that save warn as they do.
+        if is_guessed and numbers and arguments.command in ("assess", "report"):
             guess = f"The model doesn't know its columns of y, so the {name_targets(targets)}"
             warnings.warn(f"{guess} is a guess. Give --target.", stacklevel=1)
         yield Rows(model, source.name, n_rows, targets, is_guessed, X, y, all_weights, values)
@@ -105,11 +104,6 @@ def _spooled(blocks: Iterator[Any], stack: ExitStack) -> StreamedTable:
         is_array = isinstance(X, np.ndarray)
         spool.append(pa.table(list(X.T), list(map(str, range(X.shape[1])))) if is_array else X)
     return StreamedTable(spool.tables, spool.n_rows)
-
-
-def _find(source: Source, arguments: Namespace, role: str) -> str | None:
-    name = getattr(arguments, role, None)
-    return None if name is None else source.find(name, f"--{role} names")
 
 
 def _find_targets(

@@ -13,7 +13,7 @@ from .columns import find_columns
 
 
 class NumberColumns:
-    """Gathers them a block at a time. `are_labels` if each may only be 0 or 1."""
+    """Gathers target columns of numbers. With `are_labels`, each may only be 0 or 1."""
 
     def __init__(self, source: Source, columns: list[str], are_labels: bool) -> None:
         self._source, self.columns, self._are_labels = source, columns, are_labels
@@ -73,7 +73,7 @@ def _is_total(value: float, others: np.ndarray) -> bool:
 
 
 def named_targets(source: Source, arguments: Namespace, adds_up: bool) -> list[str]:
-    """The columns of --target. For classes a repeated flag replaces the earlier one."""
+    """The columns of --target. Unless `adds_up`, a repeated flag replaces the earlier one."""
     listings = arguments.target or []
     if len(set(listings)) > 1 and not adds_up:
         message = f"Only the last --target counts. For several labels, give {','.join(listings)}."

@@ -22,8 +22,8 @@ _YEAR_AND_MONTH = re.compile(r"(19|20)\d\d[.,]([1-9]|1[0-2])")
 class TimeColumn:
     """Gathers a verbatim column of times.
 
-    For `--time`, only the order matters: numbers do too, and offsets from UTC are applied. For
-    `--by`, a date keeps the clock that it was written in, and may be missing.
+    For `--time`, only the order matters, so numbers are allowed and offsets from UTC are applied.
+    For `--by`, a date keeps the clock that it was written in, and may be missing.
     """
 
     def __init__(
@@ -33,7 +33,7 @@ class TimeColumn:
         self._decimal, self._orders, self._read = decimal, flag == "--time", date_reader(format)
         self._kind: str | None = None
         self._blocks: list[np.ndarray] = []
-        # The distinct cells, for as long as they all may be such dates.
+        # The distinct cells, for as long as they may all be dates that read as numbers.
         self._date_like: set[str] | None = set() if self._orders and format is None else None
 
     def add(self, block: FileBlock) -> None:

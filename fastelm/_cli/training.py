@@ -18,7 +18,7 @@ from fastelm._data.columns import Kind
 from fastelm._data.spelling import tidy
 from fastelm._files import FileBlock, Source, Wanted
 from fastelm._files.arff_source import ArffSource
-from .columns import find_columns
+from .columns import find_column, find_columns
 from .dates import find_dates, find_time
 from .exits import UsageError
 from .output import row_counter
@@ -69,24 +69,17 @@ def read_training(source: Source, arguments: Namespace) -> TrainingData:
     if isinstance(labels, _Labels):
         y, classes = labels.finish(), labels.classes
     else:
-        y, classes = (
-            labels.finish(with_names=True),
-            [] if arguments.task == "regression" else [0, 1],
-        )
-    described = targets, classes, wanted.dates
-    return TrainingData(
-        X, y, all_groups, all_weights, *described, times.finish() if times else None
-    )
+        y = labels.finish(with_names=True)
+        classes = [] if arguments.task == "regression" else [0, 1]
+    all_times = times.finish() if times else None
+    return TrainingData(X, y, all_groups, all_weights, targets, classes, wanted.dates, all_times)
 
 
 def _choose_columns(
     source: Source, arguments: Namespace, time: str | None
 ) -> tuple[list[str], str | None, Wanted]:
     targets = named_targets(source, arguments, adds_up=arguments.task == "regression")
-    group, weight = (
-        None if (name := getattr(arguments, role)) is None else source.find(name, f"--{role} names")
-        for role in ("group", "weight")
-    )
+    group, weight = (find_column(source, arguments, role) for role in ("group", "weight"))
     skipped = find_columns(source, arguments.ignore, "--ignore")
     skipped += find_columns(source, arguments.id, "--id")
     categorical = set(find_columns(source, arguments.categorical, "--categorical"))

@@ -25,7 +25,8 @@ _OTHER_FORMATS = """xlsx xlsm xlsb xls ods numbers json jsonl ndjson feather arr
 _ROW_GROUP_ROWS = 1 << 17
 
 
-def check_format(path: str) -> None:
+def check_table_name(path: str) -> None:
+    """Refuse the name of a format that `open_writer` doesn't write."""
     suffix = os.path.splitext(path.lower().removesuffix(".gz"))[1]
     if suffix[1:] in _OTHER_FORMATS.split():
         raise UsageError(

@@ -46,11 +46,11 @@ class JsonLinesSource(TextSource):
             raise ValueError(f"{name} is empty.")
         # No line is the header. JSON's own numbers have points, so only text can have commas.
         layout = Layout(
-            "",
-            sorted(header, key=last.__contains__),
-            -1,
-            options.decimal or ".",
-            bool(options.decimal),
+            delimiter="",
+            header=sorted(header, key=last.__contains__),
+            header_line=-1,
+            decimal=options.decimal or ".",
+            is_decimal_certain=bool(options.decimal),
         )
         super().__init__(name, layout, options, stack)
 

@@ -42,6 +42,7 @@ def find_layout(lines: list[str], name: str, options: ReadOptions) -> Layout:
 def lay_out(
     records: list[Record], texts: list[Record], delimiter: str, name: str, options: ReadOptions
 ) -> Layout:
+    """`texts` is `records` with only the cells that can show the decimal mark."""
     if not records:
         start = options.header_line or 0
         raise ValueError(f"{name} is empty" + (f" from line {start} on." if start > 1 else "."))

@@ -1,9 +1,7 @@
 """What the commands ask of a table in a file."""
 
 import difflib
-import shlex
 import textwrap
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -87,19 +85,6 @@ class Source(ABC):
 
     def where(self, block: FileBlock, row: int) -> str:
         return f"{self.name}, {self.place_name} {block.places[row]}"
-
-    def leave_out_dates(self, wanted: Wanted, dates: list[str]) -> list[str]:
-        """The other features. As categories, dates would match no later row."""
-        for column in dates:
-            quoted = shlex.quote(column)
-            warnings.warn(
-                f"{self.name}: column {column!r} holds dates or times, so it is left out. To use "
-                f"it pass --date {quoted}; or pass --ignore {quoted} or --categorical {quoted}",
-                stacklevel=1,
-            )
-        if len(dates) == len(wanted.features):
-            raise ValueError(f"{self.name} has no column left to learn from.")
-        return [column for column in wanted.features if column not in dates]
 
     def find(self, column: str, wanted_by: str) -> str:
         """The column of this name, or else the only one that differs just in case or padding."""

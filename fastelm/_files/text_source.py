@@ -1,5 +1,6 @@
 """Tables whose cells are parsed from text, so that one table reads alike in all such formats."""
 
+import shlex
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
@@ -64,9 +65,22 @@ class TextSource(Source):
             visit(block)
             spool.append(block.X)
         dates = [name for name, parser in parsers.items() if parser.kind == "date"]
-        names = self.leave_out_dates(wanted, dates)
+        names = self._leave_out_dates(wanted, dates)
         schema = pa.schema({name: parsers[name].finish() for name in names})
         return StreamedTable(lambda: spool.read(schema), spool.n_rows)
+
+    def _leave_out_dates(self, wanted: Wanted, dates: list[str]) -> list[str]:
+        """The other features. As categories, dates would match no later row."""
+        for column in dates:
+            quoted = shlex.quote(column)
+            warnings.warn(
+                f"{self.name}: column {column!r} holds dates or times, so it is left out. To use "
+                f"it pass --date {quoted}; or pass --ignore {quoted} or --categorical {quoted}",
+                stacklevel=1,
+            )
+        if len(dates) == len(wanted.features):
+            raise ValueError(f"{self.name} has no column left to learn from.")
+        return [column for column in wanted.features if column not in dates]
 
     def _parsers(self, wanted: Wanted) -> _Parsers:
         return {
