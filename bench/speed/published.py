@@ -107,7 +107,7 @@ def hardware() -> None:
     jobs: list[Job] = [bare, *(partial(experiment.ours, **setting) for setting in settings)]
     (syrk, _), (one, _), (two, double), (narrow, single) = in_turn(jobs, 3)
     gmeans = [experiment.gmean(model.predict) for model in (single, double)]
-    report("The same, one thread", "a bare dsyrk a network", one, syrk, 1 / 1.8)
+    report("stratified, 200,000 × 30, one thread", "a bare dsyrk a network", one, syrk, 1 / 1.8)
     report("The same, two threads", "one thread", two, one, 1.8)
     report(f"The same, {single.report.dtype}", "float64", narrow, two, 1.6, *gmeans)
 

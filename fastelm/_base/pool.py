@@ -29,7 +29,8 @@ class Pool:
             self._size = default_threads()
         else:
             self._size = n_jobs if n_jobs > 0 else max(1, usable_cores() + 1 + n_jobs)
-        self._executors: dict[int, ThreadPoolExecutor] = {}  # by their number of workers
+        self._workers: ThreadPoolExecutor | None = None
+        self._stand_in: ThreadPoolExecutor | None = None
         self._abandoned: list[Future[Any]] = []
 
     @property
@@ -46,44 +47,52 @@ class Pool:
     ) -> Iterator[Result]:
         """Results in order, with few tasks, or `ahead`, in hand. `flops` is one task's cost.
 
-        For all but long tasks the caller is one of the threads: waking it for each result can take
-        as long as a task.
+        The caller is one of the threads, since waking it for each result can take as long as a
+        task. It hands a long task to a stand-in, and waits.
         """
-        threads, helps = self.threads, flops < LONG_TASK
+        threads = self.threads
         if self._inline or flops < (_WORTH_A_THREAD if threads > 1 else LONG_TASK):
             yield from map(function, items)
             return
-        if (workers := self._size - helps) not in self._executors:
-            self._executors[workers] = ThreadPoolExecutor(workers, "fastelm", limit_worker_thread)
+        if self._size > 1 and self._workers is None:
+            self._workers = ThreadPoolExecutor(self._size - 1, "fastelm", limit_worker_thread)
+        if flops >= LONG_TASK and self._stand_in is None:
+            self._stand_in = ThreadPoolExecutor(1, "fastelm", limit_worker_thread)
+        stand_in = self._stand_in if flops >= LONG_TASK else None
         window = ahead or (4 * threads if threads == self._size else threads)
         pending: deque[_Task[Result]] = deque()
         try:
             for item in items:
-                pending.append(_Task(partial(function, item), self._executors[workers]))
+                pending.append(_Task(partial(function, item), self._workers))
                 if len(pending) >= window:
-                    yield _pop_result(pending, helps)
+                    yield _pop_result(pending, stand_in)
             while pending:
-                yield _pop_result(pending, helps)
+                yield _pop_result(pending, stand_in)
         finally:  # tasks are left only after an error or Ctrl-C
             self._abandoned += [task.future for task in pending if not task.future.cancel()]
 
     def close(self) -> None:
         self.progress.close()
-        for executor in self._executors.values():
-            # A task deep in LAPACK can't be stopped. It is left to end by itself, on arrays that
-            # nothing else uses.
-            unfinished = wait(self._abandoned, _INTERRUPT_GRACE_SECONDS).not_done
+        # A task deep in LAPACK can't be stopped. It is left to end by itself, on arrays that
+        # nothing else uses.
+        unfinished = self._abandoned and wait(self._abandoned, _INTERRUPT_GRACE_SECONDS).not_done
+        for executor in filter(None, (self._workers, self._stand_in)):
             executor.shutdown(wait=not unfinished, cancel_futures=True)
 
 
 class _Task(Generic[Result]):
-    def __init__(self, call: Callable[[], Result], executor: ThreadPoolExecutor) -> None:
-        self._call, self.future = call, executor.submit(call)
+    def __init__(self, call: Callable[[], Result], workers: ThreadPoolExecutor | None) -> None:
+        self._call = call
+        self.future: Future[Result] = workers.submit(call) if workers else Future()
 
-    def take_back(self) -> bool:
-        """Run it in this thread, unless it has been started. An error waits for its turn."""
+    def take_back(self, stand_in: ThreadPoolExecutor | None) -> bool:
+        """Run it now, unless it has been started. An error waits for its turn."""
         if not self.future.cancel():
             return False
+        if stand_in:
+            self.future = stand_in.submit(self._call)
+            self.wait()
+            return True
         self.future = Future()
         try:
             self.future.set_result(self._call())
@@ -91,14 +100,18 @@ class _Task(Generic[Result]):
             self.future.set_exception(error)
         return True
 
-
-def _pop_result(pending: deque[_Task[Result]], helps: bool) -> Result:
-    # On Windows a wait without a time limit can't be interrupted. One that is interrupted leaves
-    # the task in the queue.
-    while not pending[0].future.done():
-        if not (helps and any(task.take_back() for task in pending)):
+    def wait(self) -> None:
+        # On Windows a wait without a time limit can't be interrupted.
+        while not self.future.done():
             with suppress(TimeoutError):
-                pending[0].future.exception(_INTERRUPT_GRACE_SECONDS)
+                self.future.exception(_INTERRUPT_GRACE_SECONDS)
+
+
+def _pop_result(pending: deque[_Task[Result]], stand_in: ThreadPoolExecutor | None) -> Result:
+    """If it is interrupted, the task stays in the queue."""
+    while not pending[0].future.done():
+        if not any(task.take_back(stand_in) for task in pending):
+            pending[0].wait()
     return pending.popleft().future.result()
 
 

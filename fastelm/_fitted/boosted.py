@@ -48,10 +48,11 @@ class BoostedNetwork(BaseNetwork):
         return 2 * self.stages.biases.size
 
     def outputs(self, Z: np.ndarray) -> np.ndarray:
-        _, n_outputs, n_leaves = self.stages.leaves.shape
+        """Every stage reads all of Z, so it is quickest for as many rows as stay in the cache."""
+        n_outputs, n_gates = len(self.links), self.stages.biases.shape[1]
         inputs = as_inputs(Z, padded(np.arange(len(Z))))
         scores = aligned_zeros(n_outputs, len(inputs) * STRIP)
-        add_stages(inputs, *self.stages, aligned_empty(n_leaves, STRIP), scores)
+        add_stages(inputs, *self.stages, aligned_empty(n_gates, STRIP), scores)
         return Z @ self._wide_links + scores[:, : len(Z)].T
 
     @cached_property

@@ -64,9 +64,11 @@ def solve_networks(
     pool.progress.start("solving", n_rows * len(layers))
     flops = w * w * (n_rows + w * problem.n_subsets * len(alphas) / 2)
     resident, betas = isinstance(problem.feed, ResidentFeed), []
-    if resident and flops < LONG_TASK and (len(layers) >= 2 * pool.threads or n_rows <= w):
+    if is_dual := resident and _suits_dual(problem, layers, alphas):
+        flops = n_rows**2 * (w + n_rows * problem.n_subsets * len(alphas) / 2)
+    if is_dual or (resident and flops < LONG_TASK and len(layers) >= 2 * pool.threads):
         # A thread takes a network down all its routes, so its summaries never leave the cache.
-        for solved in pool.map(partial(_solve_alone, problem, alphas), layers, flops):
+        for solved in pool.map(partial(_solve_alone, problem, alphas, is_dual), layers, flops):
             betas.append(solved)
             pool.progress.advance(n_rows)
         return betas
@@ -76,17 +78,19 @@ def solve_networks(
     return betas
 
 
-def _solve_alone(problem: Problem, alphas: Alphas, layer: Layer) -> np.ndarray:
-    feed, betas = problem.feed, None
-    assert isinstance(feed, ResidentFeed)
-    is_dual = problem.complement and layer.intercept and feed.dtype == "float64"
-    if is_dual and feed.n_rows <= layer.n_columns:
-        betas = solve_by_rows(
-            feed.block, layer, np.array(alphas, float), _TRUSTED_EIGENVALUE["float64"]
-        )
-    return (
-        _solve_wave(problem, [layer], alphas, Pool(1, inline=True))[0] if betas is None else betas
-    )
+def _suits_dual(problem: Problem, layers: list[Layer], alphas: Alphas) -> bool:
+    feed, widest = problem.feed, max(layer.n_columns for layer in layers)
+    is_ridge = min(alphas) > 0 and all(layer.intercept for layer in layers)
+    return is_ridge and problem.complement and feed.dtype == "float64" and feed.n_rows <= widest
+
+
+def _solve_alone(problem: Problem, alphas: Alphas, is_dual: bool, layer: Layer) -> np.ndarray:
+    feed, trusted = problem.feed, _TRUSTED_EIGENVALUE["float64"]
+    if is_dual and isinstance(feed, ResidentFeed) and feed.n_rows <= layer.n_columns:
+        betas = solve_by_rows(feed.block, layer, np.array(alphas, float), trusted)
+        if betas is not None:
+            return betas
+    return _solve_wave(problem, [layer], alphas, Pool(1, inline=True))[0]
 
 
 def _solve_wave(
@@ -167,7 +171,7 @@ def _orthonormalising_basis(n_outputs: int, total: np.ndarray) -> np.ndarray | N
     # The shift outweighs G's rounding errors, so the factorisation goes through. It also bounds
     # R⁻¹, so a network that passes route 2 has no singular value below the rank tolerance.
     basis.flat[:: len(basis) + 1] += np.finfo(float).eps * basis.trace()
-    return basis if invert_cholesky(basis) else None
+    return np.triu(basis) if invert_cholesky(basis) else None
 
 
 def _solve_by_svd(

@@ -78,6 +78,7 @@ class Kernel:
 
     One without either may also be called by other kernels. They jump to its machine code, where a
     `helper` is copied into each caller and optimised again, which for a large one takes seconds.
+    A helper can't call a kernel.
     """
 
     def __init__(self, function: Callable[..., Any], is_step: bool = False) -> None:

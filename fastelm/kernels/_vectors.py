@@ -75,15 +75,16 @@ def _joined(builder: Any, pieces: Pieces) -> Any:
     return vector
 
 
-def _addresses(context: Any, builder: Any, signature: Any, values: Any, count: int) -> Pieces:
-    array = context.make_array(signature.args[0])(context, builder, values[0])
-    first = context.cast(builder, values[1], signature.args[1], types.intp)
+def _addresses(context: Any, builder: Any, kind: Any, value: Any, first: Any, count: int) -> Pieces:
+    """Of so many pieces of an array, in its own precision."""
+    array = context.make_array(kind)(context, builder, value)
     if getattr(context, "enable_boundscheck", False):
         from numba.core import cgutils
 
         for place in (first, builder.add(first, first.type(count * PIECE - 1))):
             cgutils.do_boundscheck(context, builder, place, array.nitems)
-    start = builder.bitcast(builder.gep(array.data, [first]), _PIECE.as_pointer())
+    piece = ir.VectorType(context.get_value_type(kind.dtype), PIECE)
+    start = builder.bitcast(builder.gep(array.data, [first]), piece.as_pointer())
     return [builder.gep(start, [_INDEX(at)]) for at in range(count)]
 
 
@@ -93,10 +94,10 @@ def load(typing_context: Any, array: Any, first: Any, length: Any) -> Any:
     kind = _Vector(length.literal_value)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        addresses = _addresses(context, builder, signature, values, kind.n_pieces)
-        return _joined(builder, [builder.load(each, align=4, typ=_PIECE) for each in addresses])
+        addresses = _addresses(context, builder, array, values[0], values[1], kind.n_pieces)
+        return _joined(builder, [builder.load(each, align=4) for each in addresses])
 
-    return (kind(array, first, length), generate) if array.dtype == types.float32 else None
+    return (kind(array, types.intp, length), generate) if array.dtype == types.float32 else None
 
 
 @intrinsic
@@ -105,12 +106,14 @@ def store(typing_context: Any, array: Any, first: Any, vector: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pieces = _pieces(context, builder, vector, values[2], vector.n_pieces)
-        addresses = _addresses(context, builder, signature, values, vector.n_pieces)
+        addresses = _addresses(context, builder, array, values[0], values[1], vector.n_pieces)
         for piece, address in zip(pieces, addresses, strict=True):
             builder.store(piece, address, align=4)
         return context.get_dummy_value()
 
-    return (types.none(array, first, vector), generate) if array.dtype == types.float32 else None
+    return (
+        (types.none(array, types.intp, vector), generate) if array.dtype == types.float32 else None
+    )
 
 
 @intrinsic(prefer_literal=True)
@@ -230,17 +233,15 @@ def transpose_square(
     """
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        matrix, numbers, left, out, start, stride = values
+        width = builder.extract_value(context.make_array(source)(context, builder, matrix).shape, 1)
         get = context.get_function(operator.getitem, rows.dtype(rows, types.intp))
-        matrix = context.make_array(source)(context, builder, values[0])
-        width, pieces = builder.extract_value(matrix.shape, 1), []
-        kind = ir.VectorType(context.get_value_type(source.dtype), PIECE)
+        pieces = []
         for at in range(PIECE):
-            row = context.cast(
-                builder, get(builder, (values[1], width.type(at))), rows.dtype, types.intp
-            )
-            start = builder.gep(matrix.data, [builder.add(builder.mul(row, width), values[2])])
-            piece = builder.load(builder.bitcast(start, kind.as_pointer()), align=4, typ=kind)
-            pieces.append(piece if kind == _PIECE else builder.fptrunc(piece, _PIECE))
+            row = builder.sext(get(builder, (numbers, width.type(at))), width.type)
+            place = builder.add(builder.mul(row, width), left)
+            piece = builder.load(*_addresses(context, builder, source, matrix, place, 1), align=4)
+            pieces.append(piece if piece.type == _PIECE else builder.fptrunc(piece, _PIECE))
         half = PIECE // 2
         masks = [
             ir.VectorType(_INDEX, PIECE)([start + at // 2 + at % 2 * PIECE for at in range(PIECE)])
@@ -249,12 +250,9 @@ def transpose_square(
         for _ in range(4):  # each round interleaves the first half of the pieces with the second
             pairs = zip(pieces[:half], pieces[half:], strict=True)
             pieces = [builder.shuffle_vector(a, b, mask) for a, b in pairs for mask in masks]
-        data = context.make_array(target)(context, builder, values[3]).data
         for at, piece in enumerate(pieces):
-            start = builder.gep(
-                data, [builder.add(values[4], builder.mul(values[5], width.type(at)))]
-            )
-            builder.store(piece, builder.bitcast(start, _PIECE.as_pointer()), align=4)
+            place = builder.add(start, builder.mul(stride, width.type(at)))
+            builder.store(piece, *_addresses(context, builder, target, out, place, 1), align=4)
         return context.get_dummy_value()
 
     return types.none(source, rows, types.intp, target, types.intp, types.intp), generate

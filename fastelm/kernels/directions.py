@@ -26,6 +26,7 @@ from ._intrinsics import keep_loops_plain
 from ._vectors import PIECE
 
 LANES = 2 * PIECE  # a stage's directions
+START, SLOPE, GAIN = range(3)  # what is known of a ramp along a direction
 MAX_TERMS = 12
 DRAWS = MAX_TERMS + 6  # uniform numbers for each direction
 _SINGLE_LANES = PIECE
@@ -146,7 +147,7 @@ def credit_directions(
     for lane in range(LANES):
         gain = 0.0
         for gate in range(len(lanes)):
-            gain += ramps[gate, 2] if lanes[gate] == lane else 0.0
+            gain += ramps[gate, GAIN] if lanes[gate] == lane else 0.0
         for term in range(MAX_TERMS):
             if terms[lane, term] >= 0:
                 credit[terms[lane, term]] += gain * shares[lane, term] * shares[lane, term]

@@ -21,7 +21,7 @@ from ._compile import (
 )
 from ._intrinsics import keep_loops_plain
 from ._vectors import PIECE, clip_to_unit, fill, larger, largest, load, prefetch, store
-from .directions import LANES
+from .directions import GAIN, LANES, SLOPE, START
 
 RAMPS = 3 * LANES  # that a gate tries. Ramp k is along direction k % LANES
 _SPREAD_ROWS = 64  # enough to tell roughly how widely a gate's rows are spread
@@ -29,7 +29,7 @@ _SPREAD_ROWS = 64  # enough to tell roughly how widely a gate's rows are spread
 _LEAST_SPREAD = np.float32(2e-4)
 _ROWS_AHEAD = 12
 _PREFETCHED_WIDTH = 512  # of a wider row, a stage reads too little to fetch it whole
-_START, _SLOPE, _GAIN = range(SCRATCH_ROWS := 3)
+SCRATCH_ROWS = 3  # for the start, slope and gain of each ramp that is tried
 
 
 @step
@@ -124,14 +124,14 @@ def choose_ramps(
         if len(rows) > 1:
             _draw_ramps(values, rows, picks[gate * RAMPS :], steepness[gate * RAMPS :], scratch)
             gain = _score_ramps(values, rows, sampled, ridge, scratch)
-        lanes[gate], ramps[gate, 0], ramps[gate, 1], ramps[gate, 2] = -1, 0, 0, 0
+        lanes[gate], ramps[gate, START], ramps[gate, SLOPE], ramps[gate, GAIN] = -1, 0, 0, 0
         if gain > 0:
             best = 0
-            while scratch[_GAIN, best] != gain:
+            while scratch[GAIN, best] != gain:
                 best += 1
-            start, slope = scratch[_START, best], scratch[_SLOPE, best]
+            start, slope = scratch[START, best], scratch[SLOPE, best]
             lanes[gate] = best % LANES
-            ramps[gate, 0], ramps[gate, 1], ramps[gate, 2] = start, slope, gain
+            ramps[gate, START], ramps[gate, SLOPE], ramps[gate, GAIN] = start, slope, gain
             if 2 * gate + 1 < len(lanes):
                 middle = first + _split(values, rows, best % LANES, start, slope, spare)
         spans[2 * gate + 1, 0], spans[2 * gate + 1, 1] = first, middle
@@ -153,9 +153,9 @@ def _draw_ramps(
     spread = math.sqrt(larger(second / count - shift * shift, least * least))
     for ramp in range(RAMPS):
         place = np.uint32(min(int(picks[ramp] * np.float32(len(rows))), len(rows) - 1))
-        scratch[_START, ramp] = values[np.uint32(rows[place]), ramp % LANES]
+        scratch[START, ramp] = values[np.uint32(rows[place]), ramp % LANES]
     slope = load(steepness, 0, RAMPS) / spread
-    store(scratch, _SLOPE * RAMPS, math.copysign(slope, mean - load(scratch, 0, RAMPS)))
+    store(scratch, SLOPE * RAMPS, math.copysign(slope, mean - load(scratch, START * RAMPS, RAMPS)))
 
 
 @step
@@ -164,8 +164,8 @@ def _score_ramps(
 ) -> Any:
     """Returns the best gain."""
     keep_loops_plain()
-    slope, gain = load(scratch, _SLOPE * RAMPS, RAMPS), fill(0.0, RAMPS)
-    bias = 0.0 - load(scratch, _START * RAMPS, RAMPS) * slope
+    slope, gain = load(scratch, SLOPE * RAMPS, RAMPS), fill(0.0, RAMPS)
+    bias = 0.0 - load(scratch, START * RAMPS, RAMPS) * slope
     for k in range(0, len(sampled), 2):
         gradients, curvatures = sampled[k], sampled[k + 1]
         g = h = np.float32(0)
@@ -179,7 +179,7 @@ def _score_ramps(
         gain += passed_g * passed_g / (passed_h + ridge) + kept_g * kept_g / (kept_h + ridge)
         gain -= g * g / (h + ridge)
     gain = larger(gain, 0.0)  # which also replaces NaN
-    store(scratch, _GAIN * RAMPS, gain)
+    store(scratch, GAIN * RAMPS, gain)
     return largest(gain)
 
 
@@ -213,9 +213,9 @@ def write_gates(
     keep_loops_plain()
     place = bounds[0]
     for gate in range(len(lanes)):
-        lane, slope = lanes[gate], ramps[gate, 1]
+        lane, slope = lanes[gate], ramps[gate, SLOPE]
         if lane >= 0:
             for term in range(lane_bounds[lane], lane_bounds[lane + 1]):
                 columns[place], weights[place] = lane_columns[term], lane_weights[term] * slope
                 place += 1
-        bounds[gate + 1], biases[gate] = place, -ramps[gate, 0] * slope
+        bounds[gate + 1], biases[gate] = place, -ramps[gate, START] * slope

@@ -36,6 +36,8 @@ def _factorise(matrix: FloatsOut2, h: int, width: int) -> bool:
     """G = RᵀR in place, for the first h rows and columns. Returns whether G is positive definite.
 
     The next columns, up to `width`, are multiplied by R⁻ᵀ on the way, which costs next to nothing.
+    The lower triangle is left with rubbish in it.
+
     At middling sizes it goes by panels. Most of the work is then in products small enough for
     OpenBLAS to multiply without copying them first, which with AVX-512 saves a fifth.
     """
@@ -151,7 +153,10 @@ def solve_duals(
 
 @kernel
 def invert_cholesky(gram: FloatsOut2) -> bool:
-    """Replace the upper triangle of G = RᵀR by R⁻¹. Returns whether G is positive definite."""
+    """Replace the upper triangle of G = RᵀR by R⁻¹, and the lower by rubbish.
+
+    Returns whether G is positive definite.
+    """
     h = len(gram)
     return _factorise(gram, h, h) and lapack("trtri", ("L", "N", h, gram, h, 0)) == 0
 

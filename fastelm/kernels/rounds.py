@@ -1,4 +1,7 @@
-"""Grow a member by a round of stages in one call, so that threads seldom wait for Python."""
+"""Grow a member by a round of stages in one call, so that threads seldom wait for Python.
+
+The records' annotations give only types and shapes: a step may write to any of their arrays.
+"""
 
 from typing import NamedTuple
 

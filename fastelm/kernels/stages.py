@@ -201,24 +201,24 @@ def solve_leaves(
     n_outputs, n = leaves.shape
     n_gates = n - 1
     for output in range(n_outputs):
-        step, curvature = sums[output], sums[n_outputs + output]
+        move, curvature = sums[output], sums[n_outputs + output]
         for i in range(n):
             for j in range(n):
                 gram[i, j] = 0.0
-        whole = step[0]
+        whole = move[0]
         for gate in range(n_gates):
-            step[gate] = step[2 * gate + 2] - step[2 * gate + 1]
+            move[gate] = move[2 * gate + 2] - move[2 * gate + 1]
             tilt, below = curvature[2 * gate + 2] - curvature[2 * gate + 1], gate
             gram[gate, gate], gram[gate, n_gates] = curvature[gate] * (1 + 1e-9) + ridge, tilt
             while below:
                 gram[(below - 1) // 2, gate] = -tilt if below % 2 else tilt
                 below = (below - 1) // 2
-        step[n_gates], gram[n_gates, n_gates] = whole, curvature[0] * (1 + 1e-9) + ridge
+        move[n_gates], gram[n_gates, n_gates] = whole, curvature[0] * (1 + 1e-9) + ridge
         lapack("potrf", ("L", n, gram, n, 0))
-        lapack("potrs", ("L", n, 1, gram, n, step, n, 0))
+        lapack("potrs", ("L", n, 1, gram, n, move, n, 0))
         for leaf in range(n):
-            value, below = step[n_gates], n_gates + leaf
+            value, below = move[n_gates], n_gates + leaf
             while below:
-                value += -step[(below - 1) // 2] if below % 2 else step[(below - 1) // 2]
+                value += -move[(below - 1) // 2] if below % 2 else move[(below - 1) // 2]
                 below = (below - 1) // 2
             leaves[output, leaf] = max(-cap, min(cap, rate * value))

@@ -22,6 +22,7 @@ from ._compile import (
     SinglesOut2,
     SinglesOut3,
     helper,
+    inlined,
     kernel,
 )
 from ._intrinsics import lapack, prefer_wide_vectors
@@ -146,35 +147,26 @@ def walk_stages(
             for move in range(bounds[walk], bounds[walk + 1]):
                 gate = moves[move, 0]
                 change = load(changes, moves[move, 1] * n_rows + row, WALKED_ROWS) - befores[move]
-                store(
-                    inputs,
-                    gate * WALKED_ROWS,
-                    load(inputs, gate * WALKED_ROWS, WALKED_ROWS) + change * weights[move],
-                )
+                store(inputs, gate * WALKED_ROWS, _of(inputs, gate) + change * weights[move])
                 for output in range(n_outputs):
                     tree, above = values[output], gate
                     before = load(tree, 0, WALKED_ROWS)
                     while above >= 0:
                         _settle(inputs, tree, above)
                         above = (above - 1) >> 1
+                    credit = load(tree, 0, WALKED_ROWS) - before
                     place = (output * n_players + moves[move, 2]) * n_rows + row
-                    store(
-                        parts,
-                        place,
-                        load(parts, place, WALKED_ROWS) + (load(tree, 0, WALKED_ROWS) - before),
-                    )
+                    store(parts, place, load(parts, place, WALKED_ROWS) + credit)
+
+
+@inlined
+def _of(scratch: Any, node: Any) -> Any:
+    return load(scratch, node * WALKED_ROWS, WALKED_ROWS)
 
 
 @helper
 def _settle(inputs: Any, tree: Any, gate: Any) -> None:
     """Set a gate's value from those of its two sides."""
     prefer_wide_vectors()
-    kept, passed = (
-        load(tree, (2 * gate + 1) * WALKED_ROWS, WALKED_ROWS),
-        load(tree, (2 * gate + 2) * WALKED_ROWS, WALKED_ROWS),
-    )
-    store(
-        tree,
-        gate * WALKED_ROWS,
-        kept + clip_to_unit(load(inputs, gate * WALKED_ROWS, WALKED_ROWS)) * (passed - kept),
-    )
+    kept, passed = _of(tree, 2 * gate + 1), _of(tree, 2 * gate + 2)
+    store(tree, gate * WALKED_ROWS, kept + clip_to_unit(_of(inputs, gate)) * (passed - kept))

@@ -33,3 +33,17 @@ def test_the_first_error_in_order_is_raised_whichever_comes_sooner():
 
     with open_pool(2) as pool, pytest.raises(ValueError, match="block 0"):
         list(pool.map(task, range(4), LONG_TASK / 2))
+
+
+def test_short_tasks_that_feed_long_ones_share_the_same_threads():
+    free = threading.Semaphore(2)
+
+    def task(item):
+        assert free.acquire(blocking=False)
+        time.sleep(0.003)
+        free.release()
+        return item
+
+    with open_pool(2) as pool:
+        fed = pool.map(task, range(20), LONG_TASK / 2)
+        assert list(pool.map(task, fed, LONG_TASK)) == list(range(20))

@@ -47,3 +47,22 @@ def test_every_split_matches_a_plain_solve(
                 penalties = np.r_[[alpha] * len(layer.weights), [0] * layer.intercept]
                 expected = twins.ridge(H[rows], T[rows], weight[rows], penalties)
                 np.testing.assert_allclose(beta.T, expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("h", [100, 128, 300, 401])  # each way of factorising
+@pytest.mark.parametrize("alpha", [0.0, 1e-4])
+@pytest.mark.parametrize("n_rows", [290, 1200])
+def test_wide_layers_give_the_outputs_of_a_plain_solve(h, alpha, n_rows):
+    """Without a ridge these are too ill-conditioned for one Gram matrix."""
+    rng = np.random.default_rng(h)
+    Z, T = np.c_[rng.uniform(-1, 1, (n_rows, 8)), np.ones(n_rows)], rng.normal(size=(n_rows, 1))
+    layer = Layer(rng.uniform(-1, 1, (h, 9)), SIGMOID, intercept=True)
+    subsets = Subsets(np.arange(n_rows), np.array([0, 50, n_rows]))
+    problem = Problem(ResidentFeed(WeightedBlock(Z, T, subsets, np.ones(n_rows))), 2, 1, True)
+    with open_pool(1) as pool:
+        (betas,) = least_squares.solve_networks(problem, [layer], (alpha,), pool)
+    H = np.c_[twins.sigmoid(Z @ layer.weights.T), np.ones(n_rows)]
+    for first, beta in zip((50, 0), betas[:, 0], strict=True):
+        own, penalties = H[first:], np.r_[[alpha] * h, 0]
+        expected = twins.ridge(own, T[first:], np.ones(len(own)), penalties)
+        np.testing.assert_allclose(own @ beta.T, own @ expected, atol=1e-6)

@@ -1,5 +1,6 @@
 """The directions along which a stage's gates may face. `kernels.directions` has the details."""
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from .layout import Layout
 
 _PARTNERS, _PAST_WINNERS = 3, 16
 _HINTS, _HINT_WEIGHT = 16, 10  # a hint comes once a round, and must last for its stages
+_HINT_STRIPS = 8  # at a time, since each gives a product of all the columns by all the targets
 _NEIGHBOURS = 4_096  # among which partners are sought, which keeps the time linear in the columns
 _CORRELATION_ROWS, _CORRELATION_FLOPS = 2_000, 2e9
 
@@ -69,7 +71,8 @@ def hint(search: Search, rows: Rows) -> None:
     Among hundreds of inputs, even draws alone would stop before they had found the few.
     """
     gradients = ((rows.targets - rows.scores) * rows.weight).T.reshape(-1, STRIP, len(rows.scores))
-    pulls = (rows.inputs @ gradients).sum(axis=0)[search.views[0]]
-    gains = (pulls**2).max(axis=1) / (rows.weight.sum() + 1e-30)
+    parts = [slice(first, first + _HINT_STRIPS) for first in range(0, len(gradients), _HINT_STRIPS)]
+    pulls = reduce(np.add, ((rows.inputs[own] @ gradients[own]).sum(axis=0) for own in parts))
+    gains = (pulls[search.views[0]] ** 2).max(axis=1) / (rows.weight.sum() + 1e-30)
     best = np.argsort(-gains, kind="stable")[:_HINTS]
     search.credit[best] += _HINT_WEIGHT * gains[best]

@@ -42,7 +42,7 @@ class Layout(NamedTuple):
 
 
 def row_bytes(width: int, n_outputs: int) -> int:
-    """The memory that boosting takes for a sampled row. Each member has two sets of scores."""
+    """The memory that boosting takes for a sampled row. Members keep their best scores too."""
     return _BYTES_A_CELL * width + _BYTES_A_ROW + _BYTES_AN_OUTPUT * n_outputs
 
 

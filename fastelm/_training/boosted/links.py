@@ -51,14 +51,14 @@ def _solve_and_validate(
     solved = list(pool.map(partial(solve_ridge, layout), roles, flops))
     held_out = []
     for links, role in zip(solved, roles, strict=True):
-        rows, weight = _thin(layout, role == VALIDATE, _MOST_ROWS // len(roles))
+        rows, weight = _within_quotas(layout, role == VALIDATE, _MOST_ROWS // len(roles))
         held_out.append((layout.take(rows) @ links.T, rows, weight))
     return solved, list(map(np.concatenate, zip(*held_out, strict=True)))
 
 
 def solve_ridge(layout: Layout, role: np.ndarray) -> np.ndarray:
     """Against the targets, or balanced classes' ±1. Ranks level off as gates do, so get none."""
-    rows, weight = _thin(layout, role == TRAIN, _MOST_ROWS)
+    rows, weight = _within_quotas(layout, role == TRAIN, _MOST_ROWS)
     if not len(rows):  # a tiny split's rows may all be outside the sample
         return np.zeros((len(layout.targets) or output_count(layout.n_classes), layout.Z.shape[1]))
     codes, X = layout.codes[rows], layout.take(rows, layout.n_linear)
@@ -85,7 +85,7 @@ def _with_prior(layout: Layout, role: np.ndarray, links: np.ndarray) -> np.ndarr
     return links.astype(np.float32)
 
 
-def _thin(layout: Layout, mask: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+def _within_quotas(layout: Layout, mask: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     """Rows and weights. A class past its quota gives rows at even steps of its running weight."""
     rows, codes, parts = np.flatnonzero(mask), layout.codes[mask], []
     counts = np.bincount(codes, minlength=layout.n_classes)

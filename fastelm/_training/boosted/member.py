@@ -78,10 +78,10 @@ class Member:
         return self.grown
 
     def _draw(self) -> Chance:
-        rng, n_outputs, n_searched = self._rng, len(self.links), self._plan.searched_outputs
+        rng, n_outputs, n_chosen = self._rng, len(self.links), self._plan.searched_outputs
         outputs = np.arange(n_outputs, dtype=np.int32)[None].repeat(ROUND_STAGES, axis=0)
-        if n_outputs > n_searched:
-            outputs = rng.permuted(outputs, axis=1)[:, :n_searched].copy()
+        if n_outputs > n_chosen:
+            outputs = rng.permuted(outputs, axis=1)[:, :n_chosen].copy()
         return Chance(rng.random((ROUND_STAGES, 4)), outputs, *_random_tables())
 
 

@@ -42,6 +42,7 @@ def grow_together(
             progressed = count
         if loss <= best:
             best, kept, scores = loss, count, [each.scores for each in grown]
+        del grown  # or a further set of scores would be held through the next round
         if count - progressed >= _PATIENCE:
             break
     stopped.set()
