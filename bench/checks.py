@@ -69,14 +69,15 @@ def measure(name: str, folder: Path | None) -> tuple[np.ndarray, np.ndarray]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--adbench", type=Path, help="the folder of ADBench's .npz files")
-    parser.add_argument("--tables", nargs="+", choices=real_tables.NAMES, default=real_tables.NAMES)
+    parser.add_argument("--tables", nargs="+", choices=real_tables.NAMES)
     arguments = parser.parse_args()
+    names = real_tables.chosen(arguments.tables, arguments.adbench)
     warnings.simplefilter("ignore")
     print_machine("pandas")
     titles = [f"{size:,} rows" if size else "All held-out rows" for size in BATCH_ROWS]
     print_table("Time added on one thread (batches that warned)", ["Table", *titles])
     results = []
-    for name in arguments.tables:
+    for name in names:
         results.append(measure(name, arguments.adbench))
         cells = zip(*results[-1], strict=True)
         print_row(name, *(f"{added:.1%} ({warned})" for (warned, _), added in cells))

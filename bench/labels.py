@@ -9,7 +9,7 @@ import numpy as np
 
 import fastelm
 from bench.output import print_machine, print_row, print_table
-from bench.speed import timed
+from bench.speed.timing import timed
 from bench.suite.workloads import many_labels
 
 

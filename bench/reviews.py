@@ -6,7 +6,6 @@ python -m bench.reviews [--adbench FOLDER] [--tables NAME ...]
 import argparse
 import copy
 import io
-import time
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -16,6 +15,7 @@ import numpy as np
 
 import fastelm
 from bench.output import print_machine, print_row, print_table
+from bench.speed.timing import in_turn
 from bench.suite import real_tables
 from bench.tables.classifiers import CLASSIFIERS
 
@@ -26,13 +26,7 @@ TRIALS, POPULATION = 400, 900_000
 
 
 def least_seconds(*calls: Callable[[], Any]) -> list[float]:
-    """The calls take turns, so that a slow spell of the machine falls on all."""
-    seconds = np.empty((ROUNDS, len(calls)))
-    for trial, position in np.ndindex(seconds.shape):
-        start = time.perf_counter()
-        calls[position]()
-        seconds[trial, position] = time.perf_counter() - start
-    return seconds.min(axis=0).tolist()
+    return [seconds for seconds, _ in in_turn(list(calls), ROUNDS)]
 
 
 def onnx_error(model: fastelm.Model, X: Any) -> float:
@@ -95,8 +89,9 @@ def print_coverage() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--adbench", type=Path, help="the folder of ADBench's .npz files")
-    parser.add_argument("--tables", nargs="*", choices=real_tables.NAMES, default=real_tables.NAMES)
+    parser.add_argument("--tables", nargs="*", choices=real_tables.NAMES)
     arguments = parser.parse_args()
+    names = real_tables.chosen(arguments.tables, arguments.adbench)
     warnings.simplefilter("ignore")
     print_machine("lightgbm", "onnxruntime")
     print_coverage()
@@ -107,7 +102,7 @@ def main() -> None:
         return [cell for a, b in seconds for cell in (f"{a:.3f}", f"{b:.3f}", f"{b / a:.1f}×")]
 
     results = []
-    for name in arguments.tables:
+    for name in names:
         results.append(measure(name, arguments.adbench))
         print_row(name, *cells(results[-1][0]), f"{results[-1][2]:.0e}")
     if results:

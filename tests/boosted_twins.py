@@ -139,3 +139,44 @@ def network_outputs(Z, network):
     for node, parent in enumerate(network.parents):
         H[:, node] *= 1 if parent < 0 else H[:, parent]
     return H @ network.output_weights + Z @ network.links
+
+
+def grow(Z, codes, weight, scores, pairs, random, n_searched, n_gates):
+    """Two classes' scores after a stage for each item of `random`, and the inputs' credit.
+
+    Z has its standardised columns and then their ranks. The ridge is 2, and the rate a quarter.
+    """
+    d = Z.shape[1] // 2
+    credit, past, past_gains = np.full(d, 1e-30), [[]] * 16, np.zeros(16)
+    for offset, uniform, picks, steepness in random:
+        (g,), (h,), importance = class_derivatives(scores[None], codes, weight)
+        chances = np.minimum(1, importance * n_searched / importance.sum())
+        rows = systematic_sample(chances, offset)
+        given = credit, *pairs, past, past_gains
+        current = [direction(u, lane < 16, *given) for lane, u in enumerate(uniform)]
+        along = np.zeros((32, 2 * d))
+        for lane, terms in enumerate(current):
+            for i, share in terms:
+                along[lane, i + d * (lane < 16)] += share
+
+        values, members, chosen = Z @ along.T, [rows], []
+        for gate in range(n_gates):
+            own, options = members[gate], [(0.0, -1, 0.0, 0.0)]
+            sampled = [g[own] / chances[own]], [h[own] / chances[own]]
+            ramps = random_ramps(values[own], picks[gate], steepness[gate]) if len(own) > 1 else ()
+            for lane, start, slope in ramps:
+                opened = np.clip((values[own, lane] - start) * slope, 0, 1)
+                options.append((ramp_gain(opened, *np.array(sampled), 2), lane, start, slope))
+            chosen.append(max(options))
+            _, lane, start, slope = chosen[-1]
+            passes = (values[own, lane] - start) * slope > 0.5
+            members += [own[~passes], own[passes]]
+        gains, lanes, starts, slopes = map(np.array, zip(*chosen, strict=True))
+        credit, past_gains, past = credit_directions(
+            lanes, gains, current, credit, past, past_gains
+        )
+        past_gains = np.array(past_gains)
+
+        H = reach(Z, along[lanes] * slopes[:, None], -starts * slopes)[:, n_gates:]
+        scores = scores + H @ np.clip(leaf_step(g @ H, h @ H, 2) / 4, -1, 1)
+    return scores, credit

@@ -1,5 +1,6 @@
 """Being a guest in someone else's job, tested with real processes and threads."""
 
+import gc
 import logging
 import os
 import random
@@ -140,6 +141,7 @@ def host_state():
         list(warnings.filters),
         signal.getsignal(signal.SIGINT),
         threading.active_count(),
+        gc.isenabled(),
     ]
 
 

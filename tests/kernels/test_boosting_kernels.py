@@ -1,10 +1,14 @@
 """Each kernel of the boosted method against its twin."""
 
+from types import SimpleNamespace
+
 import boosted_twins as twins
 import numpy as np
 import pytest
 
-from fastelm.kernels import crosses, directions, gates, gradients, stages
+from fastelm._training.boosted.directions import Inputs, start_search
+from fastelm._training.boosted.plan import Plan
+from fastelm.kernels import crosses, directions, gates, gradients, rounds, stages
 from fastelm.kernels._vectors import PIECE
 from fastelm.kernels.directions import DRAWS, LANES, MAX_TERMS
 from fastelm.kernels.stages import STRIP
@@ -237,6 +241,43 @@ def test_credit_directions(seed):
     np.testing.assert_allclose(credit, expected_credit, **CLOSE)
     np.testing.assert_allclose(past_gains, gains, **CLOSE)
     assert as_lists(*past) == list(kept)
+
+
+def test_grow_stages(seed):
+    rng, n, d = np.random.default_rng(seed), 12 * STRIP, 14
+    Z, weight = singles(rng.normal(size=(n, 2 * d))), singles(rng.integers(0, 3, n))
+    y = codes(Z[:, 0] * Z[:, 1] + Z[:, d + 2] + rng.normal(size=n) > 0)
+    sources, scores = codes(rng.permutation(n)), singles(rng.normal(size=(1, n)))
+    pairs = codes((np.arange(d)[:, None] + [1, 2, 3]) % d), singles(rng.normal(size=(d, 3)))
+    uniform, steepness = singles(rng.random((2, 5000)) * [[1], [10]])
+    chance = rounds.Chance(rng.random((3, 4)), codes([[0]] * 3), uniform, steepness)
+    plan = Plan(SimpleNamespace(n_rows=n, weight=weight, Z=Z), 1)
+    plan.n_gates = 3  # deeper gates have few rows, and so ties that rounding decides
+
+    def window(table, offset, *shape):
+        return table[int(offset * (5000 - LANES * DRAWS)) :][: np.prod(shape)].reshape(shape)
+
+    random = [
+        (
+            a,
+            window(uniform, b, LANES, DRAWS),
+            window(uniform, c, 3, 3, LANES),
+            window(steepness, e, 3, 3, LANES),
+        )
+        for a, b, c, e in chance.offsets
+    ]
+    given = Z[sources].astype(float), y[sources], weight, scores[0].astype(float)
+    expected, credit = twins.grow(*given, pairs, random, plan.n_searched, 3)
+
+    inputs, strips = singles(twins.strips(Z[sources], STRIP)), codes(np.arange(12))
+    rows = rounds.Rows(Z, sources, inputs, strips, y[sources], blank(0, n), weight, scores)
+    search = start_search(Inputs(codes([np.arange(d) + d, np.arange(d)]), *pairs))
+    new = plan.blank_stages()
+    new = new._replace(biases=new.biases[:3], leaves=new.leaves[:3])
+    with plan.borrow_work() as work:
+        rounds.grow_stages(rows, search, chance, plan.n_searched, 2.0, 0.25, 1.0, work, new)
+    np.testing.assert_allclose(scores[0], expected, **CLOSE)
+    np.testing.assert_allclose(search.credit, credit, rtol=1e-3, atol=1e-3)
 
 
 def test_measure_cross(seed):

@@ -49,9 +49,25 @@ def test_eight_cold_processes_then_a_warm_one_then_a_corrupt_cache(tmp_path):
     assert run(tmp_path, SMALL_JOB, env) == [answer, "0"]
 
 
+def test_a_cached_kernel_finds_the_steps_that_it_calls_whether_or_not_they_are_cached(tmp_path):
+    script = """
+        import gc
+        from fastelm.kernels.least_squares import invert_cholesky
+
+        gram = 4 * np.eye(2)
+        print(invert_cholesky(gram), gram[0, 0], gc.isenabled())
+    """
+    env, expected = {"NUMBA_CACHE_DIR": tmp_path / "cache"}, ["True", "0.5", "True"]
+    assert run(tmp_path, script, env) == expected
+    (step,) = (tmp_path / "cache").glob("*/*-step.*")
+    step.write_bytes(b"")
+    assert run(tmp_path, script, env) == expected
+    assert step.read_bytes()
+
+
 def test_an_edit_to_any_kernel_file_outdates_the_cache(install):
     env = {"NUMBA_CACHE_DIR": None}
-    assert run(install, SMALL_JOB, env)[1] == "3"
+    assert [run(install, SMALL_JOB, env)[1] for _ in range(2)] == ["3", "0"]
     with open(install / "fastelm/kernels/_intrinsics.py", "a") as file:
         file.write("# edited\n")
     assert run(install, SMALL_JOB, env)[1] == "3"
@@ -97,7 +113,7 @@ def test_code_from_other_compiler_settings_is_never_loaded(tmp_path):
 @pytest.mark.parametrize(
     "change",
     [
-        "del numba.core.caching._Cache",
+        "import numba.core.ccallback; del numba.core.caching.NullCache",
         "numba.core.compiler.CompileResult._rebuild = None",
         "del numba.core.cpu.CPUTargetOptions.__base__.no_cfunc_wrapper",
     ],
