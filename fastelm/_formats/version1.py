@@ -162,9 +162,8 @@ def read_networks(document: Fields, report: Report) -> Ensemble:
     expect(h <= 20_000, "report.n_hidden is out of range")
     expect(vote == (report.combine == "vote"), "its ensemble and its report disagree about voting")
     activation = ACTIVATIONS[report.activation]
-    constant = (stored[:, h:, -1] == activation.reaches_one_at).all() and not stored[
-        :, h:, :-1
-    ].any()
+    weights, biases = stored[:, h:, :-1], stored[:, h:, -1]
+    constant = (biases == activation.reaches_one_at).all() and not weights.any()
     expect(constant, "an intercept isn't a constant node")
     layers = (Layer(nodes[:h], activation, intercept=len(nodes) > h) for nodes in stored)
     return Ensemble(tuple(map(DenseNetwork, layers, betas)), fields.sizes["outputs"], vote)

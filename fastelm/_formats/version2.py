@@ -28,7 +28,7 @@ _NEW_METHODS = "auto", "boosted"
 _METHODS = *_NEW_METHODS, "balanced", "stratified", "kfold", "elm"
 _NEW_ACTIVATIONS = "tanh", "relu", "sine", "rbf"
 _SUCCESSOR = "successor_"
-_GATE_COUNTS = [2**depth - 1 for depth in range(2, 9)]
+_GATE_COUNTS = [2**levels - 1 for levels in range(2, 9)]  # the kernels need at least two levels
 # With Z within ±1e12, no sum of a file's worth of these overflows float32.
 _LARGEST_WEIGHT = 1e15
 
@@ -36,9 +36,13 @@ _LARGEST_WEIGHT = 1e15
 def is_needed(fitted: AnyFitted) -> bool:
     """A model that version 1 can hold is written as that, so that older releases open it."""
     encoding, report = fitted.predictor.encoding, fitted.report
-    is_new = encoding.profile.is_measured or report.method in _NEW_METHODS
-    has_more = report.intervals is not None or report.rows_recalibrated > 0
-    return is_new or has_more or exceeds_version1(encoding.encoder)
+    return (
+        encoding.profile.is_measured
+        or report.method in _NEW_METHODS
+        or report.intervals is not None
+        or report.rows_recalibrated > 0
+        or exceeds_version1(encoding.encoder)
+    )
 
 
 def write(fitted: AnyFitted) -> Document:
@@ -73,21 +77,21 @@ def _write_model(fitted: AnyFitted) -> Document:
 
 def read(document: Fields) -> AnyFitted:
     encoder = read_encoder(document.section("encoder"))
-    is_new = document.has("profile")  # or else it was fitted by a release of version 1
-    fitted = _read_model(encoder, document, is_new, _read_ensemble)
+    has_profile = document.has("profile")  # or else it was fitted by a release of version 1
+    fitted = _read_model(encoder, document, has_profile, _read_ensemble)
     is_weighted = bool(document.value("weighted", bool, type(None)))
     target = document.value("target", str, type(None))
     fitted = fitted._replace(target=target, is_weighted=is_weighted)
     encoding = fitted.predictor.encoding
-    if is_new:
-        encoding = replace(
-            encoding, profile=read_profile(document.section("profile"), encoder.base)
-        )
-    fitted, named = fitted.with_encoding(encoding), document.values.items()
+    if has_profile:
+        profile = read_profile(document.section("profile"), encoder.base)
+        encoding = replace(encoding, profile=profile)
+    fitted = fitted.with_encoding(encoding)
+    named = document.values.items()
     own = {key.removeprefix(_SUCCESSOR): v for key, v in named if key.startswith(_SUCCESSOR)}
     if not own:
         return fitted
-    successor = _read_model(encoder, Fields(own), is_new, version1.read_networks)
+    successor = _read_model(encoder, Fields(own), has_profile, version1.read_networks)
     same = _answers(successor) == _answers(fitted)
     expect(same and successor.update_state, "its successor can't carry on from it")
     own_encoding = replace(successor.predictor.encoding, profile=encoding.profile)
@@ -100,17 +104,16 @@ def _answers(fitted: AnyFitted) -> object:
 
 
 def _read_model(
-    encoder: Encoder, document: Fields, is_new: bool, read_ensemble: version1.ReadEnsemble
+    encoder: Encoder, document: Fields, has_profile: bool, read_ensemble: version1.ReadEnsemble
 ) -> AnyFitted:
     activation = "sigmoid"
     if document.has("activation"):
         activation = document.choice("activation", *_NEW_ACTIVATIONS)
-    expect(
-        is_new or not (document.has("activation") or document.has("readout")), "it has no profile"
-    )
+    needs_profile = document.has("activation") or document.has("readout")
+    expect(has_profile or not needs_profile, "it has no profile")
     if not document.has("readout"):
         fitted = version1.read_shared(encoder, document, _METHODS, read_ensemble, activation)
-        expect(document.has("averaged_away") or not is_new, "averaged_away is missing")
+        expect(document.has("averaged_away") or not has_profile, "averaged_away is missing")
         return read_decision(fitted, document)
     readout = read_readout(document.section("readout"))
     document.sizes["classes"] = 0
@@ -138,7 +141,8 @@ def _read_ensemble(document: Fields, report: Report) -> Ensemble:
 def _read_boosted(fields: Fields) -> BoostedNetwork:
     limits, sizes = (-_LARGEST_WEIGHT, _LARGEST_WEIGHT), fields.sizes
     biases = fields.array("biases", "stages gates", "float32", *limits)
-    expect(len(biases) and sizes["gates"] in _GATE_COUNTS, "its gates don't form full trees")
+    are_trees = len(biases) and sizes["gates"] in _GATE_COUNTS
+    expect(are_trees, "its gates don't form full trees of 2 to 8 levels")
     sizes.update(leaves=sizes["gates"] + 1, gate_bounds=biases.size + 1)
     columns = fields.array("columns", "terms", "int32", 0, sizes["width"] - 1)
     bounds = fields.array("bounds", "gate_bounds", "int32", 0, len(columns))

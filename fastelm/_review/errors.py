@@ -13,8 +13,9 @@ from scipy.special import stdtrit
 from fastelm._data.targets import Units
 
 MEASURES = "r2", "rmse", "mae", "bias"
-SUMS_A_TARGET = 42
-_ONE, _ERROR, _SIZE, _SQUARE, _TARGET, _TARGET_SQUARE = range(_N_TERMS := 6)
+_N_TERMS = 6
+_ONE, _ERROR, _SIZE, _SQUARE, _TARGET, _TARGET_SQUARE = range(_N_TERMS)  # positions in v
+SUMS_A_TARGET = _N_TERMS + _N_TERMS**2  # the numbers that `ErrorSums` keeps, in each segment
 _LEAST_VARIANCE = 1e-13  # of the targets' mean square: any less is the rounding of a constant
 
 
@@ -70,7 +71,7 @@ def measure_errors(errors: ErrorSums, units: Units, n_repeats: int = 1) -> np.nd
         weight = errors.sums[..., :1]
         means, products = errors.sums / weight, errors.products / weight[..., None] ** 2
         _, bias, mae, mse, centre, square = np.moveaxis(means, -1, 0)
-        n_rows = 1 / (products[..., _ONE, _ONE] * n_repeats)  # of equal weight, that are as sure
+        n_rows = 1 / (products[..., _ONE, _ONE] * n_repeats)  # the effective number
         freedom = np.where(n_rows > 1.5, n_rows - 1, np.nan)
 
         def reach(slopes: dict[int, np.ndarray | float]) -> np.ndarray:

@@ -55,8 +55,11 @@ def predict_rows(
 
 
 def _references(usual: np.ndarray, averaged_away: float) -> list[ScoreBins]:
-    """New predictions have moved only if they are like neither. A close fit's own predictions are
-    more spread than new ones, and out of fold, equal rows get one value for each fold."""
+    """Bins of the training rows' out-of-fold scores, and of their final ones.
+
+    New predictions have moved only if they are like neither. A close fit's final scores are more
+    spread than new ones, and out of fold, equal rows get one value for each fold.
+    """
     pairs = zip(usual, (averaged_away, _ROUNDING_NOISE), strict=True)
     return [
         ScoreBins(own, len(own), share * own.var(), is_out_of_fold=True) for own, share in pairs

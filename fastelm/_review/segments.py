@@ -16,7 +16,8 @@ from fastelm._data.partitions import Partitions, RowInfo
 from fastelm._data.tables import Table, list_names
 from fastelm._data.times import local_times, object_times
 
-_MOST_SEGMENTS, _MOST_CELLS = 10_000, 20_000_000  # the second is of all that is kept for them
+_MOST_SEGMENTS = 10_000
+_MOST_CELLS = 20_000_000  # numbers that are kept, over all the segments
 _BY, _PERIOD = named("by"), named("period")
 _UNITS = {"day": "D", "week": "D", "month": "M", "quarter": "M", "year": "Y"}
 

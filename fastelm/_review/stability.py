@@ -21,7 +21,7 @@ from fastelm._fitted.outputs import class_margin
 from .scored import ROWS, Scored
 
 _MOVED = 0.1  # the customary start of a shift that matters
-_CHANCE = 1e-4  # of an index this high by chance, below which a column has moved
+_CHANCE = 1e-4  # a column has moved only if chance alone would give its index less often than this
 _OWN_BINS, _SHARED_BINS = 20, 10  # for a category's commonest levels, and for its other ones
 _FEWEST_LEVEL_ROWS = 5  # a level with fewer in training shares a bin with the unseen ones
 _FEWEST_DAYS = {"hour": 4, "weekday": 26}  # that rows must span, for such a part to be compared
@@ -130,9 +130,8 @@ def score_stability(decision: Decision, scored: Scored, positive: int) -> Stabil
     if is_out_of_fold:
         codes = decision.held_out.codes[rows]
         noise = (decision.averaged_away or 0) * old[codes == np.bincount(codes).argmax()].var()
-    bins = ScoreBins(
-        old, min(len(old), weight.sum() ** 2 / (weight**2).sum()), noise, is_out_of_fold
-    )
+    n_rows = min(len(old), weight.sum() ** 2 / (weight**2).sum())
+    bins = ScoreBins(old, n_rows, noise, is_out_of_fold)
     return bins.stability(bins.count(new, scored.sums[:, ROWS]))
 
 
@@ -145,9 +144,8 @@ class ScoreBins:
 
     def __init__(self, old: np.ndarray, n_rows: float, noise: float, is_out_of_fold: bool) -> None:
         self._edges = np.sort(decile_edges(old[:, None])[:, 0])
-        self._shares = _blurred_counts(old, np.ones(len(old)), self._edges, _BLUR * noise) / len(
-            old
-        )
+        counts = _blurred_counts(old, np.ones(len(old)), self._edges, _BLUR * noise)
+        self._shares = counts / len(old)
         self._n_rows, self._noise, self._is_out_of_fold = n_rows, noise, is_out_of_fold
 
     def count(self, new: np.ndarray, rows: np.ndarray) -> np.ndarray:

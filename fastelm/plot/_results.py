@@ -77,6 +77,7 @@ def draw_comparison(ax: "Axes", evaluations: list[Evaluation] | list[RegressionE
 
 
 def draw_predictions(ax: "Axes", truth: np.ndarray, predicted: np.ndarray, target: Any) -> None:
+    """For the command line's report on a regressor."""
     ax.scatter(truth, predicted, s=8, alpha=0.4, linewidths=0, rasterized=True)
     ax.axline((truth[0], truth[0]), slope=1, color="0.5", linestyle=":")
     title = "Predictions" if target is None else f"Predictions for {column_name(target)}"

@@ -16,7 +16,7 @@ from fastelm._data.inputs import is_dask
 # class. updatable="auto" pays that only where both are small.
 _AUTO_ROWS = 10_000
 _AUTO_BYTES = 2**27
-_TYPICAL_NETWORKS, _TYPICAL_NODES = 11, 256  # no preset's matrices are larger at this many rows
+_TYPICAL_NETWORKS, _TYPICAL_NODES = 11, 256  # about as large as any default, on so few rows
 _SMALLEST_ALPHA = 1e-8
 
 
@@ -67,13 +67,13 @@ class Ensemble(ReadsTables):
         return self.model_.predict(X, n_jobs=self.n_jobs)
 
     def _state_sizes(self, y: Any) -> tuple[int, int, int]:
-        """The rows; an update state's Gram matrices for each network; and their columns for y."""
+        """How many rows, Gram matrices for each network, and columns for y in each matrix."""
         raise NotImplementedError
 
     def _fit_arguments(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, updatable: Any
     ) -> tuple[dict[str, Any], bool]:
-        """Those of `fit_with`."""
+        """The arguments of `fit_with`: the fit's options, and whether to keep a successor."""
         check("forgetting", self.forgetting)
         arguments, with_successor = self.get_params(deep=False) | {"task": self._task}, False
         if isinstance(updatable, str):

@@ -1,4 +1,4 @@
-"""Format version 2, which holds calendar columns."""
+"""Format version 2: which models need it, and calendar columns."""
 
 import io
 import pickle

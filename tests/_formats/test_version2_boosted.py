@@ -107,6 +107,23 @@ def test_a_damaged_network_or_cross_is_refused(documents, spoil, message):
     assert_refused(documents["crossed"], message)
 
 
+@pytest.mark.parametrize("n_gates", [1, 3, 4, 255, 511])
+def test_a_tree_has_2_to_8_levels(documents, n_gates):
+    document = documents["boosted"]
+    section = document["boosted"]
+    section.update(
+        biases=np.zeros((1, n_gates), np.float32),
+        bounds=np.zeros(n_gates + 1, np.int32),
+        columns=section["columns"][:0],
+        weights=section["weights"][:0],
+        leaves=np.zeros((1, len(section["links"]), n_gates + 1), np.float32),
+    )
+    if n_gates in (3, 255):
+        fastelm.load(io.BytesIO(b"".join(container.pack(2, document))))
+    else:
+        assert_refused(document, "full trees of 2 to 8 levels")
+
+
 def test_a_successor_must_be_whole(documents):
     document = documents["successor"]
     keys = [key for key in document if key.startswith("successor_")]

@@ -14,8 +14,8 @@ from .walks import N_WALKS, Walks
 # From `Walks.changes` to the mean credits, as (rows, players, outputs).
 Walker = Callable[[np.ndarray], np.ndarray]
 
-# The work for one row: flat nodes that are activated, and walks through a stage. Small models
-# get every walk for it, and large ones the fewest. In a blend the two kinds share the work.
+# The budget for one row, in activations of flat nodes and in walks through a stage. Within it a
+# small model takes every walk, and a large one only the fewest. A blend's flat networks get less.
 _ACTIVATIONS, _FEWEST_NETWORK_WALKS = 300_000, 2
 _STAGE_WALKS, _FEWEST_STAGE_WALKS = 600, 4
 _BLENDED_ACTIVATIONS = 80_000
