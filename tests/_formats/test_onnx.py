@@ -1,6 +1,7 @@
 """Exported graphs, run in ONNX Runtime."""
 
 import io
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -74,6 +75,23 @@ def test_the_operating_point_is_in_the_graph(goal, n_classes):
     moved = model.at_operating_point(**{goal: 0.3 if goal == "recall" else costs})
     assert (moved.predict(NEW) != model.predict(NEW)).any()
     assert_matches(moved, NEW)
+
+
+def test_a_gate_starts_from_its_bias_as_in_the_kernel():
+    """Each gate's first term cancels a huge bias. Added last, that would round the second away."""
+    X, y = blobs()
+    fitted = fastelm.fit(X, y, **small("boosted"))._fitted
+    (network,) = (ensemble := fitted.predictor.ensemble).networks
+    n_gates, ones = network.stages.biases.size, network.links.shape[1] - 1
+    stages = network.stages._replace(
+        bounds=2 * np.arange(n_gates + 1, dtype=np.int32),
+        columns=np.tile(np.int32([ones, 0]), n_gates),
+        weights=np.tile(np.float32([2**24, 1]), n_gates),
+        biases=np.full_like(network.stages.biases, -(2**24)),
+    )
+    ensemble = replace(ensemble, networks=(replace(network, stages=stages),))
+    predictor = replace(fitted.predictor, ensemble=ensemble)
+    assert_matches(fastelm.Model(fitted._replace(predictor=predictor)), X)
 
 
 @pytest.mark.parametrize("n_rows", [0, 1])

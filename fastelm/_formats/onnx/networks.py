@@ -56,19 +56,15 @@ def _add_boosted(graph: Graph, network: BoostedNetwork, Z: Value) -> Value:
 
 def _add_stages(graph: Graph, stages: Stages, start: int, inputs: Value) -> Value:
     """(outputs, rows) for one batch of stages. `inputs` is Z transposed."""
-    biases, leaves = (
-        own[start : start + _BATCHED_STAGES] for own in (stages.biases, stages.leaves)
-    )
-    columns, weights = _dense_gates(stages, start, len(biases))
+    leaves = stages.leaves[start : start + _BATCHED_STAGES]
+    columns, weights = _dense_gates(stages, start, len(leaves))
     # Joining a level's kept shares to its passed ones lists the next level in this order.
     levels = [np.zeros(1, int)]
-    while len(levels[-1]) <= biases.shape[1]:
+    while len(levels[-1]) <= stages.biases.shape[1]:
         levels.append(np.concatenate([2 * levels[-1] + 1, 2 * levels[-1] + 2]))
     gates = np.concatenate(levels[:-1])
     values = graph("MatMul", weights[:, gates], graph("Gather", inputs, columns))
-    values = graph(
-        "Clip", graph("Add", values, biases[:, gates, None]), np.float32(0), np.float32(1)
-    )
+    values = graph("Clip", values, np.float32(0), np.float32(1))
     reach = graph.constant(np.float32(1))
     for level in levels[:-1]:
         passed = graph("Mul", reach, graph.columns(values, len(level) - 1, 2 * len(level) - 1))
@@ -82,17 +78,18 @@ def _add_stages(graph: Graph, stages: Stages, start: int, inputs: Value) -> Valu
 def _dense_gates(stages: Stages, start: int, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Each stage's terms: their columns of Z, and their weights as (stages, gates, terms).
 
-    The terms keep their order, so that they round as in the kernel. A contrast of two nearly equal
-    columns has huge weights, whose rounding shows in the probabilities.
+    The bias comes first, on Z's column of ones, and the terms keep their order, so that they round
+    as in the kernel. A sharp gate has huge weights, whose rounding shows in the probabilities.
     """
     n_gates = stages.biases.shape[1]
     bounds = stages.bounds[start * n_gates : (start + count) * n_gates + 1]
     terms, firsts = np.arange(bounds[0], bounds[-1]), bounds[::n_gates]
     own, gates = np.divmod(np.repeat(np.arange(count * n_gates), np.diff(bounds)), n_gates)
-    places, width = terms - firsts[own], max(1, np.diff(firsts).max())
+    places, width = 1 + terms - firsts[own], 1 + np.diff(firsts).max()
     columns, weights = (
         np.zeros((count, width), np.int32),
         np.zeros((count, n_gates, width), np.float32),
     )
+    columns[:, 0], weights[..., 0] = -1, stages.biases[start : start + count]
     columns[own, places], weights[own, gates, places] = stages.columns[terms], stages.weights[terms]
     return columns, weights
