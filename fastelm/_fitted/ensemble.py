@@ -27,13 +27,13 @@ class BaseNetwork(ABC):
         """The network whose outputs are this one's times `factor`."""
 
     @property
+    @abstractmethod
     def n_nodes(self) -> int:
         """The columns of `hidden`."""
-        return 0
 
+    @abstractmethod
     def hidden(self, Z: np.ndarray) -> np.ndarray:
         """Its hidden nodes' outputs, as (rows, nodes)."""
-        return Z[:, :0]
 
     @classmethod
     def fuse(cls, networks: list[Self]) -> list[Self]:

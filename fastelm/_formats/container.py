@@ -50,7 +50,7 @@ def pack(version: int, document: Document) -> list[Any]:
     plain = dump(ensure_ascii=False)  # if escaped, two lone surrogates are read as one character
     text = (plain if _SURROGATE_PAIR.search(plain) else dump()).encode("utf-8", "surrogatepass")
     if len(text) > _MAX_HEADER_BYTES:
-        raise ValueError("The model's column names and labels take over 64 MB, too much to save.")
+        raise ValueError("The model's column names and labels take over 64 MiB, too much to save.")
     contents: list[Any] = [_PREFIX.pack(_MAGIC, version, len(text)), text]
     contents += [array.reshape(-1).view(np.uint8) for array in arrays.values()]
     digest = hashlib.sha256()

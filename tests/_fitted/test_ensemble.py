@@ -18,6 +18,10 @@ from fastelm.kernels.sigmoid import SIGMOID
 @dataclass
 class Linear(BaseNetwork):
     weights: np.ndarray
+    n_nodes = 0
+
+    def hidden(self, Z):
+        return Z[:, :0]
 
     def outputs(self, Z):
         return Z @ self.weights
