@@ -14,13 +14,15 @@ from functools import partial, reduce
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from ._intrinsics import BYTE, declare
 
 PIECE = 16  # float32 values in a cache line, and in the widest registers
+# AVX-512's registers hold 512 float32 values in all, and those of AVX2 or NEON hold 128.
+HAS_AVX512 = bool(binding.get_host_cpu_features().get("avx512f"))
 _PIECE = ir.VectorType(ir.FloatType(), PIECE)
 _INDEX = ir.IntType(32)
 Pieces = list[Any]
@@ -187,6 +189,17 @@ def _choose(comparison: str, builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
 
 
+def _clip_to_unit(builder: Any, piece: Any) -> Any:
+    """Compares the bits as integers, which leaves the floating-point units free to multiply.
+
+    Positive floats are in the order of their bits, and negative ones are negative integers.
+    """
+    whole = ir.VectorType(_INDEX, PIECE)
+    bits, zero, one = (builder.bitcast(each, whole) for each in (piece, _PIECE(0.0), _PIECE(1.0)))
+    bits = builder.select(builder.icmp_signed(">", bits, zero), bits, zero)
+    return builder.bitcast(builder.select(builder.icmp_signed("<", bits, one), bits, one), _PIECE)
+
+
 def _built_in(name: str, builder: Any, *pieces: Any) -> Any:
     function = declare(builder, f"llvm.{name}.v{PIECE}f32", [_PIECE] * len(pieces), _PIECE)
     return builder.call(function, pieces)
@@ -201,11 +214,7 @@ _define(math.copysign, partial(_built_in, "copysign"))
 _add = partial(_arithmetic, "fadd")
 total, largest = _reduction(_add), _reduction(partial(_choose, ">"))
 larger = _define(lambda a, b: None, partial(_choose, ">"))
-clip_to_unit = _define(
-    lambda a: None,
-    lambda builder, a: _choose("<", builder, _choose(">", builder, a, _PIECE(0.0)), _PIECE(1.0)),
-    arity=1,
-)
+clip_to_unit = _define(lambda a: None, _clip_to_unit, arity=1)
 
 
 @intrinsic

@@ -20,7 +20,7 @@ from ._compile import (
     step,
 )
 from ._intrinsics import keep_loops_plain
-from ._vectors import PIECE, clip_to_unit, fill, larger, largest, load, prefetch, store
+from ._vectors import HAS_AVX512, PIECE, clip_to_unit, fill, larger, largest, load, prefetch, store
 from .directions import GAIN, LANES, SLOPE, START
 
 RAMPS = 3 * LANES  # that a gate tries. Ramp k is along direction k % LANES
@@ -28,6 +28,8 @@ _SPREAD_ROWS = 64  # enough to tell roughly how widely a gate's rows are spread
 # Over a narrower spread than this share of the values' size, float32 would round the ramp away.
 _LEAST_SPREAD = np.float32(2e-4)
 _ROWS_AHEAD = 12
+# As many as keep their running sums in registers. The gains are the same either way.
+_RAMPS_AT_ONCE = RAMPS if HAS_AVX512 else LANES
 _PREFETCHED_WIDTH = 512  # of a wider row, a stage reads too little to fetch it whole
 SCRATCH_ROWS = 3  # for the start, slope and gain of each ramp that is tried
 
@@ -164,23 +166,24 @@ def _score_ramps(
 ) -> Any:
     """Returns the best gain."""
     keep_loops_plain()
-    slope, gain = load(scratch, SLOPE * RAMPS, RAMPS), fill(0.0, RAMPS)
-    bias = 0.0 - load(scratch, START * RAMPS, RAMPS) * slope
-    for k in range(0, len(sampled), 2):
-        gradients, curvatures = sampled[k], sampled[k + 1]
-        g = h = np.float32(0)
-        passed_g = passed_h = fill(0.0, RAMPS)
-        for row in rows:
-            i = np.uint32(row)
-            opened = clip_to_unit(load(values, i * LANES, LANES) * slope + bias)
-            g, passed_g = g + gradients[i], passed_g + opened * gradients[i]
-            h, passed_h = h + curvatures[i], passed_h + opened * curvatures[i]
-        kept_g, kept_h = g - passed_g, h - passed_h
-        gain += passed_g * passed_g / (passed_h + ridge) + kept_g * kept_g / (kept_h + ridge)
-        gain -= g * g / (h + ridge)
-    gain = larger(gain, 0.0)  # which also replaces NaN
-    store(scratch, GAIN * RAMPS, gain)
-    return largest(gain)
+    for first in range(0, RAMPS, _RAMPS_AT_ONCE):
+        slope = load(scratch, SLOPE * RAMPS + first, _RAMPS_AT_ONCE)
+        bias = 0.0 - load(scratch, START * RAMPS + first, _RAMPS_AT_ONCE) * slope
+        gain = fill(0.0, _RAMPS_AT_ONCE)
+        for k in range(0, len(sampled), 2):
+            gradients, curvatures = sampled[k], sampled[k + 1]
+            g = h = np.float32(0)
+            passed_g = passed_h = fill(0.0, _RAMPS_AT_ONCE)
+            for row in rows:
+                i = np.uint32(row)
+                opened = clip_to_unit(load(values, i * LANES, LANES) * slope + bias)
+                g, passed_g = g + gradients[i], passed_g + opened * gradients[i]
+                h, passed_h = h + curvatures[i], passed_h + opened * curvatures[i]
+            kept_g, kept_h = g - passed_g, h - passed_h
+            gain += passed_g * passed_g / (passed_h + ridge) + kept_g * kept_g / (kept_h + ridge)
+            gain -= g * g / (h + ridge)
+        store(scratch, GAIN * RAMPS + first, larger(gain, 0.0))  # which also replaces NaN
+    return largest(load(scratch, GAIN * RAMPS, RAMPS))
 
 
 @helper

@@ -1,14 +1,17 @@
 """Each kernel of the boosted method against its twin."""
 
-from types import SimpleNamespace
+from functools import cache
+from types import FunctionType, SimpleNamespace
 
 import boosted_twins as twins
+import numba
 import numpy as np
 import pytest
 
 from fastelm._training.boosted.directions import Inputs, start_search
 from fastelm._training.boosted.plan import Plan
 from fastelm.kernels import crosses, directions, gates, gradients, rounds, stages
+from fastelm.kernels._compile import OPTIONS
 from fastelm.kernels._vectors import PIECE
 from fastelm.kernels.directions import DRAWS, LANES, MAX_TERMS
 from fastelm.kernels.stages import STRIP
@@ -171,6 +174,25 @@ def test_choose_ramps(seed):
         opened = np.clip((own[:, lane] - start) * slope, 0, 1)
         assert gain == pytest.approx(twins.ramp_gain(opened, g, h, 2), rel=1e-3, abs=1e-4)
         members += [rows[opened <= 0.5], rows[opened > 0.5]]
+
+
+@cache
+def ramp_scorer(at_once):
+    """As a processor with other registers would compile it, past the kernel cache."""
+    function = gates._score_ramps.__wrapped__
+    names = function.__globals__ | {"_RAMPS_AT_ONCE": at_once}
+    return numba.njit(**OPTIONS)(FunctionType(function.__code__, names))
+
+
+def test_gains_do_not_depend_on_the_registers(seed):
+    rng = np.random.default_rng(seed)
+    values, rows = singles(rng.normal(size=(90, LANES))), codes(rng.permutation(90)[:70])
+    sampled = singles([rng.normal(size=90), rng.random(90)] * (1 + seed % 2))
+    narrow = singles(rng.normal(size=(gates.SCRATCH_ROWS, gates.RAMPS)))
+    wide = narrow.copy()
+    best = ramp_scorer(LANES)(values, rows, sampled, 2.0, narrow)
+    assert ramp_scorer(gates.RAMPS)(values, rows, sampled, 2.0, wide) == best > 0
+    np.testing.assert_array_equal(narrow, wide)
 
 
 def test_write_gates(seed):
