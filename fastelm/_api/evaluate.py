@@ -179,14 +179,15 @@ def _test(study: Study, fitted: Fitted, tested: TestRows, goal: Goal | None, cod
     """A goal moves the predictions, but not ROC AUC or average precision."""
     moved, doubts = meet_goal(fitted, goal)
     decision, (rows, scores, truth, weight) = moved.decision, tested
+    scored = Scored.of_rows(decision, scores, truth, weight)
+    totals = add_up(scored, decision, code, fitted.decision.margins(scores))
+    del scored  # as large as the predictions
     predictions = {
         "row": rows,
         "predicted": decision.labels(scores),
         "score": decision.flat_margins(scores),
         "probabilities": decision.observed_probabilities(scores),
     }
-    scored = Scored.of_rows(decision, scores, truth, weight)
-    totals = add_up(scored, decision, code, fitted.decision.margins(scores))
     notes = _fit_notes(study, fitted) | {"doubt": doubts}
     return Outcome(totals, predictions, fitted.report, notes)
 

@@ -130,8 +130,15 @@ def show_splits(values: np.ndarray, show: Callable[[float], str]) -> str:
 
 
 def join_splits(splits: list[dict[str, np.ndarray]], n_repeats: int) -> dict[str, np.ndarray]:
-    """Each repeat in the order of X, so that with plain folds the first lines up with y."""
+    """Each repeat in the order of X, so that with plain folds the first lines up with y.
+
+    The splits are emptied on the way, so that only one field is ever held twice.
+    """
     numbers = np.repeat(np.arange(len(splits)), [len(own["row"]) for own in splits])
-    joined = {name: np.concatenate([own[name] for own in splits]) for name in splits[0]}
-    order = np.lexsort((joined["row"], numbers * n_repeats // len(splits)))
-    return {name: values[order] for name, values in (joined | {"split": numbers}).items()}
+    order = np.lexsort(
+        (np.concatenate([own["row"] for own in splits]), numbers * n_repeats // len(splits))
+    )
+    joined = {
+        name: np.concatenate([own.pop(name) for own in splits])[order] for name in list(splits[0])
+    }
+    return joined | {"split": numbers[order]}

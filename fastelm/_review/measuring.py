@@ -46,13 +46,30 @@ def add_up(
         else:
             ranks = (class_margin(scored.scores if margins is None else margins, c) for c in wanted)
         pairs = zip(wanted, ranks, strict=True)
-        each = [_areas(own, codes == code, weight, squares) for code, own in pairs]
+        each = [_areas(*_merge_runs(own, codes == code, weight, squares)) for code, own in pairs]
         # The classes' errors are taken to go together, which can only widen an interval.
         areas = [(value, deviation**2) for value, deviation in np.mean(each, axis=0).tolist()]
     total = weight.sum()
     brier = float(scored.sums[:, LOSS].sum() / total)
     variance = float(squares / total @ (loss / weight - brier) ** 2 / total)
     return Totals(confusion, of_squares, areas[0], areas[1], (brier, variance))
+
+
+def _merge_runs(
+    margins: np.ndarray, is_positive: np.ndarray, weight: np.ndarray, squares: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """The same four, with ranks for margins and one entry for the negatives between two positives.
+
+    The areas don't depend on the order within such a run, and few entries are left of a rare class.
+    """
+    levels = np.unique(margins[is_positive])
+    cells = np.searchsorted(levels, margins)
+    is_level = levels.take(cells, mode="clip") == margins
+    cells *= 4  # in place, as there is an entry for each test row
+    cells += 2 * is_level + is_positive
+    weight, squares = np.bincount(cells, weight), np.bincount(cells, squares)
+    kept = np.flatnonzero(weight)
+    return kept // 2, kept % 2 == 1, weight[kept], squares[kept]
 
 
 def _areas(

@@ -39,9 +39,7 @@ class Scored(NamedTuple):
         weight: np.ndarray,
         segments: np.ndarray | int = 0,
     ) -> "Scored":
-        n, errors = len(decision.classes), decision.observed_probabilities(scores)
-        errors[np.arange(len(codes)), codes] -= 1
-        loss = (errors**2).sum(axis=1) / (2 if n == 2 else 1)
+        n, loss = len(decision.classes), _brier_losses(decision, scores, codes)
         cells = (np.int64(n) * segments + codes) * n + winners(decision.margins(scores))
         sums = np.column_stack([np.ones(len(codes)), weight, weight**2, weight * loss])
         return cls(scores, cells, sums)
@@ -69,6 +67,12 @@ class Scored(NamedTuple):
         firsts = np.union1d(starts, np.flatnonzero(np.diff(buckets)) + 1)
         middles = order[(firsts + np.append(firsts[1:], len(cells)) - 1) // 2]
         return Scored(self.scores[middles], cells[firsts], np.add.reduceat(sums, firsts))
+
+
+def _brier_losses(decision: Decision, scores: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    errors = decision.observed_probabilities(scores)
+    errors[np.arange(len(codes)), codes] -= 1
+    return (errors**2).sum(axis=1) / (2 if len(decision.classes) == 2 else 1)
 
 
 class _Collector:

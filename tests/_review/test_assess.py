@@ -15,7 +15,7 @@ from samples import blobs, shop_table, small
 from sklearn import metrics
 
 import fastelm
-from fastelm._review import scored
+from fastelm._review import measuring, scored
 
 pytestmark = pytest.mark.filterwarnings("error")
 TABLE, LABELS = shop_table(1500, seed=1)
@@ -72,6 +72,18 @@ def test_the_measures_are_those_of_scikit_learn(n_classes, positive, is_weighted
     assert json.loads(json.dumps(result.to_dict()))["lift"] == result.lift
     assert ("over the classes" in repr(result)) == (n_classes > 2)
     assert ("weighted" in repr(result)) == is_weighted
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_merging_runs_of_negatives_moves_no_area_or_deviation(seed):
+    rng = np.random.default_rng(seed)
+    margins = rng.normal(size=400).round(seed % 4)  # from mostly tied to hardly
+    is_positive = rng.random(400) < [0.03, 0.5, 0.95][seed % 3]
+    weight = rng.integers(1, 5, 400) / 3
+    rows = margins + is_positive * (seed // 6), is_positive, weight, weight**2
+    merged = measuring._merge_runs(*rows)
+    assert len(merged[0]) <= 3 * is_positive.sum() + 1
+    assert_allclose(measuring._areas(*merged), measuring._areas(*rows), rtol=1e-9)
 
 
 def test_it_measures_at_the_operating_point_and_for_its_class():
