@@ -41,7 +41,10 @@ class Scored(NamedTuple):
     ) -> "Scored":
         n, loss = len(decision.classes), _brier_losses(decision, scores, codes)
         cells = (np.int64(n) * segments + codes) * n + winners(decision.margins(scores))
-        sums = np.column_stack([np.ones(len(codes)), weight, weight**2, weight * loss])
+        sums = np.ones((len(codes), 4), order="F")  # so that a column is read without a copy
+        sums[:, WEIGHT] = weight
+        sums[:, SQUARES] = weight**2
+        sums[:, LOSS] = weight * loss
         return cls(scores, cells, sums)
 
     @classmethod
