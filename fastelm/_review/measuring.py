@@ -40,7 +40,8 @@ def add_up(
     )
     present, areas = np.flatnonzero(confusion.any(axis=1)), [_UNKNOWN, _UNKNOWN]
     if len(present) > 1:
-        codes, wanted = scored.codes(n), [positive] if n == 2 else present.tolist()
+        codes = scored.codes(n).astype(np.min_scalar_type(n))  # held through the peak of memory
+        wanted = [positive] if n == 2 else present.tolist()
         if n > 2 and margins is None:
             ranks: Any = decision.observed_probabilities(scored.scores).T[wanted]
         else:
