@@ -6,11 +6,11 @@ has no dictionary encoding, and its casts refuse or round values that the librar
 
 import sys
 from decimal import Decimal
-from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from fastelm._base.forking import cached_property
 from .arrays import NUMBER_TYPES
 from .times import (
     KIND_NAMES,

@@ -1,12 +1,12 @@
 """A list of dicts, as a web service holds its rows. It is read without any table library."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from fastelm._base.forking import cached_property
 from fastelm._base.labels import is_missing
 from .columns import Column, Levels, type_error
 from .date_text import date_reader

@@ -11,12 +11,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
-from functools import cached_property
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from fastelm._base.forking import cached_property
 from .arrays import NUMBER_TYPES
 from .date_text import date_reader
 

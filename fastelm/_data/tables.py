@@ -3,12 +3,12 @@
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 from itertools import compress
 from typing import Any
 
 import numpy as np
 
+from fastelm._base.forking import cached_property
 from .columns import Column, plain_arrow, type_error
 from .features import BLOCK_CELLS, Features, Raw, check_shape, infinity_error
 

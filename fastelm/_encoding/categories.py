@@ -1,11 +1,11 @@
 """The encoding of one categorical column."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from fastelm._base.forking import cached_property
 from fastelm._data.columns import Column
 from fastelm._data.spelling import (
     UNSEEN,

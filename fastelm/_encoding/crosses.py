@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from fastelm._base.forking import cached_property
 from fastelm._data.features import Raw
 from .categories import pad_scores
 from .encoder import Encoder, Matches, NumericEncoder, Origins

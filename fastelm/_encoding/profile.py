@@ -3,11 +3,11 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from fastelm._base.forking import cached_property
 from fastelm._data.spelling import UNSEEN, UNSEEN_GAP, confusable, is_gap
 from fastelm.kernels.oddities import MISSING, N_ODDITIES, OUTSIDE
 from .categories import RARE_COUNT, CategoryCoding

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
+from fastelm._base.forking import cached_property
 from fastelm.kernels.scaling import SCALED_ROWS, find_knots, scale_rows, widen_range
 
 Range = tuple[np.ndarray, np.ndarray]

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import accumulate
 from typing import Literal
 
 import numpy as np
 
+from fastelm._base.forking import cached_property
 from fastelm._data.features import Raw
 from fastelm._data.inputs import as_table
 from fastelm._data.spelling import NO_MARKERS, Markers

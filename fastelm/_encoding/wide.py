@@ -1,11 +1,11 @@
 """The encoding of sparse input too wide to be made dense, even a block at a time."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from fastelm._base.forking import cached_property
 from fastelm._data.features import Raw, check_width
 from fastelm._data.sparse import as_csr, entry_rows, is_sparse, row_blocks
 from .encoder import Encoder, Origins, Watched, dense_numbers

@@ -5,11 +5,11 @@ import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from fastelm._base.forking import cached_property
 from fastelm._data.columns import Kind
 from fastelm._data.spelling import MISSING_WORDS, Markers, level_text, tidy
 

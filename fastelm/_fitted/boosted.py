@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import accumulate
 from typing import Self
 
 import numpy as np
 
+from fastelm._base.forking import cached_property
 from fastelm.kernels._vectors import aligned_empty, aligned_zeros
 from fastelm.kernels.stages import STRIP, Stages, add_stages, lay_strips
 from .ensemble import BaseNetwork

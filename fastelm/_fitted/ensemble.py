@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import reduce
 from itertools import groupby
 from typing import Self
 
 import numpy as np
 
+from fastelm._base.forking import cached_property
 from .layer import TILE_NODES, Layer
 from .outputs import signs, winners
 

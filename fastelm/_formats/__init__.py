@@ -24,14 +24,19 @@ def _read_version2(document: Fields) -> Stored:
     return version2_labels.read(document) if document.has("labels") else version2.read(document)
 
 
-_READERS: dict[int, Callable[[Fields], Stored]] = {1: version1.read, 2: _read_version2}
+# Version 3 is version 2 with further fields, each of which may be absent. So one codec serves both.
+_READERS: dict[int, Callable[[Fields], Stored]] = {
+    1: version1.read,
+    2: _read_version2,
+    3: _read_version2,
+}
 
 
 def write_model(file: Any, fitted: Stored) -> None:
     if isinstance(fitted, FittedLabels):
-        version, document = 2, version2_labels.write(fitted)
+        version, document = 3, version2_labels.write(fitted)
     elif version2.is_needed(fitted):
-        version, document = 2, version2.write(fitted)
+        version, document = 3, version2.write(fitted)
     else:
         version, document = 1, version1.write(fitted)
     write_contents(file, container.pack(version, document))

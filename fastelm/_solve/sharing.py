@@ -4,10 +4,9 @@ Let output j weigh most rows by a, and a few by b > a. Its Gram matrix is then a
 where G, of all the rows, is the same for every output. So only the few are projected again.
 """
 
-from functools import cached_property
-
 import numpy as np
 
+from fastelm._base.forking import cached_property
 from fastelm._base.pool import Pool
 from fastelm._fitted.layer import Layer
 from .least_squares import Alphas, penalties, solve_by_cholesky, solve_networks

@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Protocol, Self, TypeVar
 
 import numpy as np
 
+from fastelm._base.forking import cached_property
 from fastelm._base.pool import Pool
 from fastelm._data.features import Features, Raw
 from fastelm._data.partitions import Partitions, RowInfo
