@@ -2,9 +2,10 @@
 
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from datetime import date, time
+from functools import partial
 from itertools import islice
 from typing import Any
 from zipfile import ZipFile
@@ -49,14 +50,33 @@ class WorkbookSource(TextSource):
         texts = [(number, [v.strip() for v in row if type(v) is str]) for number, row in sample]
         super().__init__(name, lay_out(records, texts, "", name, options), options, stack)
 
-    def _rows(self, first: int) -> Iterator[tuple[int, list[Any]]]:
-        """Those that hold anything, with their numbers."""
-        rows = enumerate(self._sheet.iter_rows() if self._sheet.height else (), 1)
-        return ((n, row) for n, row in rows if n >= first and any(str(v).strip() for v in row))
+    def _rows(self, first: int, header: Sequence[str] = ()) -> Iterator[tuple[int, list[Any]]]:
+        """Those that hold anything, with their numbers.
+
+        A merged cell stores its value only at its top left, and stands for it in every row that
+        it covers. Sideways it fills only the columns that `header` names, which spares titles.
+        """
+        if not self._sheet.height:
+            return
+        margin = self._sheet.start[1]  # the rows come without the empty columns on their left
+        waiting = sorted(self._sheet.merged_cell_ranges, reverse=True)
+        merged: list[tuple[int, list[int], Any]] = []  # the last row, the columns and the value
+        for at, row in enumerate(self._sheet.iter_rows(preserve_errors=True)):
+            while waiting and waiting[-1][0][0] <= at:
+                (_, left), (bottom, right) = waiting.pop()
+                if 0 <= (left := left - margin) < len(row):
+                    beside = enumerate(header[left + 1 : right - margin + 1], left + 1)
+                    merged.append((bottom, [left, *(c for c, name in beside if name)], row[left]))
+            if at + 1 >= first and any(str(value).strip() for value in row):
+                merged = [each for each in merged if each[0] >= at]
+                for _, columns, value in merged:
+                    for column in columns:
+                        row[column] = value
+                yield at + 1, row
 
     def _cells(self, wanted: Wanted) -> Iterator[Cells]:
         header, decimal = self._layout.header, self._layout.decimal
-        rows = self._rows(self._layout.header_line + 1)
+        rows = self._rows(self._layout.header_line + 1, header)
         while block := dict(islice(rows, max(64, _BLOCK_CELLS // len(header)))):
             formats, columns = map(wanted.dates.get, header), zip(*block.values(), strict=True)
             cells = [
@@ -77,14 +97,15 @@ def _text(value: Any, decimal: str = ".", date_format: str | None = None) -> str
 
 def _choose(workbook: CalamineWorkbook, name: str, wanted: str | None) -> Any:
     sheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+    load = partial(workbook.get_sheet_by_name, load_merged_cells=True)
     if wanted is not None:
         for sheet in sheets:
             if tidy(sheet.name).casefold() == tidy(wanted).casefold():
-                return workbook.get_sheet_by_name(sheet.name)
+                return load(sheet.name)
         listing = list_names([sheet.name for sheet in sheets])
         raise ValueError(f"{name} has no sheet {wanted!r}. Its sheets are {listing}.")
     visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
-    filled = (sheet for sheet in map(workbook.get_sheet_by_name, visible) if sheet.height)
+    filled = (sheet for sheet in map(load, visible) if sheet.height)
     if (first := next(filled, None)) is None:
         raise ValueError(f"{name} is empty.")
     if others := [sheet.name for sheet in filled]:

@@ -206,6 +206,34 @@ def test_a_bad_cell_of_a_workbook_is_named_by_its_row(run):
     assert "row 205: column 'amount'" in run(f"fit t.xlsx {FIT} -o own.model").error()
 
 
+def test_a_merged_cell_gives_its_value_to_every_row_that_it_covers(run):
+    table = TABLE.dropna(subset="city").sort_values(["city", "label"])
+    table.to_csv("t.csv", index=False)
+    with pd.ExcelWriter("t.xlsx", engine="xlsxwriter") as book:
+        table.set_index(["city", "label", "id"]).to_excel(book, startrow=2, startcol=1)
+        (sheet,) = book.sheets.values()
+        sheet.merge_range("B1:G2", "Payments")
+        assert len(sheet.merge) > 4
+    same(
+        run("predict clean.model t.xlsx --id id,label"),
+        run("predict clean.model t.csv --id id,label"),
+    )
+
+
+@pytest.mark.parametrize("error", ["#REF!", "#DIV/0!", "#SPILL!"])
+def test_a_formulas_error_reads_as_in_the_csv(run, error):
+    workbook(
+        "t.xlsx", Pay=[[row[0], row[1], -1 if row[2] is None else row[2], *row[3:]] for row in ROWS]
+    )
+    with zipfile.ZipFile("t.xlsx") as book:
+        members = {name: book.read(name) for name in book.namelist()}
+    cell = f' t="e"><v>{error}<'.encode()
+    zipped("t.xlsx", **{name: xml.replace(b"><v>-1<", cell) for name, xml in members.items()})
+    assert f"'age' should hold numbers, but has '{error}'" in run(f"fit t.xlsx {FIT} -o m").error()
+    found = run(f"predict clean.model t.xlsx '--missing={error}'")
+    same(found, run("predict clean.model clean.csv"))
+
+
 def test_dates_read_alike_in_every_format(run):
     when = [datetime(2024, 1 + row % 12, 1 + row % 28, row % 2 * 9) for row in range(300)]
     table = TABLE.assign(when=[str(each) for each in when])
