@@ -114,7 +114,7 @@ def test_newer_oversized_and_foreign_files(saved, no_kernels):
         fastelm.load(saved, max_bytes=100)
     with pytest.raises(ValueError, match="not a regular file"):
         fastelm.load(saved.parent)
-    saved.write_bytes(content[:8] + struct.pack("<I", 3) + content[12:])
+    saved.write_bytes(content[:8] + struct.pack("<I", 4) + content[12:])
     with pytest.raises(ValueError, match=r"format version 4.*Upgrade"):
         fastelm.load(saved)
 

@@ -50,8 +50,8 @@ def test_saving_and_pickling_keep_everything(model):
         assert input_columns(again.update(TABLE, Y))["when"].date_format == "%d/%m/%Y %H:%M%z"
 
 
-def test_only_models_that_need_it_are_version_2(model):
-    assert version(model) == 2
+def test_only_models_that_need_it_are_version_3(model):
+    assert version(model) == 3
     assert version(fastelm.load(Path(__file__).parents[1] / "data" / "version-1-table.elm")) == 1
 
 

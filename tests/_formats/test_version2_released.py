@@ -54,7 +54,8 @@ def test_a_version_2_regressor_opens_for_good():
 
 
 @pytest.mark.parametrize("name", KEPT)
-def test_version_2_is_written_as_it_was_released(name):
+def test_version_2_keeps_its_content_when_saved_again(name):
+    """Only the version's number changes, and so the checksum."""
     released = DATA / f"version-2-{name}.elm"
     fastelm.load(released).save(file := io.BytesIO())
-    assert file.getvalue() == released.read_bytes()
+    assert file.getvalue()[12:-32] == released.read_bytes()[12:-32]
