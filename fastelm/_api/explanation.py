@@ -87,15 +87,44 @@ class Explanation:
         support = np.abs(support) if self.targets else support
         strongest = np.argsort(-support, kind="stable")[:n]
         return [
-            Reason(self.columns[at], self.data[row, at : at + 1].item(), float(signed[at]))
+            Reason(
+                self.columns[at], _as_written(self.data[row, at : at + 1].item()), float(signed[at])
+            )
             for at in strongest[support[strongest] > 0].tolist()
         ]
+
+    def to_shap(self, *, positive: Any = None, target: Any = None) -> Any:
+        """A `shap.Explanation` for SHAP's plots, of one class or one `target`.
+
+        The class is `positive`: by default the one that the model flags, or else the rarest.
+        """
+        import shap
+
+        code = chosen_code(self, 0, self.positive if positive is None else positive, target)
+        base = support_for(self, np.array([[self.base]]), code).item()
+        data = self.data.copy()
+        for at in range(data.shape[1]) if data.dtype == object else ():
+            # SHAP sorts a column's values, so they must all be floats or all be text.
+            if not all(isinstance(value, float) for value in data[:, at]):
+                data[:, at] = list(map(show_value, data[:, at]))
+        return shap.Explanation(
+            support_for(self, self.values, code),
+            base_values=np.full(len(data), base),
+            data=data,
+            feature_names=list(map(str, self.columns)),
+        )
 
     def __repr__(self) -> str:
         sizes = f"rows={len(self.values)}, columns={len(self.columns)}"
         if self.targets:
             return f"Explanation({sizes}, targets=[{list_names(self.targets)}])"
         return f"Explanation({sizes}, classes=[{labels.show(self.classes)}])"
+
+
+def _as_written(value: Any) -> Any:
+    """`data` holds every number as a float."""
+    is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**53
+    return int(value) if is_whole else value
 
 
 def check_row(why: Explanation, row: Any) -> int:

@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import warnings
 from functools import cache
 from pathlib import Path
 
@@ -198,3 +199,26 @@ def test_a_model_file_holds_no_training_row():
 def test_bad_input_names_its_cause(call, error, message):
     with pytest.raises(error, match=message):
         call(shop_model("balanced"))
+
+
+def test_a_reason_gives_a_whole_number_as_one():
+    why = shop_model("auto").explain(TABLE[:40])
+    values = {r.column: r.value for row in range(40) for r in why.reasons(row, 6)}
+    assert type(values["day"]) is int and type(values["amount"]) is float
+
+
+@pytest.mark.parametrize(("n_classes", "positive"), [(2, 0), (3, 2)])
+def test_shap_can_plot_an_explanation(n_classes, positive):
+    warnings.simplefilter("ignore")  # SHAP's own deprecations
+    import matplotlib.pyplot as plt
+    import shap
+
+    plt.switch_backend("Agg")
+    model, rows = shop_model("auto", n_classes), TABLE[:60].replace("s1", None)
+    values, scores = model.explain(rows).to_shap(positive=positive), model.decision_function(rows)
+    expected = -scores if n_classes == 2 else scores[:, positive]
+    assert_allclose(values.base_values + values.values.sum(axis=1), expected, atol=1e-6)
+    shap.plots.bar(values, show=False)
+    ax = shap.plots.scatter(values[:, "shop"], show=False)
+    assert "missing" in [label.get_text() for label in ax.get_xticklabels()]
+    plt.close("all")
