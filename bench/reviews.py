@@ -60,12 +60,12 @@ def measure(name: str, folder: Path | None) -> tuple[np.ndarray, np.ndarray, flo
         )
         for threads in THREADS
     ]
-    counts = np.zeros((len(CHECKED_ROWS), 3), int)
+    counts = np.zeros((len(CHECKED_ROWS), 4), int)
     for own, size in zip(counts, CHECKED_ROWS, strict=True):
         size = size or len(test)
         for start in range(0, len(test), size)[:MOST_BATCHES]:
             result = model.check(held_out.iloc[start : start + size])
-            own += bool(result.drifted), result.scores_drifted, 1
+            own += bool(result.drifted), result.scores_drifted, result.alerts_drifted, 1
     return np.array(seconds), counts, onnx_error(model, rows)
 
 
@@ -110,7 +110,8 @@ def main() -> None:
         print_row("All", *cells(seconds.sum(axis=0)), f"{errors.max():.0e}")
         sizes = [f"{size:,} rows" if size else "All held-out rows" for size in CHECKED_ROWS]
         rows = ([size, *own] for size, own in zip(sizes, counts.sum(axis=0), strict=True))
-        print_table("Held-out batches that drifted", ["Batch", "Columns", "Scores", "Of"], rows)
+        titles = ["Batch", "Columns", "Scores", "Alerts", "Of"]
+        print_table("Held-out batches that drifted", titles, rows)
 
 
 if __name__ == "__main__":

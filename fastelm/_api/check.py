@@ -12,9 +12,8 @@ from fastelm._encoding.encoder import Encoder, Watched
 from fastelm._encoding.table import TableEncoder
 from fastelm._fitted.fitted import AnyFitted, Fitted, FittedRegressor
 from fastelm._fitted.operating import watched_code
-from fastelm._fitted.outputs import winners
 from fastelm._fitted.readout import Readout
-from fastelm._review.scored import ROWS
+from fastelm._review.alerts import compare_alerts
 from fastelm._review.stability import BinningWatch, Stability, score_stability
 from fastelm.kernels.oddities import FAINT, OUTSIDE
 from .scoring import Pass, predict_given, score_given
@@ -42,8 +41,9 @@ class Check:
     values that are `missing`, `unseen` and `out_of_range`; and to the same three shares in
     training, as `training_missing` and so on. `drifted` lists the columns that have moved, the
     furthest first. `score_psi` and `expected_flag_rate` are against the rows on which the
-    operating point rests. What the model can't know is NaN. A regressor's scores are its
-    predictions, and it has no flag rates.
+    operating point rests, and `scores_drifted` and `alerts_drifted` say whether these rows are far
+    from those. What the model can't know is NaN. A regressor's scores are its predictions, and it
+    has no flag rates.
     """
 
     __module__ = "fastelm"
@@ -55,10 +55,16 @@ class Check:
     scores_drifted: bool
     flag_rate: float
     expected_flag_rate: float
+    alerts_drifted: bool = False
+
+    @property
+    def has_drifted(self) -> bool:
+        """Whether a column, the scores or the alerts have moved."""
+        return bool(self.drifted or self.scores_drifted or self.alerts_drifted)
 
     def to_dict(self) -> dict[str, Any]:
         """The fields as JSON can hold them."""
-        return dict(to_json(self))
+        return dict(to_json(self), has_drifted=self.has_drifted)
 
     def __repr__(self) -> str:
         rows = column_rows(self)
@@ -70,16 +76,15 @@ class Check:
 
 def verdicts(check: Check) -> list[str]:
     n_moved, n_columns = len(check.drifted), len(check.columns)
-    of_flags = ""
+    of_columns = f"{n_moved:,} of {n_columns:,} columns have moved"
+    lines = [f"{check.n_rows:,} rows: {of_columns if n_columns else 'no column can be checked'}."]
     if not np.isnan(check.flag_rate):
         flagged, expected = show_share(check.flag_rate), show_share(check.expected_flag_rate)
-        of_flags = f" {flagged} of the rows are flagged, against {expected} expected."
-    of_columns = f"{n_moved:,} of {n_columns:,} columns have moved"
-    return [
-        f"{check.n_rows:,} rows: {of_columns if n_columns else 'no column can be checked'}.",
-        f"The scores {'have moved' if check.scores_drifted else 'are steady'}, with a PSI of "
-        f"{check.score_psi:.3f}.{of_flags}",
-    ]
+        rates = f"{flagged} of the rows are flagged, against {expected} expected."
+        lines.append(f"The alerts have moved: {rates}" if check.alerts_drifted else rates)
+    of_scores = "have moved near the threshold" if check.alerts_drifted else "are steady"
+    of_scores = "have moved" if check.scores_drifted else of_scores
+    return [*lines, f"The scores {of_scores}, with a PSI of {check.score_psi:.3f} overall."]
 
 
 def column_rows(check: Check) -> list[list[str]]:
@@ -117,6 +122,7 @@ def join_checks(each: list[Check]) -> Check:
         drifted=list(dict.fromkeys(column for own in each for column in own.drifted)),
         score_psi=max(own.score_psi for own in each),
         scores_drifted=any(own.scores_drifted for own in each),
+        alerts_drifted=any(own.alerts_drifted for own in each),
         flag_rate=float(np.mean([own.flag_rate for own in each])),
         expected_flag_rate=float(np.mean([own.expected_flag_rate for own in each])),
     )
@@ -128,23 +134,15 @@ def caveats(fitted: AnyFitted, result: Check) -> list[Warning]:
         NO_PROFILE: not fitted.predictor.encoding.profile.is_measured,
         _STALE_SCORES: not is_regressor and decision.is_stale and not decision.rests_on_unlabelled,
         _STALE_PREDICTIONS: is_regressor and fitted.report.rows_updated and result.scores_drifted,
-        _WEIGHTED: fitted.is_weighted and (result.drifted or result.scores_drifted),
+        _WEIGHTED: fitted.is_weighted and result.has_drifted,
     }
     return [UserWarning(message) for message, is_true in applies.items() if is_true]
 
 
 def compare(fitted: Fitted, given: Pass, code: int) -> Check:
     """`given` was watched by a `BinningWatch`."""
-    decision, scored = fitted.decision, given.scored
-    scores, weight = decision.resting_scores
-    is_flagged = scored.cells % len(decision.classes) == code
-    return replace(
-        compare_columns(given.watch, score_stability(decision, scored, code)),
-        flag_rate=float(np.average(is_flagged, weights=scored.sums[:, ROWS])),
-        expected_flag_rate=float(
-            np.average(winners(decision.margins(scores)) == code, None, weight)
-        ),
-    )
+    result = compare_columns(given.watch, score_stability(fitted.decision, given.scored, code))
+    return replace(result, **compare_alerts(fitted, given.scored, code)._asdict())
 
 
 def compare_columns(watch: BinningWatch, of_scores: Stability) -> Check:
@@ -152,8 +150,10 @@ def compare_columns(watch: BinningWatch, of_scores: Stability) -> Check:
     moved = {name for warning in watch.notes() for name in getattr(warning, "columns", ())}
     columns, profile, base = {}, watch.profile, watch.profile.encoder
     new_rates = np.vstack([watch.rates[:FAINT], watch.n_out_of_range / watch.n_rows])
-    # The profile counts a value twice if it is both below the range and too near 0.
-    old_rates = np.vstack([profile.rates[:FAINT], profile.rates[OUTSIDE:].max(axis=0)])
+    # Training's two ways to be out of range overlap. As in a warning, these rows' own way counts.
+    is_faint = watch.rates[FAINT] > watch.rates[OUTSIDE]
+    old_out = np.where(is_faint, profile.rates[FAINT], profile.rates[OUTSIDE])
+    old_rates = np.vstack([profile.rates[:FAINT], old_out])
     for watched in _listed(base):
         index, has_moved = watch.stability(watched)
         own = _rates(base, watched, new_rates)

@@ -196,7 +196,7 @@ def _add_assess(command: argparse.ArgumentParser, optional_labels: bool = False)
 
 def _add_check(command: argparse.ArgumentParser) -> None:
     _add_model_and_data(command)
-    purpose = "exit with code 3 if a column or the scores have moved"
+    purpose = "exit with code 3 if a column, the scores or the alerts have moved"
     _add(command, "strict", None, purpose, action="store_true")
     _add_running(command)
 

@@ -33,7 +33,7 @@ def check(arguments: Namespace) -> None:
     with read_rows(fastelm.load(arguments.model), arguments, "unused") as rows:
         result = rows.model.check(rows.X, n_jobs=arguments.n_jobs)
     show(f"{rows.name}: {result}", result.to_dict(), arguments.json)
-    if arguments.strict and (result.drifted or result.scores_drifted):
+    if arguments.strict and result.has_drifted:
         raise ValueError(f"{rows.name} differs from the training rows.")
 
 

@@ -88,6 +88,16 @@ def test_check(run, model):
     assert result.code == 3 and "1 of 4 columns have moved" in result.out
 
 
+def test_a_strict_check_fails_if_only_the_alerts_have_moved(run, model):
+    model = model.at_operating_point(flag_rate=0.05)
+    model.save("m")
+    NEW[model.predict(NEW) == 0].to_csv("calm.csv", index=False)
+    found = run("check m calm.csv --json").json()
+    assert found["alerts_drifted"] and not (found["drifted"] or found["scores_drifted"])
+    result = run("check m calm.csv --strict")
+    assert result.code == 3 and "The alerts have moved: 0% of the rows" in result.out
+
+
 def test_recalibrate(run, model):
     assert run("recalibrate m new.csv --target label --recall 0.7 -o a").code == 0
     assert_same("a", model.recalibrate(NEW, NEW["label"]).at_operating_point(recall=0.7))

@@ -26,7 +26,7 @@ def model():
 @pytest.mark.parametrize("size", [1, 30, 400, 4000])
 def test_rows_like_the_training_rows_are_steady(model, size):
     result = model.check(NEW[:size])
-    assert result.drifted == [] and not result.scores_drifted and result.n_rows == size
+    assert not result.has_drifted and result.n_rows == size
     assert result.flag_rate == pytest.approx(model.predict(NEW[:size]).mean())
     assert result.expected_flag_rate == pytest.approx(0.1, abs=0.01)
     assert list(result.columns) == list(NEW) and "0 of 4 columns have moved" in repr(result)
@@ -131,3 +131,26 @@ def test_it_says_when_weights_or_an_update_make_the_comparison_unfair():
     with pytest.warns(UserWarning, match="out of date"):
         updated.check(NEW)
     assert not updated.recalibrate(X, y).check(NEW).scores_drifted
+
+
+@pytest.mark.parametrize("goal", [dict(flag_rate=0.02), dict(recall=0.1)])
+@pytest.mark.parametrize(("n_alerts", "has_moved"), [(1, True), (170, False), (450, True)])
+def test_the_alerts_can_move_while_the_deciles_stay(goal, n_alerts, has_moved):
+    model = fastelm.fit(*blobs((3200, 800)), **small("balanced")).at_operating_point(**goal)
+    X = blobs((24_000, 6000), seed=1)[0]
+    is_flagged = model.predict(X) == 1
+    rows = np.vstack([X[is_flagged][:n_alerts], X[~is_flagged][: 8000 - n_alerts]])
+    result = model.check(rows)
+    assert result.flag_rate == n_alerts / 8000 and not result.scores_drifted
+    assert result.alerts_drifted == result.to_dict()["has_drifted"] == has_moved
+    assert ("The alerts have moved" in repr(result)) == ("steady" not in repr(result)) == has_moved
+    assert not model.check(X[~is_flagged][:100]).alerts_drifted  # too few rows to tell
+
+
+def test_a_warning_and_a_check_give_one_share_for_training():
+    X, y = TRAINING
+    model = fastelm.fit(X, y, **small("balanced"))
+    rows = NEW.assign(amount=3 * NEW["amount"])
+    share = model.check(rows).columns["amount"]["training_out_of_range"]
+    with pytest.warns(fastelm.DriftWarning, match=f"against {100 * share:g}% in training"):
+        model.predict(rows)
