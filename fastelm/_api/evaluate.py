@@ -15,6 +15,7 @@ from fastelm._base.parameters import check
 from fastelm._base.pool import open_pool
 from fastelm._base.progress import Progress
 from fastelm._data.known_classes import class_order
+from fastelm._data.pairing import check_pairing
 from fastelm._data.routes import as_partitions
 from fastelm._encoding.drift import id_warnings
 from fastelm._fitted import operating
@@ -95,6 +96,7 @@ def evaluate(
     methods = [check_options(options | {"method": name}) for name in names]
     n_repeats, is_weighted = check("n_repeats", n_repeats), options["sample_weight"] is not None
 
+    check_pairing(X, y=y, cv=options["cv"], outer_cv=outer_cv)
     kind = find_task(task, y)
     data = as_partitions(X, y, options["sample_weight"], options["groups"], kind.read_y)
     with open_pool(n_jobs) as pool, closing(Progress(shown)) as progress:

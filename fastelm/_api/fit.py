@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 from fastelm._base.errors import ParameterError, named
 from fastelm._base.parameters import check
 from fastelm._base.pool import open_pool
+from fastelm._data.pairing import check_pairing
 from fastelm._data.routes import as_partitions
 from fastelm._data.targets import series_name
 from fastelm._encoding.drift import id_warnings
@@ -122,6 +123,7 @@ def fit_with(arguments: Mapping[str, Any], with_successor: bool = False) -> Any:
     """
     options = replace(check_options(arguments), with_successor=with_successor)
     X, y, weight, groups = (arguments[name] for name in ("X", "y", "sample_weight", "groups"))
+    check_pairing(X, y=y, cv=arguments["cv"])
     with open_pool(*(check(name, arguments[name]) for name in ("n_jobs", "progress"))) as pool:
         task = find_task(arguments.get("task"), y)
         data = as_partitions(X, y, weight, groups, task.read_y)

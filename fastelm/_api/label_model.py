@@ -10,6 +10,7 @@ import numpy as np
 
 from fastelm._base.forking import no_fork
 from fastelm._base.parameters import RATES, check
+from fastelm._data.pairing import check_pairing
 from fastelm._data.partitions import read_classes
 from fastelm._data.tables import list_names
 from fastelm._fitted import operating
@@ -144,7 +145,9 @@ class MultiLabelModel:
             from .assessment import assess
 
         options = dict(by=by, period=period, sample_weight=sample_weight, n_jobs=n_jobs)
-        each = self._each(lambda own, y: assess(own, X, y, None, **options), self._columns(y))
+        each = self._each(
+            lambda own, y: assess(own, X, y, None, **options), self._columns(X, y, sample_weight)
+        )
         return dict(zip(self.labels, warned(*each), strict=True))
 
     def check(self, X: Any, *, n_jobs: int | None = None) -> "Check":
@@ -161,7 +164,7 @@ class MultiLabelModel:
         with no_fork:
             from .recalibrate import recalibrate
 
-        columns = [None] * len(self.labels) if y is None else self._columns(y)
+        columns = [None] * len(self.labels) if y is None else self._columns(X, y, sample_weight)
         each = self._each(lambda own, y: recalibrate(own, X, y, sample_weight, n_jobs), columns)
         return self._with(warned(*each))
 
@@ -177,7 +180,7 @@ class MultiLabelModel:
         def update(own: Fitted, y: Any) -> tuple[Fitted, list[Warning]]:
             return updated(own, X, y, sample_weight, forgetting, n_jobs, read_classes)
 
-        return self._with(warned(*self._each(update, self._columns(y))))
+        return self._with(warned(*self._each(update, self._columns(X, y, sample_weight))))
 
     def save(self, path: str | os.PathLike[str] | BinaryIO) -> None:
         write_model(path, self._fitted)
@@ -195,7 +198,8 @@ class MultiLabelModel:
     def _by_label(self, finish: Callable[[Decision, np.ndarray], np.ndarray]) -> Finish:
         return partial(_finish_each, finish, [own.decision for own in self._fitted.each])
 
-    def _columns(self, y: Any) -> list[Any]:
+    def _columns(self, X: Any, y: Any, sample_weight: Any) -> list[Any]:
+        check_pairing(X, y=y, sample_weight=sample_weight)
         return label_columns(self._fitted.labels, y)
 
     def _each(

@@ -8,6 +8,7 @@ from fastelm._base import labels
 from fastelm._base.parameters import check
 from fastelm._data.classes import encode_classes, find_classes, shuffle_rows
 from fastelm._data.folds import deal_folds
+from fastelm._data.pairing import check_pairing
 from fastelm._data.partitions import local_partitions
 from fastelm._fitted.measures import geometric_mean
 from fastelm.kernels.confusion import count_confusion
@@ -15,6 +16,7 @@ from fastelm.kernels.confusion import count_confusion
 
 def confusion_matrix(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> np.ndarray:
     """counts[true, predicted], over the sorted labels that occur in either argument."""
+    check_pairing(None, y_true=y_true, y_pred=y_pred, sample_weight=sample_weight)
     truth = labels.as_column(y_true, "y_true")
     predicted = labels.as_column(y_pred, "y_pred", len(truth))
     weight = labels.as_weights(sample_weight, len(truth))
@@ -54,6 +56,7 @@ def stratified_folds(
     """
     n_folds = check("n_folds", n_folds)
     rng = np.random.default_rng(check("random_state", random_state))
+    check_pairing(None, y=y, groups=groups)
     y = labels.as_column(y, "y")
     data = local_partitions(np.broadcast_to(np.False_, (len(y), 1)), y, None, groups)
     coded, census = encode_classes(data, find_classes(data))

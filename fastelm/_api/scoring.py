@@ -8,6 +8,7 @@ from fastelm._base.errors import NamesParameters, ParameterError, named
 from fastelm._base.parameters import check
 from fastelm._base.pool import open_pool
 from fastelm._data.classes import encode_known_classes
+from fastelm._data.pairing import check_pairing
 from fastelm._data.partitions import UNLABELLED, Partitions, ReadY, read_classes
 from fastelm._data.routes import as_scored_partitions
 from fastelm._encoding.drift import Watch
@@ -89,6 +90,7 @@ def _given_rows(
     if period is not None and by is None:
         raise ParameterError(f"{named('period')} needs dates in {named('by')}.")
     period = period and check("period", period)
+    check_pairing(X, y=y, by=by)
     try:
         by, order = segment_values(X, by)
         data = as_scored_partitions(X, y, weight, by, read_y)

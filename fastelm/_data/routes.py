@@ -2,7 +2,9 @@
 
 from typing import Any
 
+from fastelm._base.forking import no_fork
 from .inputs import as_features, is_dask
+from .pairing import check_pairing
 from .partitions import (
     LocalPartitions,
     Partitions,
@@ -16,8 +18,10 @@ from .partitions import (
 def as_partitions(
     X: Any, y: Any, sample_weight: Any, groups: Any, read_y: ReadY = read_classes
 ) -> Partitions:
+    check_pairing(X, y=y, sample_weight=sample_weight, groups=groups)
     if is_dask(X):
-        from .dask import dask_partitions
+        with no_fork:
+            from .dask import dask_partitions
 
         return dask_partitions(X, y, sample_weight, groups, read_y)
     return local_partitions(X, y, sample_weight, groups, read_y)
@@ -29,6 +33,7 @@ def as_scored_partitions(
     """For a fitted model. It checks local rows as it reads them, and only the columns it needs."""
     if is_dask(X):
         return as_partitions(X, y, sample_weight, groups, read_y)
+    check_pairing(X, y=y, sample_weight=sample_weight, groups=groups)
     features = as_features(X)
     info = check_row_info(features.n_rows, y, sample_weight, groups, 0, read_y)
     return LocalPartitions(features, info)

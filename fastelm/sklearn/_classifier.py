@@ -19,6 +19,7 @@ from fastelm._api.model import Prior
 from fastelm._base import labels
 from fastelm._base.parameters import check
 from fastelm._data.inputs import is_dask
+from fastelm._data.pairing import check_pairing, is_pandas
 from fastelm._data.targets import Targets, has_several_columns
 from ._estimator import Ensemble, can_update
 
@@ -176,6 +177,11 @@ class EnsembleELMClassifier(ClassifierMixin, Ensemble):
         check_is_fitted(self)
         return self.model_.predict_proba(X, prior=self.prior, n_jobs=self.n_jobs)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy, as in any scikit-learn classifier."""
+        check_pairing(X, y=y, sample_weight=sample_weight)
+        return float(super().score(X, y, sample_weight))
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
@@ -208,9 +214,11 @@ class EnsembleELMClassifier(ClassifierMixin, Ensemble):
 
 
 def _flatten(y: Any) -> Any:
-    """A column vector is accepted with scikit-learn's usual warning."""
-    shape = getattr(y, "shape", ())
-    return column_or_1d(y, warn=True) if shape[1:] == (1,) and not is_dask(y) else y
+    """A column vector is accepted with scikit-learn's usual warning. It keeps its index."""
+    if getattr(y, "shape", ())[1:] != (1,) or is_dask(y):
+        return y
+    flat = column_or_1d(y, warn=True)
+    return y.iloc[:, 0] if is_pandas(y) else flat
 
 
 def _distinct(values: Any, name: str) -> np.ndarray:

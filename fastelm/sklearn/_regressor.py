@@ -11,6 +11,7 @@ from sklearn.utils.metaestimators import available_if
 
 from fastelm import RegressionModel
 from fastelm._api.fit import fit_with
+from fastelm._data.pairing import check_pairing
 from fastelm._data.targets import Targets
 from ._estimator import Ensemble, can_update
 
@@ -76,6 +77,11 @@ class EnsembleELMRegressor(RegressorMixin, Ensemble):
             return self._adopt(fit_with(*self._fit_arguments(X, y, sample_weight, None, True)), X)
         self._check_updatable()
         return self._update(X, y, sample_weight)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², as in any scikit-learn regressor."""
+        check_pairing(X, y=y, sample_weight=sample_weight)
+        return float(super().score(X, y, sample_weight))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
