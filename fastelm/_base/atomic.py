@@ -1,5 +1,6 @@
 """Write a file so that a reader, or a crash, never meets half of it."""
 
+import errno
 import io
 import os
 import stat
@@ -8,6 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
 _DESCRIPTOR_PATHS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
@@ -18,14 +20,9 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     an open descriptor such as /dev/stdout can't be replaced, so it is written directly.
     """
     path = os.fspath(path)
-    try:
-        mode = os.stat(path).st_mode
-    except FileNotFoundError:
-        mode = None
-    is_special = mode is not None and not stat.S_ISREG(mode)
-    if is_special or path.startswith(_DESCRIPTOR_PATHS) or not os.path.basename(path):
+    if is_written_directly(path):
         # Appending keeps what a shell's `>>` put there. A folder gets its error from open().
-        with open(path, "ab") as stream:
+        with naming_when_full(path), open(path, "ab") as stream:
             yield stream
         return
 
@@ -33,9 +30,9 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     temporary = os.path.join(os.path.dirname(target), f".fastelm-{os.urandom(8).hex()}.tmp")
     try:
         # Unlike tempfile's 0o600, open() gives a new file the permissions that umask allows.
-        with open(temporary, "xb") as stream:
-            if mode is not None:
-                os.chmod(temporary, stat.S_IMODE(mode))
+        with naming_when_full(path), open(temporary, "xb") as stream:
+            with suppress(FileNotFoundError):
+                os.chmod(temporary, stat.S_IMODE(os.stat(target).st_mode))
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
@@ -45,6 +42,23 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             os.unlink(temporary)
         if isinstance(error, OSError) and error.filename == temporary:
             raise OSError(error.errno, error.strerror, path) from None
+        raise
+
+
+def is_written_directly(path: str | os.PathLike[str]) -> bool:
+    name = os.fsdecode(path)
+    is_special = os.path.exists(name) and not os.path.isfile(name)
+    return is_special or name.startswith(_DESCRIPTOR_PATHS) or not os.path.basename(name)
+
+
+@contextmanager
+def naming_when_full(name: str) -> Iterator[None]:
+    """Say which file had no room: unlike a failed `open`, a failed `write` names none."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in _NO_ROOM and error.filename is None:
+            raise OSError(error.errno, error.strerror, name) from None
         raise
 
 

@@ -43,10 +43,23 @@ _DATA_HELP = (
 )
 
 
+class _Once(argparse.Action):
+    """Stores a flag's one value. argparse's own action lets a second replace it in silence."""
+
+    is_given = False
+
+    def __call__(self, parser: Any, namespace: Any, value: Any, flag: str | None = None) -> None:
+        if self.is_given and (earlier := getattr(namespace, self.dest)) != value:
+            parser.error(f"{flag} takes one value, but is given both {earlier!r} and {value!r}.")
+        self.is_given = True
+        setattr(namespace, self.dest, value)
+
+
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         # An abbreviation in someone's script would break when a flag is added.
         super().__init__(allow_abbrev=False, **options)
+        self.register("action", None, _Once)
 
     def error(self, message: str) -> NoReturn:
         self.exit(Exit.USAGE, f"fastelm: error: {message}\nSee `{self.prog} --help`.\n")
@@ -86,9 +99,9 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
             add_flags(command)
         command.add_argument("--json", action="store_true", help="print the result as JSON")
     arguments = parser.parse_args(argv)
-    try:  # before any file is read. Methods were checked by name, and may be a list.
+    try:  # before any file is read. Methods and activations were checked, and may be lists.
         for name, value in vars(arguments).items():
-            if name in CHECKS and name != "method" and value is not None:
+            if name in CHECKS and name not in ("method", "activation") and value is not None:
                 check(name, value)
         if hasattr(arguments, "method"):
             methods = arguments.method or "auto"
@@ -152,9 +165,9 @@ def _add_predict(command: argparse.ArgumentParser) -> None:
     _add_model_and_data(command, "columns to copy into the output")
     purpose = "a .csv, .tsv or .parquet file to write (default: CSV on standard output)"
     _add_output(command, "FILE", purpose, required=False)
-    purpose = "decision: the likeliest class is the prediction (default); "
-    purpose += "observed: probabilities at the training prevalence"
-    _add(command, "prior", None, purpose, choices=PRIORS, default="decision")
+    purpose = "observed: probabilities at the real prevalence (default); "
+    purpose += "decision: reweighted, so that the likeliest class is the prediction"
+    _add(command, "prior", None, purpose, choices=PRIORS)
     purpose = "if the rows differ from the training rows, fail and write nothing"
     _add(command, "strict", None, purpose, action="store_true")
     purpose = "add the N columns that speak most for each prediction; "
@@ -230,7 +243,8 @@ def _add_export(command: argparse.ArgumentParser) -> None:
 
 
 def _add_warmup(command: argparse.ArgumentParser) -> None:
-    _add(command, "activation", None, "compile for this one too", choices=ACTIVATION_NAMES)
+    purpose = "compile for this one too (may be repeated)"
+    _add(command, "activation", None, purpose, choices=ACTIVATION_NAMES, action="append")
 
 
 def _add_training(command: argparse.ArgumentParser, *method: Any, **options: Any) -> None:
@@ -258,7 +272,9 @@ def _add_training(command: argparse.ArgumentParser, *method: Any, **options: Any
     add("cv", "N", "folds on which the networks are scored", type=int)
     add("random_state", "N", "repeats a run exactly (default: a fresh one, reported)", type=int)
     add("combine", None, "how the networks make one prediction", choices=COMBINES)
-    add("alpha", "A[,A]", "ridge strength, or several to search", type=flags.alphas)
+    add(
+        "alpha", "A[,A]", "ridge strength, or several to search", type=flags.alphas, action="extend"
+    )
     add("class_weight", "WEIGHTS", "balanced, none, or such as fraud=20,ok=1", type=flags.weights)
     add("dtype", None, "default: float64; float32 is faster", choices=DTYPES)
     add(

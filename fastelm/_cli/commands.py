@@ -25,11 +25,11 @@ from .exits import UsageError
 from .goals import aim, check_positive, moved, operating_point
 from .held_out import describe_results, write_held_out
 from .model_columns import open_for
-from .output import check_file_output, check_output, show, shows_progress
+from .output import check_file_output, show, shows_progress
 from .scoring import score
 from .targets import as_json, name_targets
 from .training import TrainingData, read_training
-from .writers import check_table_name
+from .writers import check_table_output
 
 _PASSED_ON = (
     "n_hidden",
@@ -79,9 +79,10 @@ def fit(arguments: Namespace) -> None:
 
 def evaluate(arguments: Namespace) -> None:
     check_positive(arguments)
+    if arguments.output == "-":
+        raise UsageError("a list of held-out predictions needs a file: give its name with -o.")
     if arguments.output is not None:
-        check_table_name(arguments.output)
-        check_file_output(arguments.output, "a list of held-out predictions", arguments.data)
+        check_table_output(arguments.output, [], arguments.data)
     methods = list(dict.fromkeys(arguments.method or [None]))
     with open_data(arguments) as source:
         data = read_training(source, arguments)
@@ -101,8 +102,7 @@ def predict(arguments: Namespace) -> None:
         check_positive(arguments)
     to_file = arguments.output not in (None, "-")
     if to_file:
-        check_table_name(arguments.output)
-        check_output(arguments.output, arguments.data, arguments.model)
+        check_table_output(arguments.output, arguments.id, arguments.data, arguments.model)
     elif arguments.json:
         raise UsageError("--json prints a summary, so the predictions need a file: add -o FILE.")
     model = moved(fastelm.load(arguments.model), arguments)
@@ -131,7 +131,7 @@ def inspect(arguments: Namespace) -> None:
 
 
 def warmup(arguments: Namespace) -> None:
-    folder = kernels.warm_up([arguments.activation] if arguments.activation else [])
+    folder = kernels.warm_up(arguments.activation or [])
     if folder is None:
         raise OSError("no cache folder can be written to. Set NUMBA_CACHE_DIR to one that can.")
     show(f"The kernels are compiled and cached in {folder}", {"cache": folder}, arguments.json)

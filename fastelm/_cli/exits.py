@@ -11,6 +11,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from enum import IntEnum
 from typing import Any
 
+from fastelm._base.atomic import naming_when_full
 from fastelm._base.errors import DriftWarning, SetupError
 from .flags import with_flags
 
@@ -43,7 +44,12 @@ _ENDINGS = {"SIGTERM": (Exit.TERMINATED, "terminated"), "SIGHUP": (Exit.HUNG_UP,
 def run_guarded(command: Callable[[], None]) -> int:
     """Any other exception is our own fault, and keeps its traceback and Python's exit code 1."""
     try:
-        with _plain_warnings(), _unwinding_on("SIGTERM"), _unwinding_on("SIGHUP"):
+        with (
+            _plain_warnings(),
+            _unwinding_on("SIGTERM"),
+            _unwinding_on("SIGHUP"),
+            naming_when_full("standard output"),  # any other file has named itself
+        ):
             command()
             sys.stdout.flush()
     except KeyboardInterrupt:

@@ -56,7 +56,10 @@ def weights(text: str) -> str | dict[str, float]:
     pairs = [item.rpartition("=") for item in text.split(",")]
     if not all(label.strip() for label, _, _ in pairs):
         raise ArgumentTypeError(f"expected balanced, none or such as fraud=20,ok=1, not {text!r}")
-    return {label.strip(): _number(weight, "a weight") for label, _, weight in pairs}
+    by_label = {label.strip(): _number(weight, "a weight") for label, _, weight in pairs}
+    if len(by_label) < len(pairs):
+        raise ArgumentTypeError(f"a class has two weights in {text!r}")
+    return by_label
 
 
 def delimiter(text: str) -> str:

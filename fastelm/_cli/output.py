@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from fastelm._base.overwriting import check_replaceable
 from .exits import UsageError
 
 
@@ -37,13 +38,14 @@ def row_counter(stage: str, wanted: bool = True) -> Iterator[Callable[[int], obj
 
 
 def check_file_output(path: str, what: str, *inputs: str, suffixes: tuple[str, ...] = ()) -> None:
-    """For a result that can't go to standard output, and that may have just one format."""
+    """For "a model", "a graph" or "a page", which can't go to standard output."""
     if path == "-":
         raise UsageError(f"{what} needs a file: give its name with -o.")
     suffix = os.path.splitext(path)[1].lower()
     if suffixes and suffix not in ("", *suffixes):
         raise UsageError(f"{what} can't be written as {suffix}. Use {suffixes[0]}.")
     check_output(path, *inputs)
+    check_replaceable(path, what)
 
 
 def check_output(path: str, *inputs: str) -> None:

@@ -113,7 +113,14 @@ def _find_targets(
     if labels == "unused" or getattr(arguments, "unlabelled", False):
         return []
     remembered, width = target_columns(model), _y_width(model)
-    if named := named_targets(source, arguments, adds_up=not isinstance(model, Model)):
+    named, declared = named_targets(source, arguments), [source.target] * (width == 1)
+    ignored = find_columns(source, arguments.ignore, "--ignore")
+    expected = {tidy(name).casefold() for name in named or [*filter(None, declared)] or remembered}
+    if clash := [name for name in ignored if tidy(name).casefold() in expected]:
+        if named or labels == "needed":
+            raise UsageError(f"--ignore names {clash[0]!r}, which holds the labels.")
+        return []
+    if named:
         if len(named) != width:
             raise UsageError(
                 f"--target names {len(named)} columns, but the model predicts {width}."
@@ -123,7 +130,7 @@ def _find_targets(
         return matched if sorted(matched) == sorted(named) else named
     if source.target and width == 1:
         return [source.target]
-    skipped = find_columns(source, [*arguments.ignore, *arguments.id], "--ignore or --id")
+    skipped = [*ignored, *find_columns(source, arguments.id, "--id")]
     if set(remembered) & set(skipped) and labels == "optional":
         return []
     if remembered:

@@ -60,9 +60,7 @@ def _lay_out(model: AnyModel, arguments: Namespace) -> _Layout:
         types = {f"prediction_{label}": "int64" for label in model.labels}
         types |= {f"probability_{label}": "float64" for label in model.labels}
         return _Layout(types, [0, 1], 1, list(model.labels))
-    refuse_flags(arguments, ["only_alerts"], "regression")
-    if arguments.prior != "decision":  # the default
-        refuse_flags(arguments, ["prior"], "regression")
+    refuse_flags(arguments, ("only_alerts", "prior"), "regression")
     if len(model.targets) == 1:
         return _Layout({"prediction": "float64"}, [], 0, [])
     refuse_flags(arguments, ("top", "reasons"), "several targets")
@@ -82,7 +80,10 @@ def score(model: AnyModel, source: Source, arguments: Namespace) -> tuple[int, d
     types = ({"row": "int64"} if is_numbered else {n: source.arrow_type(n) for n in ids}) | types
 
     n_written, counts = 0, np.zeros(len(counted), int)
-    batch, strict = Batch(model, arguments.prior, code, arguments.n_jobs), arguments.strict
+    batch, strict = (
+        Batch(model, arguments.prior or "observed", code, arguments.n_jobs),
+        arguments.strict,
+    )
     output = None if arguments.output == "-" else arguments.output
     explained = code if arguments.top or arguments.positive is not None else None
 

@@ -1,6 +1,5 @@
 """Read the columns that a regressor, or a model of several labels, predicts."""
 
-import warnings
 from argparse import Namespace
 from contextlib import suppress
 from typing import Any
@@ -72,14 +71,8 @@ def _is_total(value: float, others: np.ndarray) -> bool:
     return bool(abs((others / value).sum() - 1) < 1e-3)
 
 
-def named_targets(source: Source, arguments: Namespace, adds_up: bool) -> list[str]:
-    """The columns of --target. Unless `adds_up`, a repeated flag replaces the earlier one."""
-    listings = arguments.target or []
-    if len(set(listings)) > 1 and not adds_up:
-        message = f"Only the last --target counts. For several labels, give {','.join(listings)}."
-        warnings.warn(message, stacklevel=1)
-    names = [name for own in listings[0 if adds_up else -1 :] for name in _listed(source, own)]
-    return list(dict.fromkeys(names))
+def named_targets(source: Source, arguments: Namespace) -> list[str]:
+    return list(dict.fromkeys(n for own in arguments.target or [] for n in _listed(source, own)))
 
 
 def _listed(source: Source, listing: str) -> list[str]:

@@ -1,17 +1,21 @@
 """Write predictions, a block at a time, as CSV, TSV or Parquet."""
 
+import csv
 import gzip
 import os
 import re
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from fastelm._base.atomic import atomic_write, write_all
+from fastelm._base.atomic import atomic_write, naming_when_full, write_all
 from fastelm._base.extras import import_extra
+from fastelm._base.overwriting import not_replaced, would_replace
 from .exits import UsageError
+from .output import check_output
 
 Write = Callable[[list[list[Any]]], None]  # takes a list of values for each column
 
@@ -23,15 +27,55 @@ _OTHER_FORMATS = """xlsx xlsm xlsb xls ods numbers json jsonl ndjson feather arr
     xml html htm md yaml yml pdf sql db sqlite duckdb pkl pickle npy npz h5 hdf5 mat rds sav dta
     bz2 xz zst zstd lz4 br zip 7z rar tar tgz"""
 _ROW_GROUP_ROWS = 1 << 17
+_PARQUET_SUFFIXES = (".parquet", ".pq")
+# What `predict` and `evaluate` write from the first prediction on, and before it.
+_ANSWER = re.compile(
+    r"(?s)prediction|(prediction|probability|target)_.*|(reason|value|contribution)_\d+"
+)
+_KEYS = ("row", "method", "split", "target")
 
 
-def check_table_name(path: str) -> None:
-    """Refuse the name of a format that `open_writer` doesn't write."""
+def check_table_output(path: str, ids: Sequence[str], *inputs: str) -> None:
+    """Refuse a format that `open_writer` doesn't write, or a file that holds other data."""
     suffix = os.path.splitext(path.lower().removesuffix(".gz"))[1]
     if suffix[1:] in _OTHER_FORMATS.split():
         raise UsageError(
             f"predictions can't be written as {suffix}. Use .csv, .tsv, .csv.gz or .parquet."
         )
+    check_output(path, *inputs)
+    if would_replace(path) and not _are_predictions(_column_names(path), ids):
+        raise not_replaced(path, "a file of predictions")
+
+
+def _column_names(path: str) -> list[str]:
+    """Those of a file as `open_writer` would have written it, or else none."""
+    name = path.lower()
+    try:
+        with (gzip.open if name.endswith(".gz") else open)(path, "rb") as file:
+            if name.removesuffix(".gz").endswith(_PARQUET_SUFFIXES):
+                return import_extra("pyarrow.parquet", "cli").read_schema(file).names
+            header = file.readline(1 << 24).decode("utf-8-sig")
+        return next(csv.reader([header], delimiter=_delimiter(name)))
+    except (ValueError, EOFError, csv.Error, gzip.BadGzipFile, zlib.error):
+        return []
+
+
+def _are_predictions(names: list[str], ids: Sequence[str]) -> bool:
+    """A column that someone has added at the end, such as the outcome, makes the file data."""
+    n_keys = max(
+        (at + 1 for at, name in enumerate(names) if not _ANSWER.fullmatch(name)), default=0
+    )
+    keys, answers = names[:n_keys], names[n_keys:]
+    if answers == ["prediction"]:  # a regressor's, unless it is some data set's name for its target
+        known = {
+            name.strip().casefold() for own in (*ids, *_KEYS) for name in (own, *own.split(","))
+        }
+        return all(key.casefold() in known for key in keys)
+    return any(name.startswith("prediction") for name in answers)
+
+
+def _delimiter(name: str) -> str:
+    return "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
 
 
 @contextmanager
@@ -43,24 +87,23 @@ def open_writer(
     with ExitStack() as stack:
         file: Any = stack.enter_context(atomic_write(path)) if path else sys.stdout.buffer
         if all_or_nothing:  # what has gone down a pipe can't be taken back
-            file = stack.enter_context(_held_back(file))
+            file = stack.enter_context(_held_back(file, path or "standard output"))
         if name.endswith(".gz"):
             file = stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0))
-        name = name.removesuffix(".gz")
-        if name.endswith((".parquet", ".pq")):
+        if name.removesuffix(".gz").endswith(_PARQUET_SUFFIXES):
             yield stack.enter_context(_parquet_writer(file, types))
         else:
-            delimiter = "\t" if name.endswith(".tsv") else ","
-            yield stack.enter_context(_csv_writer(file, types, delimiter))
+            yield stack.enter_context(_csv_writer(file, types, _delimiter(name)))
 
 
 @contextmanager
-def _held_back(file: Any) -> Iterator[Any]:
-    with tempfile.TemporaryFile() as held:
+def _held_back(file: Any, name: str) -> Iterator[Any]:
+    with naming_when_full(tempfile.gettempdir()), tempfile.TemporaryFile() as held:
         yield held
         held.seek(0)
-        while content := held.read(1 << 20):
-            write_all(file, content)
+        with naming_when_full(name):
+            while content := held.read(1 << 20):
+                write_all(file, content)
 
 
 @contextmanager

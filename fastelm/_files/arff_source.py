@@ -14,6 +14,8 @@ from .source import FileBlock, ReadOptions, Source, Wanted
 
 
 class ArffSource(Source):
+    format, settled_by = "ARFF", ("encoding",)
+
     def __init__(self, relation: Relation, options: ReadOptions) -> None:
         self.name, self.columns = relation.path, list(relation.attributes)
         self.inputs, self.target = [*relation.inputs, relation.output], relation.output

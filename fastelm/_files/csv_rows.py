@@ -29,6 +29,7 @@ class CsvSource(TextSource):
     quote or say on which line a row began, so other blocks go to the slower `csv` module.
     """
 
+    format, settled_by = "CSV", ("delimiter", "header_line", "decimal", "encoding")
     naming_advice = "If those are not the names, give --header-line or --delimiter."
 
     def __init__(self, file: TextIO, name: str, options: ReadOptions, stack: ExitStack) -> None:

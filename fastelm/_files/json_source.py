@@ -28,6 +28,8 @@ _TEXT_OR_BARE = re.compile(rb'("(?:[^"\\]++|\\.)*+")|-?\d[\d.eE+-]*|true|false|N
 class JsonLinesSource(TextSource):
     """The whole file is parsed as it is opened, since any line may bring a new column."""
 
+    format, settled_by = "JSON Lines", ("decimal", "encoding")
+
     def __init__(self, file: TextIO, name: str, options: ReadOptions, stack: ExitStack) -> None:
         self.name, self._spool = name, stack.enter_context(closing(Spool()))
         header: dict[str, None] = {}

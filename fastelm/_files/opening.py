@@ -44,8 +44,10 @@ def open_source(name: str, options: ReadOptions) -> Iterator[Source]:
     with ExitStack() as stack:
         source = _open(name, options, stack)
         check_columns(source.name, source.columns)
-        if options.sheet is not None and source.sheet is None:
-            raise ValueError(f"{source.name} is not a workbook, so --sheet has no use here.")
+        for option, value in vars(options).items():
+            if value is not None and option not in ("missing", *source.settled_by):
+                flag = "--" + option.replace("_", "-")
+                raise ValueError(f"{source.name} is {source.format}, so {flag} has no use here.")
         yield source
 
 

@@ -60,7 +60,8 @@ class Source(ABC):
     columns: list[str]
     inputs: list[str]  # the columns that may be features
     target: str | None = None  # if the file declares one
-    sheet: str | None = None  # of a workbook
+    format: str  # as a message names it
+    settled_by: tuple[str, ...] = ()  # the `ReadOptions` that it has a use for, beside `missing`
     markers: Markers  # the words of --missing, which verbatim columns may still hold
     has_column_order = True  # so that the last column can be the default target
     is_text = False  # cells have no types, and the usual words for missing count too

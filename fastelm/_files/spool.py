@@ -3,6 +3,7 @@
 import tempfile
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
 
 import pyarrow as pa
 
@@ -46,4 +47,5 @@ class Spool:
             yield table if table.schema == schema else table.cast(schema)
 
     def close(self) -> None:
-        self._file.close()
+        with suppress(OSError):  # it tries again to write what a full disk refused
+            self._file.close()

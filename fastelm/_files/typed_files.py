@@ -21,6 +21,8 @@ _TABLE_LOGS = {"_delta_log": "a Delta Lake table", ".hoodie": "a Hudi table"}
 
 
 class ParquetSource(TypedSource):
+    format = "Parquet"
+
     def __init__(self, name: str, options: ReadOptions) -> None:
         self._parts, keys = _find_parts(name) if os.path.isdir(name) else ({name: {}}, [])
         schemas, n_rows = {}, 0
@@ -117,6 +119,8 @@ def _open_parquet(path: str) -> Iterator[pq.ParquetFile]:
 
 
 class FeatherSource(TypedSource):
+    format = "Feather"
+
     def __init__(self, name: str, options: ReadOptions) -> None:
         self.name = name
         with _reading(name, "Feather"), pa.OSFile(name) as raw:

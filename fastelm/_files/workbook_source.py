@@ -28,6 +28,7 @@ _FILLED_CELL = re.compile(rb' r="([A-Z]{1,3})(\d+)"[^>]*>\s*<(?:\w+:)?(?:v|is|f)
 
 
 class WorkbookSource(TextSource):
+    format, settled_by = "a workbook", ("sheet", "header_line", "decimal")
     place_name = "row"
     naming_advice = "If those are not the names, give --header-line or --sheet."
 
@@ -43,7 +44,6 @@ class WorkbookSource(TextSource):
                 self._sheet = _choose(CalamineWorkbook.from_filelike(file), name, options.sheet)
         except CalamineError as error:
             raise ValueError(f"{name} can't be read as a workbook: {error}") from None
-        self.sheet = self._sheet.name
         sample = list(islice(self._rows(options.header_line or 1), _SAMPLE_ROWS))
         records = [(number, [_text(value).strip() for value in row]) for number, row in sample]
         # Only cells of text can show the decimal mark.

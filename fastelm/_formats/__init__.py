@@ -13,6 +13,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from fastelm._base.atomic import atomic_write, write_all
+from fastelm._base.overwriting import check_replaceable, kind_of
 from fastelm._fitted.fitted import AnyFitted, FittedLabels
 from . import container, version1, version2, version2_labels
 from .fields import Fields
@@ -43,13 +44,15 @@ def write_model(file: Any, fitted: Stored) -> None:
 
 
 def write_contents(file: Any, contents: list[Any]) -> None:
-    """To a binary file object, or atomically to a path."""
+    """To a binary file object, or atomically to a path that holds no other kind of file."""
     with ExitStack() as stack:
-        stream = file if _is_stream(file, "write") else stack.enter_context(atomic_write(file))
+        if not _is_stream(file, "write"):
+            check_replaceable(file, kind_of(contents[0]))
+            file = stack.enter_context(atomic_write(file))
         for content in contents:
-            write_all(stream, content)
-        if hasattr(stream, "flush"):
-            stream.flush()
+            write_all(file, content)
+        if hasattr(file, "flush"):
+            file.flush()
 
 
 def read_model(file: Any, max_bytes: int) -> Stored:

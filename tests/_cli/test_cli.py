@@ -1,4 +1,6 @@
 import errno
+import gzip
+import io
 import os
 import signal
 import subprocess
@@ -81,13 +83,13 @@ def test_fit_and_predict_agree_with_the_library(run, table, model, data):
     assert result.out.startswith("id,prediction,probability_007,probability_ok\n0000,")
     assert result.column("id") == table["id"].to_pylist()
     assert result.column("prediction") == model.predict(X).tolist()
-    assert_allclose(
-        np.float64(result.column("probability_007")), model.predict_proba(X)[:, 0], atol=1e-9
-    )
-    observed = run(f"predict new.model {data} --prior observed")
-    assert observed.column("prediction") == result.column("prediction")
     expected = model.predict_proba(X, prior="observed")[:, 0]
-    assert_allclose(np.float64(observed.column("probability_007")), expected, atol=1e-9)
+    assert_allclose(np.float64(result.column("probability_007")), expected, atol=1e-9)
+    assert expected.mean() == pytest.approx(table["label"].to_pylist().count("007") / 400, abs=0.02)
+    reweighted = run(f"predict new.model {data} --prior decision")
+    assert reweighted.column("prediction") == result.column("prediction")
+    expected = model.predict_proba(X, prior="decision")[:, 0]
+    assert_allclose(np.float64(reweighted.column("probability_007")), expected, atol=1e-9)
 
 
 def test_every_fit_flag_reaches_the_library(run, table):
@@ -95,8 +97,8 @@ def test_every_fit_flag_reaches_the_library(run, table):
     pyarrow.csv.write_csv(table.append_column("w", [weights]), "pay.csv")
     result = run(
         "fit pay.csv -o new.model --weight w --ignore id,member --method stratified --nodes 9 "
-        "--networks 3 --cv 4 --combine mean --alpha 0.1,1 --class-weight 007=5 --seed 3 --jobs 1 "
-        "--dtype float32"
+        "--networks 3 --cv 4 --combine mean --alpha 0.1 --alpha 1 --class-weight 007=5 "
+        "--seed 3 --jobs 1 --dtype float32"
     )
     assert result.code == 0, result.err
     X = table.select(FEATURES[:3])
@@ -122,7 +124,8 @@ def test_groups_are_passed_compactly(run, table, monkeypatch):
     real_fit = fastelm.fit
     monkeypatch.setattr(fastelm, "fit", lambda X, y, **kw: seen.update(kw) or real_fit(X, y, **kw))
     cards = [f"card {row % 37}" for row in range(400)]
-    pyarrow.csv.write_csv(table.append_column("card", [cards]), "pay.csv")
+    respelt = [card[5:] + ".0" * (row > 200) for row, card in enumerate(cards)]
+    pyarrow.csv.write_csv(table.append_column("card", [respelt]), "pay.csv")
     summary = run(f"fit pay.csv -o new.model --id id --group card {SMALL} --json").json()
     assert list(summary["columns"]) == FEATURES
     assert seen["groups"].nbytes == 8 * 400
@@ -194,12 +197,71 @@ def test_a_file_without_rows_gets_a_header_and_no_predictions(run):
 def test_a_late_error_leaves_the_earlier_output(run, monkeypatch, output):
     monkeypatch.setattr("fastelm._files.csv_rows._BLOCK_CHARACTERS", 1000)
     monkeypatch.setattr("fastelm._files.csv_rows._SAMPLE_CHARACTERS", 1)
+    run(f"predict pay.model pay.csv --top 3 -o {output}")
     edit_csv('"0399",', '"0399",x')
-    Path(output).write_text("earlier")
-    before = set(os.listdir())
+    before = Path(output).read_bytes(), set(os.listdir())
     result = run(f"predict pay.model pay.csv -o {output}")
     assert (result.code, "line 401" in result.err) == (3, True)
-    assert (Path(output).read_text(), set(os.listdir())) == ("earlier", before)
+    assert (Path(output).read_bytes(), set(os.listdir())) == before
+
+
+def test_no_output_replaces_a_file_of_another_kind(run, model):
+    Path("notes").write_text("Keep these")
+    Path("emails.csv").write_text("word,length,prediction\n3,4,spam\n")
+    Path("reviewed.csv").write_text("prediction,probability_a,probability_b,outcome\na,1,0,b\n")
+    Path("data.csv.gz").write_bytes(gzip.compress(Path("pay.csv").read_bytes()))
+    Path("copy.parquet").write_bytes(Path("pay.parquet").read_bytes())
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    tables = "notes", "emails.csv", "reviewed.csv", "data.csv.gz", "copy.parquet", "pay.csv"
+    for command, outputs in [
+        ("fit pay.parquet", tables),
+        ("predict pay.model pay.parquet", tables),
+        ("evaluate pay.parquet", [*tables, "pay.model"]),
+        ("recalibrate pay.model pay.csv", ["notes", "data.csv.gz"]),
+        ("update pay.model pay.csv", ["notes"]),
+        ("export pay.model", ["notes"]),
+        ("report pay.model pay.csv", ["notes"]),
+    ]:
+        for output in outputs:
+            assert f"{output}: it exists and is not" in run(f"{command} -o {output}").error(4)
+    for write, output in (model.save, "pay.csv"), (model.to_onnx, "pay.csv"):
+        with pytest.raises(FileExistsError, match=output):
+            write(Path(output))
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        f"fit pay.csv --id id {SMALL} -o out",
+        f"evaluate pay.csv --id id {SMALL} -o out.parquet",
+        f"evaluate pay.csv --id id --task regression --target amount {SMALL} -o out.tsv.gz",
+        "predict pay.model pay.csv --id id,age --reasons 2 --top 5 -o out.csv",
+        "predict amount.model pay.csv --id ID,label -o out.txt",
+        "export pay.model -o out.onnx",
+    ],
+)
+def test_a_job_may_replace_an_empty_file_and_its_own_output(run, table, line):
+    options = dict(n_hidden=5, n_networks=1, random_state=0)
+    fastelm.fit_regressor(table.select(["age"]), table["amount"], **options).save("amount.model")
+    (output := Path(line.split()[-1])).touch()
+    assert [run(line).code, run(line).code] == [0, 0]
+    assert output.stat().st_size > 100
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_a_full_disk_names_the_file(run, monkeypatch):
+    predict = "predict pay.model pay.csv"
+    for command, name in [
+        (f"fit pay.csv --id id {SMALL}", "new.model"),
+        (predict, "out.parquet"),
+        (f"{predict} --strict", "out.csv.gz"),
+    ]:
+        os.symlink("/dev/full", name)
+        assert f"{name}: No space left" in run(f"{command} -o {name}").error(4)
+    with io.TextIOWrapper(io.FileIO("/dev/full", "w")) as full, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", full)
+        assert "standard output: No space left" in run(predict).error(4)
 
 
 def test_evaluate_agrees_with_the_library(run):
@@ -272,6 +334,12 @@ def test_keel_and_arff_need_no_pyarrow_but_csv_names_the_extra(run, table, monke
             3,
             "Lower --nodes, --networks or --cv.",
         ),
+        ("fit pay.csv -o m --group id --group city", 2, "given both 'id' and 'city'"),
+        ("fit pay.csv -o m --class-weight ok=1 --class-weight 007=2", 2, "takes one value"),
+        ("fit pay.csv -o m --class-weight ok=1,ok=2", 2, "a class has two weights"),
+        ("fit pay.csv -o m -o n", 2, "-o takes one value"),
+        ("predict pay.model pay.csv --recall 0.5 --recall 0.9", 2, "takes one value"),
+        ("assess pay.model pay.csv --target city --target label", 2, "names 2 columns"),
         ("fit pay.csv -o m --recall 90", 2, "from 0 to 1"),
         ("fit pay.csv -o m --recall 0.9 --precision 0.9", 2, "not allowed with"),
         ("fit pay.csv -o m --positive ok", 2, "--positive needs"),
@@ -313,10 +381,27 @@ def test_a_warning_names_the_flag(run):
     assert "try a smaller --outer-cv." in run(f"evaluate keel:glass5 --outer-cv 10 {SMALL}").err
 
 
-def test_doubtful_labels_are_pointed_out(run):
-    edit_csv('"ok"', '"OK"')
-    assert "looks like" in run(f"fit pay.csv -o m --id id {SMALL}").err
-    edit_csv('"OK"', "NA")
+@pytest.mark.parametrize(("first", "later"), [("1", "1.0"), ("True", "TRUE")])
+def test_a_label_that_another_program_respelt_is_one_class(run, first, later):
+    edit_csv('"ok"', first, 100)
+    edit_csv('"ok"', later, 400)
+    assert run(f"fit pay.csv -o m --id id {SMALL} --json").json()["classes"] == ["007", first]
+
+
+@pytest.mark.parametrize("odd", ["OK", "ok.", "7"])
+def test_labels_that_look_alike_are_named(run, odd):
+    edit_csv('"ok"', odd, 20)
+    message = run("fit pay.csv -o m --id id").error()
+    assert repr(odd) in message and ("'007'" if odd == "7" else "'ok'") in message
+    summary = run(f"fit pay.csv -o m --id id --categorical label {SMALL} --json").json()
+    assert set(summary["classes"]) == {"007", "ok", odd}
+
+
+def test_a_word_for_missing_is_a_class_or_a_group_only_if_asked(run):
+    edit_csv('"0007"', "NA")
+    assert "line 9: the group 'id' has no value" in run("fit pay.csv -o m --group id").error()
+    assert run(f"fit pay.csv -o m --group id --categorical id {SMALL}").code == 0
+    edit_csv('"ok"', "NA")
     assert "--categorical label" in run("fit pay.csv -o m").err
     summary = run(f"fit pay.csv -o m --id id --categorical label {SMALL} --json").json()
     assert summary["classes"] == ["007", "NA", "ok"]

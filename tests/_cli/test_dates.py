@@ -51,7 +51,7 @@ def library_model(table=TABLE):
 
 def assert_scores(output, table=TABLE):
     found = pd.read_csv(io.StringIO(output)).iloc[:, 1:]
-    assert_allclose(found, library_model(table).predict_proba(table), atol=1e-6)
+    assert_allclose(found, library_model(table).predict_proba(table, prior="observed"), atol=1e-6)
 
 
 @pytest.mark.parametrize(

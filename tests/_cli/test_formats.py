@@ -196,7 +196,22 @@ def test_a_workbook_says_which_of_several_sheets_it_reads(run):
     assert "'Notes' is read, and not 'Pay'" in run("predict clean.model t.xlsx").error()
     same(run("predict clean.model t.xlsx --sheet pay"), run("predict clean.model clean.csv"))
     assert "are 'Notes', 'Pay'" in run("predict clean.model t.xlsx --sheet May").error()
-    assert "not a workbook" in run("predict clean.model clean.csv --sheet Pay").error()
+    assert "--sheet has no use" in run("predict clean.model clean.csv --sheet Pay").error()
+
+
+@pytest.mark.parametrize(
+    "name, flags",
+    [
+        ("parts", ["--delimiter ,", "--header-line 0", "--encoding utf-8", "--sheet a"]),
+        ("t.feather", ["--header-line 2", "--decimal ,"]),
+        ("t.jsonl", ["--delimiter tab", "--header-line 1"]),
+        ("t.xlsx", ["--delimiter ,", "--encoding cp1252"]),
+    ],
+)
+def test_a_flag_that_a_format_has_no_use_for_is_refused(run, name, flags):
+    READ[name](name)
+    for flag in flags:
+        assert f"{flag.split()[0]} has no use" in run(f"predict clean.model {name} {flag}").error()
 
 
 def test_a_bad_cell_of_a_workbook_is_named_by_its_row(run):
@@ -320,7 +335,7 @@ def test_amounts_with_a_sign_are_numbers(run, form):
     TABLE.assign(amount=amounts.map(form.format)).to_csv("t.csv", index=False)
     assert run(f"fit t.csv {FIT} -o own.model").err == ""
     plain = TABLE.assign(amount=amounts / (100 if "%" in form else 1))
-    expected = fastelm.load("own.model").predict_proba(plain)[:, 0]
+    expected = fastelm.load("own.model").predict_proba(plain, prior="observed")[:, 0]
     found = run("predict own.model t.csv").column("probability_fraud")
     np.testing.assert_allclose(np.array(found, float), expected, atol=1e-9)
 

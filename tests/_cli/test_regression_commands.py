@@ -92,7 +92,7 @@ def test_several_labels(run):
     alerts = predicted.any(axis=1)
     np.testing.assert_array_equal(numbers(written, "prediction_big"), predicted[alerts, 0])
     np.testing.assert_allclose(
-        numbers(written, "probability_early"), model.predict_proba(X)[alerts, 1]
+        numbers(written, "probability_early"), model.predict_proba(X, prior="observed")[alerts, 1]
     )
     assert (
         run("predict m all.csv -o p.csv --json").json()["predicted"]["big"] == predicted[:, 0].sum()
@@ -119,7 +119,9 @@ def test_a_target_is_never_chosen_in_silence(run):
     assert "the target 'price' is a guess" in run("assess unnamed all.csv").err
     repeated = f"fit all.csv --target big --target early {SMALL} -o m --json"
     assert run(f"{repeated} --task regression").json()["target"] == ["big", "early"]
-    assert "Only the last --target counts" in run(repeated).err
+    assert run(repeated).json()["labels"] == ["big", "early"]
+    assert "holds the labels" in run("assess named all.csv --ignore COST").error(2)
+    assert "holds the labels" in run("assess unnamed all.csv --target cost --ignore cost").error(2)
 
 
 def test_a_row_of_totals_is_refused_at_either_end(run):

@@ -74,7 +74,7 @@ def score_through(route, run, model="t.model"):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
-            scores = fastelm.load(model).predict_proba(FRAMES[route]())[:, -1]
+            scores = fastelm.load(model).predict_proba(FRAMES[route](), prior="observed")[:, -1]
         except ValueError as error:
             return None, str(error)
     return scores, "".join(str(each.message) for each in caught)
@@ -154,7 +154,7 @@ def test_a_version_1_model_matches_respelt_levels_through_every_route(run):
     save(table.assign(channel=table.channel.str.upper(), card=" " + table.card, c=""))
     for route in [*FRAMES, *FILES]:
         scores, _ = score_through(route, run, folder / "version-1-table.elm")
-        assert_allclose(scores, np.array(kept["decision"])[:, -1], atol=1e-5)
+        assert_allclose(scores, np.array(kept["observed"])[:, -1], atol=1e-5)
 
 
 @pytest.mark.parametrize("first", FILES)
@@ -162,7 +162,8 @@ def test_a_model_remembers_its_missing_values_in_every_format(first, run):
     rng = np.random.default_rng(0)
     x, c = rng.normal(size=300).round(3), rng.choice(["a", "b", None], 300)
     clean = pd.DataFrame({"c": c, "x": np.where(x < -1, np.nan, x), "y": np.where(x > 1, "p", "n")})
-    expected = fastelm.fit(clean[["c", "x"]], clean.y, **SMALL).predict_proba(clean)[:, -1]
+    model = fastelm.fit(clean[["c", "x"]], clean.y, **SMALL)
+    expected = model.predict_proba(clean, prior="observed")[:, -1]
     save(clean.fillna({"x": -999, "c": "unknown"}))
     assert run(f"fit {first} {FLAGS} --missing=-999 --missing unknown -o t.model").code == 0
     for route in [*FRAMES, *FILES]:
