@@ -77,7 +77,8 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     """Names load on first use, so a process that only predicts skips training."""
     if name in ("datasets", "plot", "sklearn"):
-        return import_module(f"fastelm.{name}")
+        with no_fork:
+            return import_module(f"fastelm.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'fastelm' has no attribute {name!r}")
     with no_fork:

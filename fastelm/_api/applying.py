@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fastelm._base.errors import ParameterWarning
+from fastelm._base.forking import no_fork
 from fastelm._base.parameters import check
 from fastelm._base.resources import usable_memory
 from fastelm._data.inputs import as_features, is_dask
@@ -24,7 +25,8 @@ def apply(predictor: Predictor, X: Any, finish: Finish, n_jobs: Any) -> Any:
     n_jobs = check("n_jobs", n_jobs)
     if not is_dask(X):
         return predictor.apply(finish, n_jobs, X)
-    from fastelm._data.dask import map_partitions
+    with no_fork:
+        from fastelm._data.dask import map_partitions
 
     score = partial(predictor.apply, finish, 1)  # Dask's own threads are the parallelism
     empty, encoder = predictor.nothing(finish), predictor.encoding.encoder

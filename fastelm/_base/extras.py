@@ -3,6 +3,8 @@
 from importlib import import_module
 from types import ModuleType
 
+from .forking import no_fork
+
 
 def missing_extra(what: str, extra: str) -> ImportError:
     return ImportError(
@@ -13,6 +15,7 @@ def missing_extra(what: str, extra: str) -> ImportError:
 
 def import_extra(module: str, extra: str) -> ModuleType:
     try:
-        return import_module(module)
+        with no_fork:
+            return import_module(module)
     except ModuleNotFoundError as error:
         raise missing_extra(module.partition(".")[0], extra) from error

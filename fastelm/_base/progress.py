@@ -2,16 +2,20 @@
 
 from typing import Any
 
+from .forking import no_fork
+
 
 class Progress:
     def __init__(self, shown: bool) -> None:
         self._bar: Any = None
         if shown:
-            from tqdm import tqdm
+            with no_fork:
+                from tqdm import tqdm
 
             class Bar(tqdm):
                 monitor_interval = 0  # or tqdm leaves a thread behind
 
+            Bar.set_lock(no_fork)  # tqdm's own would stay held in a forked child
             layout = "{desc:<12}{percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
             self._bar = Bar(total=1, desc="starting", bar_format=layout, leave=False)
 

@@ -7,6 +7,9 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+if sys.platform != "win32":
+    import resource
+
 _CGROUP_ROOT = Path("/sys/fs/cgroup")
 _CGROUP_MEMBERSHIP = Path("/proc/self/cgroup")
 
@@ -63,7 +66,5 @@ def usable_memory() -> float:
     """Bytes: the least of the physical memory, the cgroup's limit and the process's own."""
     limits = [_machine_memory()]
     if sys.platform != "win32":
-        import resource
-
         limits += [resource.getrlimit(k)[0] for k in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
     return min(limit for limit in limits if limit > 0)

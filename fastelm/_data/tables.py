@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fastelm._base.forking import cached_property
+from fastelm._base.forking import cached_property, no_fork
 from .columns import Column, plain_arrow, type_error
 from .features import BLOCK_CELLS, Features, Raw, check_shape, infinity_error
 
@@ -34,7 +34,8 @@ class Table:
     """A table whose columns have distinct text names."""
 
     def __init__(self, native: Any) -> None:
-        import narwhals.stable.v2 as nw
+        with no_fork:
+            import narwhals.stable.v2 as nw
 
         native = nw.to_native(native, pass_through=True)
         if nw.dependencies.is_pandas_dataframe(native):
@@ -57,7 +58,8 @@ class Table:
                 f"X has duplicate column names: {list_names(repeated)}. "
                 "Columns are matched by name, so rename or drop the repeats."
             )
-        self.frame = nw.from_native(native, eager_only=True)
+        with no_fork:  # Narwhals imports its code for each library on first use
+            self.frame = nw.from_native(native, eager_only=True)
         self.n_rows = len(native)
 
     def column(self, name: str) -> Column:

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from fastelm._base.forking import cached_property
+from fastelm._base.forking import cached_property, no_fork
 from fastelm.kernels._vectors import aligned_empty, aligned_zeros
 from fastelm.kernels.stages import STRIP, Stages, add_stages, lay_strips
 from .ensemble import BaseNetwork
@@ -61,7 +61,8 @@ class BoostedNetwork(BaseNetwork):
 
     def hidden(self, Z: np.ndarray) -> np.ndarray:
         """In the order of `as_nodes`."""
-        from scipy.sparse import csr_array
+        with no_fork:
+            from scipy.sparse import csr_array
 
         bounds, columns, weights, biases, _ = self.stages
         gates = csr_array((weights, columns, bounds), shape=(biases.size, Z.shape[1]))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastelm._base.errors import ParameterError, named
+from fastelm._base.forking import no_fork
 from fastelm._base.labels import is_missing, sorted_objects
 from fastelm._data.columns import Column
 from fastelm._data.date_text import date_reader
@@ -28,9 +29,10 @@ def segment_values(X: Any, by: Any) -> tuple[Any, list[Any]]:
         by = _named_column(X, str(by))
     if by is None or is_dask(by):
         return by, []
-    import narwhals.stable.v2 as nw
+    with no_fork:
+        import narwhals.stable.v2 as nw
 
-    series = nw.from_native(by, series_only=True, pass_through=True)
+        series = nw.from_native(by, series_only=True, pass_through=True)
     if not isinstance(series, nw.Series):
         return by, []
     # As an array, a column would lose its time zone, and its nulls would be refused.
