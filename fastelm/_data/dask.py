@@ -128,7 +128,7 @@ class _Measured(NamedTuple):
 
     tasks: list[Any]
     sizes: list[int]
-    indexes: Sequence[Any] = ()
+    labels: Any = None  # the probe of its pandas index
     rows: Sequence[int] = ()
 
 
@@ -136,7 +136,8 @@ def _measure(collection: Any, tasks: list[Any], is_features: bool) -> _Measured:
     if isinstance(collection, da.Array) and not np.isnan(collection.shape[0]):
         return _Measured(tasks, list(collection.chunks[0]))
     results = dask.compute(*(_task(_measure_one, task, is_features) for task in tasks))
-    return _Measured(tasks, *map(list, zip(*results, strict=True)))
+    sizes, indexes, rows = map(list, zip(*results, strict=True))
+    return _Measured(tasks, sizes, order.whole_index(indexes, sizes), rows)
 
 
 def _measure_one(partition: Any, is_features: bool) -> tuple[int, Any, int]:
@@ -151,10 +152,11 @@ def _aligned(values: Any, name: str, X: _Measured, read_y: ReadY) -> list[Any]:
         return [values] * len(sizes)
     read: ReadY = read_y if name == "y" else lambda own, n_rows, _: as_column(own, name, n_rows)
     if not isinstance(values, _Measured):
+        order.check_indexes(name, order.probe_index(values), X.labels)
         return list(map(_opaque, np.split(read(values, starts[-1], 0), starts[1:-1])))
     partitions, own_sizes = values.tasks, values.sizes
     check_length(name, sum(own_sizes), starts[-1])
-    order.check_indexes(name, values.indexes, X.indexes)
+    order.check_indexes(name, values.labels, X.labels)
     if own_sizes == sizes:
         return partitions
     own_starts = np.array([0, *accumulate(own_sizes)])

@@ -1,40 +1,77 @@
 """Make sure that Dask gives X, y and every pass the same rows in the same order.
 
-Dask optimises X and y apart, so each gets a join or shuffle of its own. And a shuffle leaves rows
-in the order in which they happened to arrive.
+Dask optimises X and y apart, so each gets partitions, joins and shuffles of its own. And a shuffle
+leaves rows in the order in which they happened to arrive.
 """
 
 import re
+import sys
 import warnings
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate
 from typing import Any
 
 import dask
 import numpy as np
+from dask.array import Array
 
 from .hashing import row_hashes
 from .inputs import as_features
+from .pairing import is_pandas, misaligned
 from .partitions import RowInfo
 
 _PERSIST = (
     "Call persist() on the whole table first, and then take X and y from the result; or write it "
     "to Parquet and read that."
 )
-# Dask's names for the tasks that move rows between partitions. A persisted result has none.
-_MOVING = re.compile(
+# An array that was made from a table, or a persisted table, has only its tasks' names to go by.
+_REORDERING_TASK = re.compile(
     r"shuffle-(partition|transfer)|hash-join-transfer|split-\w*shuffle|inter-broadcastjoin"
+    r"|blockwisemerge.*-values"
 )
-# Those of the tasks that they feed. A shuffle on disk names its earlier ones at random.
-_MOVED = re.compile(r"(?!shuffle-partition).*(shuffle|join)")
 _PERSISTED_JOIN = re.compile(r"blockwisemerge|hashjoin|broadcastjoin")
 _PROBED_ROWS = 32
 
 
 def reordering_steps(collection: Any) -> frozenset[str]:
-    """The names of its joins and shuffles, which are equal in collections that share them."""
-    names = _task_names(collection)
-    return frozenset(filter(_MOVED.match, names) if any(map(_MOVING.search, names)) else ())
+    """The names of the steps after which rows have no set order. Tables may share them."""
+    if isinstance(collection, Array):
+        has_any = any(map(_REORDERING_TASK.search, _task_names(collection)))
+        return frozenset([collection.name] * has_any)  # it was optimised alone, so shares none
+    return frozenset(step._name for step in _lowered(collection) if _reorders(step))
+
+
+def _lowered(table: Any) -> Iterator[Any]:
+    return table.expr.lower_completely().walk()
+
+
+def _reorders(step: Any) -> bool:
+    """Looking rows up in a table of one partition keeps their order. No other join does."""
+    if isinstance(step, _steps().Merge):
+        is_lookup = step.how in ("left", "inner", "leftsemi") or step.left.npartitions == 1
+        return not (is_lookup and step.right.npartitions == 1 and not _varies(step))
+    return _varies(step)
+
+
+def _varies(step: Any) -> bool:
+    """Whether it sends rows between partitions, where they arrive in any order."""
+    kinds = _steps()
+    is_exchange = isinstance(step, kinds.Merge | kinds._shuffle.ShuffleBase)
+    return is_exchange and not isinstance(step, kinds._expr.Blockwise)
+
+
+def _is_partitionwise(collection: Any) -> bool:
+    """Whether each partition is made from one that was read, so that optimising keeps the order."""
+    if isinstance(collection, Array):
+        return True
+    plain = _steps()._expr.Blockwise | _steps().io.IO
+    return all(isinstance(step, plain) for step in collection.expr.walk())
+
+
+def _steps() -> Any:
+    """Dask's classes of steps. They came with the caller's table, and arrays don't need them."""
+    return sys.modules["dask.dataframe.dask_expr"]
 
 
 def _task_names(collection: Any) -> set[str]:
@@ -56,20 +93,27 @@ def _warn_if_persisted_apart(lazy: Mapping[str, Any], has_local: bool) -> None:
 def in_one_order(lazy: Mapping[str, Any], has_local: bool) -> dict[str, list[Any]]:
     """Each collection's partitions as tasks. If `has_local`, some other input is in memory."""
     steps = {name: reordering_steps(collection) for name, collection in lazy.items()}
-    moved = [name for name in lazy if steps[name]]
-    if not moved:
+    unordered = [name for name in lazy if steps[name] and not _is_sorted_by_index(lazy[name])]
+    if not any(steps.values()):
         _warn_if_persisted_apart(lazy, has_local)
-    if all(_is_sorted_by_index(lazy[name]) for name in moved):
-        return {name: _tasks(collection, optimise=True) for name, collection in lazy.items()}
-    if has_local or len(set(steps.values())) > 1:
+    if unordered and (has_local or len(set(steps.values())) > 1):
         raise ValueError(
-            f"{moved[0]} comes from a Dask join, shuffle or sort, whose rows may come in another "
-            f"order each time, so they can't be paired with the other inputs. {_PERSIST}"
+            f"{unordered[0]} comes from a Dask join, shuffle or sort, whose rows may come in "
+            f"another order each time, so they can't be paired with the other inputs. {_PERSIST}"
         )
-    # Left unoptimised, they share those steps, which then run once and are kept.
+    varies = any(
+        isinstance(lazy[name], Array) or any(map(_varies, _lowered(lazy[name])))
+        for name in unordered
+    )
+    if not varies and (len(lazy) == 1 or all(map(_is_partitionwise, lazy.values()))):
+        return {name: _tasks(collection, optimise=True) for name, collection in lazy.items()}
+    # Left unoptimised, columns of one table are cut from the same partitions, whatever made them.
+    # The small ones are kept, since they are read often. So is X, if it would come out otherwise.
     tasks = {name: _tasks(collection, optimise=False) for name, collection in lazy.items()}
-    kept = iter(dask.persist(*(t for own in tasks.values() for t in own), optimize_graph=False))
-    return {name: [next(kept) for _ in own] for name, own in tasks.items()}
+    names = [name for name in lazy if varies or name != "X"]
+    copies = [task if name == "X" else task.copy() for name in names for task in tasks[name]]
+    kept = iter(dask.persist(*copies, optimize_graph=False))
+    return tasks | {name: [next(kept) for _ in tasks[name]] for name in names}
 
 
 def _tasks(collection: Any, optimise: bool) -> list[Any]:
@@ -102,20 +146,29 @@ def probe_labels(info: RowInfo) -> int:
 
 
 def probe_index(partition: Any) -> tuple[int, int] | None:
-    """Checksums of a pandas index: of its values alone, and of their order too."""
-    if not hasattr(partition, "iloc"):
+    """The sum of the hashes of a pandas index; and of each times its place, which shows order."""
+    if not is_pandas(partition):
         return None
     from pandas.util import hash_pandas_object
 
     hashes = hash_pandas_object(partition.index, categorize=False).to_numpy()
-    return int(hashes.sum()), zlib.crc32(hashes.tobytes())
+    return int(hashes.sum()), int(hashes @ np.arange(len(hashes), dtype=np.uint64))
 
 
-def check_indexes(name: str, own: Sequence[Any], of_features: Sequence[Any]) -> None:
-    """Collections that were persisted apart hide their shuffles, but may keep their index."""
-    for first, second in zip(own, of_features, strict=False):
-        if first and second and first[0] == second[0] and first != second:
-            raise ValueError(f"X and {name} have the same index in different orders. {_PERSIST}")
+def whole_index(probes: Sequence[Any], sizes: Sequence[int]) -> tuple[int, int] | None:
+    """What `probe_index` would give for these partitions as one."""
+    if None in probes:
+        return None
+    starts = accumulate(sizes, initial=0)
+    placed = (own + total * start for (total, own), start in zip(probes, starts, strict=False))
+    return sum(total for total, _ in probes) % 2**64, sum(placed) % 2**64
+
+
+def check_indexes(name: str, own: Any, of_features: Any) -> None:
+    """As `check_pairing`, from each one's `whole_index`."""
+    if own and of_features and own[0] == of_features[0] and own != of_features:
+        by_position = f"To pair rows by position, pass {name} as an array."
+        raise misaligned("X", name, f"{_PERSIST} {by_position}")
 
 
 def check_same(name: str, seen: list[Any], probes: list[Any]) -> None:

@@ -57,6 +57,68 @@ def test_fit_fork_and_fit_again_even_while_other_threads_fit(tmp_path):
 
 
 @linux_only
+def test_a_child_fits_although_a_thread_was_caught_in_a_first_prediction(tmp_path):
+    """The thread stops inside each cached property in turn, with whatever locks it holds."""
+    script = """
+        import pickle, signal, threading
+
+        def work():
+            return pickle.loads(saved).predict(X[:9])
+
+        def pause(frame, event, argument):
+            if event == "call" and frame.f_back and "fastelm" in frame.f_code.co_filename:
+                if frame.f_back.f_code.co_name == "__get__" and frame.f_code not in seen:
+                    seen.add(frame.f_code)  # a property that is being cached
+                    step.wait(), step.wait()
+
+        def predict():
+            sys.setprofile(pause)
+            try:
+                work()
+            finally:
+                step.abort()
+
+        options = dict(method="elm", random_state=0, n_jobs=1)
+        saved = pickle.dumps(fastelm.fit(X, y, **options))
+        expected, seen, step = work(), set(), threading.Barrier(2)
+        threading.Thread(target=predict).start()
+        try:
+            while True:
+                step.wait()
+                if (child := os.fork()) == 0:
+                    signal.alarm(20)
+                    os._exit(int((fastelm.fit(X, y, **options).predict(X[:9]) != expected).any()))
+                print(os.waitpid(child, 0)[1], flush=True)
+                step.wait()
+        except threading.BrokenBarrierError:
+            pass
+    """
+    assert set(run(tmp_path, script)) == {"0"}
+
+
+@linux_only
+def test_a_fork_waits_for_every_import_that_a_call_makes(tmp_path):
+    """A child would wait for ever for a module that another thread had begun to import."""
+    script = """
+        import io, pandas as pd
+        from fastelm._base.forking import no_fork
+
+        class Finder:
+            def find_spec(self, name, *_):
+                if not no_fork._is_owned():
+                    print(name)
+
+        table = pd.DataFrame(X).assign(shop=np.where(X[:, 2] > 0, "a", "b"))
+        sys.meta_path.insert(0, Finder())
+        model = fastelm.fit(table, y, random_state=0, progress=True)
+        model.assess(table, y, by="shop"), model.check(table), model.transform(table[:9])
+        model.to_onnx(io.BytesIO())
+        print("done")
+    """
+    assert run(tmp_path, script) == ["done"]
+
+
+@linux_only
 def test_worker_processes_agree_and_use_one_thread_each(tmp_path):
     script = """
         def work(_):

@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import dask
@@ -213,6 +214,38 @@ def test_rows_keep_their_labels_through_a_join_or_shuffle(name, scheduler):
     table = table.persist()
     model = fastelm.fit(table[["x", "id"]], table["y"].compute(), **SMALL)
     assert fastelm.gmean(table["y"].compute(), model.predict(table).compute()) > 0.97
+
+
+@pytest.mark.parametrize("scheduler", ["threads", *further("cluster")], indirect=True)
+def test_a_small_table_merged_with_a_parquet_folder(scheduler, tmp_path):
+    """Dask reads y from fewer, larger partitions than X, and the merge orders each by its key."""
+    local, rows, extra = _tables()
+    rows.assign(**{f"unused{at}": rows.x for at in range(8)}).to_parquet(tmp_path)
+    rows, extra = dd.read_parquet(tmp_path), extra.compute()
+    table = dd.merge(extra, rows)
+    X, y = table.drop(columns="y"), table["y"]
+    whole = pd.concat([part.compute() for part in table.to_delayed(optimize_graph=False)])
+    expected = fastelm.fit(whole.drop(columns="y"), whole.y, **SMALL)
+    assert_agree(model := fastelm.fit(X, y, **SMALL), expected, whole)
+    assert model.assess(X, y).gmean > 0.97
+    for apart in (X, y.compute().to_numpy()), (X.values, y.values):
+        with pytest.raises(ValueError, match=r"persist\(\)"):
+            fastelm.fit(*apart, **SMALL)
+    with pytest.warns(UserWarning, match=r"persist\(\)"):
+        model.predict(X)
+
+    looked_up = rows.merge(extra, how="left").drop(columns="y")  # which keeps the rows' order
+    with warnings.catch_warnings(action="error"):
+        predicted = fastelm.fit(looked_up, local.y.to_numpy(), **SMALL).predict(looked_up)
+    assert fastelm.gmean(local.y, predicted.compute()) > 0.97
+
+
+@pytest.mark.parametrize("scheduler", ["threads"], indirect=True)
+def test_a_local_y_whose_index_is_in_another_order_is_refused(scheduler):
+    local = _tables()[0].set_index("id")
+    for y in local.y, dd.from_pandas(local.y, 2, sort=False):
+        with pytest.raises(ValueError, match="same index in different orders"):
+            fastelm.fit(dd.from_pandas(local[["x"]], 3), y, **SMALL)  # which sorts by the index
 
 
 @pytest.mark.parametrize("scheduler", ["threads", *further("cluster")], indirect=True)
