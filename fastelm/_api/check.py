@@ -170,9 +170,8 @@ def _listed(base: Encoder) -> list[Watched]:
     """Also the columns that were empty in training, of which a prediction gives no warning."""
     if not isinstance(base, TableEncoder):
         return base.watched()
-    return [
-        Watched(name, input, base.starts[input], False) for input, name in enumerate(base.names)
-    ]
+    named = ((input, name) for input, name in enumerate(base.names) if name not in base.left_out)
+    return [Watched(name, input, base.starts[input], False) for input, name in named]
 
 
 def _rates(base: Encoder, watched: Watched, rates: np.ndarray) -> dict[str, float]:

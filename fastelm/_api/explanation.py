@@ -19,7 +19,7 @@ from fastelm._data.tables import list_names
 from fastelm._encoding.drift import Watch
 from fastelm._encoding.encoder import Encoder, dense_numbers
 from fastelm._encoding.scaling import InfiniteInput
-from fastelm._encoding.table import TableEncoder
+from fastelm._encoding.table import LeftOut, TableEncoder
 from fastelm._fitted.decision import Decision
 from fastelm._fitted.fitted import AnyFitted
 from fastelm._fitted.operating import watched_code
@@ -269,19 +269,17 @@ def explain_labels(
 
 def _own_values(base: Encoder, features: Features) -> np.ndarray:
     """Floats if the model reads only numbers, and otherwise objects."""
-    coded = {}
+    coded, plain = {}, list(range(base.n_features))
     if isinstance(base, TableEncoder):
-        coded = {
-            at: base.names[at] for at, own in enumerate(base.codings) if not isinstance(own, str)
-        }
-    data = np.empty((features.n_rows, base.n_features), object if coded else float)
+        plain = [at for at, own in enumerate(base.codings) if isinstance(own, str)]
+        others = set(range(base.n_features)).difference(plain)
+        coded = {at: base.names[at] for at in others if base.names[at] not in base.left_out}
+    data = np.full((features.n_rows, base.n_features), np.nan, object if coded else float)
     for span, raw in features.placed_blocks(block_rows(base.n_features)):
         if not isinstance(base, TableEncoder):
             data[span] = dense_numbers(raw, base.n_features)
             continue
-        plain = [at for at in range(base.n_features) if at not in coded]
-        if plain:
-            data[span, plain] = base.narrowed(plain).encode(raw)
+        data[span, plain] = base.recoded(dict.fromkeys(coded.values(), LeftOut("id"))).encode(raw)
         for at, name in coded.items():
             table = as_table(raw)
             assert table is not None

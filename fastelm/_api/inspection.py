@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from fastelm._base import labels
 from fastelm._data.columns import Kind
 from fastelm._data.date_text import check_format
 from fastelm._data.known_classes import match_classes
+from fastelm._data.number_text import NumberFormat
 from fastelm._data.spelling import Markers, spelling_key, spells_number
 from fastelm._data.times import KIND_NAMES
 from fastelm._encoding.calendar import CalendarCoding
@@ -29,8 +30,9 @@ Same = TypeVar("Same", bound=AnyModel)
 
 
 class InputColumn(NamedTuple):
-    kind: Kind
+    kind: Kind | Literal["left out"]
     date_format: str | None = None  # how its dates are written in text; None is ISO 8601
+    is_long: bool = False  # whole numbers, whose digits a float would lose
 
 
 def fitted_parts(model: BaseModel[Head]) -> Parts[Head]:
@@ -58,12 +60,19 @@ def input_columns(model: AnyModel) -> dict[str, InputColumn]:
     return dict(zip(encoder.names, map(_input_column, encoder.codings), strict=True))
 
 
+def needed_columns(model: AnyModel) -> dict[str, InputColumn]:
+    """Those of `input_columns` that it reads."""
+    return {name: own for name, own in input_columns(model).items() if own.kind != "left out"}
+
+
 def _input_column(coding: Coding) -> InputColumn:
     if isinstance(coding, CategoryCoding):
         return InputColumn("category")
     if isinstance(coding, CalendarCoding):
         return InputColumn(coding.kind, date_format=coding.text_format)
-    return InputColumn(coding)
+    if isinstance(coding, NumberFormat):
+        return InputColumn("number", is_long=bool(coding.offset))
+    return InputColumn(coding if isinstance(coding, str) else coding.kind)
 
 
 def with_date_formats(model: Same, formats: Mapping[str, str | None]) -> Same:
@@ -72,7 +81,9 @@ def with_date_formats(model: Same, formats: Mapping[str, str | None]) -> Same:
     def recoded(encoder: TableEncoder) -> TableEncoder:
         codings = {}
         for name, coding in encoder.calendars.items():
-            if (format := formats.get(name)) and check_format(format) != coding.kind:
+            if (format := formats.get(name, coding.text_format)) and check_format(
+                format
+            ) != coding.kind:
                 held = KIND_NAMES[coding.kind]
                 raise ValueError(
                     f"Column {name!r} holds {held}, which {format!r} is no format for."

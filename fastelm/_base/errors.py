@@ -50,14 +50,27 @@ class DriftWarning(UserWarning):
 
 
 class IdLikeWarning(UserWarning):
-    """A categorical column whose values hardly ever recur. The command line has its own advice."""
+    """Columns were left out, as ids or row numbers. The command line has its own advice."""
 
     def __init__(self, problem: str) -> None:
         super().__init__(problem)
         self.problem = problem
 
     def __str__(self) -> str:
-        return f"{self.problem} Drop it, or parse it if it holds dates."
+        return f"{self.problem} To silence this, drop such columns."
+
+
+class UnclearColumn(ValueError):
+    """Text that is nearly dates or numbers, or can be read in two ways. Dates give `formats`."""
+
+    def __init__(
+        self, problem: str, advice: str, column: str, formats: tuple[str | None, ...] = ()
+    ) -> None:
+        super().__init__(problem, advice, column, formats)
+        self.problem, self.advice, self.column, self.formats = problem, advice, column, formats
+
+    def __str__(self) -> str:
+        return f"{self.problem} {self.advice}; or make the column categorical."
 
 
 class SetupError(RuntimeError):

@@ -51,6 +51,7 @@ _KIND_TITLES = {
     "time": "Times of day",
     "duration": "Durations",
     "empty": "Empty",
+    "left out": "Left out",
 }
 
 

@@ -1,9 +1,10 @@
 """Each flag's name, and how its text becomes a value. The library checks its own bounds."""
 
 import io
+import shlex
 from argparse import ArgumentTypeError
 
-from fastelm._base.errors import IdLikeWarning, NamesParameters
+from fastelm._base.errors import IdLikeWarning, NamesParameters, UnclearColumn
 
 _LAST_HEADER_LINE = 100_000
 _RENAMED = {
@@ -25,7 +26,15 @@ def flag(parameter: str) -> str:
 def with_flags(message: object) -> str:
     """An error's text in the terms that the user typed."""
     if isinstance(message, IdLikeWarning):
-        return f"{message.problem} Pass it to --id or --ignore, or to --date if it holds dates."
+        return f"{message.problem} To silence this, pass such columns to --id or --ignore."
+    if isinstance(message, UnclearColumn):
+        column, formats = message.column, message.formats
+        if len(formats) > 1:
+            fix = "pass " + " or ".join(f"--date {shlex.quote(f'{column}={f}')}" for f in formats)
+        else:
+            fix = "correct such values"
+        other = f"--categorical {shlex.quote(column)} or --ignore {shlex.quote(column)}"
+        return f"{message.problem} To go on, {fix}; or pass {other}"
     return message.reworded(flag) if isinstance(message, NamesParameters) else str(message)
 
 

@@ -4,12 +4,12 @@ from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from fastelm._api.inspection import (
     InputColumn,
-    input_columns,
     missing_words,
+    needed_columns,
     with_missing_words,
 )
 from fastelm._api.load import AnyModel
@@ -41,7 +41,7 @@ def wanted_by(
     """The model's columns, and these others. `own_dates` are those that the caller will parse."""
     ignored = find_columns(source, arguments.ignore, "--ignore")
     dates = find_dates(source, arguments)
-    if inputs := input_columns(model):
+    if inputs := needed_columns(model):
         wanted = _by_name(inputs, source, ignored, dates)
     elif dates.keys() - set(own_dates):
         raise UsageError("--date has no use here: the model was fitted on an array of numbers.")
@@ -67,7 +67,8 @@ def _by_name(
             raise UsageError(f"--ignore names {column!r}, which the model needs.")
         if column in features:
             raise ValueError(f"{source.name} has no column {name!r}, which the model needs.")
-        features[column] = known.kind
+        # A category is handed over as it is written, with all its digits.
+        features[column] = "category" if known.is_long else cast(Kind, known.kind)
         if known.kind in ("datetime", "time") or (known.kind == "empty" and column in given_dates):
             dates[column] = given_dates.get(column, known.date_format)
         if known.kind == "duration" and source.arrow_type(column) == "string":
@@ -84,7 +85,7 @@ def _by_position(source: Source, skipped: set[str | None]) -> Wanted:
     if not names:
         raise ValueError(f"{source.name} has no column left for the model.")
     if not isinstance(source, ArffSource):
-        return Wanted(dict.fromkeys(names, "number"), as_array=True)
+        return Wanted(dict.fromkeys(names, "number"), as_array=True, for_model=True)
     wanted = Wanted(dict.fromkeys(names), as_array=True)
     if undeclared := source.undeclared(wanted):
         raise ValueError(
@@ -96,7 +97,7 @@ def _by_position(source: Source, skipped: set[str | None]) -> Wanted:
 
 def model_input(model: AnyModel, source: Source, block: FileBlock) -> Any:
     if model.feature_names is not None:
-        return block.X.rename_columns(list(model.feature_names))
+        return block.X.rename_columns(list(needed_columns(model)))
     if block.X.shape[1] != model.n_features:
         raise ValueError(
             f"The model has no column names and takes {model.n_features} columns in order, but "

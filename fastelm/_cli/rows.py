@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from fastelm import Model, MultiLabelModel, RegressionModel
-from fastelm._api.inspection import input_columns, target_columns
+from fastelm._api.inspection import input_columns, needed_columns, target_columns
 from fastelm._api.load import AnyModel
 from fastelm._base.labels import show
 from fastelm._data.known_classes import match_classes
@@ -140,8 +140,8 @@ def _find_targets(
             if labels == "optional":
                 return []
             raise ValueError(f"{error} Name the labels' column with --target.") from None
-    needed = (source.find(name, "the model needs") for name in input_columns(model))
-    taken = {*taken, *skipped, *needed}
+    needed = (source.find(name, "the model needs") for name in needed_columns(model))
+    taken = {*taken, *skipped, *needed, *input_columns(model)}
     free = [name for name in source.inputs if name not in taken]
     if len(free) >= width + (model.n_features if model.feature_names is None else 0):
         return free[-width:]
@@ -231,7 +231,7 @@ def _segment_column(
 ) -> TimeColumn | _Segments:
     if arguments.period is None:
         return _Segments(source, by)
-    known = input_columns(model).items()
+    known = needed_columns(model).items()
     formats = {source.find(name, "the model needs"): own.date_format for name, own in known}
     format = (formats | find_dates(source, arguments)).get(by)
     return TimeColumn(source, by, format, "--by", arguments.decimal)

@@ -1,5 +1,6 @@
 """Read a file into the X, y, groups and weights of a fit."""
 
+import warnings
 from argparse import Namespace
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastelm._base.errors import IdLikeWarning
 from fastelm._base.extras import missing_extra
 from fastelm._data.columns import Kind
 from fastelm._files import FileBlock, Source, Wanted
@@ -99,6 +101,11 @@ def _choose_columns(
             f"{source.name} needs a target and at least one other column to learn from, but the "
             f"columns on offer are {free}. {source.naming_advice}"
         )
+    used = {*source.inputs, *other_roles, *features, *targets, time}
+    for name in source.columns if not isinstance(source, ArffSource) else ():
+        if name not in used:
+            left_out = f"Column {name!r} is a pandas index, so it is left out."
+            warnings.warn(IdLikeWarning(left_out), stacklevel=1)
     numbers, label = (tuple(targets), None) if are_numbers else ((), targets[0])
     verbatim = tuple(name for name in (label, group, time) if name is not None)
     kinds: dict[str, Kind | None] = {n: "category" if n in categorical else None for n in features}

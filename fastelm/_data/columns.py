@@ -5,6 +5,7 @@ has no dictionary encoding, and its casts refuse or round values that the librar
 """
 
 import sys
+from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
@@ -12,6 +13,10 @@ import numpy as np
 
 from fastelm._base.forking import cached_property
 from .arrays import NUMBER_TYPES
+from .date_text import date_reader, find_date_formats, format_name, may_be_dates
+from .long_numbers import LONG, cell_remainder, less_offset
+from .number_text import PLAIN, NumberFormat, check_bare, find_number_format, read_numbers
+from .spelling import GAP_WORDS, NO_MARKERS, Markers
 from .times import (
     KIND_NAMES,
     TIME_TYPES,
@@ -33,45 +38,53 @@ class Levels(NamedTuple):
 
 
 class Column:
-    def __init__(self, name: str, series: Any) -> None:
-        self.name = name
+    def __init__(self, name: str, series: Any, markers: Markers = NO_MARKERS) -> None:
+        """`markers` are read as missing among numbers and dates."""
+        self.name, self._markers = name, markers
         self._series = series
         self._native = series.to_native()
         self._library = series.implementation
 
     def kind(self) -> Kind:
-        """Say how the column would be encoded, or raise if it can't be."""
+        """Say what the column is stored as, or raise if it can't be used. Text is a category."""
         if self._is_stored_as_numbers():
             return "empty" if np.isnan(self.numbers()).all() else "number"
-        if not self._is_categorical() and self.times is not None:
+        if not self.is_categorical() and self.times is not None:
             return "empty" if np.isnan(self.times.fraction).all() else self.times.kind
         if not self.levels.values:
             return "empty"
-        if self._is_categorical() or not self.holds_numbers():
+        if self.is_categorical() or not self.holds_numbers():
             return "category"
         return "number"
 
     def holds_numbers(self) -> bool:
         return are_numbers(self.levels.values)
 
-    def numbers(self) -> np.ndarray:
+    def find_number_format(self) -> NumberFormat | None:
+        """How the column writes a quantity, if its text is one."""
+        if self._is_stored_as_numbers() or self.times is not None:
+            return None
+        values = self.distinct.values
+        return None if are_numbers(values) else find_number_format(self.name, values)
+
+    def numbers(self, format: NumberFormat = PLAIN) -> np.ndarray:
         """Return the values as float64, with NaN where one is missing."""
         if self._is_stored_as_numbers():
-            return self._stored_numbers()
-        self._refuse_times("numbers")
-        codes, values = self.levels
-        if not self.holds_numbers():
-            example = next(value for value in values if not isinstance(value, NUMBER_TYPES))
-            raise ValueError(
-                f"Column {self.name!r} of X holds text, such as {_show(example)}, but the model "
-                "was fitted on numbers there. Convert the column to numbers."
-            )
-        try:
-            return np.array([*values, np.nan], dtype=np.float64)[codes]
-        except OverflowError as error:
-            raise ValueError(
-                f"Column {self.name!r} of X holds a number too large for float64. Rescale it."
-            ) from error
+            numbers = check_bare(self.name, self._stored_numbers(), format)
+        else:
+            numbers = self._parsed_numbers(format)
+        numbers = self._markers.as_gaps(numbers)
+        if not format.offset:
+            return numbers
+        return less_offset(self.name, numbers, self.remainders(numbers), format.offset)
+
+    def remainders(self, numbers: np.ndarray) -> np.ndarray:
+        """What `numbers`, the column's floats, lack of its whole numbers past 2⁵³."""
+        remainders = np.zeros(len(numbers))
+        if rows := np.flatnonzero((np.abs(numbers) >= LONG) & np.isfinite(numbers)).tolist():
+            cells = self._cells()
+            remainders[rows] = [cell_remainder(cells[row], numbers[row]) for row in rows]
+        return remainders
 
     def numbers_if_any(self) -> np.ndarray:
         """As `numbers`, but all NaN if the column holds anything else."""
@@ -84,12 +97,42 @@ class Column:
         """The values as the user would write them. A missing one is None or NaT."""
         if self.times is not None:
             return local_times(self.times)
-        codes, values = self.levels
+        codes, values = self.distinct
         return np.fromiter([*values, None], object)[codes]
 
+    def find_times(self) -> tuple[Times, str | None] | None:
+        """The column's dates or times, and the format of any text, where None is ISO 8601."""
+        if self._is_stored_as_numbers():
+            return None
+        if self.times is not None:
+            return self.times, None
+        if not may_be_dates(own for _, own in self._each_text()):
+            return None
+        for format in find_date_formats(self.name, list(self._texts.values())):
+            if (times := self.times_written_as(format)) is not None:
+                return times, format
+        return None
+
     def times_written_as(self, format: str | None) -> Times | None:
-        """As `times`: a table's text is never taken for dates."""
-        return self.times
+        """As `times`, where text is read in this format. With offsets, its zone is UTC."""
+        if self._is_stored_as_numbers() or self._is_stored_as_times():
+            return self.times
+        (codes, values), read = self.distinct, date_reader(format)
+        cells = np.fromiter([*(None if isinstance(v, str) else v for v in values), None], object)
+        for position, text in self._texts.items():
+            try:
+                cells[position] = read(text)
+            except ValueError:
+                problem = f"holds {text[:40]!r}, which is not a date or time"
+                raise ValueError(
+                    f"Column {self.name!r} of X {problem} in {format_name(format)}."
+                ) from None
+        missing = np.array([cell is None for cell in cells])
+        if missing.all():
+            return Times("datetime", np.zeros(len(codes), np.int64), np.full(len(codes), np.nan))
+        if (times := object_times(self.name, cells, missing)) is None:
+            return None
+        return Times(times.kind, times.seconds[codes], times.fraction[codes], times.zone and "UTC")
 
     def first_infinity(self) -> int | None:
         if self._is_stored_as_numbers():
@@ -105,6 +148,13 @@ class Column:
 
     @cached_property
     def levels(self) -> Levels:
+        if not self.is_categorical():
+            self._check_text_or_numbers(self.distinct.values)
+        return self.distinct
+
+    @cached_property
+    def distinct(self) -> Levels:
+        """As `levels`, though they may mix text with numbers or dates."""
         dtype = self._series.dtype
         if dtype.is_temporal() or dtype.is_nested():
             if self._series.null_count() == len(self._series):
@@ -112,18 +162,44 @@ class Column:
             self._refuse_times("categories")
             raise type_error(self.name, f"has type {dtype}")
         try:
-            levels = self._factorize()
+            return _without_nan(self._factorize())
         except (TypeError, NotImplementedError) as error:
             raise type_error(self.name, "holds lists, dicts or other objects") from error
-        if not self._is_categorical():
-            self._check_text_or_numbers(levels.values)
-        return _without_nan(levels)
+
+    @cached_property
+    def _texts(self) -> dict[int, str]:
+        return dict(self._each_text())
+
+    def _each_text(self) -> Iterator[tuple[int, str]]:
+        """The distinct texts that aren't gaps, without padding, after their positions."""
+        values = enumerate(self.distinct.values)
+        texts = ((at, value.strip()) for at, value in values if isinstance(value, str))
+        if self._markers.words:
+            texts = ((at, text) for at, text in texts if not self._markers.covers(text))
+        return ((at, text) for at, text in texts if text not in GAP_WORDS)
+
+    def _parsed_numbers(self, format: NumberFormat) -> np.ndarray:
+        self._refuse_times("numbers")
+        codes, values = self.distinct
+        own = [np.nan if isinstance(value, str) else value for value in values]
+        self._check_text_or_numbers(own)
+        try:
+            numbers = check_bare(self.name, np.array([*own, np.nan], np.float64), format)
+        except OverflowError as error:
+            raise ValueError(
+                f"Column {self.name!r} of X holds a number too large for float64. Rescale it."
+            ) from error
+        numbers[list(self._texts)] = read_numbers(self.name, list(self._texts.values()), format)
+        return numbers[codes]
+
+    def _cells(self) -> list[Any]:
+        return self._series.to_list()
 
     @cached_property
     def times(self) -> Times | None:
         """The values, if they are dates, times of day or durations."""
         native = self._native
-        if self._is_categorical():
+        if self.is_categorical():
             codes, values = self.levels
             return object_times(self.name, np.fromiter([*values, None], object)[codes], codes < 0)
         if self._library.is_polars():
@@ -141,10 +217,13 @@ class Column:
                 f"was fitted on {fitted_on} there. Convert the column to those, or fit again."
             )
 
-    def _is_categorical(self) -> bool:
+    def is_categorical(self) -> bool:
         import narwhals.stable.v2 as nw
 
         return self._series.dtype in (nw.Categorical, nw.Enum)
+
+    def _is_stored_as_times(self) -> bool:
+        return self.times is not None
 
     def _as_arrow(self) -> Any:
         import pyarrow as pa

@@ -8,6 +8,7 @@ from .arrays import as_array, as_floats
 from .columns import Column
 from .features import Features, Raw, block_rows
 from .inputs import as_features
+from .long_numbers import array_remainders, long_columns
 from .sparse import canonical, entry_rows, is_sparse
 from .spelling import level_texts
 from .tables import Table, is_table
@@ -44,6 +45,7 @@ def nonzero_cells(raw: Raw) -> tuple[np.ndarray, np.ndarray]:
 
 
 def dense_cells(raw: Raw) -> np.ndarray:
+    remainders = {}
     if is_table(raw):
         table = Table(raw)
         plain = table.plain_pandas_names()
@@ -52,26 +54,46 @@ def dense_cells(raw: Raw) -> np.ndarray:
         values[:, is_plain] = table.numbers([name for name in table.names if name in plain])
         for position in np.flatnonzero(~is_plain):
             values[:, position] = _stand_ins(table.column(table.names[position]))
+        for at in long_columns(values):
+            remainders[at] = table.column(table.names[at]).remainders(values[:, at])
     else:
-        values = as_floats(as_array(raw))
-    return _mix(values, np.arange(values.shape[1]))
+        values = as_floats(array := as_array(raw))
+        for at in long_columns(values) if array.dtype.kind in "iu" else ():
+            remainders[at] = array_remainders(array[:, at], values[:, at])
+    hashes = _mix(values, np.arange(values.shape[1]))
+    for at, own in remainders.items():
+        hashes[:, at] += _mix(np.nan_to_num(own), np.array([values.shape[1] + at]))
+    return hashes
 
 
 def _stand_ins(column: Column) -> np.ndarray:
-    """A number for each value."""
+    """A number for each value. Text is never parsed, since a block can't tell what it means."""
     try:
         kind = column.kind()
-    except TypeError:  # the encoder refuses such a column, if the model needs it
-        kind = "empty"
+    except TypeError:
+        return _mixed_stand_ins(column)
     match kind:
         case "number" | "empty":
             return column.numbers_if_any()
         case "category":
             codes, values = column.levels
-            texts = (text.encode(errors="surrogatepass") for text in level_texts(values))
-            return np.array([*map(zlib.crc32, texts), np.nan])[codes]
+            return np.array([*map(_checksum, level_texts(values)), np.nan])[codes]
     assert column.times is not None
     return column.times.seconds + column.times.fraction
+
+
+def _mixed_stand_ins(column: Column) -> np.ndarray:
+    """Numbers among text. The encoder refuses any other mixture, if the model needs it."""
+    try:
+        codes, values = column.distinct
+        own = (_checksum(value) if isinstance(value, str) else value for value in values)
+        return np.array([*own, np.nan], np.float64)[codes]
+    except (TypeError, ValueError, OverflowError):
+        return column.numbers_if_any()
+
+
+def _checksum(text: str) -> int:
+    return zlib.crc32(text.encode(errors="surrogatepass"))
 
 
 def _mix(values: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -53,7 +53,9 @@ def concat(blocks: list[Raw]) -> Raw:
         from scipy.sparse import vstack
 
         return vstack([as_csr(block) for block in blocks], format="csr")
-    return np.concatenate([as_floats(as_array(block)) for block in blocks])
+    arrays = list(map(as_array, blocks))
+    are_whole = all(type(own) is np.ndarray and own.dtype.kind in "iu" for own in arrays)
+    return np.concatenate(arrays if are_whole else list(map(as_floats, arrays)))
 
 
 def _refuse_lazy_table(X: Any) -> None:

@@ -1,5 +1,6 @@
 """A list of dicts, as a web service holds its rows. It is read without any table library."""
 
+import difflib
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
@@ -9,12 +10,14 @@ import numpy as np
 from fastelm._base.forking import cached_property
 from fastelm._base.labels import is_missing
 from .columns import Column, Levels, type_error
-from .date_text import date_reader
 from .features import Features, infinity_error
-from .spelling import is_gap
+from .number_text import PLAIN, NumberFormat
+from .spelling import NO_MARKERS, Markers
+from .tables import list_names
 from .times import Times, object_times
 
 _PLAIN_NUMBERS = {float, int, bool, type(None)}
+_ALIKE = 0.8  # the share of their letters that a misspelt key has in common with the right one
 
 
 def is_records(X: Any) -> bool:
@@ -24,7 +27,7 @@ def is_records(X: Any) -> bool:
 class Records(Features):
     """The rows, and also each block of them, which has the members of a `Table`.
 
-    A key that only some rows have is a missing value in the others.
+    A key that a row lacks is a missing value, whatever the other rows have.
     """
 
     def __init__(self, rows: Sequence[Mapping[Any, Any]], keys: dict[str, Any] | None = None):
@@ -44,17 +47,40 @@ class Records(Features):
     def take(self, rows: np.ndarray) -> "Records":
         return Records([self._rows[row] for row in rows.tolist()], self._keys)
 
-    def column(self, name: str) -> Column:
-        return _Cells(name, self._cells(name))
+    def column(self, name: str, markers: Markers = NO_MARKERS) -> Column:
+        return _Cells(name, self._cells(name), markers)
 
-    def numbers(self, names: Sequence[str]) -> np.ndarray:
+    def numbers(
+        self, names: Sequence[str], format: NumberFormat = PLAIN, markers: Markers = NO_MARKERS
+    ) -> np.ndarray:
         out = np.empty((self.n_rows, len(names)))
         for position, name in enumerate(names):
-            out[:, position] = self.column(name).numbers()
+            out[:, position] = self.column(name, markers).numbers(format)
         return out
 
+    def check_spelling(self, needed: Sequence[str], known: Sequence[str]) -> None:
+        """Refuse a row that lacks a key and has one much like it, or has none of the keys."""
+        unknown = {
+            str(key).casefold(): key for name, key in self._keys.items() if name not in known
+        }
+        for keys in dict.fromkeys(map(tuple, self._rows)) if unknown else ():
+            names = set(map(str, keys))
+            lacking = [name for name in needed if name not in names]
+            if keys and len(known) > 1 and names.isdisjoint(known):
+                raise ValueError(
+                    f"A row of X has none of the model's columns, {list_names(needed)}. "
+                    f"Its keys are {list_names(list(map(str, keys)))}."
+                )
+            own = [text for text, key in unknown.items() if key in keys] if lacking else []
+            for name in lacking if own else ():
+                for text in difflib.get_close_matches(name.casefold(), own, 1, _ALIKE):
+                    raise ValueError(
+                        f"A row of X lacks {name!r}, but has {unknown[text]!r}. Correct that key, "
+                        f"or give {name!r} as None if it has no value."
+                    )
+
     def _cells(self, name: str) -> list[Any]:
-        key = self._keys[name]
+        key = self._keys.get(name, name)
         return [row.get(key) for row in self._rows]
 
 
@@ -74,16 +100,17 @@ def _find_keys(rows: Sequence[Any]) -> dict[str, Any]:
 
 
 class _Cells(Column):
-    def __init__(self, name: str, cells: list[Any]) -> None:
-        self.name, self._series = name, cells
+    def __init__(self, name: str, cells: list[Any], markers: Markers) -> None:
+        self.name, self._series, self._markers = name, cells, markers
 
-    def numbers(self) -> np.ndarray:
-        if _PLAIN_NUMBERS.issuperset(map(type, self._series)):
+    def numbers(self, format: NumberFormat = PLAIN) -> np.ndarray:
+        is_plain = not (format.bare_limit or format.offset or self._markers.words)
+        if is_plain and _PLAIN_NUMBERS.issuperset(map(type, self._series)):
             try:
                 return np.array(self._series, np.float64)
             except OverflowError:
                 pass  # the slower way names the column
-        return super().numbers()
+        return super().numbers(format)
 
     def first_infinity(self) -> int | None:
         found = (isinstance(v, float | np.floating) and np.isinf(v) for v in self._series)
@@ -93,13 +120,12 @@ class _Cells(Column):
         return np.fromiter(self._series, object, len(self._series))
 
     @cached_property
-    def levels(self) -> Levels:
+    def distinct(self) -> Levels:
         seen: dict[Any, int] = {}
         try:
             codes = [-1 if is_missing(v) else seen.setdefault(v, len(seen)) for v in self._series]
         except (TypeError, ValueError) as error:
             raise type_error(self.name, "holds lists, dicts or other objects") from error
-        self._check_text_or_numbers(list(seen))
         return Levels(np.array(codes, np.intp), list(seen))
 
     @cached_property
@@ -109,24 +135,14 @@ class _Cells(Column):
         missing = [not np.ndim(cell) and is_missing(cell) for cell in self._series]
         return object_times(self.name, self.values(), np.array(missing, bool))
 
-    def times_written_as(self, format: str | None) -> Times | None:
-        """JSON has no dates, so here they may be text."""
-        read, cells = date_reader(format), []
-        for cell in self._series:
-            try:
-                if isinstance(cell, str):
-                    cell = None if is_gap(cell) else read(cell.strip())
-            except ValueError:
-                form = f"the format {format!r}" if format else "ISO 8601 (2024-12-31 23:59)"
-                problem = f"holds {cell[:40]!r}, which is not a date or time in {form}"
-                raise ValueError(f"Column {self.name!r} of X {problem}.") from None
-            cells.append(cell)
-        parsed = _Cells(self.name, cells)
-        if parsed.times is None and parsed.kind() == "empty":
-            return Times("datetime", np.zeros(len(cells), np.int64), np.full(len(cells), np.nan))
-        return parsed.times
+    def _cells(self) -> list[Any]:
+        return self._series
 
-    def _is_categorical(self) -> bool:
+    def _is_stored_as_times(self) -> bool:
+        """Some rows may have text, and others dates."""
+        return str not in map(type, self._series) and self.times is not None
+
+    def is_categorical(self) -> bool:
         return False
 
     def _is_stored_as_numbers(self) -> bool:

@@ -104,6 +104,9 @@ class Markers:
     def covers(self, text: str) -> bool:
         return tidy(text) in self.words or spelling_key(text) in self._number_keys
 
+    def as_gaps(self, numbers: np.ndarray) -> np.ndarray:
+        return np.where(np.isin(numbers, self.numbers), np.nan, numbers) if self.words else numbers
+
     @cached_property
     def numbers(self) -> np.ndarray:
         """Each also as float32 holds it, since a column may have been stored so."""

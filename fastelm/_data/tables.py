@@ -11,6 +11,9 @@ import numpy as np
 from fastelm._base.forking import cached_property, no_fork
 from .columns import Column, plain_arrow, type_error
 from .features import BLOCK_CELLS, Features, Raw, check_shape, infinity_error
+from .long_numbers import LONG
+from .number_text import PLAIN, NumberFormat
+from .spelling import NO_MARKERS, Markers
 
 _PASS_ROWS = 1 << 18  # a pass copies one column of this many rows at a time
 _TABLE_CLASSES = (
@@ -38,12 +41,17 @@ class Table:
             import narwhals.stable.v2 as nw
 
         native = nw.to_native(native, pass_through=True)
+        self._plain: dict[str, np.dtype] = {}
         if nw.dependencies.is_pandas_dataframe(native):
             labels = native.columns.tolist()
             self.names = tuple(map(str, labels))
             if list(self.names) != labels:
                 native = native.copy(deep=False)
                 native.columns = list(self.names)
+            dtypes = zip(self.names, native.dtypes.tolist(), strict=True)
+            self._plain = {n: t for n, t in dtypes if isinstance(t, np.dtype) and t.kind in "fiub"}
+            if swapped := {n: t.newbyteorder() for n, t in self._plain.items() if not t.isnative}:
+                native = native.astype(swapped)  # pandas can't take rows of big-endian columns
         elif nw.dependencies.is_polars_dataframe(native):
             self.names = tuple(native.columns)
         elif is_table(native):
@@ -62,17 +70,19 @@ class Table:
             self.frame = nw.from_native(native, eager_only=True)
         self.n_rows = len(native)
 
-    def column(self, name: str) -> Column:
-        return Column(name, self.frame.get_column(name))
+    def column(self, name: str, markers: Markers = NO_MARKERS) -> Column:
+        return Column(name, self.frame.get_column(name), markers)
 
-    def numbers(self, names: Sequence[str]) -> np.ndarray:
+    def numbers(
+        self, names: Sequence[str], format: NumberFormat = PLAIN, markers: Markers = NO_MARKERS
+    ) -> np.ndarray:
         """Return these columns as a float64 matrix, with NaN where a value is missing."""
         plain = self.plain_pandas_names()
         if plain.issuperset(names) and names:  # one call, where a column at a time costs 30 µs each
-            return np.ascontiguousarray(self._plain_numbers(names))
+            return np.ascontiguousarray(markers.as_gaps(self._plain_numbers(names)))
         by_column = np.empty((len(names), self.n_rows))
         for values, name in zip(by_column, names, strict=True):
-            values[:] = self.column(name).numbers()
+            values[:] = self.column(name, markers).numbers(format)
         return np.ascontiguousarray(by_column.T)
 
     def _plain_numbers(self, names: Sequence[str]) -> np.ndarray:
@@ -86,21 +96,18 @@ class Table:
         return {name: position for position, name in enumerate(self.names)}
 
     def finite_names(self) -> set[str]:
-        """Those of `plain_pandas_names` with no gap or infinity. Many are tested in one call."""
+        """Those of `plain_pandas_names` with no gap, infinity or long number, in few calls."""
         plain = self.plain_pandas_names()
         if not (names := [name for name in self.names if name in plain]):
             return set()
         step = max(1, BLOCK_CELLS // max(1, self.n_rows))
         groups = (names[start : start + step] for start in range(0, len(names), step))
-        is_finite = [np.isfinite(self._plain_numbers(own)).all(axis=0) for own in groups]
+        is_finite = [(abs(self._plain_numbers(own)) < LONG).all(axis=0) for own in groups]
         return set(compress(names, np.concatenate(is_finite)))
 
     def plain_pandas_names(self) -> set[str]:
         """The columns of a pandas table that NumPy arrays of numbers or booleans hold."""
-        if not self.frame.implementation.is_pandas():
-            return set()
-        dtypes = zip(self.names, self.frame.to_native().dtypes.tolist(), strict=True)
-        return {name for name, t in dtypes if isinstance(t, np.dtype) and t.kind in "fiub"}
+        return set(self._plain)
 
 
 class _BlockwiseTable(Features):

@@ -13,6 +13,7 @@ from fastelm.kernels.oddities import FAINT, MISSING, OUTSIDE, count_oddities
 from .categories import Match
 from .encoder import Matches, Watched
 from .profile import FEWEST_ODD_ROWS, LEAST_SURPRISE, ODDS_RATIO, Profile
+from .table import TableEncoder
 
 NO_PROFILE = (
     "This model has no profile of its training rows, so it can't check ranges, except against "
@@ -23,9 +24,12 @@ ID_LIKE = 0.9  # a column that is unseen this often is expected to be
 _STARK_ODDS_RATIO, _SMALL_RISE, _SMALL_UNSEEN_RISE = 10, 0.05, 0.02
 _MERGED_CHANCE = 0.01  # few models have lookalike levels, so they can have a lower bar
 _FEWEST_BLANK_ROWS = 100  # to call a column blanked, if it is unknown how often it was missing
-_FEWEST_ID_ROWS = 20  # in fewer rows, the levels of any category may all differ
 _MOST_TRACKED_LEVELS = 256
 _MOST_LISTED = 12
+_LEFT_OUT = {
+    "id": "looks like an id, being nearly all distinct, so it is left out",
+    "row number": "looks like a saved row number, so it is left out (rename it if it is a feature)",
+}
 
 
 class Watch:
@@ -173,14 +177,11 @@ class Watch:
 
 
 def id_warnings(profile: Profile) -> Iterator[IdLikeWarning]:
-    """For the categories that new rows will hardly ever match."""
-    categories = profile.encoder.categories if profile.n_rows >= _FEWEST_ID_ROWS else {}
-    for name, input, column, _ in profile.watched if categories else ():
-        if input in categories and (unseen := profile.rates[OUTSIDE, column]) >= ID_LIKE:
-            yield IdLikeWarning(
-                f"Column {name!r} looks like an id: about {100 * unseen:.0f}% of new rows will "
-                "have a value that training never saw, so it is of little use as a category."
-            )
+    """One for all the columns that the model leaves out."""
+    left_out = profile.encoder.left_out if isinstance(profile.encoder, TableEncoder) else {}
+    if lines := [f"Column {name!r} {_LEFT_OUT[own.reason]}." for name, own in left_out.items()]:
+        more = f" So are {len(lines) - _MOST_LISTED:,} more." * (len(lines) > _MOST_LISTED)
+        yield IdLikeWarning(" ".join(lines[:_MOST_LISTED]) + more)
 
 
 def _divergence(rate: float, expected: float) -> float:

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastelm._data.arrays import as_array, as_floats
 from fastelm._data.features import Raw, check_width
+from fastelm._data.long_numbers import array_remainders, less_offset
 from fastelm._data.records import Records
 from fastelm._data.sparse import as_csr, is_sparse
 from fastelm._data.tables import Table, is_table
@@ -105,6 +106,7 @@ class NumericEncoder(Encoder):
     """For input that is all numbers: the numbers themselves."""
 
     n_features: int
+    offsets: tuple[tuple[int, float], ...] = ()  # by column, of whole numbers too long for a float
 
     @property
     def width(self) -> int:
@@ -114,7 +116,18 @@ class NumericEncoder(Encoder):
         return [(column,) for column in range(self.n_features)]
 
     def encode(self, raw: Raw) -> np.ndarray:
-        return dense_numbers(raw, self.n_features)
+        numbers = dense_numbers(raw, self.n_features)
+        if not self.offsets:
+            return numbers
+        numbers = numbers.astype(np.float64)
+        for at, offset in self.offsets:
+            own = numbers[:, at]
+            if is_table(raw):
+                remainders = (table := Table(raw)).column(table.names[at]).remainders(own)
+            else:
+                remainders = array_remainders(own if is_sparse(raw) else as_array(raw)[:, at], own)
+            own[:] = less_offset(at, own, remainders, offset)
+        return numbers
 
 
 def dense_numbers(raw: Raw, n_columns: int) -> np.ndarray:

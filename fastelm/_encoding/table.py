@@ -3,21 +3,34 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
 from fastelm._base.forking import cached_property
 from fastelm._data.features import Raw
 from fastelm._data.inputs import as_table
+from fastelm._data.number_text import ANY_SIGN, PLAIN, NumberFormat
+from fastelm._data.records import Records
 from fastelm._data.spelling import NO_MARKERS, Markers
 from fastelm._data.tables import list_names
 from .calendar import CalendarCoding
 from .categories import CategoryCoding
 from .encoder import Encoder, Matches, Origins, Watched, dense_numbers
 
+
+@dataclass(frozen=True)
+class LeftOut:
+    """A column that the model doesn't read. It needn't be given, and nothing of it is stored."""
+
+    kind: ClassVar[Literal["left out"]] = "left out"
+    width: ClassVar[int] = 0
+
+    reason: Literal["row number", "id"]
+
+
 # An "empty" column had no value in training, so it may turn out to hold anything.
-Coding = CategoryCoding | CalendarCoding | Literal["number", "empty"]
+Coding = CategoryCoding | CalendarCoding | NumberFormat | LeftOut | Literal["number", "empty"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +39,7 @@ class TableEncoder(Encoder):
     names: tuple[str, ...]
     codings: tuple[Coding, ...]
     markers: Markers = NO_MARKERS
+    knows_signs: bool = False  # that each "number" had none, which older files don't say
 
     @property
     def width(self) -> int:
@@ -43,23 +57,31 @@ class TableEncoder(Encoder):
             if self._coded:
                 raise TypeError(
                     "X must be a pandas, Polars or Arrow table, or a list of dicts, because the "
-                    "model was fitted on a table with categorical or date columns: "
-                    f"{list_names(self._coded)}."
+                    "model was fitted on a table with long numbers, or with text, categorical or "
+                    f"date columns: {list_names(self._coded)}."
                 )
-            return self._unmarked(dense_numbers(raw, self.n_features)), matches
-        self._check_names(table.names)
-        if len(self._numeric) == self.n_features:
-            return self._unmarked(table.numbers(self.names)), matches
+            numbers = self.markers.as_gaps(dense_numbers(raw, self.n_features))
+            return numbers[:, np.diff(self.starts) > 0] if self.left_out else numbers, matches
+        if isinstance(table, Records):
+            table.check_spelling(self._needed, self.names)
+        else:
+            self._check_names(table.names)
+        markers = self.markers
+        numbers = table.numbers([*self._numeric], PLAIN if self.knows_signs else ANY_SIGN, markers)
+        if len(self._numeric) == len(self._needed):
+            return numbers, matches
         out = np.zeros((table.n_rows, self.width))
-        out[:, list(self._numeric.values())] = self._unmarked(table.numbers(list(self._numeric)))
+        out[:, list(self._numeric.values())] = numbers
         for index, (name, coding, start) in enumerate(self._columns()):
             if isinstance(coding, CategoryCoding):
-                matches[index] = coding.match(table.column(name), self.markers)
+                matches[index] = coding.match(table.column(name), markers)
                 coding.write(matches[index].positions, out[:, start : start + coding.width])
             elif isinstance(coding, CalendarCoding):
-                coding.encode(table.column(name), out[:, start : start + coding.width])
+                coding.encode(table.column(name, markers), out[:, start : start + coding.width])
+            elif isinstance(coding, NumberFormat):
+                out[:, start] = table.column(name, markers).numbers(coding)
             elif coding == "empty":
-                out[:, start] = self._unmarked(table.column(name).numbers_if_any())
+                out[:, start] = table.column(name, markers).numbers_if_any()
         return out, matches
 
     def watched(self) -> list[Watched]:
@@ -67,7 +89,7 @@ class TableEncoder(Encoder):
         return [
             Watched(name, input, start, getattr(coding, "kind", coding) in ("number", "duration"))
             for input, (name, coding, start) in enumerate(self._columns())
-            if coding != "empty"
+            if coding != "empty" and name not in self.left_out
         ]
 
     @cached_property
@@ -78,6 +100,10 @@ class TableEncoder(Encoder):
     def calendars(self) -> dict[str, CalendarCoding]:
         return {name: c for name, c, _ in self._columns() if isinstance(c, CalendarCoding)}
 
+    @cached_property
+    def left_out(self) -> dict[str, LeftOut]:
+        return {name: c for name, c, _ in self._columns() if isinstance(c, LeftOut)}
+
     def recoded(self, codings: Mapping[str, Coding]) -> "TableEncoder":
         """A copy in which the named columns have these codings."""
         return replace(self, codings=tuple(codings.get(name, c) for name, c, _ in self._columns()))
@@ -85,18 +111,12 @@ class TableEncoder(Encoder):
     def narrowed(self, inputs: Sequence[int]) -> "TableEncoder":
         """An encoder of only these input columns, which reads no other."""
         names = tuple(self.names[i] for i in inputs)
-        return TableEncoder(
-            len(inputs), names, tuple(self.codings[i] for i in inputs), self.markers
-        )
-
-    def _unmarked(self, numbers: np.ndarray) -> np.ndarray:
-        if not self.markers.words:
-            return numbers
-        return np.where(np.isin(numbers, self.markers.numbers), np.nan, numbers)
+        codings = tuple(self.codings[i] for i in inputs)
+        return replace(self, n_features=len(inputs), names=names, codings=codings)
 
     def _check_names(self, found: tuple[str, ...]) -> None:
         present = set(found)
-        if missing := [name for name in self.names if name not in present]:
+        if missing := [name for name in self._needed if name not in present]:
             raise ValueError(
                 f"X is missing columns that the model was fitted on: {list_names(missing)}. "
                 f"Columns are matched by name; X has {list_names(found)}."
@@ -117,4 +137,8 @@ class TableEncoder(Encoder):
 
     @cached_property
     def _coded(self) -> list[str]:
-        return [name for name, coding, _ in self._columns() if not isinstance(coding, str)]
+        return [name for name, c, _ in self._columns() if not isinstance(c, str | LeftOut)]
+
+    @cached_property
+    def _needed(self) -> list[str]:
+        return [name for name in self.names if name not in self.left_out]

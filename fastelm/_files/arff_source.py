@@ -65,14 +65,15 @@ class ArffSource(Source):
         for name, kind in wanted.features.items():
             if name in wanted.dates:
                 parser = DateParser(f"{self.name}, line", name, wanted.dates[name])
-                columns[name] = parser.parse(self._column(pa, attributes[name], "category"), lines)
+                columns[name] = parser.parse(pa.array(attributes[name].texts(), pa.string()), lines)
             else:
                 columns[name] = self._column(pa, attributes[name], kind)
         return pa.table(columns)
 
     def _column(self, pa: Any, attribute: Attribute, kind: Kind | None) -> Any:
         if kind == "category" or (kind is None and attribute.levels is not None):
-            return pa.array(attribute.texts(), pa.string())
+            text = pa.array(attribute.texts(), pa.string())
+            return text if kind is None and attribute.is_open else text.dictionary_encode()
         if kind == "empty" and attribute.levels is not None:
             return pa.nulls(len(self._relation.lines), pa.float64())
         return pa.array(self._numbers(attribute))

@@ -1,6 +1,8 @@
-"""Turn a CSV column's text into numbers, categories or dates."""
+"""Turn a CSV column's text into numbers or categories.
 
-import math
+Dates, and amounts with a sign, go on as text: the library reads those as it does a table's.
+"""
+
 import shlex
 from contextlib import suppress
 from typing import Literal
@@ -10,28 +12,30 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastelm._data.columns import Kind
+from fastelm._data.long_numbers import LONG
+from fastelm._data.number_text import (
+    AMBIGUOUS,
+    SIGNS,
+    SPACES,
+    common_sign,
+    number_pattern,
+    split_sign,
+)
 from fastelm._data.spelling import MISSING_WORDS, tidy
 from .layout import Layout
-from .signs import SIGNS, common_sign, without_sign
 
-_Guess = Kind | Literal["boolean", "date"]
+_Guess = Kind | Literal["boolean"]
 
 _NO_TEXT = pa.scalar(None, pa.string())
 _BOOLEANS = pa.array(["false", "true"])
-_SPACES = r" '\x{a0}\x{202f}"  # what may stand between thousands, beside a point or a comma
-_AMBIGUOUS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
-_DIGITS = rf"(\p{{Nd}}+|\d{{1,3}}([.,{_SPACES}]\d{{2,3}})*[.,{_SPACES}]\d{{3}})"
+_WHOLE = pa.decimal128(38)
+_DIGITS = rf"(\p{{Nd}}+|\d{{1,3}}([.,{SPACES}]\d{{2,3}})*[.,{SPACES}]\d{{3}})"
 _AMOUNT = rf"({_DIGITS}([.,]\p{{Nd}}*)?|[.,]\d+)([eE][+-]?\d+)?"
 # What a person would call a number, whether or not we can read it: (1,200.50), $5, 12 kg, 7%.
 _NUMBER_LIKE = (
     r"^[(+\-−]?(\p{Sc} ?-?)?"
     rf"({_AMOUNT}(\pZ?[%\p{{Sc}}]|\pZ°?\pL{{1,3}})?|\d+[.,]\d+\pL{{1,3}})[)-]?$"
     r"|^[+-]?(?i:inf|infinity)$"
-)
-_DATE = (
-    r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d"
-    r"|\d\d?[ -]\pL{3,9}[ -](\d\d){1,2}|\pL{3,9} \d\d?, \d{4})([T ]\d\d?:\d\d.*)?$"
-    r"|^\d\d?:\d\d:\d\d"
 )
 
 
@@ -46,7 +50,7 @@ class Notation:
 
     def __init__(self, layout: Layout, missing: tuple[str, ...]) -> None:
         self._decimal, self.header_line = layout.decimal, layout.header_line
-        self._allows_grouping = layout.is_decimal_certain
+        self._is_decimal_certain = layout.is_decimal_certain
         # Semicolons are the mark of a country where 1.234 may be a thousand and more.
         self._doubts_points = layout.delimiter == ";" and not layout.is_decimal_certain
         self._missing = pa.array(["", *MISSING_WORDS, *missing])
@@ -74,22 +78,23 @@ class Notation:
         return self._drop_missing(numbers), pc.and_not(pc.is_valid(text), is_finite)
 
     def _parse_carefully(self, text: pa.Array) -> pa.Array:
-        mark, other = (r"\.", ",") if self._decimal == "." else (",", ".")
-        grouping = f"[{other}{_SPACES}]"
-        whole = rf"(\d+|[1-9]\d{{0,2}}({grouping}\d{{3}})+)" if self._allows_grouping else r"\d+"
+        grouping = f"[{',' if self._decimal == '.' else '.'}{SPACES}]"
         text = pc.replace_substring(text, "−", "-")
-        is_number = pc.match_substring_regex(
-            text, rf"^[+-]?({whole}({mark}\d*)?|{mark}\d+)([eE][+-]?\d+)?$"
-        )
-        if self._doubts_points:
-            is_number = pc.and_not(is_number, pc.match_substring_regex(text, _AMBIGUOUS))
+        is_number = pc.match_substring_regex(text, number_pattern(self._decimal))
+        if not self._is_decimal_certain:
+            is_unclear = pc.match_substring_regex(text, AMBIGUOUS)
+            if not self._doubts_points:
+                is_unclear = pc.and_not(is_unclear, pc.match_substring(text, self._decimal))
+            is_number = pc.and_not(is_number, is_unclear)
         text = pc.replace_substring_regex(pc.if_else(is_number, text, _NO_TEXT), grouping, "")
         return pc.replace_substring(text, ",", ".").cast(pa.float64())
 
     def _drop_missing(self, numbers: pa.Array) -> pa.Array:
         if not len(self._missing_numbers):
             return numbers
-        return pc.if_else(pc.is_in(numbers, self._missing_numbers), math.nan, numbers)
+        return pc.if_else(
+            pc.is_in(numbers, self._missing_numbers), pa.scalar(None, pa.float64()), numbers
+        )
 
 
 class ColumnParser:
@@ -101,9 +106,11 @@ class ColumnParser:
         self._where, self._name, self._notation = where, name, notation
         self.kind: _Guess | None = kind
         self._is_guessed, self._for_model = kind is None, for_model
+        self._keeps_signs = self._is_guessed or for_model
         self._census = _Census()
         self._sign: str | None = None  # of percent or a currency; the first values decide
         self._first_word: tuple[int, str] | None = None
+        self._is_whole, self._is_long = self._is_guessed, False
 
     def parse(self, cells: pa.Array, lines: np.ndarray) -> pa.Array:
         if self._for_model and self.kind == "category":
@@ -111,7 +118,7 @@ class ColumnParser:
         may_be_numbers = self.kind in (None, "number") and not self._sign
         if may_be_numbers and (numbers := self._notation.plain_numbers(cells)) is not None:
             self.kind, self._sign = "number", ""
-            return numbers
+            return self._with_all_digits(numbers, cells)
         text = self._notation.text(cells)
         if self.kind is None and text.null_count < len(text):
             self.kind = _guess_kind(text)
@@ -121,7 +128,8 @@ class ColumnParser:
             case "boolean":
                 return self._booleans(text, lines)
             case "category":
-                return self._levels(text, lines)
+                levels = self._levels(text, lines)
+                return levels if self._is_guessed else levels.dictionary_encode()
             case "empty":
                 return self._notation.numbers(text)[0]
         return pa.nulls(len(text), pa.float64())
@@ -130,12 +138,16 @@ class ColumnParser:
         """The column's type, once it is sure that words at the top didn't hide numbers below."""
         if self._first_word and self._census.is_numeric():
             raise self._stray_error(*self._first_word, "numbers")
-        return pa.string() if self.kind == "category" else pa.float64()
+        if self.kind == "category":
+            return pa.string() if self._is_guessed else pa.dictionary(pa.int32(), pa.string())
+        if self._sign and self._keeps_signs:
+            return pa.string()
+        return _WHOLE if self._is_whole and self._is_long else pa.float64()
 
     def _numbers(self, text: pa.Array, lines: np.ndarray) -> pa.Array:
-        if self._sign is None and text.null_count < len(text):
-            self._sign = common_sign(text)
-        amounts = without_sign(text, self._sign) if self._sign else text
+        if text.null_count == len(text):
+            return pa.nulls(len(text), pa.null() if self._keeps_signs else pa.float64())
+        amounts = text if self._sign == "" else self._without_sign(text)
         if (numbers := self._notation.plain_numbers(amounts)) is None:
             if not self._is_guessed and _are_booleans(text):  # a model may know them as 0 and 1
                 return self._booleans(text, lines)
@@ -143,7 +155,39 @@ class ColumnParser:
             if is_stray.true_count:
                 expected = f"numbers with the sign {self._sign}" if self._sign else "numbers"
                 raise self._stray_error(*_first(is_stray, text, lines), expected)
-        return pc.divide(numbers, 100.0) if self._sign == "%" else numbers
+        if not self._sign:
+            return self._with_all_digits(numbers, text)
+        if not self._keeps_signs:
+            return pc.divide(numbers, 100.0) if self._sign == "%" else numbers
+        # A fourth decimal shows that the point of 1.234 is not one between thousands.
+        written = pc.replace_substring_regex(numbers.cast(pa.string()), AMBIGUOUS, r"\00")
+        return pc.binary_join_element_wise(written, self._sign, "")
+
+    def _without_sign(self, text: pa.Array) -> pa.Array:
+        """The amounts alone. A cell that lacks the sign may be in another unit, and becomes ""."""
+        if self._sign is None and not pc.match_substring_regex(text, r"[%\p{Sc}]").true_count:
+            self._sign = ""
+            return text
+        encoded = text.dictionary_encode()
+        parts = list(map(split_sign, encoded.dictionary.to_pylist()))
+        if self._sign is None:
+            self._sign = common_sign([parts[at][0] for at in encoded.indices.drop_null().tolist()])
+        amounts = [amount if sign in (self._sign, None) else "" for sign, amount in parts]
+        return pa.array(amounts, pa.string()).take(encoded.indices)
+
+    def _with_all_digits(self, numbers: pa.Array, text: pa.Array) -> pa.Array:
+        """As decimals, if they are whole numbers of which some are too long for a float."""
+        if not self._is_whole:
+            return numbers
+        values = np.abs(numbers.drop_null().to_numpy())
+        largest = values.max(initial=0)
+        self._is_whole = largest < 1e37 and bool((values == np.floor(values)).all())
+        if self._is_whole and largest >= LONG:
+            with suppress(pa.ArrowInvalid):
+                whole = pc.if_else(pc.is_valid(numbers), text, _NO_TEXT).cast(_WHOLE)
+                self._is_long = True
+                return whole
+        return numbers
 
     def _booleans(self, text: pa.Array, lines: np.ndarray) -> pa.Array:
         lower = pc.utf8_lower(text)
@@ -204,9 +248,6 @@ class _Census:
 def _guess_kind(text: pa.Array) -> _Guess:
     if _are_booleans(text):
         return "boolean"
-    is_date = pc.match_substring_regex(text, _DATE)
-    if is_date.true_count > is_date.false_count:
-        return "date"
     census = _Census()
     census.add(text)
     return "number" if census.is_numeric() else "category"
@@ -223,5 +264,5 @@ def _first(mask: pa.Array, text: pa.Array, lines: np.ndarray) -> tuple[int, str]
 
 def _has_separators(cell: str) -> bool:
     """Whether the cell is only digits, with marks that --decimal would make sense of."""
-    pattern = rf"^[+\-−]?\d+([.,{_SPACES}]\d+)+$"
+    pattern = rf"^[+\-−]?\d+([.,{SPACES}]\d+)+$"
     return bool(pc.match_substring_regex(cell, pattern).as_py())

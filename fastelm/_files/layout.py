@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import multimode
 
+from fastelm._data.number_text import SIGNS
 from fastelm._data.spelling import tidy
 from .limits import MAX_COLUMNS, MAX_LINE_BYTES, check_columns
-from .signs import SIGNS
 from .source import ReadOptions
 
 _DELIMITERS = "\t;|,"  # a tie goes to the earlier, as commas also turn up in numbers and titles

@@ -1,6 +1,5 @@
 """Tables whose cells are parsed from text, so that one table reads alike in all such formats."""
 
-import shlex
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
@@ -26,8 +25,6 @@ Cells = tuple[list[pa.Array], np.ndarray]  # a text array for each column, and e
 
 class _DateColumnParser:
     """Stands in for a `ColumnParser` where a column is known to hold dates or times."""
-
-    kind = "datetime"
 
     def __init__(self, where: str, name: str, format: str | None, notation: Notation) -> None:
         self._dates, self._notation = DateParser(where, name, format), notation
@@ -64,23 +61,8 @@ class TextSource(Source):
         for block in self._parse(wanted, parsers, self._warning_of_unnamed(self._cells(wanted))):
             visit(block)
             spool.append(block.X)
-        dates = [name for name, parser in parsers.items() if parser.kind == "date"]
-        names = self._leave_out_dates(wanted, dates)
-        schema = pa.schema({name: parsers[name].finish() for name in names})
+        schema = pa.schema({name: parser.finish() for name, parser in parsers.items()})
         return StreamedTable(lambda: spool.read(schema), spool.n_rows)
-
-    def _leave_out_dates(self, wanted: Wanted, dates: list[str]) -> list[str]:
-        """The other features. As categories, dates would match no later row."""
-        for column in dates:
-            quoted = shlex.quote(column)
-            warnings.warn(
-                f"{self.name}: column {column!r} holds dates or times, so it is left out. To use "
-                f"it pass --date {quoted}; or pass --ignore {quoted} or --categorical {quoted}",
-                stacklevel=1,
-            )
-        if len(dates) == len(wanted.features):
-            raise ValueError(f"{self.name} has no column left to learn from.")
-        return [column for column in wanted.features if column not in dates]
 
     def _parsers(self, wanted: Wanted) -> _Parsers:
         return {

@@ -120,9 +120,9 @@ class TypedSource(Source):
 
 def _as_category(column: pa.Array) -> pa.Array:
     if pa.types.is_temporal(column.type):
-        return column.cast(pa.string())
+        column = column.cast(pa.string())
     is_number = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
-    if is_number or pa.types.is_decimal(column.type):
+    if is_number or pa.types.is_decimal(column.type) or "string" in str(column.type).split("<")[0]:
         return _widened(column).dictionary_encode()
     return column
 

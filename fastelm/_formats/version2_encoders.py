@@ -2,20 +2,23 @@
 
 It is version 1's, in which each calendar column stands as a numeric one, and a list `calendars`
 that says what those columns really are. `missing` lists the user's words for no value. A model
-with crosses also has the fields of `version2_crosses`.
+with crosses also has the fields of `version2_crosses`. Version 3 adds `numbers` and `left_out`,
+whose columns stand as numeric ones too, and an array's `offsets`.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import cast
+from typing import Any, cast
 
 from fastelm._data.date_text import check_format
+from fastelm._data.number_text import UNITS, NumberFormat
 from fastelm._data.spelling import Markers
 from fastelm._data.times import TimeKind
 from fastelm._data.zones import find_zone
 from fastelm._encoding.calendar import PARTS, CalendarCoding
 from fastelm._encoding.crosses import CrossedEncoder
-from fastelm._encoding.encoder import Encoder
-from fastelm._encoding.table import TableEncoder
+from fastelm._encoding.encoder import Encoder, NumericEncoder
+from fastelm._encoding.table import Coding, LeftOut, TableEncoder
 from . import version1_encoders
 from .container import Document
 from .fields import Fields, expect
@@ -48,28 +51,70 @@ def _words(encoder: Encoder) -> list[str]:
 
 def _write_base(encoder: Encoder) -> Document:
     calendars = _calendar_columns(encoder)
-    if isinstance(encoder, TableEncoder):
-        encoder = encoder.recoded(dict.fromkeys(calendars, "number"))
-    written = [_write_calendar(name, coding) for name, coding in calendars.items()]
-    return version1_encoders.write_encoder(encoder) | {
-        "calendars": written,
+    added: Document = {
+        "calendars": [_write_calendar(name, coding) for name, coding in calendars.items()],
         "missing": _words(encoder),
     }
+    if isinstance(encoder, NumericEncoder) and encoder.offsets:
+        added["offsets"] = [{"column": at, "offset": offset} for at, offset in encoder.offsets]
+    if isinstance(encoder, TableEncoder):
+        named = zip(encoder.names, encoder.codings, strict=True)
+        numbers = {name: own for name, own in named if isinstance(own, NumberFormat)}
+        if encoder.knows_signs:
+            added["numbers"] = [_write_number(name, own) for name, own in numbers.items()]
+        if left_out := encoder.left_out:
+            added["left_out"] = [{"name": n, "reason": own.reason} for n, own in left_out.items()]
+        encoder = encoder.recoded(dict.fromkeys([*calendars, *numbers, *left_out], "number"))
+    return version1_encoders.write_encoder(encoder) | added
 
 
 def _read_base(fields: Fields) -> Encoder:
     encoder = version1_encoders.read_encoder(fields)
-    entries = [Fields(entry, "a calendar's ") for entry in fields.value("calendars", list)]
     words = tuple(fields.value("missing", list))
     expect(all(type(word) is str for word in words), "a word for missing is not text")
+    fields.value("calendars", list)
+    readers: dict[str, Callable[[Fields], Coding]]
+    readers = {"calendars": _read_calendar, "numbers": _read_number, "left_out": _read_left_out}
+    entries = [(own, read) for key, read in readers.items() for own in _entries(fields, key)]
+    if offsets := _entries(fields, "offsets"):
+        expect(isinstance(encoder, NumericEncoder), "it has offsets, but no array")
+        last = encoder.n_features - 1
+        by_column = {own.count("column", 0, last): own.number("offset", -1e300) for own in offsets}
+        expect(len(by_column) == len(offsets), "an offset is repeated")
+        encoder = NumericEncoder(encoder.n_features, tuple(by_column.items()))
     if not isinstance(encoder, TableEncoder):
         expect(not entries and not words, "it has calendars or words for missing, but no table")
         return encoder
-    calendars = {entry.value("name", str): _read_calendar(entry) for entry in entries}
+    recoded = {own.value("name", str): read(own) for own, read in entries}
     codings = dict(zip(encoder.names, encoder.codings, strict=True))
-    expect(len(calendars) == len(entries), "a calendar is repeated")
-    expect(all(codings.get(name) == "number" for name in calendars), "a calendar has no column")
-    return replace(encoder.recoded(calendars), markers=Markers(words))
+    expect(len(recoded) == len(entries), "a column's coding is repeated")
+    expect(all(codings.get(name) == "number" for name in recoded), "a coding has no column")
+    encoder = encoder.recoded(recoded)
+    expect(encoder.width, "every column is left out")
+    return replace(encoder, markers=Markers(words), knows_signs=fields.has("numbers"))
+
+
+def _entries(fields: Fields, key: str) -> list[Fields]:
+    listed = fields.value(key, list) if fields.has(key) else []
+    return [Fields(entry, f"an entry of {key}: ") for entry in listed]
+
+
+def _write_number(name: str, own: NumberFormat) -> Document:
+    written = dict(sign=own.sign, decimal=own.decimal, bare_limit=own.bare_limit, offset=own.offset)
+    return {"name": name} | {key: value for key, value in written.items() if value}
+
+
+def _read_number(fields: Fields) -> NumberFormat:
+    return NumberFormat(
+        fields.choice("sign", *UNITS) if fields.has("sign") else "",
+        fields.choice("decimal", ".", ",") if fields.has("decimal") else None,
+        fields.number("bare_limit") if fields.has("bare_limit") else None,
+        fields.number("offset", -1e300) if fields.has("offset") else 0.0,
+    )
+
+
+def _read_left_out(fields: Fields) -> LeftOut:
+    return LeftOut(cast(Any, fields.choice("reason", "row number", "id")))
 
 
 def _write_calendar(name: str, coding: CalendarCoding) -> Document:

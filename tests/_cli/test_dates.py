@@ -134,10 +134,26 @@ def test_evaluate_reads_csv_and_arff_alike(run):
         assert found["gmeans"] == expected["gmeans"]
 
 
-def test_without_the_flag_dates_are_left_out(run):
-    write("a.csv")
-    assert "--date when" in run(f"fit a.csv -o m {SMALL}")
-    assert fastelm.load("m").feature_names == ("x",)
+@pytest.mark.parametrize("format", [None, DAY_FIRST, "%m/%d/%Y %H:%M"])
+def test_dates_need_no_flag(run, format):
+    write("a.csv", format=format)
+    assert "warning" not in run(f"fit a.csv -o m {SMALL}")
+    assert_scores(run("predict m a.csv"))
+
+
+def test_an_unproven_day_and_month_name_the_flag(run):
+    table = TABLE.assign(when=WHEN.where(WHEN.dt.day <= 12))
+    write("a.csv", table, DAY_FIRST)
+    error = run(f"fit a.csv -o m {SMALL}", 3)
+    assert f"--date 'when={DAY_FIRST}' or --date 'when=%m/%d/%Y %H:%M'" in error
+    run(f"fit a.csv -o m --date 'when={DAY_FIRST}' {SMALL}")
+    assert_scores(run("predict m a.csv"), table)
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
+def test_categorical_keeps_dates_as_categories(run, name):
+    write(name, TABLE.assign(when=WHEN.dt.strftime("%Y-%m-01")))
+    assert "Categories (1): when" in run(f"fit {name} -o m --categorical when {SMALL}")
 
 
 def test_a_late_or_empty_or_last_date_column(run):

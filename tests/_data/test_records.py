@@ -52,8 +52,25 @@ def test_none_and_a_key_that_one_row_lacks_are_gaps(model, name):
     expected = model.predict_proba(pd.DataFrame([ROW, lacking]))
     assert_array_equal(model.predict_proba([ROW, lacking]), expected)
     np.testing.assert_allclose(model.predict_proba([ROW | {name: None}]), expected[1:], atol=1e-6)
-    with pytest.raises(ValueError, match=repr(name)):
-        model.predict([lacking])
+    assert_array_equal(model.predict_proba([lacking]), model.predict_proba([ROW | {name: None}]))
+
+
+@pytest.mark.parametrize("others", [[], [ROW]])
+def test_a_misspelt_key_is_an_error_alone_and_in_a_batch(model, others):
+    lacking = {key: value for key, value in ROW.items() if key != "amount"}
+    for key in "Amount", "amuont":
+        with pytest.raises(ValueError, match=f"lacks 'amount', but has '{key}'"):
+            model.predict([*others, lacking | {key: 0.5}])
+    with pytest.raises(ValueError, match="none of the model's columns"):
+        model.predict([*others, {"payload": ROW}])
+    assert len(model.predict([*others, lacking | {"request": 7}])) == len(others) + 1
+
+
+def test_rows_may_write_a_column_in_different_ways(model):
+    rows = [ROW, ROW | dict(amount="0.5", when="2024-01-03"), ROW | dict(amount=" ", when="")]
+    alone = np.vstack([model.predict_proba([row]) for row in rows])
+    np.testing.assert_allclose(model.predict_proba(rows), alone, atol=1e-6)
+    assert_array_equal(alone[0], alone[1])
 
 
 @pytest.mark.parametrize(

@@ -176,7 +176,7 @@ def test_a_categorical_of_dates_stays_a_category():
 @pytest.mark.parametrize(
     ("fitted", "given", "message"),
     [
-        (MOMENTS, ["2024-01-01"], "holds text, but .* fitted on dates.*Convert"),
+        (MOMENTS, ["01/02/2024"], "holds '01/02/2024', which is not a date or time in ISO"),
         (MOMENTS, [20240101], "holds numbers, but .* fitted on dates.*Convert"),
         (DURATIONS, [1.5], "holds numbers, but .* fitted on durations"),
         (MOMENTS, TIMES, "holds times of day, but .* fitted on dates"),

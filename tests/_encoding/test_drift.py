@@ -114,7 +114,7 @@ def test_the_command_line_names_its_flags_for_an_id(run):
         "t.csv", index=False
     )
     message = run("fit t.csv --nodes 9 -o t.model").err
-    assert all(word in message for word in ("'ref'", "--id", "--ignore", "--date"))
+    assert all(word in message for word in ("'ref'", "--id", "--ignore", "left out"))
 
 
 def test_a_model_without_a_profile_says_what_it_cannot_check(run):

@@ -159,8 +159,9 @@ def test_odd_arrow_and_polars_columns():
 
 
 def test_odd_pandas_columns():
-    with pytest.raises(TypeError, match=r"'a' of X mixes numbers, such as 1.5.*'n/a'"):
-        fit(pd.DataFrame({"a": [1.5] * 200 + ["n/a"]}))
+    with pytest.raises(TypeError, match=r"'a' of X mixes numbers, such as 1.5.*'much'"):
+        fit(pd.DataFrame({"a": [1.5] * 200 + ["much"]}))
+    assert_array_equal(fit(pd.DataFrame({"a": [1.5, "n/a", "2"]}))[1], [[1.5], [NAN], [2]])
     with pytest.raises(TypeError, match=r"'a' of X holds values of type complex"):
         fit(pd.DataFrame({"a": [1j, 2]}))
     table = pd.DataFrame(
@@ -198,11 +199,11 @@ def test_a_changed_kind_is_read_rightly_or_named(make):
     assert read(["1", "2"], [2]) == read(["1", "002"], [1]) == [[0, 1]]
     assert read(["true", "false"], [True]) == [[0, 1]]
     assert read(["a", None], [NAN]) == read(["a", None], [None]) == [[0, 1]]
-    assert read([1, 2], [2.5]) == [[2.5]]
+    assert read([1, 2], [2.5]) == read([1, 2], ["2.5"]) == [[2.5]]
     assert np.isnan(read([1, 2], [None])).all()
     assert np.isnan(read([None, None], ["text"])).all()
     for trained, values in [
-        ([1, 2], ["1"]),
+        ([1, 2], ["one"]),
         (["007", "7"], [7]),
         (["yes", "no"], [True]),
         (codes, ["ten"]),
@@ -284,12 +285,12 @@ def test_width_is_bounded():
     table = pa.table({f"c{i}": rng.integers(60, size=3000).astype(str) for i in range(20)})
     assert fit(table)[0].width == 400 + 20
     assert fit(table.select([0]))[0].width == 60
-    ids = pa.table({"id": np.arange(3000).astype(str)})
+    ids = pa.table({"id": (np.arange(3000) // 2).astype(str)})
     assert fit(ids, np.arange(3000) % 300, supervised=True)[0].width == 1 + 16
 
 
-def test_a_hundred_thousand_levels_fit_in_little_memory():
-    table = pa.table({"id": [f"id{i}" for i in range(100_000)]})
+def test_very_many_levels_fit_in_little_memory():
+    table = pa.table({"id": [f"id{i % 85_000}" for i in range(100_000)]})
     tracemalloc.start()
     encoder, _ = fit(table, supervised=True)
     peak = tracemalloc.get_traced_memory()[1]

@@ -3,7 +3,6 @@
 import gzip
 import math
 import tracemalloc
-import warnings
 
 import numpy as np
 import pyarrow as pa
@@ -194,15 +193,9 @@ def test_a_damaged_file_is_refused(read, content, message):
         read(content)
 
 
-@pytest.mark.parametrize("day", ["2024-01-31", "2024-01-31T10:00:00Z", "31.01.2024", "31 Jan 2024"])
-def test_dates_and_unnamed_columns_are_left_out_with_a_warning(read, day):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        assert read(f",day,x\n0,{day},5\n1,{day},6\n") == {"x": [5, 6]}
-    unnamed, dates = (str(warning.message) for warning in caught)
-    assert "column 1 has no name" in unnamed
-    assert "'day' holds dates" in dates
-    assert "--date day" in dates
+def test_unnamed_columns_are_left_out_with_a_warning(read):
+    with pytest.warns(UserWarning, match="column 1 has no name"):
+        assert read(",x\n0,5\n1,6\n") == {"x": [5, 6]}
 
 
 def test_parquet_keeps_its_types_across_row_groups(read):

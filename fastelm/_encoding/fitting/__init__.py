@@ -1,6 +1,10 @@
 """Choose and fit the encoder for each kind of input."""
 
+import numpy as np
+
+from fastelm._data.arrays import as_floats
 from fastelm._data.features import Raw
+from fastelm._data.long_numbers import are_merged, array_remainders, find_offset, long_columns
 from fastelm._data.sparse import is_sparse
 from fastelm._data.tables import Table, is_table
 from ..encoder import NumericEncoder, TrainingEncoder
@@ -19,4 +23,21 @@ def fit_encoder(
         return fit_table(Table(raw), labels, style, passes or SamplePasses(raw, labels))
     if is_sparse(raw) and raw.shape[1] > MAX_DENSE_COLUMNS:
         return fit_wide(raw, labels)
-    return TrainingEncoder(NumericEncoder(raw.shape[1]))
+    return TrainingEncoder(NumericEncoder(raw.shape[1], _offsets(raw)))
+
+
+def _offsets(raw: Raw) -> tuple[tuple[int, float], ...]:
+    """For the columns of an integer array whose neighbours would be one float."""
+    if not isinstance(raw, np.ndarray) or raw.dtype.kind not in "iu":
+        return ()
+    numbers, offsets = as_floats(raw), []
+    for at in long_columns(numbers):
+        parts = numbers[:, at], array_remainders(raw[:, at], numbers[:, at])
+        if offset := find_offset(*parts):
+            offsets.append((at, offset))
+            if are_merged(*parts, offset):
+                raise ValueError(
+                    f"Column {at} of X holds whole numbers too long and too far apart for floats "
+                    "to tell neighbours apart. Pass X as a table, where they are categories."
+                )
+    return tuple(offsets)

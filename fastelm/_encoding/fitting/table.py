@@ -1,19 +1,26 @@
 """Settle each column's kind, and fit its coding."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fastelm._data.columns import Column
 from fastelm._data.features import Raw
-from fastelm._data.tables import Table
+from fastelm._data.long_numbers import are_merged, find_offset
+from fastelm._data.number_text import PLAIN, NumberFormat
+from fastelm._data.row_numbers import are_row_numbers, may_be_row_numbers
+from fastelm._data.tables import Table, list_names
 from ..calendar import CalendarCoding
 from ..categories import pad_scores
+from ..drift import ID_LIKE
 from ..encoder import LevelShares, Matches, TrainingEncoder
-from ..table import Coding, TableEncoder
+from ..table import Coding, LeftOut, TableEncoder
 from .categories import CategoryStyle, fit_category, flags_per_column
 from .levels import count_levels, level_quotas, tally_levels
 from .passes import Passes, SamplePasses
 from .supervision import Supervision
+
+_FEWEST_IDS = 20  # in fewer rows, the levels of any category may all differ
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,17 +45,14 @@ def fit_table(
     table: Table, labels: Supervision, style: CategoryStyle, passes: Passes
 ) -> TrainingTable:
     """`table` is the sample, which settles each column's kind. `passes` gives the scores."""
-    codings: dict[str, Coding] = dict.fromkeys(table.finite_names(), "number")
+    ordinary = (name for name in table.finite_names() if not may_be_row_numbers(name))
+    codings: dict[str, Coding] = dict.fromkeys(ordinary, "number")
     n_levels: dict[str, int] = {}
     for name in [name for name in table.names if name not in codings]:
-        column = table.column(name)
-        if (kind := column.kind()) == "category":
+        if (coding := _fit_column(column := table.column(name))) is None:
             n_levels[name] = count_levels(column)
-        elif kind == "number" or kind == "empty":
-            codings[name] = kind
         else:
-            assert column.times is not None
-            codings[name] = CalendarCoding.fit(name, column.times)
+            codings[name] = coding
     most_flags = flags_per_column([*n_levels.values()], style)
     quotas = level_quotas(n_levels, labels)
     scored = {n: quotas.pop(n) for n in n_levels if n_levels[n] > most_flags}
@@ -59,8 +63,43 @@ def fit_table(
     for index, name in enumerate(table.names):
         if name in training:
             fitted = fit_category(training.pop(name), most_flags, style)
-            codings[name], scores, shares[index] = fitted
+            coding, scores, own_shares = fitted
+            # Levels that are all distinct in a sample may yet recur in the other rows.
+            recurs = not isinstance(passes, SamplePasses) and own_shares.unseen < ID_LIKE
+            if n_levels[name] >= max(ID_LIKE * table.n_rows, _FEWEST_IDS) and not recurs:
+                codings[name] = LeftOut("id")
+                continue
+            codings[name], shares[index] = coding, own_shares
             if len(scores) > 1:
                 fold_scores[index] = pad_scores(scores)
-    encoder = TableEncoder(len(codings), table.names, tuple(codings[name] for name in table.names))
+    in_order = tuple(codings[name] for name in table.names)
+    encoder = TableEncoder(len(codings), table.names, in_order, knows_signs=True)
+    if not encoder.width:
+        raise ValueError(
+            f"X has no column to learn from, but for ids or row numbers: {list_names(table.names)}."
+        )
     return TrainingTable(encoder, fold_scores, shares)
+
+
+def _fit_column(column: Column) -> Coding | None:
+    """None for a category. Text is read as the dates or the numbers that it spells."""
+    if column.is_categorical():
+        return "empty" if column.kind() == "empty" else None
+    found = column.find_times()
+    if found is not None and not np.isnan(found[0].fraction).all():
+        return replace(CalendarCoding.fit(column.name, found[0]), text_format=found[1])
+    if (format := column.find_number_format()) is None and (kind := column.kind()) != "number":
+        return "empty" if kind == "empty" else None
+    return _fit_numbers(column, format or PLAIN)
+
+
+def _fit_numbers(column: Column, format: NumberFormat) -> Coding | None:
+    numbers = column.numbers(format)
+    if may_be_row_numbers(column.name) and are_row_numbers(column.name, numbers):
+        return LeftOut("row number")
+    remainders = column.remainders(numbers)
+    if remainders.any() and (offset := find_offset(numbers, remainders)):
+        if are_merged(numbers, remainders, offset):  # they lie far apart too, so they are codes
+            return None
+        format = replace(format, offset=offset)
+    return "number" if format == PLAIN else format

@@ -41,7 +41,8 @@ def _imitate(base: Encoder, rows: np.ndarray, count: int) -> np.ndarray:
     """
     (n, _), inputs = rows.shape, compact_columns(base)[1]
     count = min(count, n, max(_FEWEST_ROWS, _KEPT_CELLS // len(inputs)))
-    keys = rows[:, inputs.searchsorted(np.arange(base.n_features))].T.copy()
+    # A column that is left out has no values, and its neighbour's stand in.
+    keys = rows.take(inputs.searchsorted(np.arange(base.n_features)), 1, mode="clip").T.copy()
     for input, coding in base.categories.items():
         if coding.is_scored:  # too many levels to show each, so they go by their risk
             keys[input] = np.append(coding.scores[:, -1], 0)[keys[input].astype(np.intp)]

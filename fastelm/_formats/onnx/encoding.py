@@ -4,6 +4,7 @@ from itertools import chain
 
 import numpy as np
 
+from fastelm._data.number_text import NumberFormat
 from fastelm._data.spelling import GAP_WORDS, Markers, spells_number
 from fastelm._data.times import KIND_NAMES
 from fastelm._encoding.calendar import CalendarCoding
@@ -12,10 +13,11 @@ from fastelm._encoding.crosses import Cross, CrossedEncoder
 from fastelm._encoding.encoder import Encoder, NumericEncoder
 from fastelm._encoding.encoding import Encoding
 from fastelm._encoding.scaling import Scaler
-from fastelm._encoding.table import TableEncoder
+from fastelm._encoding.table import LeftOut, TableEncoder
 from .graph import Graph, Value, check_text, refusal
 
 _BOOLEANS = {"0": "False", "1": "True"}
+_TOO_LONG = "its whole numbers are too long for a double. Make them text, and fit again"
 
 
 def add_encoding(graph: Graph, encoding: Encoding) -> Value:
@@ -24,6 +26,8 @@ def add_encoding(graph: Graph, encoding: Encoding) -> Value:
     if isinstance(base, TableEncoder):
         encoded, positions = _add_table(graph, base)
     elif isinstance(base, NumericEncoder):
+        for column, _ in base.offsets:
+            raise refusal(f"Column {column}", _TOO_LONG)
         graph.inputs({(encoded := "X"): np.float64}, base.n_features)
     else:
         raise refusal("A model of wide sparse input", "ONNX runtimes take only dense rows")
@@ -41,9 +45,16 @@ def _add_table(graph: Graph, table: TableEncoder) -> tuple[Value, dict[int, Valu
             problem = f"it holds {KIND_NAMES[coding.kind]}, for which ONNX has no type"
             advice = "Fit on its parts as numbers, such as the month and the hour"
             raise refusal(f"Column {name!r}", f"{problem}. {advice}")
-    graph.inputs({n: np.float64 if isinstance(c, str) else object for n, c in named.items()}, 1)
+        if isinstance(coding, NumberFormat) and coding.offset:
+            raise refusal(f"Column {name!r}", _TOO_LONG)
+    read = {name: coding for name, coding in named.items() if name not in table.left_out}
+    graph.inputs(
+        {n: object if isinstance(c, CategoryCoding) else np.float64 for n, c in read.items()}, 1
+    )
     parts, positions = [], {}
     for input, (name, coding) in enumerate(named.items()):
+        if isinstance(coding, LeftOut):
+            continue
         if isinstance(coding, CategoryCoding):
             positions[input] = _add_positions(graph, name, coding, table.markers)
             parts += _add_category(graph, coding, positions[input])

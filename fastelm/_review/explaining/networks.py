@@ -94,8 +94,9 @@ def _walk_links(weights: np.ndarray, walks: Walks, changes: np.ndarray) -> np.nd
     means[varies] = changes[walks.sources[:, varies]].mean(axis=0)
     means -= (walks.befores[0] + (walks.befores - walks.befores[0]).mean(axis=0))[:, None]
     order = walks.players.argsort(kind="stable")
-    starts = walks.players[order].searchsorted(np.arange(walks.n_players))
-    parts = np.add.reduceat(means[order, :, None] * weights[order, None], starts)
+    players, starts = np.unique(walks.players[order], return_index=True)  # some have no moves
+    parts = np.zeros((walks.n_players, means.shape[1], weights.shape[1]))
+    parts[players] = np.add.reduceat(means[order, :, None] * weights[order, None], starts)
     return parts.transpose(1, 0, 2)
 
 
