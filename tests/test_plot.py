@@ -300,3 +300,15 @@ def test_the_effect_of_each_kind_of_column(explained):
         plot.effect(why, "price")
     with pytest.raises(TypeError, match=r"must be a fastelm\.Explanation"):
         plot.reasons(explained[0])
+
+
+def test_long_names_stay_apart_and_a_mostly_zero_column_spreads_out():
+    X, y = blobs()
+    names = [f"balance_rolling_mean_over_{days}_days_without_refunds" for days in (30, 31, 90)]
+    X[:, 0] = np.where(X[:, 1] > 1, np.exp(2 * X[:, 0]), 0)
+    model = fastelm.fit(X := pd.DataFrame(X, columns=names), y, **SMALL)
+    shown = " ".join(tick_texts(plot.importances(model).yaxis))
+    assert all(f"_{days}_" in shown for days in (30, 31, 90))
+    ax = plot.effect(model.explain(X), names[0])
+    across = (ax.transScale + ax.transLimits).transform(ax.collections[0].get_offsets())[:, 0]
+    assert 0.2 < np.ma.median(across[X[names[0]] > 0]) < 0.8 and "_30_" in ax.get_title()

@@ -67,14 +67,14 @@ class Check:
         return dict(to_json(self), has_drifted=self.has_drifted)
 
     def __repr__(self) -> str:
-        rows = column_rows(self)
+        rows = _column_rows(self)
         more = len(self.columns) - _PRINTED_COLUMNS
         table = text_table(rows[: 1 + _PRINTED_COLUMNS])
         table += f"\n... and {more:,} steadier columns" if more > 0 else ""
-        return "\n".join([*verdicts(self), "In brackets, the shares in training.", table])
+        return "\n".join([*_verdicts(self), "In brackets, the shares in training.", table])
 
 
-def verdicts(check: Check) -> list[str]:
+def _verdicts(check: Check) -> list[str]:
     n_moved, n_columns = len(check.drifted), len(check.columns)
     of_columns = f"{n_moved:,} of {n_columns:,} columns have moved"
     lines = [f"{check.n_rows:,} rows: {of_columns if n_columns else 'no column can be checked'}."]
@@ -87,12 +87,15 @@ def verdicts(check: Check) -> list[str]:
     return [*lines, f"The scores {of_scores}, with a PSI of {check.score_psi:.3f} overall."]
 
 
-def column_rows(check: Check) -> list[list[str]]:
+def ranked_columns(check: Check) -> list[Any]:
     """The columns that have moved, and then the others by their index."""
-    moved = set(check.drifted)
     steady = sorted(check.columns, key=lambda name: -np.nan_to_num(check.columns[name]["psi"]))
-    rows = [["column", "PSI", *_RATES.values(), "moved"]]
-    for name in dict.fromkeys([*check.drifted, *steady]):
+    return list(dict.fromkeys([*check.drifted, *steady]))
+
+
+def _column_rows(check: Check) -> list[list[str]]:
+    rows, moved = [["column", "PSI", *_RATES.values(), "moved"]], set(check.drifted)
+    for name in ranked_columns(check):
         own = check.columns[name]
         rates = (f"{show_share(own[r])} ({show_share(own[f'training_{r}'])})" for r in _RATES)
         index = "-" if np.isnan(own["psi"]) else f"{own['psi']:.3f}"

@@ -10,6 +10,7 @@ from fastelm._fitted.decision import Decision
 from fastelm._fitted.measures import Cuts, cut_scores
 from fastelm._fitted.operating import positive_code
 from fastelm._fitted.outputs import class_margin
+from fastelm._review.groups import FEWEST_ROWS, merge_neighbours
 from fastelm._review.scored import ROWS, SQUARES, WEIGHT, Scored
 from .inspection import fitted_parts
 from .model import Model
@@ -17,6 +18,7 @@ from .scoring import score_given
 
 _CALIBRATION_BINS = 10
 _FEWEST_BIN_ROWS = 20
+_COARSE_CUTS = 40
 
 
 class Reliability(NamedTuple):
@@ -25,6 +27,13 @@ class Reliability(NamedTuple):
     predicted: np.ndarray  # the mean "observed" probability of the class
     found: np.ndarray  # the share of the rows that are of the class
     n_rows: np.ndarray  # as many rows of equal weight would make that share as sure
+
+    @property
+    def interval(self) -> tuple[np.ndarray, np.ndarray]:
+        """Wilson's 95% interval for `found`, with z² rounded to 4."""
+        _, found, n = self
+        centre, reach = found * n + 2, 2 * np.sqrt(n * found * (1 - found) + 1)
+        return (centre - reach) / (n + 4), (centre + reach) / (n + 4)
 
 
 class Curve(NamedTuple):
@@ -76,6 +85,26 @@ def curve_of(decision: Decision, scored: Scored, code: int, rows: str) -> Curve:
     )
 
 
+def coarse_curve(decision: Decision, scored: Scored, code: int) -> Curve | None:
+    """With a few cuts that are far apart, since a step of one row would show that row's label.
+
+    They are placed by rank alone. None if the rows lack a side.
+    """
+    wanted = scored.codes(len(decision.classes)) == code
+    if wanted.all() or not wanted.any():
+        return None
+    curve, margins = curve_of(decision, scored, code, ""), decision.margins(scored.scores)
+    by_rows = cut_scores(class_margin(margins, code), wanted, scored.sums[:, ROWS])
+    ranks = by_rows.true_positives + by_rows.false_positives
+    kept = np.unique(ranks.searchsorted(np.geomspace(FEWEST_ROWS, ranks[-1], _COARSE_CUTS)))
+    kept = kept[kept < len(ranks)]
+    runs = merge_neighbours(np.diff(ranks[kept], prepend=0))
+    kept, cuts = kept[np.diff(runs, append=-1) != 0], curve.cuts
+    return curve._replace(
+        cuts=Cuts(cuts.scores[kept], cuts.true_positives[kept], cuts.false_positives[kept])
+    )
+
+
 def _reliability(chances: np.ndarray, wanted: np.ndarray, sums: np.ndarray) -> Reliability:
     """The bins expect equally many rows of the class. Bins of equal rows would nearly all lie at 0
     where it is rare. They go by the probabilities alone, which are what is being judged."""
@@ -84,6 +113,7 @@ def _reliability(chances: np.ndarray, wanted: np.ndarray, sums: np.ndarray) -> R
     n_bins = min(_CALIBRATION_BINS, max(2, int(sums[:, ROWS].sum()) // _FEWEST_BIN_ROWS))
     bins = np.floor((expected.cumsum() - expected / 2) / expected.sum() * n_bins)
     bins = np.unique(bins.clip(max=n_bins - 1), return_inverse=True)[1][places]
+    bins = merge_neighbours(np.bincount(bins, sums[:, ROWS]))[bins]
     total, squares = np.bincount(bins, weight), np.bincount(bins, sums[:, SQUARES])
     predicted, found = (np.bincount(bins, weight * own) / total for own in (chances, wanted))
     return Reliability(predicted, found, total**2 / squares)

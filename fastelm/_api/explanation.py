@@ -8,7 +8,7 @@ import numpy as np
 
 from fastelm._base import labels
 from fastelm._base.errors import named
-from fastelm._base.forking import cached_property
+from fastelm._base.forking import cached_property, no_fork
 from fastelm._base.parameters import CHECKS, check, check_count
 from fastelm._base.pool import open_pool
 from fastelm._base.records import freeze
@@ -98,7 +98,8 @@ class Explanation:
 
         The class is `positive`: by default the one that the model flags, or else the rarest.
         """
-        import shap
+        with no_fork:
+            import shap
 
         code = chosen_code(self, 0, self.positive if positive is None else positive, target)
         base = support_for(self, np.array([[self.base]]), code).item()

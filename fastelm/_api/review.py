@@ -1,88 +1,272 @@
-"""All that a report on a model shows, from one pass over the rows and a sample of them."""
+"""All that a report on a model shows. Its figures are of groups of rows, never of one row."""
 
 import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import date
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastelm._base.errors import DriftWarning
+from fastelm._data.features import Features, Raw
 from fastelm._data.inputs import as_features
-from fastelm._data.known_classes import class_order
 from fastelm._data.partitions import UNLABELLED
-from fastelm._fitted.fitted import AnyFitted
+from fastelm._fitted.decision import Goal
+from fastelm._fitted.fitted import AnyFitted, Fitted, FittedRegressor
 from fastelm._fitted.operating import watched_code
+from fastelm._fitted.report import Report
+from fastelm._review.effects import Effect, column_effects
+from fastelm._review.groups import FEWEST_ROWS, Groups, group_segments, merge_neighbours
+from fastelm._review.scored import ROWS, Scored
+from fastelm._review.shifts import Shift, typical_values
 from fastelm._review.stability import BinningWatch
-from .assessment import absence_warnings, summarise
-from .check import Check, caveats, compare, compare_columns
-from .curves import Curve, class_curve, curve_of
-from .explanation import Explanation, Explanations
-from .inspection import each_fitted, fitted_parts
-from .model import Model
+from .assessment import Assessment, absence_warnings, summarise
+from .check import Check, caveats, compare, compare_columns, join_checks
+from .curves import Curve, coarse_curve
+from .each_label import gather_notes
+from .explanation import Explanation, Explanations, support_for
+from .inspection import each_fitted
+from .label_model import MultiLabelModel
+from .load import AnyModel
+from .regression_assessment import RegressionAssessment
 from .regression_assessment import summarise as summarise_errors
 from .regression_model import RegressionModel
 from .scoring import predict_given, score_given
 
-_EXPLAINED_ROWS, _EXPLAINED_CELLS = 1_500, 1 << 22
+MOST_DRAWN = 6  # labels or targets; the others get only their tables
+_MOST_EFFECTS, _PREDICTION_GROUPS = 6, 10
+_EXPLAINED_ROWS, _COMPARED_ROWS, _SAMPLE_CELLS = 1_500, 20_000, 1 << 22
+
+Effects = dict[Any, list[Effect]]  # by column
+
+
+class Trend(NamedTuple):
+    results: dict[date, Any]  # by the first day of each stretch of time
+    n_periods: int  # in a stretch
+
+
+class ClassReview(NamedTuple):
+    """Of a classifier, or of one label."""
+
+    name: Any  # the label, if there are several
+    report: Report
+    result: Assessment  # without labels, only its alerts mean anything
+    trend: Trend | None
+    effects: Effects
+    code: int  # of the positive class
+    goal: Goal | None
+    counts: np.ndarray  # rows, whatever they weigh, as [segment, true class, predicted class]
+    expected: Assessment | None  # of the rows that placed the threshold, if they had labels
+    curve: Curve | None  # of the model's stored rows, if there are no labels
+    check: Check
+
+
+class TargetReview(NamedTuple):
+    """Of one of a regressor's targets."""
+
+    name: Any  # the target, if there are several
+    report: Report
+    result: RegressionAssessment | None
+    trend: Trend | None
+    effects: Effects
+    training_r2: float  # the selection score; NaN if it covers several targets
+    means: np.ndarray | None  # of groups of like predictions: theirs, the truth's, and its error
 
 
 class Review(NamedTuple):
-    assessment: Any  # an `Assessment` or a `RegressionAssessment`, or None without labels
-    curve: Curve | None  # of the model's own stored rows, if these have no labels or lack a side
+    subjects: list[Any]  # each a `ClassReview`, or each a `TargetReview`
+    segments: Groups | None  # a result's `segments` go by their positions here
     check: Check
+    shifts: dict[Any, Shift]
     importances: dict[Any, float]
-    why: Explanation  # of a sample of the rows
-    truth: np.ndarray | None  # a regressor's targets for that sample, as (rows, targets)
+    is_fit_weighted: bool
     notes: list[str]
 
 
-_Measured = tuple[Any, Curve | None, Check, list[Warning]]
+class _Given(NamedTuple):
+    X: Features
+    y: np.ndarray | None  # (rows, labels or targets)
+    segments: Groups | None
+    sample: np.ndarray  # the rows that are explained
+    sampled: Raw  # their part of X
+    options: dict[str, Any]  # for a pass over the rows
 
 
-def review(model: Model | RegressionModel, X: Any, y: Any, **options: Any) -> Review:
-    """`options` are those of the model's `assess`."""
-    fitted: AnyFitted = each_fitted(model)[0]
-    features, explanations = as_features(X), Explanations(fitted)
-    measure: Any = _measure_classifier if isinstance(model, Model) else _measure_regressor
-    assessment, curve, check, notes = measure(model, features, y, **options)
-    cells = model.n_features * fitted.predictor.n_outputs
-    size = min(features.n_rows, _EXPLAINED_ROWS, max(1, _EXPLAINED_CELLS // cells))
-    sample = np.sort(np.random.default_rng(0).choice(features.n_rows, size, replace=False))
-    why, _ = explanations.explain(features.take(sample), None, options["n_jobs"])
-    truth = y[sample].reshape(size, -1) if why.targets and y is not None else None
-    notes += [*explanations.notes, *caveats(fitted, check)]
+def review(
+    model: AnyModel,
+    X: Any,
+    y: np.ndarray | None,
+    *,
+    by: np.ndarray | None,
+    period: str | None,
+    sample_weight: np.ndarray | None,
+    n_jobs: int | None,
+    positive: Any = None,
+) -> Review:
+    """The arguments are those of the model's `assess`."""
+    each, X, weight = each_fitted(model), as_features(X), sample_weight
+    is_counted = np.ones(X.n_rows, bool) if weight is None else weight > 0
+    if (n_rows := is_counted.sum()) < FEWEST_ROWS:
+        raise ValueError(
+            f"A report needs {FEWEST_ROWS} rows, so as not to give any one away, but there are "
+            f"{n_rows}{'' if weight is None else ' with a weight'}. Use assess or check."
+        )
+    segments = None if by is None else group_segments(by, period, is_counted)
+    codes = None if segments is None else segments.codes
+    options = dict(by=codes, sample_weight=weight, n_jobs=n_jobs, watch_type=BinningWatch)
+    sample = _sample(is_counted, _EXPLAINED_ROWS, model.n_features * each[0].predictor.n_outputs)
+    y = None if y is None else y.reshape(len(y), -1)
+    given = _Given(X, y, segments, sample, X.take(sample), options)
+    if isinstance(model, RegressionModel):
+        subjects, check, notes = _of_targets(each[0], given)
+    else:
+        names = model.labels if isinstance(model, MultiLabelModel) else (None,)
+        reviewed = [_of_class(own, at, names[at], positive, given) for at, own in enumerate(each)]
+        subjects = [subject for subject, _ in reviewed]
+        check = join_checks([subject.check for subject in subjects])
+        notes = gather_notes(names, [own for _, own in reviewed])
     for note in notes:
         warnings.warn(note, stacklevel=2)
-    return Review(
-        assessment, curve, check, explanations.importances, why, truth, [*map(str, notes)]
+    # A drift warning quotes the rows, so it is only for whoever runs the report.
+    texts = [str(note) for note in notes if not isinstance(note, DriftWarning)]
+    profile = each[0].predictor.encoding.profile
+    compared = X.take(_sample(is_counted, _COMPARED_ROWS, profile.encoder.width))
+    shifts = typical_values(profile, compared)
+    return Review(subjects, segments, check, shifts, model.importances, each[0].is_weighted, texts)
+
+
+def _sample(is_counted: np.ndarray, most: int, row_cells: int) -> np.ndarray:
+    rows = np.flatnonzero(is_counted)
+    size = min(len(rows), most, max(1, _SAMPLE_CELLS // row_cells))
+    return np.sort(np.random.default_rng(0).choice(rows, size, replace=False))
+
+
+def _of_class(
+    fitted: Fitted, column: int, name: Any, positive: Any, given: _Given
+) -> tuple[ClassReview, list[Warning]]:
+    """`column` is that of y."""
+    decision, n = fitted.decision, len(fitted.decision.classes)
+    code, is_weighted = watched_code(decision, positive), given.options["sample_weight"] is not None
+    y = UNLABELLED if given.y is None else given.y[:, column]
+    scored, watch, keys = found = score_given(fitted, given.X, y, code, **given.options)
+    stored, check = Scored.of_rows(decision, *decision.held_out), compare(fitted, found, code)
+    counts = np.bincount(scored.cells, scored.sums[:, ROWS], len(keys or [0]) * n * n)
+
+    def measure(numbers: np.ndarray, keys: Any) -> Assessment:
+        """`numbers` gives each segment's place in `keys`."""
+        own = scored._replace(cells=numbers[scored.cells // n**2] * n**2 + scored.cells % n**2)
+        return summarise(decision, own, code, keys, is_weighted, list(range(n)))
+
+    result, notes = measure(np.arange(len(keys or [0])), keys), caveats(fitted, check)
+    notes += [*watch.notes(), *([] if given.y is None else absence_warnings(result))]
+    effects = {}
+    if column < MOST_DRAWN:
+        effects = _effects(_explain(fitted, given, notes), code)
+    subject = ClassReview(
+        name=name,
+        report=fitted.report,
+        result=result,
+        trend=_trend(given.segments, keys, measure) if column < MOST_DRAWN else None,
+        effects=effects,
+        code=code,
+        goal=decision.goal,
+        counts=counts.astype(int).reshape(-1, n, n),
+        expected=_expected(fitted, stored, code, check),
+        curve=coarse_curve(decision, stored if given.y is None else scored, code),
+        check=check,
     )
+    return subject, notes
 
 
-def _measure_classifier(model: Model, X: Any, y: Any, positive: Any, **options: Any) -> _Measured:
-    fitted, labelled = fitted_parts(model), UNLABELLED if y is None else y
-    decision, code = fitted.decision, watched_code(fitted.decision, positive)
-    given = score_given(fitted, X, labelled, code, watch_type=BinningWatch, **options)
-    assessment, notes = None, given.watch.notes()
-    if y is not None:
-        shown = options["sample_weight"] is not None, class_order(y, model.classes)
-        assessment = summarise(decision, given.scored, code, given.segments, *shown)
-        notes += absence_warnings(assessment)
-    if assessment and not np.isnan([assessment.recall, assessment.false_positive_rate]).any():
-        curve = curve_of(decision, given.scored, code, f"{assessment.n_rows:,} rows")
-    else:
-        curve = class_curve(model, None, None, model.classes[code])
-    return assessment, curve, compare(fitted, given, code), notes
+def _expected(fitted: Fitted, stored: Scored, code: int, check: Check) -> Assessment | None:
+    decision = fitted.decision
+    if decision.is_stale or decision.rests_on_unlabelled:
+        return None
+    result = summarise(decision, stored, code, None, True, [])
+    promised = fitted.report.intervals if decision.goal and decision.goal.code == code else None
+    intervals = result.intervals | (promised or {})
+    return replace(result, flag_rate=check.expected_flag_rate, intervals=intervals)
 
 
-def _measure_regressor(model: RegressionModel, X: Any, y: Any, **options: Any) -> _Measured:
-    fitted, assessment = fitted_parts(model), None
-    given = predict_given(
-        fitted, X, UNLABELLED if y is None else y, watch_type=BinningWatch, **options
-    )
-    if y is not None:
-        readout = fitted.decision
-        assessment = summarise_errors(given.errors, readout.targets, readout.units, given.segments)
-    return (
-        assessment,
-        None,
-        compare_columns(given.watch, given.of_predictions),
-        given.watch.notes(),
-    )
+def _of_targets(fitted: FittedRegressor, given: _Given) -> tuple[list[Any], Check, list[Warning]]:
+    targets, units, report = fitted.decision.targets, fitted.decision.units, fitted.report
+    y = UNLABELLED if given.y is None else given.y[:, 0] if targets.is_flat else given.y
+    errors, of_predictions, watch, keys = predict_given(fitted, given.X, y, **given.options)
+    check = compare_columns(watch, of_predictions)
+    why = _explain(fitted, given, notes := [*watch.notes(), *caveats(fitted, check)])
+    predicted = (why.base + why.values.sum(axis=1)).reshape(len(given.sample), -1)
+    whole = trend = None
+    if given.y is not None:
+        whole = summarise_errors(errors, targets, units, keys)
+        trend = _trend(
+            given.segments,
+            keys,
+            lambda at, days: summarise_errors(
+                errors.pooled(at), targets, units, days[: at.max() + 1]
+            ),
+        )
+    is_single = len(why.targets) == 1
+    subjects = [
+        TargetReview(
+            name=None if is_single else name,
+            report=report,
+            result=whole and _for_target(whole, name),
+            trend=trend and trend._replace(results=_each_for_target(trend.results, name)),
+            effects=_effects(why, at) if at < MOST_DRAWN else {},
+            training_r2=report.selection_scores[report.best] if is_single else np.nan,
+            means=None if given.y is None else _means(predicted[:, at], given.y[given.sample, at]),
+        )
+        for at, name in enumerate(why.targets)
+    ]
+    return subjects, check, notes
+
+
+def _for_target(result: RegressionAssessment, target: Any) -> RegressionAssessment:
+    if not result.targets:
+        return result
+    return replace(result.targets[target], segments=_each_for_target(result.segments or {}, target))
+
+
+def _each_for_target(results: dict[Any, Any], target: Any) -> dict[Any, Any]:
+    return {key: _for_target(own, target) for key, own in results.items()}
+
+
+def _trend(segments: Groups | None, keys: Any, measure: Callable[..., Any]) -> Trend | None:
+    if segments is None or segments.starts is None:
+        return None
+    numbers, days, size = segments.stretches(keys)
+    results = {day: own for day, own in measure(numbers, days).segments.items() if day}
+    return Trend(results, size) if len(results) > 1 else None
+
+
+def _means(predicted: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    _, places, counts = np.unique(predicted, return_inverse=True, return_counts=True)
+    groups = merge_neighbours(counts, len(truth) / _PREDICTION_GROUPS)[places]
+    each = ((predicted[groups == at], truth[groups == at]) for at in range(groups.max() + 1))
+    return np.array([[p.mean(), t.mean(), t.std() / np.sqrt(len(t))] for p, t in each])
+
+
+def _explain(fitted: AnyFitted, given: _Given, notes: list[Warning]) -> Explanation:
+    """Of the sample, in whose `data` a level that the model doesn't know loses its name."""
+    explanations, profile = Explanations(fitted), fitted.predictor.encoding.profile
+    why, _ = explanations.explain(given.sampled, None, given.options["n_jobs"])
+    notes += explanations.notes
+    data = why.data.copy()
+    for input, match in profile.encoder.read(given.sampled)[1].items() if why.categories else ():
+        oddities = profile.level_oddities[input][match.found[match.codes]]
+        data[oddities == 1, input], data[oddities == 2, input] = None, "(unseen levels)"
+    return replace(why, data=data)
+
+
+def _effects(why: Explanation, code: int) -> Effects:
+    """Of the columns that move these rows' outputs most."""
+    support = support_for(why, why.values, code)
+    sizes = np.abs(support).mean(axis=0)
+    return {
+        why.columns[at]: column_effects(
+            why.data[:, at], why.columns[at] in why.categories, support[:, at]
+        )
+        for at in np.argsort(-sizes, kind="stable")[:_MOST_EFFECTS]
+        if sizes[at] > 0
+    }

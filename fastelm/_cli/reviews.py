@@ -80,15 +80,12 @@ def report(arguments: Namespace) -> None:
     _check_period(arguments)
     inputs = arguments.data, arguments.model
     check_file_output(arguments.output, "a page", *inputs, suffixes=(".html", ".htm"))
-    import_extra("matplotlib", "plot")
+    for library in "jinja2", "matplotlib":
+        import_extra(library, "plot")
     from fastelm._api.review import review
     from .page import render
 
-    if isinstance(model := fastelm.load(arguments.model), MultiLabelModel):
-        raise ValueError(
-            f"{arguments.model} has several labels, and a report is on one. Use assess; or in "
-            "Python, save one label's model from its `models`."
-        )
+    model = fastelm.load(arguments.model)
     with read_rows(moved(model, arguments), arguments, "optional") as rows:
         if rows.y is None and rows.segments is not None:
             raise ValueError(f"--by needs labels, and {rows.name} gives none.")

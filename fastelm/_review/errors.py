@@ -52,9 +52,12 @@ class ErrorSums(NamedTuple):
     def plus(self, other: "ErrorSums") -> "ErrorSums":
         return ErrorSums(*map(np.add, self, other))
 
-    def pooled(self) -> "ErrorSums":
-        """All the segments as one."""
-        return ErrorSums(*(own.sum(axis=0, keepdims=True) for own in self))
+    def pooled(self, groups: np.ndarray | None = None) -> "ErrorSums":
+        """All the segments as one, or those of each group."""
+        if groups is None:
+            return ErrorSums(*(own.sum(axis=0, keepdims=True) for own in self))
+        each = [groups == group for group in range(groups.max() + 1)]
+        return ErrorSums(*(np.array([own[at].sum(axis=0) for at in each]) for own in self))
 
 
 def mean_of_known(values: np.ndarray, axis: int) -> np.ndarray:

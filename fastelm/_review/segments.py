@@ -72,17 +72,17 @@ class Segments(NamedTuple):
 
     def number(self, values: np.ndarray) -> np.ndarray:
         """Each row's position in `keys`."""
-        codes, own = _factorize(values, self.period)
+        codes, own = factorize(values, self.period)
         positions = {key: position for position, key in enumerate(self.keys)}
         return np.array([positions[key] for key in own], np.int64)[codes]
 
 
 def _keys(period: str | None, info: RowInfo) -> list[Any]:
     assert info.groups is not None
-    return _factorize(info.groups, period)[1]
+    return factorize(info.groups, period)[1]
 
 
-def _factorize(values: np.ndarray, period: str | None) -> tuple[np.ndarray, list[Any]]:
+def factorize(values: np.ndarray, period: str | None) -> tuple[np.ndarray, list[Any]]:
     if period is not None:
         starts, codes = np.unique(_period_starts(values, period), return_inverse=True)
         return codes, [None if np.isnat(start) else _name(start, period) for start in starts]

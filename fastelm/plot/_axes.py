@@ -1,5 +1,8 @@
 """What every plot needs: its axes, checks of its arguments, and users' text kept as text."""
 
+from collections.abc import Iterable, Sequence
+from itertools import pairwise, takewhile
+from operator import eq
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -56,13 +59,26 @@ def set_x_names(ax: "Axes", places: Any, names: list[str]) -> None:
 
 
 def literal(label: Any, longest: int = 20) -> str:
-    """One short line, in which Matplotlib finds no mathematics."""
-    text = "".join(char if char.isprintable() else " " for char in str(label))
-    if len(text) > longest:  # both ends stay, since long labels often share a start
-        text = f"{text[: longest - 8]}…{text[-7:]}"
-    return text.replace("$", r"\$")
+    return literals([label], longest)[0]
 
 
-def column_name(column: Any) -> str:
+def literals(labels: Iterable[Any], longest: int = 20) -> list[str]:
+    """A short line for each, in which Matplotlib finds no mathematics.
+
+    A long one keeps both its ends or, where that would make two alike, the part that differs.
+    """
+    texts = ["".join(char if char.isprintable() else " " for char in str(own)) for own in labels]
+    short = {text: f"{text[: longest - 8]}…{text[-7:]}" for text in texts if len(text) > longest}
+    shared: dict[str, int] = {}  # the characters that each has in common with its likest
+    for first, second in pairwise(sorted(short, key=lambda text: (short[text], text))):
+        if short[first] == short[second]:
+            shared[second] = len(list(takewhile(bool, map(eq, first, second))))
+            shared[first] = max(shared[second], shared.get(first, 0))
+    for text, length in shared.items():
+        short[text] = f"{text[:5]}…{text[length - 4 :][: longest - 7]}…"
+    return [short.get(text, text).replace("$", r"\$") for text in texts]
+
+
+def column_names(columns: Sequence[Any]) -> list[str]:
     """A column of an array has only a position."""
-    return literal(column, 28) if isinstance(column, str) else f"column {column}"
+    return literals((own if isinstance(own, str) else f"column {own}" for own in columns), 28)

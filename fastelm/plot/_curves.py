@@ -55,14 +55,12 @@ def draw_gains(ax: "Axes", curve: Curve, label: str | None = None) -> None:
 
 
 def draw_calibration(ax: "Axes", curve: Curve, label: str | None = None) -> None:
-    predicted, found, n = curve.reliability
-    # Wilson's 95% interval, with z² rounded to 4.
-    centre, reach = (found * n + 2) / (n + 4), 2 * np.sqrt(n * found * (1 - found) + 1) / (n + 4)
+    (predicted, found, _), (low, high) = curve.reliability, curve.reliability.interval
     earlier_top = ax.get_xlim()[1] if any(own in _drawn for own in ax.lines) else 0
     (line,) = ax.plot(predicted, found, "o-", markersize=4)
-    ax.vlines(predicted, centre - reach, centre + reach, color=line.get_color(), alpha=0.4)
+    ax.vlines(predicted, low, high, color=line.get_color(), alpha=0.4)
     ax.plot([0, 1], [0, 1], **_CHANCE)
-    top = max(earlier_top, 1.02 * min(1, 1.05 * max(predicted.max(), (centre + reach).max())))
+    top = max(earlier_top, 1.02 * min(1, 1.05 * max(predicted.max(), high.max())))
     ax.set(xlim=(-0.02 * top, top), ylim=(-0.02 * top, top))
     ax.set(xlabel="Predicted probability", ylabel="Share found, with its 95% interval")
     score = f"predicted {curve.mean_chance:.3g}, found {curve.cuts.precision[-1]:.3g}"

@@ -8,19 +8,19 @@ import numpy as np
 
 from fastelm._api.explanation import Explanation, show_value, support_for
 from fastelm._base.labels import is_missing
-from ._axes import column_name, literal, set_x_names
+from ._axes import column_names, literal, literals, set_x_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_LEVELS, _MOST_POINTS = 15, 3_000
 _FOR, _AGAINST = "C3", "C0"
-_LONG_TAIL = 20  # a column whose top is this many times its median gets a logarithmic axis
+_LONG_TAIL = 20  # a column whose top is this many times its median, zeros aside, gets a log axis
 
 
 def draw_importances(ax: "Axes", importances: dict[Any, float], top: int) -> None:
     ranked = sorted(importances.items(), key=lambda pair: -pair[1])
-    names, shares = [column_name(column) for column, _ in ranked[:top]], [s for _, s in ranked]
+    names, shares = column_names([column for column, _ in ranked[:top]]), [s for _, s in ranked]
     shares = _with_others(names, shares, top)
     bars = _bars(ax, names, 100 * np.array(shares), "C0", top)
     ax.bar_label(bars, fmt="{:.1f}", padding=2, fontsize="small")
@@ -31,10 +31,8 @@ def draw_reasons(ax: "Axes", why: Explanation, row: int, code: int, top: int) ->
     support = support_for(why, why.values[[row]], code)[0]
     base = support_for(why, np.array([[why.base]]), code).item()
     order = np.argsort(-np.abs(support), kind="stable")
-    names = [
-        f"{column_name(why.columns[at])} = {literal(show_value(why.data[row, at], 4))}"
-        for at in order[:top]
-    ]
+    shown = zip(column_names([why.columns[at] for at in order[:top]]), order, strict=False)
+    names = [f"{name} = {literal(show_value(why.data[row, at], 4))}" for name, at in shown]
     values = _with_others(names, support[order].tolist(), top)
     bars = _bars(ax, names, values, [_FOR if value > 0 else _AGAINST for value in values], top)
     ax.bar_label(bars, fmt="{:+.2g}", padding=2, fontsize="small")
@@ -70,7 +68,7 @@ def _axis_title(why: Explanation, code: int) -> str:
 def _subject(why: Explanation, code: int) -> str:
     if not why.targets:
         return f" for class {literal(why.classes[code])}"
-    return "" if why.targets == (0,) else f" for {column_name(why.targets[code])}"
+    return "" if why.targets == (0,) else f" for {column_names(why.targets)[code]}"
 
 
 def draw_effect(ax: "Axes", why: Explanation, position: int, code: int, is_category: bool) -> None:
@@ -83,7 +81,7 @@ def draw_effect(ax: "Axes", why: Explanation, position: int, code: int, is_categ
     else:
         _draw_numbers(ax, values, support, dots)
     ax.axhline(0, color="0.7", linestyle=":")
-    name = column_name(why.columns[position])
+    name = column_names(why.columns)[position]
     label = f"Contribution{_subject(why, code)}"
     ax.set(xlabel=name + ax.get_xlabel(), ylabel=label, title=f"Effect of {name}")
 
@@ -97,7 +95,7 @@ def _draw_levels(ax: "Axes", texts: list[str], support: np.ndarray, dots: dict[s
     jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(groups))
     ax.scatter(np.argsort(order)[groups] + jitter, support, **dots)
     ax.plot(means[order], "_", color="black", markersize=14)
-    names = [*map(literal, common), "(others)"]
+    names = [*literals(common), "(others)"]
     set_x_names(ax, range(len(order)), [names[group] for group in order])
 
 
@@ -110,9 +108,11 @@ def _draw_numbers(ax: "Axes", values: list[Any], support: np.ndarray, dots: dict
     ax.scatter(present, support[~missing], **dots)
     if isinstance(present[0], datetime):
         ax.tick_params(axis="x", labelrotation=30)
-    elif min(present) >= 0 and max(present) > _LONG_TAIL * (middle := np.median(present)) > 0:
-        ax.set_xscale("symlog", linthresh=min(present) or middle)  # which can show a 0 too
-        ax.set_xlim(0.8 * min(present) or -0.1 * middle, 1.25 * max(present))
+    elif min(present) >= 0:
+        low, middle = np.quantile([value for value in present if value], [0.05, 0.5])
+        if max(present) > _LONG_TAIL * middle:
+            ax.set_xscale("symlog", linthresh=min(present) or low)  # which can show a 0 too
+            ax.set_xlim(0.8 * min(present) or -0.2 * low, 1.25 * max(present))
     if missing.any():
         ax.axhline(support[missing].mean(), color="C1", linestyle="--", label="where it is missing")
         ax.legend(fontsize="small")

@@ -1,11 +1,11 @@
 """Draw the results of a fit or of an evaluation."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fastelm import Evaluation, RegressionEvaluation, Report
-from ._axes import MOST_TICKS, column_name, legend_row, literal, set_x_names, ticks
+from ._axes import MOST_TICKS, legend_row, literals, set_x_names, ticks
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -55,7 +55,7 @@ def draw_confusion(
             colour = "white" if share > 0.6 else "black"
             ax.text(predicted, true, text, ha="center", va="center", color=colour, size=size)
     places = ticks(len(counts))
-    names = [literal(label) for label in classes[places]]
+    names = literals(classes[places])
     set_x_names(ax, places, names)
     ax.set_yticks(places, names)
     ax.set(xlabel="Predicted class", ylabel="True class", title=f"Confusion matrix, {rows}")
@@ -74,11 +74,3 @@ def draw_comparison(ax: "Axes", evaluations: list[Evaluation] | list[RegressionE
     ax.set_yticks(rows, [f"{result.method}\n{getattr(result, name):.3f}" for result in evaluations])
     ax.set(ylim=(len(rows) - 0.5, -0.5), xlabel=title, title=f"Held-out {title}, same splits")
     legend_row(ax)
-
-
-def draw_predictions(ax: "Axes", truth: np.ndarray, predicted: np.ndarray, target: Any) -> None:
-    """For the command line's report on a regressor."""
-    ax.scatter(truth, predicted, s=8, alpha=0.4, linewidths=0, rasterized=True)
-    ax.axline((truth[0], truth[0]), slope=1, color="0.5", linestyle=":")
-    title = "Predictions" if target is None else f"Predictions for {column_name(target)}"
-    ax.set(xlabel="Truth", ylabel="Prediction", title=f"{title}, {len(truth):,} rows")

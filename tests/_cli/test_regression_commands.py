@@ -108,7 +108,6 @@ def test_several_labels(run):
     assert (
         pd.read_csv("held.csv").query("target == 'early'")["label"].tolist() == y["early"].tolist()
     )
-    assert "several labels" in run("report m all.csv -o r.html").error()
     assert "--top has no meaning" in run("predict m all.csv --top 3").error(2)
 
 

@@ -1,12 +1,9 @@
 """The commands for a model's later life give what the library gives."""
 
-import base64
 import re
 import subprocess
 import sys
-from html.parser import HTMLParser
 from pathlib import Path
-from xml.etree import ElementTree
 
 import numpy as np
 import onnx
@@ -261,41 +258,3 @@ def test_a_model_never_replaces_its_rows(run, command):
     before = Path("new.csv").rename("new.txt").read_bytes()
     assert "replace an input" in run(f"{command} m new.txt --target label -o new.txt").error(2)
     assert Path("new.txt").read_bytes() == before
-
-
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.text, self.images = set(), "", {}
-        self.feed(Path(path).read_text("utf-8"))
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        if source := dict(attributes).get("src"):
-            content = base64.b64decode(source.removeprefix("data:image/svg+xml;base64,"))
-            self.images[dict(attributes)["alt"]] = ElementTree.fromstring(content)
-
-    def handle_data(self, data):
-        self.text += data
-
-
-def test_a_report_keeps_users_text_as_text(run):
-    name, label, level = '<script>"&$x^$', "<b>詐欺</b>", "<i>$a_$"
-    rows = NEW[FEATURES].rename(columns={"shop": name}).replace("s1", level)
-    rows.assign(y=np.where(NEW["label"], label, "ok")).to_csv("<u>.csv", index=False)
-    assert run(f"fit <u>.csv {SMALL} -o a").code == 0
-    assert run(f"report a <u>.csv --by '{name}' -o a.html").code == 0
-    page = Page("a.html")
-    assert page.tags.isdisjoint({"script", "b", "i", "u", "a", "link"})
-    for text in name, label, level, "<u>.csv", "Brier score", "importance", "PSI":
-        assert text in page.text
-    assert {"Gains", "Calibration", "Confusion matrix"} < page.images.keys()
-    drawn = "".join(page.images[f"Effect of {name}"].itertext())
-    assert name in drawn and label in drawn and level in drawn
-
-
-def test_a_report_without_labels_shows_the_drift(run):
-    NEW[FEATURES].assign(amount=100 * NEW["amount"]).to_csv("cents.csv", index=False)
-    assert "amount" in run("report m cents.csv -o a.html").err
-    text = Page("a.html").text
-    assert "have no labels" in text and "1 of 4 columns have moved" in text
