@@ -17,7 +17,6 @@ class NumberColumns:
     def __init__(self, source: Source, columns: list[str], are_labels: bool) -> None:
         self._source, self.columns, self._are_labels = source, columns, are_labels
         self._blocks: list[np.ndarray] = []
-        self._end_places: dict[int, str] = {}  # of the first row and the last, by index
 
     def add(self, block: FileBlock) -> None:
         values = np.column_stack(block.targets)
@@ -26,9 +25,6 @@ class NumberColumns:
             row, column = np.argwhere(~is_sound)[0].tolist()
             place, problem = self._source.where(block, row), self._problem(values[row, column])
             raise ValueError(f"{place}: the target {self.columns[column]!r} {problem}.")
-        if len(values):
-            self._end_places.setdefault(0, self._source.where(block, 0))
-            self._end_places[-1] = self._source.where(block, -1)
         self._blocks.append(values.astype(np.int8) if self._are_labels else values)
 
     def finish(self, with_names: bool = False) -> Any:
@@ -36,22 +32,9 @@ class NumberColumns:
         if not sum(map(len, self._blocks)):
             raise ValueError(f"{self._source.name} has no rows.")
         y = np.concatenate(self._blocks)
-        if not self._are_labels:
-            self._refuse_totals(y)
         if len(self.columns) == 1:
             return y[:, 0]
         return NamedColumns(y, tuple(self.columns)) if with_names else y
-
-    def _refuse_totals(self, y: np.ndarray) -> None:
-        """A spreadsheet's row of totals reads as data, and its error would swamp all the others."""
-        for row, place in self._end_places.items():
-            for column, values in zip(self.columns, y.T, strict=True):
-                if _is_total(values[row], values[1:] if row == 0 else values[:-1]):
-                    raise ValueError(
-                        f"{place}: the target {column!r} is the sum of the other rows', so this "
-                        "looks like a row of totals. Remove it, or if it is data, move it to "
-                        "the middle."
-                    )
 
     def _problem(self, value: float) -> str:
         if np.isnan(value):
@@ -62,13 +45,6 @@ class NumberColumns:
             f"is {value:g}, but several labels must each be 0 or 1. To predict numbers, fit with "
             "--task regression"
         )
-
-
-def _is_total(value: float, others: np.ndarray) -> bool:
-    """Allows for rounded cells. Unless it dwarfs each of the others, a match may be chance."""
-    if not len(others) or abs(value) <= 3 * np.abs(others).max():
-        return False
-    return bool(abs((others / value).sum() - 1) < 1e-3)
 
 
 def named_targets(source: Source, arguments: Namespace) -> list[str]:

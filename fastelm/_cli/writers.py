@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
+from uuid import UUID
 
 from fastelm._base.atomic import atomic_write, naming_when_full, write_all
 from fastelm._base.extras import import_extra
@@ -149,7 +150,11 @@ def _parquet_writer(file: Any, types: Mapping[str, Any]) -> Iterator[Write]:
         waiting.clear()
 
     def write(columns: list[list[Any]]) -> None:
-        waiting.append(pa.table(columns, schema=schema))
+        stored = [
+            [text and UUID(text).bytes for text in column] if kind == pa.uuid() else column
+            for column, kind in zip(columns, schema.types, strict=True)
+        ]
+        waiting.append(pa.table(stored, schema=schema))
         if sum(map(len, waiting)) >= _ROW_GROUP_ROWS:
             flush()
 

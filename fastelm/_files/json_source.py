@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from typing import TextIO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
@@ -42,7 +43,11 @@ class JsonLinesSource(TextSource):
                     last = _flatten(_read([next(iter(filled.values()))])).column_names[-1:]
                 header |= dict.fromkeys(table.column_names)
                 check_columns(name, header)
-                self._spool.append(pa.table([[*filled], *table.columns], ["", *table.schema.names]))
+                # Floats lose how they were written, which matters if they turn out to be ids.
+                has_floats = any(map(pa.types.is_floating, table.schema.types))
+                texts = pa.array(filled.values()) if has_floats else pa.nulls(len(table))
+                columns = [[*filled], texts, *table.columns]
+                self._spool.append(pa.table(columns, ["", "", *table.schema.names]))
             first_line += len(lines)
         if not header:
             raise ValueError(f"{name} is empty.")
@@ -82,29 +87,42 @@ class JsonLinesSource(TextSource):
     def _cells(self, wanted: Wanted) -> Iterator[Cells]:
         needed = {*wanted.features, *wanted.verbatim, *wanted.targets, wanted.weight}
         for table in self._spool.tables():
-            lines, table = table[0].to_numpy(), table.remove_column(0)
-            blank = pa.repeat("", len(lines))
+            lines, texts = table[0].to_numpy(), table[1]
+            columns = zip(table.column_names[2:], table.columns[2:], strict=True)
+            values = {name: column for name, column in columns if name in needed}
+            if inexact := [name for name in values if _needs_digits(name, values[name], wanted)]:
+                as_written = _flatten(_parse(_quoted("".join(texts.to_pylist()).encode())))
+                values |= {name: as_written[name] for name in inexact}
             cells = {
-                name: self._as_text(name, column.combine_chunks(), name in wanted.verbatim)
-                for name, column in zip(table.column_names, table.columns, strict=True)
-                if name in needed
+                name: self._as_text(name, own.combine_chunks()) for name, own in values.items()
             }
+            blank = pa.repeat("", len(lines))
             yield [cells.get(name, blank) for name in self._layout.header], lines
 
-    def _as_text(self, name: str, values: pa.Array, is_verbatim: bool) -> pa.Array:
+    def _as_text(self, name: str, values: pa.Array) -> pa.Array:
         if pa.types.is_nested(values.type):
             raise ValueError(
                 f"{self.name}: column {name!r} holds lists. Leave it out with --ignore."
             )
         text = values.cast(pa.string())
         if pa.types.is_floating(values.type):
-            if is_verbatim and pc.greater(pc.abs(values), _LARGEST_EXACT).true_count:
-                raise ValueError(
-                    f"{self.name}: column {name!r} has numbers too long to be read exactly. "
-                    "Write them as text, in quotes."
-                )
             text = pc.replace_substring(text, ".", self._layout.decimal)
         return text.fill_null("")
+
+
+def _needs_digits(name: str, values: pa.ChunkedArray, wanted: Wanted) -> bool:
+    """Whether floats stand for names, or for whole numbers that a float can't tell apart."""
+    if not pa.types.is_floating(values.type):
+        return False
+    if name in wanted.verbatim or wanted.features.get(name) == "category":
+        return True
+    sizes = np.abs(values.to_numpy())
+    return bool((sizes >= _LARGEST_EXACT).any() and not (np.modf(sizes)[0] > 0).any())
+
+
+def _quoted(content: bytes) -> bytes:
+    """With every number and boolean as text."""
+    return _TEXT_OR_BARE.sub(lambda found: found[1] or b'"%b"' % found[0], content)
 
 
 def _read(lines: list[str]) -> pa.Table | str:
@@ -117,7 +135,7 @@ def _read(lines: list[str]) -> pa.Table | str:
     if isinstance(table, str):
         # A column may mix numbers with words such as "NA", and Python writes a bare NaN. In quotes
         # they all have one type, and are then judged as a CSV's cells are.
-        table = _parse(_TEXT_OR_BARE.sub(lambda found: found[1] or b'"%b"' % found[0], content))
+        table = _parse(_quoted(content))
     return table if isinstance(table, str) or len(table) == len(lines) else "this is not one object"
 
 

@@ -16,11 +16,11 @@ from .csv_cells import ColumnParser, Notation, trim
 from .dates import DateParser
 from .layout import Layout
 from .limits import MAX_CELL_CHARACTERS
+from .repeated_headers import Cells, without_headers
 from .source import FileBlock, ReadOptions, Source, Wanted
 from .spool import Spool
 from .tables import to_array
-
-Cells = tuple[list[pa.Array], np.ndarray]  # a text array for each column, and each row's place
+from .totals import refusing_totals
 
 
 class _DateColumnParser:
@@ -53,12 +53,12 @@ class TextSource(Source):
         """Blocks of rows, with a column for each in the layout's header. No cell is null."""
 
     def blocks(self, wanted: Wanted) -> Iterator[FileBlock]:
-        return self._parse(wanted, self._parsers(wanted), self._cells(wanted))
+        return self._data(wanted, self._parsers(wanted), self._cells(wanted))
 
     def scan(self, wanted: Wanted, visit: Callable[[FileBlock], None]) -> Any:
         parsers = self._parsers(wanted)
         spool = self._stack.enter_context(closing(Spool()))
-        for block in self._parse(wanted, parsers, self._warning_of_unnamed(self._cells(wanted))):
+        for block in self._data(wanted, parsers, self._warning_of_unnamed(self._cells(wanted))):
             visit(block)
             spool.append(block.X)
         schema = pa.schema({name: parser.finish() for name, parser in parsers.items()})
@@ -71,6 +71,14 @@ class TextSource(Source):
             else ColumnParser(self._where, name, kind, self._notation, wanted.for_model)
             for name, kind in wanted.features.items()
         }
+
+    def _data(
+        self, wanted: Wanted, parsers: _Parsers, cell_blocks: Iterator[Cells]
+    ) -> Iterator[FileBlock]:
+        """The rows, parsed, less what only looks like one."""
+        if self._layout.header_line > 0:
+            cell_blocks = without_headers(cell_blocks, self._layout.header, self._where)
+        return refusing_totals(self, wanted, self._parse(wanted, parsers, cell_blocks))
 
     def _parse(
         self, wanted: Wanted, parsers: _Parsers, cell_blocks: Iterator[Cells]

@@ -4,8 +4,10 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -15,7 +17,12 @@ from .source import ReadOptions
 from .typed_source import TypedSource
 
 _BUFFER_BYTES = 1 << 16  # for each column; without it, a whole row group is read at once
-_PADDED_KEY = re.compile(r"([^/=]+)=0\d+(?=/)")  # store=007 is no number
+_NO_KEY = "__HIVE_DEFAULT_PARTITION__"
+_KEY_TYPES = {
+    r"-?(0|[1-9][0-9]*)": pa.int64(),  # store=007 is no number
+    r"-?(0|[1-9][0-9]*)(\.[0-9]+)?(e[+-][0-9]+|E-[0-9]+)?|nan|NaN": pa.float64(),
+    r"(?i)true|false": pa.bool_(),
+}
 # Beside these, a folder also holds parts that were deleted or replaced.
 _TABLE_LOGS = {"_delta_log": "a Delta Lake table", ".hoodie": "a Hudi table"}
 
@@ -65,18 +72,37 @@ def _find_parts(folder: str) -> tuple[dict[str, dict[str, Any]], list[pa.Field]]
         if os.path.exists(os.path.join(folder, log)):
             raise refusal(folder, format)
     with _reading(folder, "a folder of Parquet parts"):
-        dataset = ds.dataset(folder, format="parquet", partitioning="hive")
-        if padded := {key for path in dataset.files for key in _PADDED_KEY.findall(path)}:
-            keys = dataset.partitioning.schema
-            kinds = [key.with_type(pa.string()) if key.name in padded else key for key in keys]
-            as_written = ds.partitioning(pa.schema(kinds), flavor="hive")
-            dataset = ds.dataset(folder, format="parquet", partitioning=as_written)
-    parts = {p.path: ds.get_partition_keys(p.partition_expression) for p in dataset.get_fragments()}
-    if not parts:
+        paths = sorted(ds.dataset(folder, format="parquet").files, key=_natural_order)
+    if not paths:
         raise ValueError(f"{folder} is a folder with no Parquet files in it.")
-    named = {key for keys in parts.values() for key in keys}
-    in_order = {path: parts[path] for path in sorted(parts, key=_natural_order)}
-    return in_order, [field for field in dataset.schema if field.name in named]
+    parts = {
+        path: _keys_in(Path(path).absolute().relative_to(Path(folder).absolute())) for path in paths
+    }
+    fields = []
+    for name in dict.fromkeys(name for keys in parts.values() for name in keys):
+        values = _key_values([keys.get(name) for keys in parts.values()])
+        fields.append(pa.field(name, values.type))
+        for keys, value in zip(parts.values(), values.to_pylist(), strict=True):
+            keys[name] = value
+    return parts, fields
+
+
+def _keys_in(path: Path) -> dict[str, Any]:
+    pairs = (map(unquote, name.split("=", 1)) for name in path.parent.parts if "=" in name)
+    return {key: None if text == _NO_KEY else text for key, text in pairs}
+
+
+def _key_values(texts: list[str | None]) -> pa.Array:
+    """In the type that the column had before it became folders' names."""
+    values = pa.array(texts, pa.string())
+    for pattern, kind in _KEY_TYPES.items():
+        if all(re.fullmatch(pattern, text) for text in texts if text is not None):
+            with suppress(pa.ArrowInvalid):
+                typed = values.cast(kind)
+                if len(typed.unique()) == len(values.unique()):  # unlike versions 1.1 and 1.10
+                    return typed
+            break
+    return values
 
 
 def _natural_order(path: str) -> str:
@@ -113,7 +139,9 @@ def _common_schema(folder: str, schemas: dict[str, pa.Schema]) -> pa.Schema:
 
 @contextmanager
 def _open_parquet(path: str) -> Iterator[pq.ParquetFile]:
-    options = dict(buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True)
+    options: dict[str, Any] = dict(buffer_size=_BUFFER_BYTES, pre_buffer=False)
+    # In nanoseconds, the INT96 times of Spark and Hive would wrap around outside 1677 to 2262.
+    options |= dict(page_checksum_verification=True, coerce_int96_timestamp_unit="us")
     with _reading(path, "Parquet"), pa.OSFile(path) as raw, pq.ParquetFile(raw, **options) as file:
         yield file
 

@@ -10,13 +10,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastelm._data.columns import plain_arrow
 from fastelm._data.spelling import Markers, level_text
 from fastelm._data.tables import StreamedTable
+from .arrow_types import plain_column, plain_type
 from .csv_cells import trim
 from .dates import DateParser
 from .source import FileBlock, ReadOptions, Source, Wanted
 from .tables import to_array
+from .totals import refusing_totals
 
 _BLOCK_CELLS = 1 << 19
 _MAX_BLOCK_ROWS = 1 << 16
@@ -39,6 +40,9 @@ class TypedSource(Source):
         """These columns, at most so many rows at a time."""
 
     def blocks(self, wanted: Wanted) -> Iterator[FileBlock]:
+        return refusing_totals(self, wanted, self._blocks(wanted))
+
+    def _blocks(self, wanted: Wanted) -> Iterator[FileBlock]:
         names = [*wanted.features, *wanted.verbatim, *([wanted.weight] if wanted.weight else [])]
         names += wanted.targets
         for name in wanted.verbatim:
@@ -49,7 +53,9 @@ class TypedSource(Source):
         start, parsers = 1, self._date_parsers(wanted)
         names = list(dict.fromkeys(names))
         n_rows = min(_MAX_BLOCK_ROWS, max(256, _BLOCK_CELLS // len(names)))
-        for batch in self._batches(names, n_rows):
+        fields = {name: self._schema.field(name) for name in names}
+        for stored in self._batches(names, n_rows):
+            batch = pa.record_batch([plain_column(fields[n], stored[n]) for n in names], names)
             rows = np.arange(start, start + len(batch))
             verbatim = {name: batch[name].to_pylist() for name in wanted.verbatim}
             if self.markers.words:
@@ -71,10 +77,12 @@ class TypedSource(Source):
         for block in self.blocks(replace(wanted, features={}, dates={})):
             visit(block)
         features = replace(wanted, verbatim=(), weight=None, targets=())
-        return StreamedTable(lambda: (block.X for block in self.blocks(features)), self._n_rows)
+        return StreamedTable(lambda: (block.X for block in self._blocks(features)), self._n_rows)
 
     def arrow_type(self, column: str) -> Any:
-        kind = self._schema.field(column).type
+        if (field := self._schema.field(column)).type == pa.uuid():
+            return field.type  # its values come as text, and an id is written back as it was stored
+        kind = plain_type(field)
         return kind.value_type if pa.types.is_dictionary(kind) else kind
 
     def _date_parsers(self, wanted: Wanted) -> dict[str, DateParser]:
@@ -132,4 +140,4 @@ def _widened(column: pa.Array) -> pa.Array:
     kind = column.type
     if pa.types.is_decimal(kind) and kind.bit_width < 128:
         return column.cast(pa.decimal128(kind.precision, kind.scale))
-    return column.cast(pa.float32()) if pa.types.is_float16(kind) else plain_arrow(column)
+    return column.cast(pa.float32()) if pa.types.is_float16(kind) else column

@@ -12,9 +12,11 @@ from contextlib import closing
 from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.feather
 import pyarrow.parquet as pq
@@ -108,10 +110,14 @@ READ = {
     "words.jsonl": written(JSON_LINES.replace(b"null", b'"NA"')),
     "t.jsonl.gz": written(gzip.compress(JSON_LINES)),
     "t.feather": lambda name: pyarrow.feather.write_feather(ARROW, name, chunksize=70),
+    "polars.feather": lambda name: (
+        pl.from_arrow(ARROW).with_columns(pl.col("city").cast(pl.Categorical)).write_ipc(name)
+    ),
     "t.xlsx": workbook,
     "workbook.csv": workbook,
     "margins.xlsx": lambda name: workbook(name, top=3, left=2),
     "titled.xlsx": lambda name: workbook(name, Pay=[["Payments"], [], *ROWS]),
+    "joined.xlsx": lambda name: workbook(name, Pay=[*ROWS[:100], ROWS[0], *ROWS[100:]]),
     "second.xlsx": lambda name: workbook(name, Blank=[], Pay=ROWS),
     "parts": parts,
 }
@@ -295,6 +301,80 @@ def test_folder_names_of_parquet_parts_are_columns(run):
     same(run("predict clean.model parts --id id"), run("predict clean.model clean.csv --id id"))
 
 
+def test_folder_names_give_numbers_and_booleans(run):
+    table = TABLE[:40].assign(amount=TABLE.amount.round(0) + 0.25, age=TABLE.age // 40 * 20 + 20)
+    table.to_csv("t.csv", index=False)
+    table.to_parquet("parts", partition_cols=["amount", "age", "member"])
+    same(run("predict clean.model parts --id id"), run("predict clean.model t.csv --id id"))
+
+
+def test_json_numbers_that_are_names_keep_every_digit(run):
+    ids = ["12345678901.0", "7", "1.10", str(2**64 + 1)] * 75
+    codes = [2**63 + row % 3 for row in range(300)]
+    rows = zip(ids, codes, strict=True)
+    lines = [
+        f'{{"id": {id}, "code": {code}, "label": {int(code % 3 == 0)}}}\n' for id, code in rows
+    ]
+    Path("t.jsonl").write_text("".join(lines))
+    assert run(f"fit t.jsonl {FIT} --categorical code -o own.model").code == 0
+    found = run("predict own.model t.jsonl --id id")
+    assert found.column("id") == ids
+    assert found.column("prediction") == [str(int(code % 3 == 0)) for code in codes]
+
+
+def test_int96_times_may_be_in_any_year(run):
+    times = [datetime(9999, 12, 31), datetime(1, 1, 1), datetime(2024, 5, 6, 7, 8, 9, 10)] * 100
+    table = ARROW.append_column("until", pa.array(times))
+    pq.write_table(table, "t.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    assert run("predict clean.model t.parquet --id until").column("until") == [*map(str, times)]
+
+
+def test_a_pandas_period_is_read_as_its_start(run):
+    frequencies = "Y", "Y-MAR", "Q", "Q-JAN", "M", "2M", "W", "W-WED", "D", "h", "min", "s", "ms"
+    days = pd.Series(pd.date_range("1969-05-05", periods=300, freq="1777h")).where(TABLE.age > 0)
+    periods = pd.DataFrame({own: days.dt.to_period(own) for own in frequencies})
+    TABLE.join(periods).to_parquet("t.parquet")
+    assert run(f"predict clean.model t.parquet --id {','.join(frequencies)} -o o.parquet").code == 0
+    for name, starts in pd.read_parquet("o.parquet")[[*frequencies]].items():
+        assert starts.astype("M8[ns]").equals(periods[name].dt.start_time.astype("M8[ns]")), name
+
+
+def test_arrows_extension_types_read_as_what_they_stand_for(run, request):
+    ids = [UUID(int=row % 7) for row in range(300)]
+    months = pd.period_range("2020-01", periods=300, freq="M")
+    frame = TABLE.assign(id=[*map(str, ids)], month=months, band=pd.cut(TABLE.age, [0, 40, 99]))
+    X = frame.drop(columns="label")
+    model = fastelm.fit(X, frame.label, n_hidden=20, n_networks=2, random_state=0)
+    bands = pa.array(frame.band.astype(pd.IntervalDtype(float)))
+    columns = dict(zip(ARROW.column_names, ARROW.columns, strict=True)) | {
+        "id": pa.array([own.bytes for own in ids], pa.uuid()),
+        "member": pa.array(TABLE.member.astype("i1")).cast(pa.bool8()),
+        "city": pa.array(ARROW["city"].to_pylist(), pa.string_view()),
+        "month": pa.array(frame.month),
+        "band": bands,
+    }
+    pyarrow.feather.write_feather(pa.table(columns), "t.feather")
+    pq.write_table(pa.table(columns | {"city": ARROW["city"]}), "t.parquet")
+    frame.to_feather("pandas.feather")
+    for kind in bands.type, columns["month"].type:  # as in a process of the command's own
+        pa.unregister_extension_type(kind.extension_name)
+        request.addfinalizer(lambda kind=kind: pa.register_extension_type(kind))
+    model.save("own.model")
+    expected = model.predict_proba(X, prior="observed")[:, 0]
+    for name in "pandas.feather", "t.feather", "t.parquet":
+        found = run(f"predict own.model {name} --id id,city --missing none")
+        assert (found.column("id"), found.err) == (frame.id.tolist(), "")
+        np.testing.assert_allclose(np.float64(found.column("probability_fraud")), expected, 1e-9)
+        fitted = run(f"fit {name} {FIT} --group id -o new.model --json").json()["columns"]
+        assert [fitted[n] for n in ("member", "month", "band")] == [
+            "number",
+            "datetime",
+            "category",
+        ]
+    assert run("predict own.model t.feather --id id,city -o out.parquet").code == 0
+    assert pq.read_table("out.parquet")["id"].to_pylist() == ids
+
+
 def test_a_folder_that_is_not_one_table_is_refused(run):
     parts("parts")
     pq.write_table(ARROW.drop_columns("age"), "parts/part.12.parquet")
@@ -315,18 +395,16 @@ def test_a_parquet_page_whose_checksum_fails_is_an_error(run):
 
 
 @pytest.mark.parametrize("kind", ["decimal32", "decimal128", "float16"])
-def test_any_parquet_number_can_be_categorical(run, kind):
-    if not hasattr(pa, kind):
-        pytest.skip("this PyArrow lacks the type")
+def test_any_arrow_number_can_be_categorical(run, kind):
     codes = np.arange(300) % 4
     if kind == "float16":
         column = pa.array(codes.astype(np.float16))
     else:
         column = pa.array(map(Decimal, codes.tolist()), getattr(pa, kind)(5, 1))
-    pq.write_table(ARROW.append_column("code", column), "t.parquet")
+    pyarrow.feather.write_feather(ARROW.append_column("code", column), "t.feather")
     TABLE.assign(code=codes).to_csv("t.csv", index=False)
-    assert run(f"fit t.parquet {FIT} --categorical code --missing=-9 -o own.model").code == 0
-    same(run("predict own.model t.parquet"), run("predict own.model t.csv"))
+    assert run(f"fit t.feather {FIT} --categorical code --missing=-9 -o own.model").code == 0
+    same(run("predict own.model t.feather"), run("predict own.model t.csv"))
 
 
 @pytest.mark.parametrize("form", ["{:.1f}%", "{:.1f} %", "${:.1f}", "{:.1f} €", "£{:,.1f}"])

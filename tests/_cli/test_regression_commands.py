@@ -123,13 +123,34 @@ def test_a_target_is_never_chosen_in_silence(run):
     assert "holds the labels" in run("assess unnamed all.csv --target cost --ignore cost").error(2)
 
 
-def test_a_row_of_totals_is_refused_at_either_end(run):
+def summary(rows, name, how="sum"):
+    return rows[["amount", "price"]].agg([how]).round(2).assign(shop=name)
+
+
+def test_rows_of_totals_are_refused_with_their_line(run):
     fit(run, "price")
-    total = pd.DataFrame({"shop": ["Total"], "price": [round(PRICE.sum())]})
-    for parts, line in ([TABLE, total], 302), ([TABLE[:0], total, TABLE], 2):
+    total, mean = summary(TABLE, "Total"), summary(TABLE, "Average", "mean")
+    groups = [TABLE[start : start + 25] for start in range(0, 300, 25)]
+    for parts, line in [
+        ([TABLE, total], 302),
+        ([TABLE[:0], total, TABLE], 2),
+        ([TABLE, total, mean], 302),
+        ([TABLE, mean, total], 303),
+        ([part for own in groups for part in (own, summary(own, "小計"))] + [total], 27),
+        ([p for own in groups for p in (own, summary(own, ""), summary(own, "", "mean"))], 27),
+        ([TABLE[:0], *(part for own in groups for part in (summary(own, "All"), own))], 106),
+        ([TABLE[:100], summary(TABLE[:100], "A"), TABLE[100:], summary(TABLE[100:], "B")], 102),
+    ]:
         pd.concat(parts).to_csv("t.csv", index=False)
         for command in "fit t.csv --task regression -o n", "assess m t.csv":
-            assert f"line {line}: the target 'price' is the sum" in run(command).error()
+            assert f"line {line}: column 'price' is the sum" in run(command).error()
+    pd.concat([TABLE, total]).to_parquet("t.parquet", index=False)
+    assert "row 301: column 'price'" in run("assess m t.parquet").error()
+    counts = TABLE[["amount", "day", "early"]]
+    pd.concat([counts, counts.agg(["sum"])]).to_csv("t.csv", index=False)
+    assert "line 302: column 'early'" in run("fit t.csv -o n").error()
+    pd.concat([X, X[["amount", "age"]].agg(["sum"])]).to_csv("t.csv", index=False)
+    assert "line 302" in run("predict m t.csv -o scores.csv").error()
     for last_prices in [0, 5, 5], [1, 5, 1e6]:  # equal to the sum by chance; merely huge
         TABLE.assign(price=[0] * 297 + last_prices).to_csv("t.csv", index=False)
         assert run("assess m t.csv --json").json()["n_rows"] == 300

@@ -5,6 +5,7 @@ import math
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
@@ -87,6 +88,8 @@ SAVED_FORMS = {
     "last separator on rows": CLEAN.replace("ok\n", "ok,\n"),
     "separate accents": CLEAN.replace("ü", "u\u0308"),
     "typeset minus": CLEAN.replace("-", "−"),
+    "joined with cat": CLEAN.replace("\n009", f"\n{CLEAN.splitlines()[0]}\n009"),
+    "joined, with marks": CLEAN + '\ufeff"ID","amount",age,city,member,label\n',
     "capitals": CLEAN.replace("true", "TRUE"),
 }
 
@@ -176,6 +179,31 @@ def test_lines_are_counted_through_blank_rows_and_quoted_line_breaks(read):
         read("Title\nnote,x\n" + rows + "a,oops\n")
 
 
+@pytest.mark.parametrize("names", [("note", "x"), ("x", "note")])
+def test_a_tsv_cell_may_start_with_a_quote(read, names):
+    notes = ["plain"] * 120
+    notes[3], notes[50], notes[60], notes[61], notes[-1] = '"Open', 'a 5"', '"', '"b', '"Last'
+    table = {"note": notes, "x": list(range(120))}
+    rows = [names, *zip(*map(table.get, names), strict=True)]
+    assert read("".join("{}\t{}\n".format(*row) for row in rows)) == table
+    notes[:] = ["two\nlines", 'say "a"', "a\tb, c"] * 40
+    assert read(pd.DataFrame(table)[[*names]].to_csv(sep="\t", index=False)) == table
+
+
+def test_rows_that_only_resemble_the_header_or_totals_are_data(read):
+    assert read("0,1,2\n0,1,2\n2,1,0\n") == {"0": [0, 2], "1": [1, 1], "2": [2, 0]}
+    assert read("milk,tea\nmilk,\ntea,tea\n") == {"milk": ["milk", "tea"], "tea": [None, "tea"]}
+    assert read('note,label\n"Well, yes\nand no",a\n')["note"] == ["Well, yes\nand no"]
+    assert read(column(1, 1, 1, 1, 4))["x"] == [1, 1, 1, 1, 4]
+
+
+def test_a_total_is_found_in_a_file_of_any_length(read, monkeypatch):
+    monkeypatch.setattr("fastelm._files.totals._END_ROWS", 10)
+    rows = "".join(f"{n},{2 * n}\n" for n in [*range(100), sum(range(100))])
+    with pytest.raises(ValueError, match=r"line 102: .* a row of totals"):
+        read("a,b\n" + rows)
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -184,6 +212,8 @@ def test_lines_are_counted_through_blank_rows_and_quoted_line_breaks(read):
         (CLEAN.replace('"', ""), "line 4: expected 6 cells.*found 7"),
         (CLEAN.replace("fraud", '"fraud'), "line 2: a quote is not closed"),
         (CLEAN + '011,1,2,a,true,"ok\n', "line 6: a quote is not closed"),
+        (CLEAN + "id,age,amount,city,member,label\n", "line 6: the header comes again"),
+        ('x,note\n1,"a\n2,b\n3,5"\n', "line 2: a quote is not closed.*down to line 4"),
         (b"PK\x03\x04", "damaged or cut short"),
         (b"PAR1\x15\x00 cut short", "can't be read as Parquet"),
     ],
