@@ -71,7 +71,7 @@ def _are_predictions(names: list[str], ids: Sequence[str]) -> bool:
         known = {
             name.strip().casefold() for own in (*ids, *_KEYS) for name in (own, *own.split(","))
         }
-        return all(key.casefold() in known for key in keys)
+        return len(keys) < 2 or all(key.casefold() in known for key in keys)
     return any(name.startswith("prediction") for name in answers)
 
 

@@ -102,10 +102,10 @@ def test_a_streamed_file_is_judged_as_a_whole(run):
 
 
 def test_strict_writes_nothing(run):
-    Path("out.csv").write_text("yesterday")
+    Path("out.csv").write_text(earlier := "prediction\nyesterday\n")
     for output in "", "-o out.csv", "-o out.parquet":
         assert "Column 'channel'" in run(f"predict pay.model bad.csv --strict {output}").error()
-    assert Path("out.csv").read_text() == "yesterday" and not Path("out.parquet").exists()
+    assert Path("out.csv").read_text() == earlier and not Path("out.parquet").exists()
     assert run("predict pay.model good.csv --strict") == run("predict pay.model good.csv")
 
 
