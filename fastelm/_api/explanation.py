@@ -15,11 +15,14 @@ from fastelm._base.records import freeze
 from fastelm._data.features import Features, block_rows
 from fastelm._data.inputs import as_features, as_table, is_dask
 from fastelm._data.known_classes import find_known_class
+from fastelm._data.number_text import NumberFormat
 from fastelm._data.tables import list_names
+from fastelm._data.times import local_times
+from fastelm._encoding.calendar import CalendarCoding
 from fastelm._encoding.drift import Watch
 from fastelm._encoding.encoder import Encoder, dense_numbers
 from fastelm._encoding.scaling import InfiniteInput
-from fastelm._encoding.table import LeftOut, TableEncoder
+from fastelm._encoding.table import Coding, LeftOut, TableEncoder
 from fastelm._fitted.decision import Decision
 from fastelm._fitted.fitted import AnyFitted
 from fastelm._fitted.operating import watched_code
@@ -269,20 +272,27 @@ def explain_labels(
 
 
 def _own_values(base: Encoder, features: Features) -> np.ndarray:
-    """Floats if the model reads only numbers, and otherwise objects."""
-    coded, plain = {}, list(range(base.n_features))
-    if isinstance(base, TableEncoder):
-        plain = [at for at, own in enumerate(base.codings) if isinstance(own, str)]
-        others = set(range(base.n_features)).difference(plain)
-        coded = {at: base.names[at] for at in others if base.names[at] not in base.left_out}
+    """Floats if the model reads only numbers, and otherwise objects. Text gives what it means."""
+    codings = dict(enumerate(base.codings)) if isinstance(base, TableEncoder) else {}
+    plain = [at for at, own in codings.items() if _is_float(own)]
+    coded = {at: c for at, c in codings.items() if not (_is_float(c) or isinstance(c, LeftOut))}
     data = np.full((features.n_rows, base.n_features), np.nan, object if coded else float)
     for span, raw in features.placed_blocks(block_rows(base.n_features)):
         if not isinstance(base, TableEncoder):
             data[span] = dense_numbers(raw, base.n_features)
             continue
-        data[span, plain] = base.recoded(dict.fromkeys(coded.values(), LeftOut("id"))).encode(raw)
-        for at, name in coded.items():
-            table = as_table(raw)
+        others = {base.names[at]: LeftOut("id") for at in coded}
+        data[span, plain] = base.recoded(others).encode(raw)
+        for at, coding in coded.items():
+            table, times = as_table(raw), None
             assert table is not None
-            data[span, at] = table.column(name).values()
+            if isinstance(coding, CalendarCoding):
+                column = table.column(base.names[at], base.markers)
+                times = column.times_written_as(coding.text_format)
+            data[span, at] = local_times(times) if times else table.column(base.names[at]).values()
     return data
+
+
+def _is_float(coding: Coding) -> bool:
+    """Numbers with an offset are too long for one."""
+    return isinstance(coding, str) or (isinstance(coding, NumberFormat) and not coding.offset)

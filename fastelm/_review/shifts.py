@@ -23,8 +23,11 @@ def typical_values(profile: Profile, raw: Raw) -> dict[Any, Shift]:
         return {}
     base, shifts = profile.encoder, {}
     encoded, matches = base.read(raw)
+    offsets = dict(getattr(base, "offsets", ()))
     for name, input, column, _ in profile.watched:
         coding = base.codings[input] if isinstance(base, TableEncoder) else "number"
+        if getattr(coding, "offset", 0) or input in offsets:  # too long to read at a glance
+            continue
         if input in matches:
             shifts[name] = _of_category(profile, input, matches[input])
         elif (unit := _UNITS.get(kind := str(getattr(coding, "kind", coding)))) is not None:

@@ -222,3 +222,10 @@ def test_shap_can_plot_an_explanation(n_classes, positive):
     ax = shap.plots.scatter(values[:, "shop"], show=False)
     assert "missing" in [label.get_text() for label in ax.get_xticklabels()]
     plt.close("all")
+
+
+def test_text_that_is_read_as_a_number_or_a_date_is_explained_as_one():
+    X, when = TABLE[:300][["amount"]].round(2), pd.date_range("2024-01-01", periods=300)
+    as_text = X.map("${:.2f}".format).assign(when=when.astype(str))
+    why = fastelm.fit(as_text, LABELS[:300], **small("balanced")).explain(as_text)
+    assert why.data.T.tolist() == [X["amount"].tolist(), when.tolist()]
