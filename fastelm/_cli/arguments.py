@@ -261,7 +261,7 @@ def _add_training(command: argparse.ArgumentParser, *method: Any, **options: Any
     _add_columns(group, "ignore", "columns that are not features")
     _add_columns(group, "id", "columns that identify a row, and so are not features")
     _add_columns(group, "categorical", "columns to take as categories, whatever they look like")
-    _add_dates(group, "a column of dates or times to learn from")
+    _add_dates(group, "a column of dates or times whose format its values don't show")
 
     add = partial(_add, command.add_argument_group("model (the method sets the other defaults)"))
     add("task", None, "default: classification", choices=TASKS, default=TASKS[0])

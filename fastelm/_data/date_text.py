@@ -43,6 +43,8 @@ _CLOCK = (
     r"(?P<noon> ?[AaPp][Mm])?(?P<offset> ?(Z|[+-]\d\d:?\d\d))?)?"
 )
 _MAY_BE_DATE = re.compile(r"\w+[-/.: ]\w|\d\d?[A-Za-z]{3}\d")  # a quick first test
+# %y means 1969 to 2068. Years near both ends, as in dates of birth, lie on both sides of that cut.
+_MOST_SHORT_YEARS = 80
 _PROBED = 50  # distinct values, whose commonest shape is the column's
 
 
@@ -122,6 +124,11 @@ def find_date_formats(name: str, texts: list[str]) -> Formats:
                 problem += f"{one:%d %B %Y} or {another:%d %B %Y}."
                 advice = f"Parse them, as with pd.to_datetime(X[{name!r}], format={first!r})"
                 raise UnclearColumn(problem, advice, name, (first, other))
+    years = [getattr(value, "year", 0) for value in values[first]]
+    if "%y" in (first or "") and max(years) - min(years) > _MOST_SHORT_YEARS:
+        text = texts[years.index(max(years))]
+        problem = f"Column {name!r} of X holds dates such as {text!r}, whose century is unclear."
+        raise UnclearColumn(problem, "Write the years in full", name)
     return (first,)
 
 

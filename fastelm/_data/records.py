@@ -1,7 +1,7 @@
 """A list of dicts, as a web service holds its rows. It is read without any table library."""
 
 import difflib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from itertools import chain
 from typing import Any
 
@@ -58,7 +58,7 @@ class Records(Features):
             out[:, position] = self.column(name, markers).numbers(format)
         return out
 
-    def check_spelling(self, needed: Sequence[str], known: Sequence[str]) -> None:
+    def check_spelling(self, needed: Sequence[str], known: Set[str]) -> None:
         """Refuse a row that lacks a key and has one much like it, or has none of the keys."""
         unknown = {
             str(key).casefold(): key for name, key in self._keys.items() if name not in known

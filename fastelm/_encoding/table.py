@@ -63,7 +63,7 @@ class TableEncoder(Encoder):
             numbers = self.markers.as_gaps(dense_numbers(raw, self.n_features))
             return numbers[:, np.diff(self.starts) > 0] if self.left_out else numbers, matches
         if isinstance(table, Records):
-            table.check_spelling(self._needed, self.names)
+            table.check_spelling(self._needed, set(self.names))
         else:
             self._check_names(table.names)
         markers = self.markers

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastelm._data.date_text import date_reader
+from fastelm._data.date_text import date_reader, format_name
 
 _TIME, _NAIVE, _AWARE = pa.time64("us"), pa.timestamp("us"), pa.timestamp("us", "UTC")
 _TYPE_NAMES = {
@@ -59,7 +59,7 @@ class DateParser:
         return value
 
     def _unreadable(self, cell: str) -> str:
-        form = f"the format {self._format!r}" if self._format else "ISO 8601 (2024-12-31 23:59)"
+        form = format_name(self._format)
         return (
             f"which is not a real date or time in {form}. To go on, correct the row; or give the "
             f"column's format, as in --date {shlex.quote(f'{self._name}=%d/%m/%Y')} for day first "

@@ -15,6 +15,7 @@ from command_line import run_line
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastelm
+from fastelm._formats import container, version2
 
 N = 400
 _rng = np.random.default_rng(0)
@@ -99,7 +100,15 @@ def test_dask_partitions_read_text_as_the_whole_table_does():
     text = BASE.assign(when=TEXTS["day first"][0], n=TEXTS["whole"][0])
     parts = dd.from_pandas(text.assign(y=Y), npartitions=7)
     model = fit(parts[list(text)], y=parts["y"])
-    assert_allclose(risks(model, text), risks(fit(text), text), atol=1e-6)
+    found = risks(model, parts[list(text)]).compute()
+    assert_allclose(found, risks(fit(text), text), atol=1e-6)
+
+
+def test_a_blank_that_the_sample_lacks_still_shows_a_quantity(run):
+    text = BASE.assign(c=(AMOUNT // 20).map("{:.0f}".format).mask(BASE.index == 3, " "))
+    for seed in range(3):
+        fit(text, max_rows=150, random_state=seed).save("m")
+        assert run("inspect m --json").json()["columns"]["c"] == "number"
 
 
 @pytest.mark.parametrize(
@@ -132,6 +141,7 @@ def test_a_dates_format_is_found(format):
         ),
         (["2024-01-31", "2024-02-01", "2024-02-31"], r"'c'.*but also '2024-02-31'"),
         ([*AMOUNT[:50].astype(str), "refund"], r"'c'.*but also 'refund'"),
+        (["25/11/63", "13/02/75", "14/02/63"], r"'c'.*'25/11/63', whose century"),
         (["$5", "$6", "€7"], r"'c'.*sign \$, but also '€7'"),
         (["1,234", "5"], r"'c'.*'1,234', whose comma"),
     ],
@@ -319,6 +329,25 @@ def test_rows_that_differ_in_a_long_number_are_not_copies(make):
     with warnings.catch_warnings(record=True, action="always") as caught:
         fit(make(rows), y=y, groups=np.arange(N))
     assert not [own for own in caught if "copies" in str(own.message)]
+
+
+def test_an_older_model_takes_any_sign_and_a_damaged_coding_is_refused():
+    table = BASE.assign(c=AMOUNT, d=TEXTS["dollars"][0], email=EMAILS)
+    with pytest.warns(UserWarning, match="left out"):
+        whole = version2.write(fit(table)._fitted)
+
+    def load(**fields):
+        document = whole | {"encoder": whole["encoder"] | fields}
+        return fastelm.load(io.BytesIO(b"".join(container.pack(3, document))))
+
+    older, signed = load(numbers=None), table.assign(c=TEXTS["dollars"][0])
+    assert_array_equal(risks(older, signed), risks(load(), table))
+    edits = [{"sign": "kg"}, {"decimal": ";"}, {"offset": "1"}, {"name": "email"}, {"name": "z"}]
+    broken = [{"numbers": [{"name": "d"} | edit]} for edit in edits]
+    broken += [{"left_out": [{"name": "email"}]}, {"left_out": None}, {"numbers": 3}]
+    for fields in [*broken, {"offsets": [{"column": 0, "offset": 1e18}]}]:
+        with pytest.raises(ValueError, match="is inconsistent"):
+            load(**fields)
 
 
 def test_big_endian_columns():

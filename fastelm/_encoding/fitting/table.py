@@ -7,7 +7,7 @@ import numpy as np
 from fastelm._data.columns import Column
 from fastelm._data.features import Raw
 from fastelm._data.long_numbers import are_merged, find_offset
-from fastelm._data.number_text import PLAIN, NumberFormat
+from fastelm._data.number_text import PLAIN, NumberFormat, find_number_format
 from fastelm._data.row_numbers import are_row_numbers, may_be_row_numbers
 from fastelm._data.tables import Table, list_names
 from ..calendar import CalendarCoding
@@ -59,13 +59,21 @@ def fit_table(
     # A flag that no sampled row sets can't be learnt, so columns of flags alone need no pass.
     training = tally_levels(quotas, labels, SamplePasses(table, labels))
     training |= tally_levels(scored, labels, passes)
+    is_whole = isinstance(passes, SamplePasses)
+    for name in () if is_whole else scored:
+        # The few blanks that made a column of whole numbers text may all lie outside the sample.
+        levels, column = training[name].levels, table.column(name)
+        format = None if column.is_categorical() else find_number_format(name, levels)
+        if format and (coding := _fit_numbers(column, format)):
+            codings[name] = coding
+            del training[name]
     fold_scores, shares = {}, {}
     for index, name in enumerate(table.names):
         if name in training:
             fitted = fit_category(training.pop(name), most_flags, style)
             coding, scores, own_shares = fitted
             # Levels that are all distinct in a sample may yet recur in the other rows.
-            recurs = not isinstance(passes, SamplePasses) and own_shares.unseen < ID_LIKE
+            recurs = not is_whole and own_shares.unseen < ID_LIKE
             if n_levels[name] >= max(ID_LIKE * table.n_rows, _FEWEST_IDS) and not recurs:
                 codings[name] = LeftOut("id")
                 continue
