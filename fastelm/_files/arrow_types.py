@@ -62,7 +62,7 @@ def _period_starts(ordinals: pa.Array, frequency: str) -> pa.Array:
     elif unit == "W":
         starts = (7 * counts + _WEEKDAYS.index(end or "SUN") // 4 - 10).view("M8[D]")
     elif unit == "B":
-        starts = np.busday_offset("1970-01-01", counts)
+        starts = np.busday_offset(np.datetime64("1970-01-01"), counts)
     elif unit in _UNITS:
         starts = counts.view(f"M8[{_UNITS[unit]}]")
     else:

@@ -156,7 +156,7 @@ def _parse(content: bytes, schema: pa.Schema | None = None) -> pa.Table | str:
 def _is_too_deep(line: str) -> bool:
     """Such a line overflows the stack of some releases of PyArrow, where Python's parser stops."""
     try:
-        if line.count("{") + line.count("[") > _SAFE_DEPTH:
+        if len(line) > _SAFE_DEPTH and line.count("{") + line.count("[") > _SAFE_DEPTH:
             json.loads(line)
     except (RecursionError, ValueError) as error:
         return isinstance(error, RecursionError)

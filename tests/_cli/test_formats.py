@@ -316,10 +316,11 @@ def test_json_numbers_that_are_names_keep_every_digit(run):
         f'{{"id": {id}, "code": {code}, "label": {int(code % 3 == 0)}}}\n' for id, code in rows
     ]
     Path("t.jsonl").write_text("".join(lines))
-    assert run(f"fit t.jsonl {FIT} --categorical code -o own.model").code == 0
-    found = run("predict own.model t.jsonl --id id")
-    assert found.column("id") == ids
-    assert found.column("prediction") == [str(int(code % 3 == 0)) for code in codes]
+    for flag in "", "--categorical code":
+        assert run(f"fit t.jsonl {FIT} {flag} -o own.model").code == 0
+        found = run("predict own.model t.jsonl --id id")
+        assert found.column("id") == ids
+        assert found.column("prediction") == [str(int(code % 3 == 0)) for code in codes]
 
 
 def test_int96_times_may_be_in_any_year(run):
