@@ -40,7 +40,7 @@ class Batch:
             each = [self._classify(f.decision, scores[:, [at]]) for at, f in enumerate(self._each)]
             chances = np.column_stack([own.values[:, 1] for own in each])
             return Answers(np.hstack([own.codes for own in each]), chances, scores[:, 0])
-        values = self._each[0].decision.units.restore(scores)
+        values = self._each[0].decision.values(scores)
         return Answers(np.empty((len(values), 0), int), values, scores[:, 0])
 
     def _classify(self, decision: Decision, scores: np.ndarray) -> Answers:

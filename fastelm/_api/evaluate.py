@@ -162,7 +162,7 @@ def _evaluate_numbers(study: Study, task: Numbers, point: Any) -> _Results:
 
     def test(fitted: FittedRegressor, score: Score) -> RegressionOutcome:
         tested, seconds = score(fitted.predictor), sum(fitted.report.timings.values())
-        predicted = fitted.decision.units.restore(tested.scores)
+        predicted = fitted.decision.values(tested.scores)
         return RegressionOutcome(
             tested._replace(scores=predicted), seconds, _fit_notes(study, fitted)
         )

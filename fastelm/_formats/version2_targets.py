@@ -1,5 +1,7 @@
 """The `readout` section of a regressor in format version 2, and the columns of any y."""
 
+import numpy as np
+
 from fastelm._data.targets import Targets, Units
 from fastelm._fitted.readout import Readout
 from .container import Document
@@ -22,12 +24,13 @@ def read_targets(fields: Fields) -> Targets:
 
 
 def write_readout(readout: Readout) -> Document:
-    return write_targets(readout.targets) | {
+    fields = write_targets(readout.targets) | {
         "centre": readout.units.centre,
         "scale": readout.units.scale,
         "usual_scores": readout.usual_scores,
         "averaged_away": readout.averaged_away,
     }
+    return fields | ({"signs": readout.signs} if readout.signs.any() else {})
 
 
 def read_readout(fields: Fields) -> Readout:
@@ -37,4 +40,7 @@ def read_readout(fields: Fields) -> Readout:
     fields.sizes["2"] = 2
     usual = fields.array("usual_scores", "2 usual outputs")
     expect(usual.size, "it has no out-of-fold scores")
-    return Readout(targets, units, usual, fields.number("averaged_away", 0, 0.99))
+    signs = np.zeros(targets.width, np.int32)
+    if fields.has("signs"):
+        signs = fields.array("signs", "outputs", "int32", -1, 1)
+    return Readout(targets, units, usual, fields.number("averaged_away", 0, 0.99), signs)

@@ -13,6 +13,7 @@ from fastelm._data.partitions import Partitions, RowInfo
 from fastelm._encoding.drift import Watch
 from fastelm._fitted.fitted import FittedRegressor
 from fastelm._fitted.predictor import Predictor
+from fastelm._fitted.readout import Readout
 from .errors import ErrorSums
 from .scored import scored_blocks
 from .segments import Segments
@@ -43,7 +44,9 @@ def predict_rows(
         _references(own, readout.averaged_away) for own in readout.usual_scores.transpose(2, 0, 1)
     ]
     number = segments.number if segments else None
-    summarise = partial(_summarise, fitted.predictor, bins, type(watch), n_segments, number)
+    summarise = partial(
+        _summarise, fitted.predictor, readout, bins, type(watch), n_segments, number
+    )
     errors, counts, tallies = data.reduce(summarise, Predicted.plus, pool)
     for own in tallies:
         watch.absorb(own)
@@ -68,6 +71,7 @@ def _references(usual: np.ndarray, averaged_away: float) -> list[ScoreBins]:
 
 def _summarise(
     predictor: Predictor,
+    readout: Readout,
     bins: list[list[ScoreBins]],
     watch_type: type[Watch],
     n_segments: int,
@@ -81,7 +85,9 @@ def _summarise(
     counts: Any = 0
     for rows, scores in scored_blocks(predictor, features, info, watch, pool):
         if info.units is not None:
-            errors.add(scores, info.targets(rows), info.weights(rows), segments[rows])
+            errors.add(
+                readout.bounded(scores), info.targets(rows), info.weights(rows), segments[rows]
+            )
         ones = np.ones(len(rows))
         each = zip(bins, scores.T, strict=True)
         counts += np.array([[own.count(new, ones) for own in pair] for pair, new in each])

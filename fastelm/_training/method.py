@@ -39,6 +39,7 @@ class Method:
     presets: dict[str, Any]  # for the options of `fit` that the caller leaves as None
     cross_fitted: bool = True  # whether `encode` uses labels, and so needs cross folds
     merges_copies: bool = True  # whether a repeated row is used just once, under generated folds
+    keeps_signs: bool = True  # whether a target that was never negative, or positive, stays so
     # The sample's size unless `max_rows` is given, from the census and the width of Z.
     sample_rows: Callable[[Census, int], int] = lambda census, width: SAMPLE_ROWS
     sample_dtype: str = "float64"

@@ -41,7 +41,8 @@ def update(
     predictor, decision, report, state, *_ = fitted.successor or fitted
     assert state is not None
     if isinstance(decision, Readout):
-        _check_reach(data, decision.units)
+        _check_reach(extremes := target_range(data), decision.units)
+        decision = decision.having_seen(extremes)
         data, notes = screen_batch(data, predictor.encoding, pool)
         data, census = count_rows(data, decision.units)
     else:
@@ -62,8 +63,8 @@ def update(
     return updated, [*notes, *stale_point_warnings(updated)]
 
 
-def _check_reach(data: Partitions, units: Units) -> None:
-    if np.abs(units.standardise(target_range(data))).max() > _FURTHEST_TARGET:
+def _check_reach(extremes: np.ndarray, units: Units) -> None:
+    if np.abs(units.standardise(extremes)).max() > _FURTHEST_TARGET:
         raise ParameterError(
             f"{named('y')} has a value over {_FURTHEST_TARGET:g} standard deviations from the "
             "targets of the fit. Check its unit, or fit again."

@@ -12,6 +12,7 @@ from .mixing import mix
 from .rows import TrainingRows
 from .score import mean_fold_gmeans, pooled_r2s
 from .select import Learnt, select
+from .wildness import NOTE, RIDGES, is_wild
 
 
 def _draw(rows: TrainingRows, loss: SquaredLoss, options: Options, run: Run) -> Drawn:
@@ -38,17 +39,29 @@ def _choose(candidates: Candidates, options: Options, run: Run) -> Learnt:
     return select(candidates, score(candidates, run.pool), options.combine, run.pool, reweigh)
 
 
+class _Published(Flat):
+    """The paper has no regression. One that runs wild without a ridge is solved again with one."""
+
+    def __call__(self, rows: TrainingRows, loss: SquaredLoss, options: Options, run: Run) -> Learnt:
+        learnt = super().__call__(rows, loss, options, run)
+        if not (rows.n_targets and options.alpha == (0,) and is_wild(learnt)):
+            return learnt
+        run.warnings.append(NOTE)
+        return super().__call__(rows, loss, replace(options, alpha=RIDGES), run)
+
+
 STRATIFIED = Method(
     name="stratified",
     n_folds=10,
     stratified=True,
     encode=encode_to_range,
     loss=SquaredLoss,
-    learn=Flat(_draw, _choose),
+    learn=_Published(_draw, _choose),
     threshold=None,
     presets=dict(n_hidden=50, n_networks=11, alpha=0, combine="best"),
     cross_fitted=False,
     merges_copies=False,
+    keeps_signs=False,
 )
 KFOLD = replace(STRATIFIED, name="kfold", stratified=False)
 ELM = replace(STRATIFIED, name="elm", presets=STRATIFIED.presets | dict(n_networks=1))

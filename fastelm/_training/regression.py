@@ -8,7 +8,7 @@ import numpy as np
 from fastelm._base.pool import Pool
 from fastelm._data.partitions import Partitions
 from fastelm._data.sample import resample
-from fastelm._data.target_census import count_rows, measure_units
+from fastelm._data.target_census import count_rows, measure_units, target_range
 from fastelm._data.targets import Targets, Units
 from fastelm._fitted.fitted import FittedRegressor
 from fastelm._fitted.predictor import Predictor
@@ -25,10 +25,12 @@ def train_regressor(
     data: Partitions, targets: Targets, options: Options, pool: Pool
 ) -> FittedRegressor:
     run, units = Run(options.random_state, pool), measure_units(data)
+    low, high = target_range(data)
+    signs = np.select([low >= 0, high <= 0], [1, -1]).astype(np.int32) * options.method.keeps_signs
     data, census = count_rows(data, units)
     if census.counts.sum() < 2:
         raise ValueError("There is only 1 sample with a weight above zero. A fit needs two rows.")
-    fitted = train_on(data, census, options, run, partial(_read_out, targets, units))
+    fitted = train_on(data, census, options, run, partial(_read_out, targets, units, signs))
     if (r2 := fitted.report.selection_scores.max()) >= _WORST_R2:
         return fitted
     warning = (
@@ -40,11 +42,17 @@ def train_regressor(
 
 
 def _read_out(
-    targets: Targets, units: Units, predictor: Predictor, learnt: Learnt, setting: Setting
+    targets: Targets,
+    units: Units,
+    signs: np.ndarray,
+    predictor: Predictor,
+    learnt: Learnt,
+    setting: Setting,
 ) -> Readout:
     weight = learnt.rows.sample.weight[learnt.scored_rows]
     size = min(len(weight), max(_FEWEST_KEPT_ROWS, _KEPT_SCORES // targets.width))
     drawn = resample(weight, size)
     Z = learnt.rows.sample.Z[learnt.scored_rows[drawn]].astype(np.float64)
     usual = np.array([learnt.held_out_scores[drawn], predictor.ensemble.outputs(Z)], np.float64)
-    return Readout(targets, units, usual, learnt.averaged_away)
+    usual.sort(axis=1)  # so that no score can be traced to its row
+    return Readout(targets, units, usual, learnt.averaged_away, signs)

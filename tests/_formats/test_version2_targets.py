@@ -70,7 +70,8 @@ def test_every_spoilt_field_is_refused_or_has_no_use(case, monkeypatch):
         for key, value in list(section.items()):
             spoilt = ["text", -1, [["a"]]]
             if isinstance(value, np.ndarray):
-                spoilt += [None, value[None], value[:0], np.full_like(value, np.nan, float)]
+                spoilt += [None] * (key != "signs")  # which may be absent
+                spoilt += [value[None], value[:0], np.full_like(value, np.nan, float)]
                 spoilt += [value + 99, value.repeat(2)] if value.dtype.kind == "i" else []
             for section[key] in spoilt:
                 with pytest.raises(ValueError, match="is inconsistent"):

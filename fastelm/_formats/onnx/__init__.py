@@ -27,6 +27,9 @@ def export_regressor(fitted: FittedRegressor) -> bytes:
     # By `Sum`, as ONNX Runtime drops an `Add` of one value that is 0 as a float32.
     scaled = graph("Mul", _add_scores(graph, fitted.predictor), units.scale)
     values = graph("Sum", scaled, units.centre)
+    if fitted.decision.signs.any():
+        lowest, highest = fitted.decision.bounds
+        values = graph("Min", graph("Max", values, lowest), highest)
     if targets.is_flat:
         graph.output(_PREDICTION, graph("Reshape", values, [-1]), np.float64)
     else:
