@@ -7,6 +7,7 @@ import numpy as np
 
 from fastelm._base.forking import cached_property
 from fastelm.kernels.scaling import SCALED_ROWS, find_knots, scale_rows, widen_range
+from .pooling import pool_size, pooled_columns, row_counts
 
 Range = tuple[np.ndarray, np.ndarray]
 _RAMPS = 16
@@ -16,6 +17,7 @@ LIMIT = 1e12
 _FENCE = 3
 # In training ranges. More would follow a trend further, but also a code such as 9999 in a new row.
 _OPEN_REACH = 2
+_END_STEP = 0.2  # a column's ends are rounded outwards, by up to this much of its range's logarithm
 _CACHED_CELLS = 1 << 17  # of Z that `Scaler.map` makes at a time: 1 MB
 _FEWEST_CACHED_ROWS = 192  # however wide they are
 
@@ -115,18 +117,24 @@ def two_view_scaler(
     If `is_open`, the standardised view keeps its wild values, and reaches past the training range.
     A number to predict often grows with such a column, where a class's odds level off.
     """
-    columns, d = np.ascontiguousarray(encoded.T, np.float64), encoded.shape[1]
+    counts, d = row_counts(weight), encoded.shape[1]
+    columns, order = pooled_columns(encoded, counts)
     knots, ranks = np.zeros((2, d, _RAMPS + 1))
-    find_knots(columns, np.argsort(columns), balanced, knots, ranks)
+    find_knots(columns, order, balanced, knots, ranks)
     widths = np.diff(knots / 2)
     slopes = np.diff(ranks) * _reciprocal(widths, smallest=1e-290)
     ramps = np.array([knots[:, :-1] / 2, widths, slopes, 0 * slopes]).transpose(2, 0, 1).copy()
 
     # Moments are taken after clipping to [-1, 1], where squares can't overflow.
-    ranged = range_scaler(encoded, (knots[:, 0], knots[:, -1]) if is_open else _fences(knots))
+    extent = _rounded_range(column_range(encoded), knots)
+    ranged = range_scaler(encoded, extent if is_open else _fences(extent, knots))
+    present = ~np.isnan(encoded) if len(ranged.flagged) else None
+    if present is not None:  # a flag that one or two rows raise would only learn their labels
+        n_present = counts @ present[:, ranged.flagged]
+        is_shared = np.minimum(n_present, counts.sum() - n_present) >= pool_size(counts)
+        ranged = replace(ranged, flagged=ranged.flagged[is_shared])
     ranged.linear[2:] = [[-1], [1]]
     Z = replace(ranged, ramps=ramps).scale(encoded)
-    present = ~np.isnan(encoded) if len(ranged.flagged) else None
 
     _, plain_variance = _moments(Z[:, :d], weight, present)
     mean, variance = _moments(Z[:, :d], balanced, present)
@@ -145,12 +153,23 @@ def two_view_scaler(
     return Scaler(linear, ranged.flagged, ramps)
 
 
-def _fences(knots: np.ndarray) -> Range:
+def _rounded_range(extent: Range, knots: np.ndarray) -> Range:
+    """A range that holds the extremes without telling them. It is empty if the pooled one is."""
+    ends = knots.T[[0, -1]] / 2
+    with np.errstate(all="ignore"):
+        span, reach = np.log(ends[1] - ends[0]), np.abs(np.array(extent) / 2 - ends[::-1])
+        steps = np.ceil((np.log(reach) - span) / _END_STEP)
+        rounded = ends[::-1] + [[-1], [1]] * np.exp(span + _END_STEP * steps)
+        low, high = np.nan_to_num(2 * np.where((steps > 0) & np.isfinite(span), rounded, ends))
+    return low, high
+
+
+def _fences(extent: Range, knots: np.ndarray) -> Range:
     """The training range, less any wild values: one 9999 would flatten the rest of its column."""
     low, high = knots[:, 1], knots[:, -2]
     with np.errstate(over="ignore"):
         reach = np.where(high > low, _FENCE * (high - low), np.inf)
-        return np.maximum(knots[:, 0], low - reach), np.minimum(knots[:, -1], high + reach)
+        return np.maximum(extent[0], low - reach), np.minimum(extent[1], high + reach)
 
 
 def _moments(

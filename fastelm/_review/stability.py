@@ -24,6 +24,10 @@ _MOVED = 0.1  # the customary start of a shift that matters
 _CHANCE = 1e-4  # a column has moved only if chance alone would give its index less often than this
 _OWN_BINS, _SHARED_BINS = 20, 10  # for a category's commonest levels, and for its other ones
 _FEWEST_LEVEL_ROWS = 5  # a level with fewer in training shares a bin with the unseen ones
+_HEAVY_BIN, _MOST_LIGHT = (
+    0.2,
+    0.6,
+)  # shares of the training rows: in one bin, and in all lighter ones
 _FEWEST_DAYS = {"hour": 4, "weekday": 26}  # that rows must span, for such a part to be compared
 _SCORE_ROWS, _BLUR = 20_000, 0.25
 # Out-of-fold scores have an index of up to about 0.1 against the model's own, with no drift.
@@ -46,6 +50,16 @@ def stability(old_shares: np.ndarray, n_old: float, counts: np.ndarray) -> Stabi
     index = float((new - old) @ np.log(new / old))
     by_chance = chdtri(max(1, used.sum() - 1), _CHANCE) * (1 / n_old + 1 / n_new)
     return Stability(index, bool(index >= max(_MOVED, by_chance)))
+
+
+def column_stability(old_shares: np.ndarray, n_old: float, counts: np.ndarray) -> Stability:
+    """Where a few values or gaps fill most rows, the other rows are also compared by themselves."""
+    whole, is_light = stability(old_shares, n_old, counts), old_shares < _HEAVY_BIN
+    share = old_shares[is_light].sum()
+    if whole.has_moved or not 0 < share <= _MOST_LIGHT or not counts[is_light].any():
+        return whole
+    rest = stability(old_shares[is_light] / share, n_old * share, counts[is_light])
+    return rest if rest.has_moved else whole
 
 
 class BinningWatch(Watch):
@@ -101,7 +115,7 @@ class BinningWatch(Watch):
             # Dates move on, so only their gaps count, and the cycles that the rows go through.
             cycles = [(shares[at], counts[at]) for at in self._whole_cycles(coding, watched.column)]
             pairs = [tuple(np.array([own[:-1].sum(), own[-1]]) for own in pairs[0]), *cycles]
-        each = [stability(old, profile.histograms.n_rows, new) for old, new in pairs]
+        each = [column_stability(old, profile.histograms.n_rows, new) for old, new in pairs]
         return max(each, key=lambda own: (own.has_moved, own.psi))
 
     def _whole_cycles(self, coding: CalendarCoding, start: int) -> list[int]:
@@ -118,7 +132,7 @@ class BinningWatch(Watch):
         bins[shares * profile.n_rows < _FEWEST_LEVEL_ROWS] = bins[-1] = 1
         bins[profile.level_oddities[input] == 1] = 0
         old, counts = (np.bincount(bins, own) for own in (shares, self._levels[input]))
-        return stability(old, profile.n_rows, counts)
+        return column_stability(old, profile.n_rows, counts)
 
 
 def score_stability(decision: Decision, scored: Scored, positive: int) -> Stability:

@@ -7,7 +7,17 @@ import math
 
 import numpy as np
 
-from ._compile import Floats, Floats2, Floats3, FloatsOut, FloatsOut2, Indices, Indices2, kernel
+from ._compile import (
+    Floats,
+    Floats2,
+    Floats3,
+    FloatsOut,
+    FloatsOut2,
+    Indices,
+    Indices2,
+    helper,
+    kernel,
+)
 from ._intrinsics import keep_loops_plain, prefer_wide_vectors
 
 SCALED_ROWS = 32  # at a time. Each column of them is copied out, and is then one short vector
@@ -98,3 +108,57 @@ def find_knots(
                 knots[j, knot], ranks[j, knot] = x[rows[i]], (below + upto) / 2
                 knot += 1
             below = upto
+
+
+@kernel
+def pool_values(
+    columns: Floats2, order: Indices2, counts: Floats, size: float, pooled: FloatsOut2
+) -> None:
+    """Change `pooled`, a copy of `columns`, where fewer than `size` rows have the value.
+
+    `order` sorts each column, NaN last. Rare values form pools of `size` rows from the lowest up,
+    and any that are left over join the pool before them. If there is none, they take the common
+    value before or after them, and failing that they become NaN.
+    """
+    keep_loops_plain()
+    for j in range(len(columns)):
+        x, rows, out = columns[j], order[j], pooled[j]
+        # In `rows`, the last full pool starts at `full`, and the rare values after it at `rest`.
+        i, full, rest, held, common = 0, 0, 0, 0.0, math.nan
+        while True:
+            is_end = i == len(rows) or x[rows[i]] != x[rows[i]]
+            stop, count = i, 0.0
+            while not is_end and stop < len(rows) and x[rows[stop]] == x[rows[i]]:
+                count += counts[rows[stop]]
+                stop += 1
+            if is_end or count >= size:
+                if full < rest:
+                    _fill_pool(x, rows, counts, full, i, out)
+                else:
+                    common = common if is_end or common == common else x[rows[i]]
+                    for at in range(rest, i):
+                        out[rows[at]] = common
+                if is_end:
+                    break
+                full, rest, held, common = stop, stop, 0.0, x[rows[i]]
+            elif (held := held + count) >= size:
+                _fill_pool(x, rows, counts, full, rest, out)
+                full, rest, held = rest, stop, 0.0
+            i = stop
+
+
+@helper
+def _fill_pool(
+    x: np.ndarray, rows: np.ndarray, counts: np.ndarray, start: int, stop: int, out: np.ndarray
+) -> None:
+    """With a value midway between the two that halve it best, and away from the column's ends."""
+    excess = -0.5 if start == 0 else 0.5
+    for at in range(start, stop):
+        excess -= counts[rows[at]]
+    best, value = math.inf, 0.0
+    for at in range(start, stop - 1):
+        excess += 2 * counts[rows[at]]
+        if x[rows[at]] != x[rows[at + 1]] and abs(excess) < best:
+            best, value = abs(excess), x[rows[at]] / 2 + x[rows[at + 1]] / 2
+    for at in range(start, stop):
+        out[rows[at]] = value

@@ -137,3 +137,19 @@ def test_a_rare_level_that_holds_the_rare_class_warns_when_it_changes(share, n_r
     assert model.predict(table).any()
     with pytest.warns(fastelm.DriftWarning, match=r"'channel': \d\.?\d*% are .* against 0% in"):
         model.predict(table.replace({"channel": {"wire": renamed}}))
+
+
+@pytest.mark.parametrize(
+    ("usual", "share"), [([0], 0.92), ([0], 0.97), ([np.nan], 0.95), ([400, np.nan, 0], 0.93)]
+)
+def test_the_few_other_values_of_a_mostly_tied_column_are_compared(usual, share):
+    rng, n = np.random.default_rng(0), 6000
+
+    def rows(factor):
+        claim = factor * rng.lognormal(6, 1, n)
+        claim = np.where(rng.random(n) < share, rng.choice(usual, n), claim)
+        return pd.DataFrame({"x": rng.normal(size=n), "claim": claim})
+
+    fitted = fastelm.fit(X := rows(1), X.x > 1, **small("balanced"))
+    assert fitted.check(rows(0.3)).drifted == ["claim"]
+    assert fitted.check(rows(1)).drifted == []

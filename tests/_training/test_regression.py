@@ -1,5 +1,7 @@
 """`fit_regressor`: its solvers against their twins, and what it shares with classification."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -88,7 +90,50 @@ def test_degenerate_rows_give_a_finite_model(method):
 
 def test_a_model_that_has_overfitted_wildly_says_so():
     with pytest.warns(UserWarning, match="far worse than the mean"):
-        fit_regressor(X[:55, :2], Y[:55, 1], method="elm", random_state=0)
+        fit_regressor(X[:55, :2], Y[:55, 1], method="elm", alpha=1e-16, random_state=0)
+
+
+@pytest.mark.parametrize("method", ["elm", "kfold"])
+@pytest.mark.parametrize(("n_rows", "n_columns"), [(300, 1), (300, 2), (300, 3), (3000, 1)])
+def test_a_few_skewed_columns_get_a_ridge(method, n_rows, n_columns):
+    rng = np.random.default_rng(0)
+    rows = rng.lognormal(size=(n_rows + 2000, n_columns))
+    y = rows.sum(axis=1) + rng.normal(0, 0.5, len(rows))
+    with pytest.warns(UserWarning, match="Without a ridge"):
+        model = fit_regressor(rows[:n_rows], y[:n_rows], method=method, random_state=0)
+    assert r2_score(y[n_rows:], model.predict(rows[n_rows:])) > 0.9
+
+
+def test_a_target_keeps_the_sign_that_it_always_had():
+    counts = np.random.default_rng(0).poisson(5 * np.maximum(X[:, 0], 0))
+    y, options = np.c_[counts, -counts, counts - 1], small("balanced") | {"updatable": True}
+    model = pickle.loads(pickle.dumps(fit_regressor(X, y, **options)))
+    for own in model, model.update(X, y):
+        predicted = own.predict(NEW)
+        assert predicted[:, 0].min() == predicted[:, 1].max() == 0 and predicted[:, 2].min() < -1
+    assert model.assess(X, y).r2 == pytest.approx(r2_score(y, model.predict(X)))
+    why = model.explain(NEW)
+    assert_close((why.base + why.values.sum(axis=1))[:, 0].clip(0), model.predict(NEW)[:, 0], 1e-4)
+    tested = fastelm.evaluate(X, counts, 2, task="regression", **options)
+    assert tested.predictions["predicted"].min() == 0
+
+    predicted = model.update(X, y - 1).predict(NEW)  # which takes only the first target past 0
+    assert predicted[:, 0].min() < 0 and predicted[:, 1].max() <= 0
+    assert fit_regressor(X, counts, **small("elm")).predict(NEW).min() < 0
+
+
+def test_a_positive_trend_is_still_followed_past_its_range():
+    days = np.arange(300.0)[:, None]
+    model = fit_regressor(days, 100 + days[:, 0], random_state=0)
+    assert model.predict([[-30], [330]]) == pytest.approx([70, 430], abs=20)
+
+
+@pytest.mark.parametrize("n_odd", [1, 2])
+def test_a_value_that_one_or_two_rows_have_moves_nothing(n_odd):
+    rows = np.c_[X, np.arange(300) < n_odd]
+    model = fit_regressor(rows, Y[:, 0], random_state=0)
+    usual, odd = (model.predict(np.c_[NEW, np.full(300, value)]) for value in (0, 1))
+    np.testing.assert_array_equal(odd, usual)
 
 
 def shops(n_rows, seed):
@@ -150,7 +195,7 @@ def test_rows_that_repeat_by_nature_are_all_used():
     counts = rng.poisson(0.2 + flags[:, 0])
     model = fit_regressor(flags, counts, **small("balanced"))
     assert model.report.rows_used == 2000
-    assert model.predict(flags).mean() == pytest.approx(counts.mean())
+    assert model.predict(flags).mean() == pytest.approx(counts.mean(), rel=0.01)  # none is below 0
 
 
 def test_evaluate_equals_fitting_on_the_training_rows(monkeypatch):

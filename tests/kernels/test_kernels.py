@@ -250,6 +250,17 @@ def test_knots(seed):
         np.testing.assert_allclose([knots[j], ranks[j]], twins.knots(column, weight, 9))
 
 
+def test_pool_values():
+    """Two pools, with a row left over; a stray after a common value; gaps; too few values."""
+    columns = np.full((3, 12), np.nan)
+    columns[0] = 1, 2, 4, 8, 16, 32, 64, 70, 70, 70, 99, np.nan
+    columns[1, :5], columns[2, :2] = (5, 9, 9, 9, 1), (3, 4)
+    pooled = columns.copy()
+    scaling.pool_values(columns, np.argsort(columns), np.ones(12), 3.0, pooled)
+    np.testing.assert_array_equal(pooled[0], [3] * 3 + [24] * 4 + [70] * 4 + [np.nan])
+    np.testing.assert_array_equal(pooled[1:], [[9] * 5 + [np.nan] * 7, [np.nan] * 12])
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_count_oddities(seed):
     rng = np.random.default_rng(seed)

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..categories import CategoryCoding
 from ..crosses import Base, Factor
+from ..pooling import pooled_columns, row_counts
 from ..table import TableEncoder
 from .supervision import Supervision
 
@@ -76,13 +77,15 @@ def _strengths(encoded: np.ndarray, labels: Supervision) -> np.ndarray:
 
 
 def _cut(values: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, bool]:
-    """The edges of a number's bins, each midway between two values, and whether all have one."""
-    values = np.ascontiguousarray(values, np.float64)
+    """The edges of a number's bins, each between two pooled values, and whether all have one."""
+    is_discrete = len(np.unique(values[np.isfinite(values)])) <= _MOST_VALUES
+    (values,), (order,) = pooled_columns(values[:, None], row_counts(counts))
     distinct = np.unique(values[np.isfinite(values)])
-    edges = distinct[:-1] / 2 + distinct[1:] / 2
-    if len(distinct) <= _MOST_VALUES:
-        return np.unique(edges), True
-    order = np.argsort(values)[: np.count_nonzero(values < np.inf)]
+    # Not midway, where among evenly spaced values an edge would be one of them.
+    edges = 0.499 * distinct[:-1] + 0.501 * distinct[1:]
+    if is_discrete or not len(edges):
+        return np.unique(edges), is_discrete
+    order = order[: np.count_nonzero(values < np.inf)]
     upto = counts[order].cumsum()
     marks = upto.searchsorted((np.arange(1, _QUANTILES) / _QUANTILES - 1e-9) * upto[-1])
     below = distinct.searchsorted(values[order[marks]])

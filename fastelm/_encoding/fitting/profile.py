@@ -6,7 +6,8 @@ from fastelm._data.features import BLOCK_CELLS, Raw
 from fastelm._data.sample import Sample, resample, thin_sample
 from fastelm.kernels.oddities import MISSING, N_ODDITIES, OUTSIDE, count_oddities
 from ..encoder import TrainingEncoder
-from ..histograms import Histograms, count_bins, decile_edges
+from ..histograms import Histograms, column_edges, count_bins
+from ..pooling import pooled, row_counts
 from ..profile import Profile, no_limits, widened
 from .typical import fit_typical
 
@@ -22,21 +23,23 @@ def fit_profile(
 ) -> Profile:
     """`raw` and `encoded` are the sample's rows."""
     base = training.encoder.base
-    typical = fit_typical(base, raw, sample)
+    rows, repeats = np.arange(len(sample.codes)), row_counts(sample.weight)
     size = min(_MOST_ROWS, max(_FEWEST_ROWS, BLOCK_CELLS // base.width))
     if len(sample.codes) > size:
         rows, sample = thin_sample(sample, size)
-        encoded = encoded[rows]
+        encoded, repeats = encoded[rows], repeats[rows]
     encoded = encoded.astype(np.float64, copy=False)
-    by_class = [encoded[sample.codes == code] for code in range(sample.codes.max() + 1)]
+    stored = pooled(encoded[:, : base.width], repeats)
+    typical = fit_typical(base, raw, rows, stored, sample)
+    by_class = [sample.codes == code for code in range(sample.codes.max() + 1)]
     limits, watched = no_limits(base.width), base.watched()
     ranged = np.array([each.column for each in watched if each.has_range], np.intp)
-    varied = ranged[np.fmin.reduce(encoded)[ranged] < np.fmax.reduce(encoded)[ranged]]
-    limits[:, varied] = _usual_limits([own.T[varied] for own in by_class])
+    varied = ranged[np.fmin.reduce(stored)[ranged] < np.fmax.reduce(stored)[ranged]]
+    limits[:, varied] = _usual_limits([stored.T[varied].compress(own, 1) for own in by_class])
 
     counts, sizes = np.zeros((len(by_class), N_ODDITIES, base.width)), np.bincount(sample.codes)
     for own, own_counts in zip(by_class, counts, strict=True):
-        count_oddities(np.ascontiguousarray(own), limits, own_counts)
+        count_oddities(np.ascontiguousarray(encoded[own]), limits, own_counts)
     class_shares = np.bincount(sample.codes, sample.weight) / sample.weight.sum()
     rates = np.einsum("c,coj->oj", class_shares / sizes, counts)
     for input, (shares, unseen) in training.level_shares.items():
@@ -44,13 +47,15 @@ def fit_profile(
         rates[[MISSING, OUTSIDE], base.starts[input]] = missing, unseen
     n_rows = max(1.0, float(1 / (class_shares**2 / sizes).sum()))
     level_shares = {input: own.shares for input, own in training.level_shares.items()}
-    histograms = _histograms(encoded[:, : base.width], sample.weight, n_rows)
+    histograms = _histograms(encoded[:, : base.width], stored, sample.weight, n_rows)
     return Profile(base, limits, rates.clip(0, 1), n_rows, level_shares, histograms, typical)
 
 
-def _histograms(encoded: np.ndarray, weight: np.ndarray, n_rows: float) -> Histograms:
-    values = encoded[resample(weight, min(len(weight), _HISTOGRAM_ROWS))]
-    edges = decile_edges(values)
+def _histograms(
+    encoded: np.ndarray, stored: np.ndarray, weight: np.ndarray, n_rows: float
+) -> Histograms:
+    drawn = resample(weight, min(len(weight), _HISTOGRAM_ROWS))
+    values, edges = encoded[drawn], column_edges(stored[drawn])
     return Histograms(
         edges, count_bins(values, edges) / len(values), min(n_rows, float(len(values)))
     )

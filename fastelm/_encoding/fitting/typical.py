@@ -9,6 +9,7 @@ from fastelm._data.inputs import as_features
 from fastelm._data.sample import Sample, resample
 from fastelm._data.sparse import canonical, entry_rows
 from ..encoder import Encoder
+from ..pooling import pooled
 from ..typical import Typical, compact, compact_columns
 from ..wide import WideEncoder
 
@@ -19,16 +20,18 @@ _RANK_STEPS = 8
 _MOST_ENTRIES = 1 << 15  # of wide sparse rows
 
 
-def fit_typical(base: Encoder, raw: Raw, sample: Sample) -> Typical:
-    """`raw` is the sample's rows."""
+def fit_typical(
+    base: Encoder, raw: Raw, places: np.ndarray, stored: np.ndarray, sample: Sample
+) -> Typical:
+    """The sample's rows have these `places` in `raw`. `stored` has them encoded and pooled."""
     size = min(len(sample.codes), _DRAWN_ROWS, max(_FEWEST_ROWS, _DRAWN_CELLS // base.width))
     balance = sample.weight / np.bincount(sample.codes, sample.weight)[sample.codes]
     drawn = np.array([resample(sample.weight, size), resample(balance, size)])
     if isinstance(base, WideEncoder):
-        entries = _scattered(base, raw, drawn[1], sample.codes[drawn[1]])
+        entries = _scattered(base, raw, places[drawn[1]], sample.codes[drawn[1]])
         return Typical(entries[:0], entries)
     taken = np.unique(drawn)
-    rows = compact(base, *base.read(as_features(raw).take(taken)))
+    rows = compact(base, stored[taken], base.read(as_features(raw).take(places[taken]))[1])
     usual, balanced = rows[taken.searchsorted(drawn)]
     return Typical(_imitate(base, usual, _USUAL_ROWS), _imitate(base, balanced, _BALANCED_ROWS))
 
@@ -64,7 +67,10 @@ def _mixing() -> np.ndarray:
 
 def _scattered(base: WideEncoder, raw: Raw, rows: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """These rows' entries, each moved to a random row of its class."""
-    matrix, rng = canonical(base.as_matrix(raw)[rows]), np.random.default_rng(0)
+    taken, rng = np.unique(rows), np.random.default_rng(0)
+    matrix = canonical(base.as_matrix(raw)[taken]).astype(np.float64)
+    matrix.data = pooled(matrix.data[:, None], np.ones(matrix.nnz))[:, 0]
+    matrix = matrix[taken.searchsorted(rows)]
     n_rows = max(1, int(matrix.indptr.searchsorted(_MOST_ENTRIES, "right")) - 1)
     matrix, codes = matrix[:n_rows], codes[:n_rows]
     counts, own = np.bincount(codes), codes[entry_rows(matrix)]

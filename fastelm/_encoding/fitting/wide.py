@@ -8,6 +8,7 @@ import numpy as np
 from fastelm._data.features import Raw
 from fastelm._data.sparse import as_csr, canonical, entry_rows
 from ..encoder import Matches, TrainingEncoder
+from ..pooling import pooled, row_counts
 from ..wide import WideEncoder, presence_and_value
 from .evidence import N_FITS, fit_evidence
 from .supervision import Supervision
@@ -50,6 +51,9 @@ def fit_wide(matrix: Any, labels: Supervision) -> TrainingEncoder:
 
     magnitudes = np.nan_to_num(np.abs(matrix.data)) * (weight / filled[positions])
     scales = np.clip(np.bincount(positions, magnitudes), 1e-300, 1e300)
+    # A column's scale is stored, and in a column of one entry it would be that row's value.
+    counts = np.bincount(positions, row_counts(labels.weight)[entry_rows(matrix)])
+    scales = pooled(scales[:, None], counts)[:, 0]
     presence, value = presence_and_value(matrix, positions, scales)
     by_presence, presence_fits = fit_evidence(presence, labels)
     by_value, value_fits = np.empty((len(known), 0)), np.empty((N_FITS, len(known), 0))
