@@ -53,8 +53,8 @@ def fit(
 
     An option left as None takes the method's preset. `n_hidden`, `n_networks`, `activation`,
     `combine`, `alpha` and `updatable` are for flat networks, each of which minimises its weighted
-    mean squared error against ±1 targets, plus alpha * |output weights|². With any of them, "auto"
-    is "balanced".
+    mean squared error against ±1 targets, plus alpha * |output weights|². "auto" blends those with
+    boosting on small data. It is "balanced" if it must be `updatable`, or `combine` is "vote".
 
     Args:
         X: An array, list of rows, sparse matrix, table (pandas, Polars, Arrow) or Dask collection.
@@ -170,7 +170,7 @@ def check_methods(names: Sequence[Any], arguments: Mapping[str, Any]) -> None:
     if not names or len(set(meant)) < len(meant):
         problem = f"must list at least one method, and each once, not {names!r}"
         if meant != list(names):
-            problem += ". With an option of flat networks, 'auto' is 'balanced'"
+            problem += ". If it is updatable or votes, 'auto' is 'balanced'"
         raise ParameterError(f"{named('method')} {problem}.")
 
 
@@ -185,7 +185,9 @@ def _method_name(arguments: Mapping[str, Any]) -> str:
             f"{named(flat[0])} doesn't apply to the boosted method, which sizes and solves its own "
             f"stages. Leave it out, or set {named('method')} to 'balanced'."
         )
-    return "balanced" if flat and name == "auto" else name
+    # Boosted stages can neither be updated nor vote.
+    needs_flat = "updatable" in flat or ("combine" in flat and arguments["combine"] == "vote")
+    return "balanced" if needs_flat and name == "auto" else name
 
 
 def _refuse_for_regression(arguments: Mapping[str, Any]) -> None:

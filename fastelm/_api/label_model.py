@@ -82,7 +82,7 @@ class MultiLabelModel:
         """Scores, as (rows, labels), that are above 0 where a label is predicted."""
         return apply(self._predictor, X, self._by_label(Decision.flat_margins), n_jobs)
 
-    def predict_proba(self, X: Any, *, prior: Prior = "decision", n_jobs: int | None = None) -> Any:
+    def predict_proba(self, X: Any, *, prior: Prior = "observed", n_jobs: int | None = None) -> Any:
         """Each label's probability, as (rows, labels). A row's needn't add up to 1."""
         is_observed = check("prior", prior) == "observed"
         finish = self._by_label(partial(_chance_of_label, is_observed))

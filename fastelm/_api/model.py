@@ -59,11 +59,11 @@ class Model(BaseModel[Decision]):
         """For two classes a score a row, above 0 for `classes[1]`; else a column a class."""
         return apply(self._fitted.predictor, X, self._fitted.decision.flat_margins, n_jobs)
 
-    def predict_proba(self, X: Any, *, prior: Prior = "decision", n_jobs: int | None = None) -> Any:
+    def predict_proba(self, X: Any, *, prior: Prior = "observed", n_jobs: int | None = None) -> Any:
         """Probabilities, a column a class, calibrated on out-of-fold scores.
 
-        Under the default prior the largest is the class that `predict` gives. "observed" gives
-        probabilities at the prevalence of the training rows, whatever the operating point.
+        They are chances at the prevalence of the training rows, whatever the operating point. Under
+        prior="decision" they are centred on the threshold, so the largest is what `predict` gives.
         """
         decision, is_observed = self._fitted.decision, check("prior", prior) == "observed"
         finish = decision.observed_probabilities if is_observed else decision.probabilities

@@ -1,4 +1,4 @@
-"""Find rows that were repeated or oversampled, and keep one of each.
+"""Find rows that were repeated or oversampled, and merge each with its copies.
 
 A row whose copy is in training gets a score that new rows never will. But rows of a few discrete
 columns are equal by chance, as new rows will be too, and those must stay on both sides of a fold.
@@ -135,13 +135,11 @@ def _chances(raw: Raw) -> np.ndarray:
 
 
 def merge_copies(
-    data: Partitions, census: Census, copies: Copies, keep_shares: bool, pool: Pool
+    data: Partitions, census: Census, copies: Copies, pool: Pool
 ) -> tuple[Partitions, Census]:
-    """Give each row's first copy the mean weight of all, and the others 0.
+    """Give each row's first copy the weight of all, so that they are in one fold and all count.
 
-    With `keep_shares`, classes keep their shares of the weight, as oversampling meant them to.
-    A regressor's row gets its copies' total weight. Only equal targets are copies, so any less
-    would move the mean away from a common value, such as 0.
+    The mean weight of a row stays as it was, since encodings take whole weights as counts.
     """
     parts = data.reduce(_hash, operator.add, pool)
     ends = np.cumsum([len(part[0]) for part in parts])
@@ -160,13 +158,9 @@ def merge_copies(
             n_kept = np.where(is_lone | (counts < _COMMON * usual), 1, counts // usual)
         if n_kept.sum() < len(rows):
             is_kept = np.arange(len(rows)) < np.repeat(starts + n_kept, counts)
-            divisors = n_kept * (len(rows) / n_kept.sum()) if census.is_regression else counts
-            weight[rows] = is_kept * np.repeat(
-                np.add.reduceat(weight[rows], starts) / divisors, counts
-            )
-    if keep_shares:
-        totals = np.bincount(codes, weight)
-        weight *= (census.weights / totals * totals.sum() / census.weights.sum())[codes]
+            totals = np.add.reduceat(weight[rows], starts)
+            weight[rows] = is_kept * np.repeat(totals / n_kept, counts)
+    weight /= len(weight) / np.count_nonzero(weight)
     data = data.annotate("weight", _reweigh, np.split(weight, ends[:-1]))
     data = data.annotate("codes", _without_weightless)
     merged = count_classes(data, census.classes, census.n_targets)

@@ -10,11 +10,20 @@ _SLOPE_RANGE = 1e-3, 1e3
 _MAX_STEPS = 50
 
 
-def calibrate(held_out: HeldOut, offsets: np.ndarray, support: np.ndarray) -> Calibration:
+def calibrate(
+    held_out: HeldOut, offsets: np.ndarray, support: np.ndarray, counts: np.ndarray
+) -> Calibration:
+    """`support` has each class's distinct rows, and `counts` all its rows.
+
+    Chances are smoothed by the second: a few distinct rows can settle them, if each comes often.
+    """
     codes, prevalence = held_out.codes, held_out.prevalence
-    targets = _platt_targets(codes, support)
     balanced = held_out.weight / prevalence[codes] / len(support)
+    targets = _platt_targets(codes, support)
     slope, _ = _fit_softmax(logits(held_out.scores - offsets), targets, balanced, np.ones(1))
+    # Smoothing moves as much weight out of a class as into it, so the mean stays the prevalence.
+    moved = (prevalence / (counts + 2)).min()
+    targets = _smoothed(codes, moved / prevalence)
     start = np.append(slope, np.log(prevalence))
     observed = _fit_softmax(logits(held_out.scores), targets, held_out.weight, start)
     return Calibration(slope, *observed)
@@ -32,8 +41,13 @@ def fit_slope(scores: np.ndarray, codes: np.ndarray, weight: np.ndarray, n_class
 def _platt_targets(codes: np.ndarray, support: np.ndarray) -> np.ndarray:
     """A class of n rows is trusted to 1 - 1/(n + 2), so that a clean separation of a few rows
     doesn't become certainty."""
-    doubt, own = 1 / (support[codes] + 2), np.arange(len(support))[:, None] == codes
-    return np.where(own, 1 - doubt, doubt / (len(support) - 1))
+    return _smoothed(codes, 1 / (support + 2))
+
+
+def _smoothed(codes: np.ndarray, doubts: np.ndarray) -> np.ndarray:
+    """Targets, as (classes, rows), in which each class gives its share `doubts` to the others."""
+    doubt, own = doubts[codes], np.arange(len(doubts))[:, None] == codes
+    return np.where(own, 1 - doubt, doubt / (len(doubts) - 1))
 
 
 def _fit_softmax(

@@ -17,7 +17,7 @@ def recalibrated(decision: Decision, recent: HeldOut, counts: np.ndarray) -> Dec
     return replace(
         decision,
         offsets=offsets,
-        calibration=calibrate(recent, offsets, counts),
+        calibration=calibrate(recent, offsets, counts, counts),
         held_out=recent,
         costs=None,
         averaged_away=0.0,

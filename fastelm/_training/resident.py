@@ -48,8 +48,7 @@ def prepare(
         if method.merges_copies and is_fold_count(options.cv) and not data.grouped:
             if census.n_targets and not census.is_regression:
                 raise LabelsHaveCopies
-            keep_shares = options.class_weight != "balanced"
-            data, census = merge_copies(given, census, copies, keep_shares, pool)
+            data, census = merge_copies(given, census, copies, pool)
             run.warnings += _merge_warnings(census)
             run.rng = np.random.default_rng(options.random_state)  # as for the distinct rows
             data, splits = _deal(data, census, options, run)
@@ -112,9 +111,8 @@ def _merge_warnings(merged: Census) -> list[str]:
     code = lost.argmax()
     return [
         f"Class {labels.show(merged.classes[[code]])} looks repeated or oversampled: its "
-        f"{given[code]:,} rows are copies of {merged.counts[code]:,}, and the fit used each of "
-        "those once. If new rows will repeat these as often, keep the copies by supplying the "
-        "folds, or a group for each row."
+        f"{given[code]:,} rows are copies of {merged.counts[code]:,}. The probabilities count them "
+        "all. If they were added for balance, drop them: the fit needs none."
     ]
 
 

@@ -10,6 +10,7 @@ from fastelm._base import labels
 from fastelm._base.pool import Pool
 from fastelm._data.classes import Census, take_census
 from fastelm._data.partitions import Partitions
+from fastelm._encoding.fitting.supervision import are_whole
 from fastelm._fitted.decision import Decision
 from fastelm._fitted.fitted import Fitted, Head, Parts
 from fastelm._fitted.predictor import Predictor
@@ -90,9 +91,14 @@ def decide(predictor: Predictor, learnt: Learnt, setting: Setting) -> Decision:
     # A dict of class weights states the user's own trade-off, which a threshold would undo.
     if options.method.threshold and loss.class_factors is None:
         offsets = options.method.threshold(held_out, rows.support)
-    calibration = calibrate(held_out, offsets, rows.support)
+    calibration = calibrate(held_out, offsets, rows.support, _observations(census))
     decision = Decision(census.classes, offsets, calibration, held_out, None, learnt.averaged_away)
     return refine(decision, predictor, learnt, rows, census, run.pool)
+
+
+def _observations(census: Census) -> np.ndarray:
+    """Of each class. Whole weights are repeated rows."""
+    return census.weights if are_whole(census.weights) else census.counts
 
 
 def _report(learnt: Learnt, setting: Setting) -> Report:

@@ -35,7 +35,8 @@ class EnsembleELMClassifier(ClassifierMixin, Ensemble):
             cheap: a ridge solve on up to 10,000 rows, with a model of moderate size. Under
             method "auto", it carries on from the "balanced" networks alone.
         forgetting: Each `partial_fit` first multiplies the weight of all earlier rows by this.
-        prior: Of `predict_proba`. "observed" gives probabilities at the training prevalence.
+        prior: Of `predict_proba`. "observed" gives chances at the training prevalence, and
+            "decision" gives values whose argmax is the prediction.
         operating_point: The arguments of `Model.at_operating_point`, such as {"recall": 0.9}.
 
     Attributes:
@@ -71,7 +72,7 @@ class EnsembleELMClassifier(ClassifierMixin, Ensemble):
         updatable: bool | Literal["auto"] = "auto",
         forgetting: float = 1.0,
         max_rows: int | None = None,
-        prior: Prior = "decision",
+        prior: Prior = "observed",
         operating_point: Mapping[str, Any] | None = None,
     ) -> None:
         self.method = method
@@ -173,7 +174,7 @@ class EnsembleELMClassifier(ClassifierMixin, Ensemble):
         return self.model_.decision_function(X, n_jobs=self.n_jobs)
 
     def predict_proba(self, X: Any) -> Any:
-        """Probabilities under `prior`. Under the default, their argmax is the prediction."""
+        """Probabilities under `prior`. Under the default, their argmax needn't be `predict`."""
         check_is_fitted(self)
         return self.model_.predict_proba(X, prior=self.prior, n_jobs=self.n_jobs)
 
