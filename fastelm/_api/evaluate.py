@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from inspect import signature
 from typing import Any, Literal, overload
@@ -14,9 +15,9 @@ from fastelm._base.errors import ParameterError, ParameterWarning, named
 from fastelm._base.parameters import check
 from fastelm._base.pool import open_pool
 from fastelm._base.progress import Progress
+from fastelm._data.forward import split_in_time
 from fastelm._data.known_classes import class_order
 from fastelm._data.pairing import check_pairing
-from fastelm._data.routes import as_partitions
 from fastelm._encoding.drift import id_warnings
 from fastelm._fitted import operating
 from fastelm._fitted.decision import Goal
@@ -28,7 +29,7 @@ from fastelm._review.scored import Scored
 from .applying import meet_goal
 from .each_label import for_each_label, gather_notes, label_goal, label_points
 from .evaluation import Comparison, Evaluation, Outcome, summarise
-from .fit import check_methods, check_options, fit
+from .fit import check_methods, check_options, fit, read_rows
 from .outer_splits import Score, Study, TestRows
 from .regression_evaluation import RegressionEvaluation, RegressionOutcome, summarise_errors
 from .tasks import Labels, Numbers, find_task
@@ -83,8 +84,9 @@ def evaluate(
         task: "regression" scores `fastelm.fit_regressor`, and gives a `RegressionEvaluation`.
         operating_point: The arguments of `Model.at_operating_point`, such as {"flag_rate": 0.02}.
             Each fit meets it on its own training rows.
-        options: Those of `fit`. `groups` and `sample_weight` apply to the outer splits too. A
-            splitter in `cv` splits each outer training set; fold ids or indices refer to rows of X.
+        options: Those of `fit`. `groups`, `time` and `sample_weight` apply to the outer splits too.
+            A splitter in `cv` splits each outer training set; fold ids or indices refer to rows
+            of X.
     """
     if unknown := options.keys() - signature(fit).parameters.keys():
         raise TypeError(f"evaluate() got an unexpected keyword argument {min(unknown)!r}")
@@ -96,10 +98,15 @@ def evaluate(
     methods = [check_options(options | {"method": name}) for name in names]
     n_repeats, is_weighted = check("n_repeats", n_repeats), options["sample_weight"] is not None
 
-    check_pairing(X, y=y, cv=options["cv"], outer_cv=outer_cv)
+    check_pairing(X, y=y, cv=options["cv"], outer_cv=outer_cv, time=options["time"])
     kind = find_task(task, y)
-    data = as_partitions(X, y, options["sample_weight"], options["groups"], kind.read_y)
     with open_pool(n_jobs) as pool, closing(Progress(shown)) as progress:
+        data, times = read_rows(options | dict(X=X, y=y), kind.read_y, pool)
+        outer_cv, cv = (
+            split_in_time(outer_cv, times, "outer_cv"),
+            split_in_time(options["cv"], times, "cv"),
+        )
+        methods = [replace(own, cv=cv) for own in methods]
         study = Study(kind, *kind.count(data), methods, outer_cv, n_repeats, pool, progress)
         if isinstance(kind, Numbers):
             results, notes = _evaluate_numbers(study, kind, operating_point)

@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fastelm._base.errors import ParameterError, named
+from fastelm._base.errors import NamesParameters, ParameterError, named
 from fastelm._base.parameters import check
-from fastelm._base.pool import open_pool
+from fastelm._base.pool import Pool, open_pool
+from fastelm._data.forward import split_in_time
 from fastelm._data.pairing import check_pairing
+from fastelm._data.partitions import Partitions, ReadY
 from fastelm._data.routes import as_partitions
 from fastelm._data.targets import series_name
+from fastelm._data.when import read_times
 from fastelm._encoding.drift import id_warnings
 from fastelm._fitted.fitted import AnyFitted, FittedLabels
 from fastelm._training.method import Options
@@ -39,6 +42,7 @@ def fit(
     combine: str | None = None,
     cv: Any = None,
     groups: Any = None,
+    time: Any = None,
     sample_weight: Any = None,
     class_weight: str | Mapping[Any, float] | None = None,
     alpha: float | Sequence[float] | None = None,
@@ -68,6 +72,8 @@ def fit(
         combine: Keep the "best" network, or take their "mean", "vote" or score-"weighted" mean.
         cv: A fold count, a fold id for each row, (train, validation) index pairs, or a splitter.
         groups: A group for each row. No group is on both sides of a split.
+        time: When each row came: a column's name, or a date or number for each row. Splits then go
+            forward in time, and the threshold and intervals are for the next period.
         sample_weight: A weight for each row; 2 counts it twice, and 0 removes it.
         class_weight: "balanced", or a dict from label to weight. A dict is taken as the wanted
             trade-off, so no threshold is tuned. With several labels its keys are 0 and 1, for all.
@@ -93,6 +99,7 @@ def fit_regressor(
     combine: str | None = None,
     cv: Any = None,
     groups: Any = None,
+    time: Any = None,
     sample_weight: Any = None,
     alpha: float | Sequence[float] | None = None,
     random_state: int | np.random.Generator | np.random.RandomState | None = None,
@@ -122,11 +129,12 @@ def fit_with(arguments: Mapping[str, Any], with_successor: bool = False) -> Any:
     A successor lets a model of method "auto" be updated.
     """
     options = replace(check_options(arguments), with_successor=with_successor)
-    X, y, weight, groups = (arguments[name] for name in ("X", "y", "sample_weight", "groups"))
-    check_pairing(X, y=y, cv=arguments["cv"])
+    y, weight = arguments["y"], arguments["sample_weight"]
+    check_pairing(arguments["X"], y=y, cv=arguments["cv"], time=arguments["time"])
     with open_pool(*(check(name, arguments[name]) for name in ("n_jobs", "progress"))) as pool:
         task = find_task(arguments.get("task"), y)
-        data = as_partitions(X, y, weight, groups, task.read_y)
+        data, times = read_rows(arguments, task.read_y, pool)
+        options = replace(options, cv=split_in_time(options.cv, times, "cv"))
         notes, fitted = task.cautions(data), task.train(data, options, pool)
     if isinstance(fitted, FittedLabels):
         each = tuple(own._replace(is_weighted=weight is not None) for own in fitted.each)
@@ -140,6 +148,26 @@ def fit_with(arguments: Mapping[str, Any], with_successor: bool = False) -> Any:
     for note in notes:
         warnings.warn(note, stacklevel=3)
     return as_model(fitted)
+
+
+def read_rows(
+    arguments: Mapping[str, Any], read_y: ReadY, pool: Pool
+) -> tuple[Partitions, np.ndarray | None]:
+    """The rows that `fit`'s arguments give, and their times if it has any."""
+    X, y, weight, groups = (arguments[name] for name in ("X", "y", "sample_weight", "groups"))
+    if (time := arguments["time"]) is None:
+        return as_partitions(X, y, weight, groups, read_y), None
+    if groups is not None:
+        raise ParameterError(
+            f"{named('time')} and {named('groups')} can't both set the splits. Give the first if "
+            "new rows come later, or the second if they come from other groups."
+        )
+    name = time if isinstance(time, str) else None
+    try:
+        data = as_partitions(X, y, weight, time if name is None else None, read_y)
+    except NamesParameters as error:  # the times travel as the rows' groups
+        raise type(error)(error.template.replace(named("groups"), named("time"))) from None
+    return data.with_groups(None), read_times(data, name, pool)
 
 
 def _fit_notes(fitted: AnyFitted) -> list[Warning]:

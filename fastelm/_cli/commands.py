@@ -19,7 +19,6 @@ from fastelm._api.inspection import (
 )
 from fastelm._api.load import AnyModel
 from fastelm._base.labels import plain
-from fastelm._data.forward import ForwardInTime
 from .columns import find_label, open_data
 from .exits import UsageError
 from .goals import aim, check_positive, moved, operating_point
@@ -43,7 +42,7 @@ _PASSED_ON = (
     "max_rows",
     "updatable",
 )
-_FORWARD_SPLITS, _SHOWN_IMPORTANCES = 5, 10
+_SHOWN_IMPORTANCES = 10
 _KIND_TITLES = {
     "number": "Numbers",
     "category": "Categories",
@@ -90,8 +89,9 @@ def evaluate(arguments: Namespace) -> None:
         options = _fit_options(arguments, data, methods if len(methods) > 1 else methods[0])
         options["operating_point"] = operating_point(arguments, data.classes, len(data.targets))
         options["task"] = arguments.task
-        outer_cv = _splits(arguments.outer_cv, data, is_outer=True)
-        result = fastelm.evaluate(data.X, data.y, outer_cv, arguments.n_repeats, **options)
+        result = fastelm.evaluate(
+            data.X, data.y, arguments.outer_cv, arguments.n_repeats, **options
+        )
     if arguments.output is not None:
         write_held_out(arguments.output, result, data.y)
     text, document = describe_results(result)
@@ -147,14 +147,8 @@ def _fit_options(arguments: Namespace, data: TrainingData, method: Any) -> dict[
         }
     options = {name: getattr(arguments, name, None) for name in _PASSED_ON}
     options.update(method=method, class_weight=class_weight, progress=shows_progress())
-    options.update(groups=data.groups, sample_weight=data.weights, cv=_splits(arguments.cv, data))
+    options.update(groups=data.groups, sample_weight=data.weights, cv=arguments.cv, time=data.times)
     return {name: value for name, value in options.items() if value is not None}
-
-
-def _splits(count: int | None, data: TrainingData, is_outer: bool = False) -> Any:
-    if data.times is None:
-        return count
-    return ForwardInTime(data.times, count or _FORWARD_SPLITS, is_outer)
 
 
 def _heading(name: str, data: TrainingData) -> str:

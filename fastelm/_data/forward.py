@@ -1,10 +1,25 @@
 """Forward-in-time splits: each validates on a stretch of time, and trains on all before it."""
 
 from dataclasses import dataclass
+from numbers import Number
+from typing import Any
 
 import numpy as np
 
 from fastelm._base.errors import ParameterError, named
+from fastelm._base.parameters import check
+
+_SPLITS = 5  # unless a count is given
+
+
+def split_in_time(cv: Any, times: np.ndarray | None, name: str) -> Any:
+    """`cv`, the parameter of this name, as forward splits if there are times."""
+    if times is None:
+        return cv
+    if not (cv is None or isinstance(cv, Number)):
+        problem = f"makes the splits, so {named(name)} can only be their number"
+        raise ParameterError(f"{named('time')} {problem}.")
+    return ForwardInTime(times, _SPLITS if cv is None else check(name, cv), name == "outer_cv")
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,8 +30,10 @@ class ForwardInTime:
     n_splits: int
     is_outer: bool = False  # so that each training set will be split forward again
 
-    def pairs(self, codes: np.ndarray, name: str) -> list[tuple[np.ndarray, np.ndarray]]:
-        """The stretches have about equal rows, and rows of one time are never parted.
+    def stretches(self, codes: np.ndarray, name: str) -> np.ndarray:
+        """Each row's stretch of time, from 0, or -1 if the row doesn't count.
+
+        They have about equal rows, and rows of one time are never parted.
 
         The first starts once every class has been seen, since a training set needs them all.
         """
@@ -35,8 +52,4 @@ class ForwardInTime:
             )
         first = max(first, len(times) // (self.n_splits + 1))
         starts = np.unique(ordered[np.linspace(first, len(times), self.n_splits, False, dtype=int)])
-        stretches = np.where(counted, starts.searchsorted(self.times, "right"), -1)
-        return [
-            (np.flatnonzero(counted & (stretches < k)), np.flatnonzero(stretches == k))
-            for k in range(1, len(starts) + 1)
-        ]
+        return np.where(counted, starts.searchsorted(self.times, "right"), -1)

@@ -88,6 +88,19 @@ class Partitions(ABC):
         """Set a `RowInfo` field to function(info, the partition's item of each sequence)."""
         return self._update(lambda info, *own: info._replace(**{field: function(info, *own)}), each)
 
+    def with_values(self, field: str, values: np.ndarray) -> "Partitions":
+        """Set a `RowInfo` field from an array that has all the partitions' rows."""
+        parts = np.split(values, np.cumsum(self.sizes)[:-1])
+        return self.annotate(field, lambda _, own: own, parts)
+
+    def with_groups(self, groups: np.ndarray | None) -> "Partitions":
+        if groups is None:
+            data = self.annotate("groups", lambda _: None)
+        else:
+            data = self.with_values("groups", groups)
+        data.grouped = groups is not None
+        return data
+
     def with_y(self, change: Callable[[np.ndarray], np.ndarray]) -> "Partitions":
         """The same rows, with change(y) to be learnt."""
         return self._update(lambda info: info._replace(y=change(info.y), units=None), ())

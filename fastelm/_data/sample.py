@@ -9,6 +9,7 @@ import numpy as np
 
 from fastelm._base.pool import Pool
 from .classes import Census
+from .cross_folds import NO_SOURCES, Sources
 from .features import Features, Raw
 from .inputs import concat
 from .partitions import Partitions, RowInfo
@@ -25,6 +26,7 @@ class Sample(NamedTuple):
     groups: np.ndarray | None
     complete: bool  # whether it is all the rows
     targets: np.ndarray  # as `RowInfo.targets` gives them
+    sources: Sources = NO_SOURCES  # of the cross folds
 
 
 def class_quotas(counts: np.ndarray, size: int) -> np.ndarray:
@@ -104,4 +106,4 @@ def thin_sample(sample: Sample, size: int) -> tuple[np.ndarray, Sample]:
     weight *= (np.bincount(sample.codes, sample.weight) / np.bincount(codes, weight))[codes]
     groups = None if sample.groups is None else sample.groups[rows]
     folds = sample.folds[rows], sample.cross_folds[rows]
-    return rows, Sample(codes, weight, *folds, groups, False, sample.targets[rows])
+    return rows, Sample(codes, weight, *folds, groups, False, sample.targets[rows], sample.sources)

@@ -60,8 +60,7 @@ def assign_splits(
         folds, n_splits = _supplied_folds(data, cv, name)
         if data.grouped:
             _check_groups(collect(data, "groups"), collect(data, "codes"), folds, n_splits, name)
-        cut = np.split(folds, np.cumsum(data.sizes)[:-1])
-        data = data.annotate("folds", lambda _, own: own, cut)
+        data = data.with_values("folds", folds)
     splits = weigh_splits(data, n_splits, len(census.classes))
     check_training_sets(splits, census, name)
     if not generated and not splits.valid_weight.any():
@@ -93,6 +92,17 @@ def sides(folds: np.ndarray, split: int) -> tuple[np.ndarray, np.ndarray]:
     if folds.ndim == 1:
         return folds != split, folds == split
     return folds[:, split] == TRAIN, folds[:, split] == VALIDATE
+
+
+def are_forward(roles: np.ndarray) -> bool:
+    """Whether 2-D folds go forward in time: no split validates what an earlier one has used, and
+    some later one trains on what the first has validated."""
+    is_used = np.zeros(len(roles), bool)
+    for role in roles.T:
+        if (is_used & (role == VALIDATE)).any():
+            return False
+        is_used |= role > 0
+    return roles.shape[1] == 1 or bool((roles[roles[:, 0] == VALIDATE] == TRAIN).any())
 
 
 def without_first_splits(folds: np.ndarray, count: int) -> np.ndarray:
@@ -149,7 +159,12 @@ def run_splitter(splitter: Any, y: np.ndarray, groups: np.ndarray | None) -> Ite
 
 def _supplied_folds(data: Partitions, cv: Any, name: str) -> tuple[np.ndarray, int]:
     if isinstance(cv, ForwardInTime):
-        cv = cv.pairs(collect(data, "codes"), name)
+        stretches = cv.stretches(collect(data, "codes"), name)
+        roles = np.zeros((len(stretches), stretches.max()), np.int8, order="F")
+        for split, role in enumerate(roles.T):
+            role[(stretches >= 0) & (stretches <= split)] = TRAIN
+            role[stretches == split + 1] = VALIDATE
+        return roles, roles.shape[1]
     if is_splitter(cv):
         groups = collect(data, "groups") if data.grouped else None
         cv = run_splitter(cv, collect(data, "y"), groups)

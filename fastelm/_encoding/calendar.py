@@ -36,7 +36,7 @@ class CalendarCoding:
                 find_zone(times.zone)
             except ValueError as error:
                 raise ValueError(f"Column {name!r} of X can't be read: {error}.") from None
-        present, parts = ~np.isnan(times.fraction), _parts(times, times.zone)
+        present, parts = ~np.isnan(times.fraction), calendar_parts(times, times.zone)
         varied = tuple(part for part in PARTS[times.kind] if np.ptp(parts[part][present]) > 0)
         # A constant column keeps one part, since its gaps may still tell something.
         return cls(times.kind, varied or PARTS[times.kind][:1], times.zone)
@@ -51,7 +51,7 @@ class CalendarCoding:
         if times.kind != self.kind:
             raise self._kind_error(column.name, KIND_NAMES[times.kind])
         self._check_zone(column.name, times.zone)
-        parts = _parts(times, self.zone)
+        parts = calendar_parts(times, self.zone)
         for position, part in enumerate(self.parts):
             out[:, position] = parts[part]
         out[missing] = np.nan
@@ -81,8 +81,8 @@ def _is_numeric(column: Column) -> bool:
     return column.kind() == "number" or column.holds_numbers()
 
 
-def _parts(times: Times, zone: str | None) -> dict[str, np.ndarray]:
-    """Every part of this kind of value. Those of a missing value mean nothing."""
+def calendar_parts(times: Times, zone: str | None) -> dict[str, np.ndarray]:
+    """Every part of this kind of value, and a date's months since 1970. A gap's mean nothing."""
     seconds, fraction = times.seconds, times.fraction
     if times.kind == "duration":
         return {"seconds": seconds + fraction}
@@ -95,6 +95,7 @@ def _parts(times: Times, zone: str | None) -> dict[str, np.ndarray]:
     month, year = date.astype("datetime64[M]"), date.astype("datetime64[Y]")
     return {
         "days": (seconds + fraction) / DAY,  # not local, so that it never runs backwards
+        "months": month.astype(np.int64),
         "month": (month - year).astype(np.int64) + 1,
         "day": (date - month).astype(np.int64) + 1,
         "weekday": (day_number + _EPOCH_WEEKDAY) % 7,

@@ -25,7 +25,7 @@ RARE_COUNT = 4.0
 class Match(NamedTuple):
     """A block of one column, matched to its coding's levels."""
 
-    positions: np.ndarray  # of the level that each row is read as, or -1 for all zeros
+    positions: np.ndarray  # of the level that each row is read as, or -1 for an unknown one
     codes: np.ndarray  # each row's place in the next two; -1, the last, is a missing value's
     values: list[Level]  # the distinct ones
     found: np.ndarray  # as `LevelIndex.find` gives them
@@ -35,16 +35,17 @@ class Match(NamedTuple):
 class CategoryCoding:
     """One-hot flags for the first `n_flags` levels, then each level's row of `scores`.
 
-    The level None is a missing value. Where every level has a flag, an unknown one is read as the
-    commonest, since no training row had all its flags off. Elsewhere it is all zeros, as a rare
-    level is.
+    The level None is a missing value. Where there are scores, an unknown level is all zeros, as a
+    rare one is. Elsewhere no training row had all its flags off, so it gets `unknown_flags`, or
+    else is read as the commonest.
     """
 
     levels: tuple[Level, ...]
     n_flags: int
     scores: np.ndarray
     of_numbers: bool  # the training levels were numbers rather than text
-    commonest: int  # a flagged level's position; 0 where there are scores
+    commonest: int  # a flagged level's position; 0 where it isn't used
+    unknown_flags: np.ndarray | None = None
 
     @property
     def width(self) -> int:
@@ -53,6 +54,10 @@ class CategoryCoding:
     @property
     def is_scored(self) -> bool:
         return self.scores.shape[1] > 0
+
+    @property
+    def unknown_position(self) -> int:
+        return -1 if self.is_scored or self.unknown_flags is not None else self.commonest
 
     @cached_property
     def index(self) -> LevelIndex:
@@ -66,13 +71,15 @@ class CategoryCoding:
         found = np.array(self.index.find(values))
         if column.holds_numbers() != self.of_numbers:
             self._check_kind(column, values, found)
-        read_as = np.where(found < 0, -1 if self.is_scored else self.commonest, found)
+        read_as = np.where(found < 0, self.unknown_position, found)
         return Match(read_as[codes], codes, values, found)
 
     def write(self, positions: np.ndarray, out: np.ndarray) -> None:
         """Write into `out`, which starts as zeros."""
         flagged = np.flatnonzero((positions >= 0) & (positions < self.n_flags))
         out[flagged, positions[flagged]] = 1.0
+        if self.unknown_flags is not None:
+            out[positions < 0] = self.unknown_flags
         if self.scores.size:
             out[:, self.n_flags :] = self._padded_scores.take(positions, axis=0)
 
@@ -107,4 +114,6 @@ class CategoryCoding:
 
 def pad_scores(scores: np.ndarray) -> np.ndarray:
     """Add a last level of zeros, for position -1 to find. Levels are the last axis but one."""
-    return np.concatenate([scores, np.zeros((*scores.shape[:-2], 1, scores.shape[-1]))], axis=-2)
+    return np.concatenate(
+        [scores, np.zeros((*scores.shape[:-2], 1, scores.shape[-1]), scores.dtype)], axis=-2
+    )

@@ -100,6 +100,21 @@ class TrainingEncoder:
     def read(self, raw: Raw, cross_folds: np.ndarray) -> tuple[np.ndarray, Matches]:
         return self.encoder.read(raw)
 
+    @property
+    def informed(self) -> list[int]:
+        """The encoded columns that labels inform."""
+        return []
+
+    def rescore(
+        self, raw: Raw, encoded: np.ndarray, matches: Matches, sets: np.ndarray
+    ) -> np.ndarray:
+        """The `informed` columns of what `read` gave, from other sources.
+
+        `sets` is (versions, rows), of positions in `Sources.sets`. So is the result, but for a
+        last axis of columns.
+        """
+        return np.empty((*sets.shape, 0))
+
 
 @dataclass(frozen=True)
 class NumericEncoder(Encoder):

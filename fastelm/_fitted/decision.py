@@ -65,6 +65,11 @@ class Decision:
     positive: int | None = None
     unlabelled: Unlabelled | None = None
     is_stale: bool = False  # an update has moved the scores since `held_out` was taken
+    # How far new rows' scores may lie from `held_out`'s, in standard deviations, if those were
+    # rescaled from other models'.
+    doubt: float = 0.0
+    # Of each row of `held_out`, if the splits went forward in time; -1 for a row in none.
+    periods: np.ndarray | None = None
 
     @property
     def resting_scores(self) -> tuple[np.ndarray, np.ndarray]:

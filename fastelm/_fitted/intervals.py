@@ -20,6 +20,7 @@ def rate_intervals(
     weight: np.ndarray,
     n_positive: float,
     averaged_away: float,
+    doubt: float,
     is_lucky: bool,
 ) -> Intervals:
     """95% intervals, where a row is flagged if its margin is above 0.
@@ -30,7 +31,7 @@ def rate_intervals(
     """
     rng = np.random.default_rng(0)
     recall, false_positive_rate = (
-        _draw_rate(margins[side], weight[side], extra_rows, averaged_away, rng)
+        _draw_rate(margins[side], weight[side], extra_rows, averaged_away, doubt, rng)
         for side, extra_rows in ((is_positive, 0), (~is_positive, is_lucky / 2))
     )
     odds = weight[~is_positive].sum() / weight[is_positive].sum()
@@ -47,9 +48,47 @@ def rate_intervals(
     return {name: (low, high) for name, (low, high) in ends.items()}
 
 
+def for_next_period(
+    intervals: Intervals,
+    is_flagged: np.ndarray,
+    is_positive: np.ndarray,
+    weight: np.ndarray,
+    periods: np.ndarray,
+) -> Intervals:
+    """Widen long-run intervals by how far each rate has moved between periods.
+
+    That is a prediction interval for one more period, by Student's t on the rates' log odds.
+    """
+    with no_fork:
+        from scipy.special import expit, logit, stdtrit
+
+    every, widened = np.ones(len(weight), bool), dict(intervals)
+    parts = dict(
+        recall=(is_flagged, is_positive),
+        precision=(is_positive, is_flagged),
+        false_positive_rate=(is_flagged, ~is_positive),
+        flag_rate=(is_flagged, every),
+    )
+    for name, (is_counted, among) in parts.items():
+        sums = [
+            np.bincount(periods + 1, weight * own, periods.max() + 2)[1:]
+            for own in (among & is_counted, among & ~is_counted)
+        ]
+        counted, others = (own[sums[0] + sums[1] > 0] for own in sums)
+        if (k := len(counted)) < 2:
+            continue
+        half_row = np.median(weight[among]) / 2  # keeps the log odds of an empty side finite
+        log_odds = np.log(counted + half_row) - np.log(others + half_row)
+        spread = stdtrit(k - 1, _ENDS[1]) * log_odds.std(ddof=1) * (1 + 1 / k) ** 0.5
+        centre = np.log(counted.sum() + half_row) - np.log(others.sum() + half_row)
+        low, high = np.hypot(logit(intervals[name]) - centre, spread)
+        widened[name] = float(expit(centre - low)), float(expit(centre + high))
+    return widened
+
+
 def flag_interval(margins: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
     """For rows without labels, which the fitted model has scored itself."""
-    low, high = np.quantile(_draw_rate(margins, weight, 0, 0, np.random.default_rng(0)), _ENDS)
+    low, high = np.quantile(_draw_rate(margins, weight, 0, 0, 0, np.random.default_rng(0)), _ENDS)
     return float(low), float(high)
 
 
@@ -58,6 +97,7 @@ def _draw_rate(
     weight: np.ndarray,
     extra_rows: float,
     averaged_away: float,
+    doubt: float,
     rng: np.random.Generator,
 ) -> np.ndarray:
     """The share of one side that is flagged: Jeffreys' posterior, then the model's own doubt."""
@@ -76,6 +116,6 @@ def _draw_rate(
     # A narrower spread puts the same cut further out. A tail follows with anything from none of
     # that move to all of it, so half is expected, give or take as much.
     move = z * ((1 - averaged_away) ** -0.5 - 1) / 2
-    draws = ndtr(rng.normal(z + move, np.hypot(_REFIT_SHIFT, move)))
+    draws = ndtr(rng.normal(z + move, np.hypot(np.hypot(_REFIT_SHIFT, doubt), move)))
     # With no row on one side of the cut, nothing rules out that there never is one.
     return draws if size else np.where(rng.random(_DRAWS) < 2 * _ENDS[0], round(rate), draws)

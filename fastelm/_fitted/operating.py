@@ -12,7 +12,7 @@ from fastelm._data.known_classes import find_known_class
 from .costs import as_cost_matrix
 from .decision import Decision, Goal
 from .fitted import AnyFitted, Fitted
-from .intervals import Intervals, flag_interval, rate_intervals
+from .intervals import Intervals, flag_interval, for_next_period, rate_intervals
 from .measures import Cuts, cut_scores, rarest
 from .outputs import class_margin
 from .report import Report
@@ -26,6 +26,7 @@ _MOST_EXCESS, _MOST_RATIO = 0.12, 2.5
 _LEAST_SHORTFALL = 0.02  # below a floor, that is worth a warning
 _NEARBY_CUTS, _FEWEST_TIED, _TIED_SHARE = 5, 10, 0.02  # the last is of the flagged rows
 _BRACKETS = "in brackets, 95% intervals for new rows"
+_PERIOD_BRACKETS = "in brackets, 95% intervals for the next period"
 _STALE_PREFIX = "stale, since the model has been updated; before that, "
 STALE = (
     "The operating point is stale: it was placed by the scores from before the model was updated, "
@@ -116,7 +117,7 @@ def _reach(decision: Decision, counts: np.ndarray, goal: Goal) -> Point:
     cut = _choose_cut(decision, cuts, goal, rows)
     moved = _cut_at(decision, code, cuts.threshold(cut))
     rates_text, intervals = _rates(moved, counts, code, is_lucky=name == "precision")
-    doubt = _doubt_of_rows(goal, intervals, rows)
+    doubt = _doubt_of_rows(goal, intervals, rows, decision.periods is not None)
     if decision.averaged_away is None and _is_among_ties(margins, cuts, cut):
         doubt = (
             f"{named(name)}={wanted:g} falls among tied scores, which new rows will all have on "
@@ -179,8 +180,10 @@ def _rates(
 ) -> tuple[str, Intervals]:
     scores, codes, weight = decision.held_out
     margins, is_positive = class_margin(decision.margins(scores), code), codes == code
-    averaged_away = decision.averaged_away or 0.0
-    intervals = rate_intervals(margins, is_positive, weight, counts[code], averaged_away, is_lucky)
+    doubts = decision.averaged_away or 0.0, decision.doubt
+    intervals = rate_intervals(margins, is_positive, weight, counts[code], *doubts, is_lucky)
+    if decision.periods is not None:
+        intervals = for_next_period(intervals, margins > 0, is_positive, weight, decision.periods)
     sides = is_positive, ~is_positive
     hits, false_alarms = (weight[side & (margins > 0)].sum() for side in sides)
     rates = (
@@ -193,10 +196,14 @@ def _rates(
     listing = ", ".join(f"{name} {rate:.3g} ({a:.3g} to {b:.3g})" for name, rate, (a, b) in each)
     recent = decision.recent_counts
     rows = "out of fold" if recent is None else f"on {recent.sum():,} recent rows"
+    if decision.periods is not None:
+        return f"on later periods, {listing}; {_PERIOD_BRACKETS}", intervals
     return f"{rows}, {listing}; {_BRACKETS}", intervals
 
 
-def _doubt_of_rows(goal: Goal, intervals: Intervals, rows: str) -> str | None:
+def _doubt_of_rows(
+    goal: Goal, intervals: Intervals, rows: str, is_timed: bool = False
+) -> str | None:
     (name, wanted, _), (low, high) = goal, intervals[goal.name]
     if name in _FLOORS:
         allowed, worst, least_excess = 1 - wanted, 1 - low, _LEAST_SHORTFALL
@@ -204,6 +211,11 @@ def _doubt_of_rows(goal: Goal, intervals: Intervals, rows: str) -> str | None:
         allowed, worst, least_excess = wanted, high, 0.0
     if worst - allowed <= min(_MOST_EXCESS, max(least_excess, (_MOST_RATIO - 1) * allowed)):
         return None
+    if is_timed:
+        return (
+            f"{named(name)}={wanted:g} has varied between periods: in the next it may be anywhere "
+            f"from {low:.3g} to {high:.3g}."
+        )
     return (
         f"Too few {rows} rows lie behind {named(name)}={wanted:g}: on new rows it may be "
         f"anywhere from {low:.3g} to {high:.3g}. Use more rows, or choose a less extreme goal."

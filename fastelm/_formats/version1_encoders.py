@@ -89,7 +89,7 @@ def _write_column(name: str, coding: Coding) -> Document:
         "n_scores": coding.scores.shape[1],
         "of_numbers": coding.of_numbers,
         "commonest": coding.commonest,
-    }
+    } | ({} if coding.unknown_flags is None else {"unknown_flags": coding.unknown_flags.tolist()})
 
 
 def _read_table(fields: Fields) -> TableEncoder:
@@ -130,4 +130,9 @@ def _read_category(
     of_numbers = column.value("of_numbers", bool)
     commonest = column.count("commonest", 0, max(0, n_flags - 1))
     scores = scores.reshape(n_levels, n_scores)
-    return CategoryCoding(levels, n_flags, scores, of_numbers, commonest)
+    unknown = None
+    if column.has("unknown_flags"):  # from version 3
+        unknown = np.array(column.value("unknown_flags", list), np.float64)
+        are_shares = unknown.shape == (n_flags,) and ((unknown >= 0) & (unknown <= 1)).all()
+        expect(are_shares and not n_scores, "a column's flags for unknown levels are out of range")
+    return CategoryCoding(levels, n_flags, scores, of_numbers, commonest, unknown)

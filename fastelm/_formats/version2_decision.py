@@ -19,6 +19,8 @@ def write_decision(fitted: Fitted) -> Document:
         "averaged_away": decision.averaged_away,
         "intervals": intervals and np.array([intervals.get(rate, unknown) for rate in _RATES]),
         "positive": decision.positive,
+        "doubt": decision.doubt or None,
+        "periods": decision.periods,
         "goal": goal and {"name": goal.name, "wanted": goal.wanted, "class": goal.code},
     }
     if fitted.report.rows_recalibrated:
@@ -44,6 +46,13 @@ def read_decision(fitted: Fitted, document: Fields) -> Fitted:
     if document.has("positive"):
         last = len(decision.classes) - 1
         decision = replace(decision, positive=document.count("positive", 0, last))
+    if document.has("doubt"):
+        decision = replace(decision, doubt=document.number("doubt", 0, 100))
+    if document.has("periods"):
+        document.sizes["periods"] = len(decision.held_out.codes)
+        decision = replace(
+            decision, periods=document.array("periods", "periods", "int16", -1, 10_000)
+        )
     if document.has("goal"):
         decision = replace(decision, goal=_read_goal(document.section("goal")))
     fitted = fitted._replace(decision=decision, report=report)

@@ -14,7 +14,7 @@ from fastelm._data.sample import Sample, thin_sample
 from fastelm._encoding.encoder import Encoder, TrainingEncoder
 from fastelm._encoding.encoding import Encoding
 from fastelm._encoding.fitting import fit_encoder
-from fastelm._encoding.fitting.categories import FLAGS_ALONE, FLAGS_FIRST, SCORES_FIRST
+from fastelm._encoding.fitting.categories import FLAGS_ALONE, FLAGS_FIRST, PUBLISHED, SCORES_FIRST
 from fastelm._encoding.fitting.cross_search import MOST_CROSSES, find_crosses
 from fastelm._encoding.fitting.crosses import fit_crosses
 from fastelm._encoding.fitting.passes import FullPasses, Passes, SamplePasses
@@ -31,7 +31,7 @@ def encode_to_range(
     raw: Raw, sample: Sample, data: Partitions, updatable: bool, pool: Pool
 ) -> tuple[Encoding, TrainingEncoder]:
     """Use no label, and scale each column to [-1, 1] by its range over all the rows."""
-    training = fit_encoder(raw, _labels(sample, used=False))
+    training = fit_encoder(raw, supervise(sample, used=False), PUBLISHED)
     encoder, encoded = training.encoder, training.encode(raw, sample.cross_folds)
     if sample.complete:
         extent = column_range(encoded)
@@ -48,17 +48,18 @@ def encode_in_two_views(
 ) -> tuple[Encoding, TrainingEncoder]:
     """Show each column both standardised and as a rank."""
     # An update state has all the rows, and those beyond the sample are read as new rows are.
-    labels = _labels(sample, used=sample.complete or not updatable)
+    labels = supervise(sample, used=sample.complete or not updatable)
     training = fit_encoder(raw, labels, FLAGS_FIRST, _all_rows(raw, sample, labels, data, pool))
     encoded = training.encode(raw, sample.cross_folds)
-    return _two_views(training, raw, encoded, sample), _remember(training, raw, encoded)
+    encoding = _two_views(training, raw, encoded, sample)
+    return encoding, training if training.informed else _remember(training, raw, encoded)
 
 
 def encode_without_labels(
     raw: Raw, sample: Sample, data: Partitions, updatable: bool, pool: Pool
 ) -> tuple[Encoding, TrainingEncoder]:
     """Two views too, with as many flags as a table may have."""
-    training = fit_encoder(raw, _labels(sample, used=False), FLAGS_ALONE)
+    training = fit_encoder(raw, supervise(sample, used=False), FLAGS_ALONE)
     encoded = training.encode(raw, sample.cross_folds)
     return _two_views(training, raw, encoded, sample), _remember(training, raw, encoded)
 
@@ -67,22 +68,18 @@ def encode_for_boosting(
     raw: Raw, sample: Sample, data: Partitions, updatable: bool, pool: Pool
 ) -> tuple[Encoding, TrainingEncoder]:
     """Two views too, with fewer flags, more scores, and crosses. It reads part of the sample."""
-    labels = _labels(sample, used=True)
+    labels = supervise(sample, used=True)
     passes = _all_rows(raw, sample, labels, data, pool)
     training = fit_encoder(raw, labels, SCORES_FIRST, passes)
     widest = training.encoder.width + MOST_CROSSES * (1 + labels.n_scores)
     if len(sample.codes) > (size := min(_SCALER_ROWS, _SCALER_CELLS // widest)):
         rows, sample = thin_sample(sample, size)
-        raw, labels = as_features(raw).take(rows), _labels(sample, used=True)
+        raw, labels = as_features(raw).take(rows), supervise(sample, used=True)
     encoded, matches = training.read(raw, sample.cross_folds)
     if found := find_crosses(training.encoder, encoded, matches, labels):
         training = fit_crosses(training, found, labels, passes, SCORES_FIRST.prior_rare_rows)
         encoded = training.extend(encoded, matches, sample.cross_folds)
     return _two_views(training, raw, encoded, sample), training
-
-
-def _labels(sample: Sample, used: bool) -> Supervision:
-    return supervise(sample.codes, sample.weight, sample.cross_folds, sample.targets, used)
 
 
 def _all_rows(

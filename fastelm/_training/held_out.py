@@ -8,9 +8,10 @@ import numpy as np
 
 from fastelm._base.pool import Pool
 from fastelm._data.classes import Census
+from fastelm._data.cross_folds import NO_SOURCES
 from fastelm._data.features import Features
+from fastelm._data.hashing import row_hashes
 from fastelm._data.partitions import RowInfo
-from fastelm._data.repeats import row_keys
 from fastelm._data.sample import class_quotas, sampled_rows
 from fastelm._data.splits import sides, without_first_splits
 from fastelm._fitted.decision import Decision, HeldOut
@@ -18,8 +19,10 @@ from fastelm._fitted.ensemble import Ensemble
 from fastelm._fitted.measures import rarest
 from fastelm._fitted.outputs import class_margin
 from fastelm._fitted.predictor import Predictor
+from .rescaling import Rescaling, for_fuller_scores
 from .rows import TrainingRows
 from .scale import Scale
+from .score import scored_subsets
 from .select import Learnt
 
 # Enough common rows are scored to come with this many rare ones. A precision of 0.8 at a recall of
@@ -29,13 +32,28 @@ _MOST_SCORES = 2_000_000
 _LEAST_GROWTH = 1.5  # in rows, for another pass to be worth its time
 _TAIL = 0.02  # the share of those rows that is kept. Below it, the sample has enough.
 _ROUNDING = 1e-4  # more than scores differ by between blocks, so tied rows stay on one side
+_MARKS = np.dtype([("key", np.uint64), ("split", np.int16)])  # a row's hash, and what scored it
 
 
-def hold_out(learnt: Learnt, census: Census) -> HeldOut:
-    sample, prevalence = learnt.rows.sample, census.weights / census.weights.sum()
+def hold_out(learnt: Learnt, census: Census, rescalings: list[Rescaling] | None) -> HeldOut:
+    """`rescalings` are for splits that go forward in time."""
+    sample, totals, scores = learnt.rows.sample, census.weights, learnt.held_out_scores
+    if rescalings:
+        scores, splits = scores.copy(), _scoring_splits(learnt)
+        for split, rescale in enumerate(rescalings):
+            scores[splits == split] = rescale(scores[splits == split])
+        # Later periods say more of the next one's prevalence. All the rows count as the first.
+        by_period = np.vstack([totals / (1 + len(rescalings)), learnt.rows.splits.valid_weight])
+        totals = np.arange(1, 1 + len(by_period)) @ by_period
     codes, weight = sample.codes[learnt.scored_rows], sample.weight[learnt.scored_rows]
     share = weight / np.bincount(codes, weight)[codes]
-    return HeldOut(learnt.held_out_scores, codes, share * prevalence[codes])
+    return HeldOut(scores, codes, share * (totals / totals.sum())[codes])
+
+
+def _scoring_splits(learnt: Learnt) -> np.ndarray:
+    """The split that scored each held-out row, or -1."""
+    sizes = np.diff(scored_subsets(learnt.rows).bounds)
+    return np.repeat(np.append(np.arange(len(sizes) - 1), -1), sizes)
 
 
 def refine(
@@ -44,27 +62,30 @@ def refine(
     learnt: Learnt,
     rows: TrainingRows,
     census: Census,
+    rescalings: list[Rescaling] | None,
     pool: Pool,
 ) -> Decision:
     """Put more common rows behind the extreme cuts, and give tied rows their one true score."""
     held_out, ties = decision.held_out, rows.ties
-    keys = np.zeros(len(held_out.codes), np.uint64)
-    if ties:
-        keys = ties.sample_keys[learnt.scored_rows]
-    if rows.stream and (search := _plan_search(decision, learnt, rows, census)):
+    marks = np.zeros(len(held_out.codes), _MARKS)
+    marks["split"] = _scoring_splits(learnt)
+    marks["key"] = ties.sample_keys[learnt.scored_rows] if ties else 0
+    if rows.stream and (search := _plan_search(decision, learnt, rows, census, rescalings)):
         pool.progress.start("scoring", 1)
         found = rows.stream.data.reduce(search.run, operator.add, pool)
-        held_out, keys = _with_tail(held_out, keys, search, found)
+        held_out, marks = _with_tail(held_out, marks, search, found)
+    if rows.probe:
+        held_out, doubt = for_fuller_scores(learnt, rows, predictor, held_out, marks["split"])
+        decision = replace(decision, doubt=doubt)
     if ties:
-        kinds = ties.kinds(keys)[:, None]
-        scores = np.where(kinds >= 0, predictor.scores(ties.raw)[kinds[:, 0]], held_out.scores)
-        held_out = held_out._replace(scores=scores)
-    return replace(decision, held_out=held_out)
+        held_out = ties.place(held_out, marks["key"], predictor)
+    periods = marks["split"].copy() if rescalings else None
+    return replace(decision, held_out=held_out, periods=periods)
 
 
 class _Found(NamedTuple):
     tail: HeldOut
-    keys: np.ndarray
+    marks: np.ndarray
     totals: np.ndarray  # each class's weight, over all the rows that were scored
 
 
@@ -76,6 +97,7 @@ class _TailSearch:
     quotas: np.ndarray
     scale: Scale
     ensembles: list[Ensemble]
+    rescalings: list[Rescaling] | None
     n_unscored_splits: int
     offsets: np.ndarray
     rare: int
@@ -92,26 +114,36 @@ class _TailSearch:
         totals = np.bincount(info.codes[rows], weight * times, len(self.quotas))
         rows, weight, folds = rows[times > 0], weight[times > 0], folds[times > 0]
 
-        def score(Z: np.ndarray, span: slice) -> list[tuple[np.ndarray, np.ndarray]]:
+        def score(Z: np.ndarray, span: slice) -> list[tuple[np.ndarray, ...]]:
             found = []
             for split, ensemble in enumerate(self.ensembles):
                 if len(own := np.flatnonzero(sides(folds[span], split)[1])):
-                    is_kept = self.in_tail(scores := ensemble.outputs(Z[own]))
-                    found.append((scores[is_kept], span.start + own[is_kept]))
+                    scores = ensemble.outputs(Z[own])
+                    scores = self.rescalings[split](scores) if self.rescalings else scores
+                    kept = span.start + own[is_kept := self.in_tail(scores)]
+                    found.append((scores[is_kept], kept, np.full(len(kept), split)))
             return found
 
         blocks = self.scale.blocks(features, rows, info.cross_folds_of(rows), pool, score)
-        nothing = np.empty((0, len(self.offsets))), np.empty(0, int)
+        nothing = np.empty((0, len(self.offsets))), np.empty(0, int), np.empty(0, int)
         parts = zip(nothing, *(part for block in blocks for part in block), strict=True)
-        scores, kept = map(np.concatenate, parts)
+        scores, kept, splits = map(np.concatenate, parts)
         order = np.argsort(kept, kind="stable")
         scores, rows, weight = scores[order], rows[kept[order]], weight[kept[order]]
-        keys = row_keys(features, info, rows) if self.with_keys else np.zeros(len(rows), np.uint64)
-        return [_Found(HeldOut(scores, info.codes[rows], weight), keys, totals)]
+        marks = np.zeros(len(rows), _MARKS)
+        marks["split"] = splits[order]
+        if self.with_keys:
+            distinct, places = np.unique(rows, return_inverse=True)
+            marks["key"] = row_hashes(features, distinct)[places]
+        return [_Found(HeldOut(scores, info.codes[rows], weight), marks, totals)]
 
 
 def _plan_search(
-    decision: Decision, learnt: Learnt, rows: TrainingRows, census: Census
+    decision: Decision,
+    learnt: Learnt,
+    rows: TrainingRows,
+    census: Census,
+    rescalings: list[Rescaling] | None,
 ) -> _TailSearch | None:
     """None if the sample has about as many common rows as are wanted, or as there are."""
     (scores, codes, _), prevalence = decision.held_out, decision.held_out.prevalence
@@ -128,8 +160,9 @@ def _plan_search(
     return _TailSearch(
         census=census,
         quotas=class_quotas(counts, round(wanted / scored_share)),
-        scale=rows.scale,
+        scale=replace(rows.scale, sources=NO_SOURCES),
         ensembles=list(map(learnt.of_split, range(n_splits))),
+        rescalings=rescalings,
         n_unscored_splits=len(rows.splits) - n_splits,
         offsets=decision.offsets,
         rare=rare,
@@ -139,7 +172,7 @@ def _plan_search(
 
 
 def _with_tail(
-    held_out: HeldOut, keys: np.ndarray, search: _TailSearch, found: list[_Found]
+    held_out: HeldOut, marks: np.ndarray, search: _TailSearch, found: list[_Found]
 ) -> tuple[HeldOut, np.ndarray]:
     """The larger sample's tail takes the place of the smaller's. Classes keep their weights."""
     totals, prevalence = np.sum([each.totals for each in found], axis=0), held_out.prevalence
@@ -149,6 +182,6 @@ def _with_tail(
         parts.append(HeldOut(scores, codes, weight / totals[codes] * prevalence[codes]))
     scores, codes, weight = map(np.concatenate, zip(*parts, strict=True))
     if not (reached := np.bincount(codes, weight, len(totals))).all():
-        return held_out, keys
-    keys = np.concatenate([keys[is_kept], *(each.keys for each in found)])
-    return HeldOut(scores, codes, weight * (prevalence / reached)[codes]), keys
+        return held_out, marks
+    marks = np.concatenate([marks[is_kept], *(each.marks for each in found)])
+    return HeldOut(scores, codes, weight * (prevalence / reached)[codes]), marks

@@ -16,7 +16,6 @@ from fastelm._base.parameters import MAX_FOLDS, check
 from fastelm._base.pool import Pool
 from fastelm._data.classes import Census, encode_classes, shuffle_rows
 from fastelm._data.partitions import Partitions
-from fastelm._data.repeats import y_hashes
 from fastelm._data.splits import (
     check_training_sets,
     collect,
@@ -128,10 +127,7 @@ class _Together:
         if not is_fold_count(self._options.cv):
             check_training_sets(splits, census, "cv")
         stream = shared.stream and StreamedFeed(shuffle_rows(data, census, run.rng), rows.encoding)
-        ties = shared.ties and shared.ties.relabelled(
-            *(y_hashes(own.sample.codes, own.sample.targets) for own in (shared, rows))
-        )
-        return rows._replace(splits=splits, stream=stream, ties=ties, data=data), census
+        return rows._replace(splits=splits, stream=stream, data=data), census
 
 
 class _Solver:

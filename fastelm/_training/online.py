@@ -1,16 +1,21 @@
 """The online sequential ELM: keep each class's Gram matrix, add new rows to it, solve again."""
 
+import operator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from fastelm._base.errors import ParameterError, named
 from fastelm._base.pool import Pool
 from fastelm._data.classes import Census, encode_classes, find_classes
+from fastelm._data.features import Features, block_rows
 from fastelm._data.known_classes import check_spelt_like
-from fastelm._data.partitions import Partitions
+from fastelm._data.partitions import Partitions, RowInfo
 from fastelm._data.target_census import count_rows, target_range
 from fastelm._data.targets import Units
+from fastelm._encoding.drift import Watch
+from fastelm._encoding.encoding import Encoding
 from fastelm._fitted.ensemble import DenseNetwork, Ensemble
 from fastelm._fitted.fitted import AnyFitted, UpdateState
 from fastelm._fitted.operating import mark_stale, stale_point_warnings
@@ -21,10 +26,10 @@ from fastelm._solve.summaries import Grams
 from .loss import normalise, pose
 from .rows import StreamedFeed
 from .select import Learnt
-from .update_batch import screen_batch
 
 _FEWEST_CLASS_ROWS = 40  # below which forgetting never takes a class
 _FURTHEST_TARGET = 1e12
+_DRIFT_ADVICE = "An update keeps the levels and scaling of the fit: to change them, fit again."
 
 
 def empty_state(learnt: Learnt, class_factors: np.ndarray | None) -> UpdateState:
@@ -43,15 +48,14 @@ def update(
     if isinstance(decision, Readout):
         _check_reach(extremes := target_range(data), decision.units)
         decision = decision.having_seen(extremes)
-        data, notes = screen_batch(data, predictor.encoding, pool)
         data, census = count_rows(data, decision.units)
     else:
         found, remedy = find_classes(data), "To add a class, fit again."
         check_spelt_like(found, decision.classes, remedy)
-        data, notes = screen_batch(data, predictor.encoding, pool)
         data, census = encode_classes(data, decision.classes, found)
         if census.counts.any():
             decision, report = replace(decision, is_stale=True, unlabelled=None), mark_stale(report)
+    notes = data.reduce(partial(_drift_warnings, predictor.encoding), operator.add, pool)[:1]
     state = state._replace(class_totals=_remembered(state, census, forgetting))
     feed = StreamedFeed(data, predictor.encoding)
     state, ensemble = absorb(state, predictor.ensemble, feed, census, pool)
@@ -61,6 +65,15 @@ def update(
         predictor=predictor, decision=decision, report=report, update_state=state, successor=None
     )
     return updated, [*notes, *stale_point_warnings(updated)]
+
+
+def _drift_warnings(
+    encoding: Encoding, features: Features, info: RowInfo, pool: Pool
+) -> list[Warning]:
+    watch = Watch(encoding.profile)
+    for raw in features.blocks(block_rows(encoding.encoder.width)):
+        encoding.encode(raw, watch=watch)
+    return [warning] if (warning := watch.warning(_DRIFT_ADVICE)) else []
 
 
 def _check_reach(extremes: np.ndarray, units: Units) -> None:

@@ -19,6 +19,8 @@ def recalibrated(decision: Decision, recent: HeldOut, counts: np.ndarray) -> Dec
         offsets=offsets,
         calibration=calibrate(recent, offsets, counts, counts),
         held_out=recent,
+        periods=None,
+        doubt=0.0,
         costs=None,
         averaged_away=0.0,
         recent_counts=counts,

@@ -9,12 +9,14 @@ from fastelm._base.errors import ParameterError, named
 from fastelm._base.pool import Pool
 from fastelm._data.classes import Census, shuffle_rows
 from fastelm._data.copies import find_copies, merge_copies
-from fastelm._data.cross_folds import assign_cross_folds
+from fastelm._data.cross_folds import NO_SOURCES, Sources, assign_cross_folds
 from fastelm._data.features import Features
+from fastelm._data.hashing import row_hashes
 from fastelm._data.inputs import as_features
 from fastelm._data.partitions import Partitions, RowInfo
-from fastelm._data.repeats import find_repeats, row_keys
-from fastelm._data.sample import SAMPLE_ROWS, draw_sample, take_sample
+from fastelm._data.periods import group_by_period
+from fastelm._data.repeats import find_repeats
+from fastelm._data.sample import SAMPLE_ROWS, draw_sample, take_sample, thin_sample
 from fastelm._data.splits import Splits, assign_splits, is_fold_count
 from fastelm._encoding.fitting.wide import MAX_DENSE_COLUMNS
 from .method import Options, Run
@@ -22,6 +24,7 @@ from .rows import ScaledBlock, StreamedFeed, TrainingRows, sort_rows
 from .scale import Scale
 from .ties import find_ties
 
+_PROBE_ROWS = 8_192
 _NOTABLE_SHARE = 0.25  # of a class, whose loss as copies is worth a warning
 _LEAST_CLASS_ROWS = 10  # of `max_rows`, for each class: two for each of five folds
 
@@ -41,7 +44,7 @@ def prepare(
     _check_room(options.max_rows, census)
     first_size = options.max_rows or method.sample_rows(census, _least_width(given))
     first_size = min(SAMPLE_ROWS, first_size)
-    data, splits = _deal(given, census, options, run)
+    data, splits, sources = _deal(given, census, options, run)
     raw, sample = draw_sample(data, census, first_size, pool)
     repeats = find_repeats(raw, sample)
     if copies := find_copies(raw, sample, repeats, census):
@@ -51,7 +54,7 @@ def prepare(
             data, census = merge_copies(given, census, copies, pool)
             run.warnings += _merge_warnings(census)
             run.rng = np.random.default_rng(options.random_state)  # as for the distinct rows
-            data, splits = _deal(data, census, options, run)
+            data, splits, sources = _deal(data, census, options, run)
             raw, sample = draw_sample(data, census, first_size, pool)
             repeats = find_repeats(raw, sample)
         else:
@@ -61,12 +64,23 @@ def prepare(
                 "all that rests on them, flatter the model. Drop the copies, or put "
                 "each row in one group with its copies."
             )
+    if method.cross_fitted and is_fold_count(options.cv) and not data.grouped:
+        n_folds = len(splits)
+        if by_period := group_by_period(data, census, raw, sample, n_folds, pool):
+            data, splits, sources = _deal(by_period, census, options, run)
+            raw, sample = draw_sample(data, census, first_size, pool)
+            repeats = find_repeats(raw, sample)
+    sample = sample._replace(sources=sources)
     ties = find_ties(raw, sample.codes, repeats)
     encoding, encoder = method.encode(raw, sample, data, options.updatable, pool)
 
+    probe = None
+    if encoder.informed and len(sources.chosen) > 1:
+        kept, thinned = thin_sample(sample, _PROBE_ROWS)
+        probe = as_features(raw).take(kept), thinned
     # Only now is it known how wide a row is, and so how many fit in memory.
     size = options.max_rows or method.sample_rows(census, encoding.scaler.width)
-    scale = Scale(encoder, encoding.scaler, method.sample_dtype)
+    scale = Scale(encoder, encoding.scaler, method.sample_dtype, sources)
     if size != first_size and census.counts.sum() > min(size, first_size):
         del raw
         parts, sample = take_sample(data, census, size, partial(_read, scale, bool(ties)), pool)
@@ -79,27 +93,30 @@ def prepare(
         every = np.arange(len(sample.codes))
         Z = np.concatenate(scale.blocks(as_features(raw), every, sample.cross_folds, pool))
     block = ScaledBlock(Z, sample.codes, sample.weight, sample.folds, sample.targets)
+    order, block = sort_rows(block), block._replace(Z=Z[:, : encoding.scaler.width])
     stream = None if sample.complete else StreamedFeed(data, encoding)
-    rows = TrainingRows(block, *sort_rows(block), encoding, splits, stream, scale, ties, data)
+    versions = Z, scale.split_columns(len(splits)), probe
+    rows = TrainingRows(block, *order, encoding, splits, stream, scale, ties, data, *versions)
     return rows, census
 
 
 def _read(
     scale: Scale, with_keys: bool, features: Features, info: RowInfo, rows: np.ndarray, pool: Pool
 ) -> tuple[list[np.ndarray], np.ndarray | None]:
-    keys = row_keys(features, info, rows) if with_keys else None
+    keys = row_hashes(features, rows) if with_keys else None
     return scale.blocks(features, rows, info.cross_folds_of(rows), pool), keys
 
 
 def _deal(
     data: Partitions, census: Census, options: Options, run: Run
-) -> tuple[Partitions, Splits]:
+) -> tuple[Partitions, Splits, Sources]:
     method, rng = options.method, run.rng
     data = shuffle_rows(data, census, rng)
     data, splits = assign_splits(data, census, options.cv, rng, method.n_folds, method.stratified)
-    if method.cross_fitted:
-        data = assign_cross_folds(data, census, splits, supplied=not is_fold_count(options.cv))
-    return data, splits
+    if not method.cross_fitted:
+        return data, splits, NO_SOURCES
+    data, sources = assign_cross_folds(data, census, splits, options.cv)
+    return data, splits, sources
 
 
 def _merge_warnings(merged: Census) -> list[str]:

@@ -10,6 +10,7 @@ import numpy as np
 from fastelm._base.pool import Pool
 from fastelm._data.features import Features, Raw, block_rows
 from fastelm._data.partitions import Partitions, RowInfo
+from fastelm._data.sample import Sample
 from fastelm._data.splits import Splits, sides, weigh_rows, without_first_splits
 from fastelm._encoding.encoding import Encoding
 from fastelm._fitted.outputs import output_count
@@ -30,7 +31,7 @@ class ScaledBlock(NamedTuple):
     targets: np.ndarray
 
     def astype(self, dtype: str) -> Self:
-        return self._replace(Z=self.Z.astype(dtype, copy=False))
+        return self._replace(Z=np.ascontiguousarray(self.Z, dtype))
 
     def training_subsets(self, n_splits: int) -> Subsets:
         """As `Problem` describes them. Rows of weight 0 are in none."""
@@ -109,6 +110,14 @@ class TrainingRows(NamedTuple):
     scale: Scale
     ties: Ties | None
     data: Partitions  # all the rows, with their folds
+    # The sample's Z, and then other versions of the columns that labels inform.
+    all_versions: np.ndarray
+    split_columns: np.ndarray  # as `Scale` gives them
+    probe: tuple[Raw, Sample] | None  # a few rows as they were given, if there are other versions
+
+    @property
+    def has_versions(self) -> bool:
+        return self.all_versions.shape[1] > self.sample.Z.shape[1]
 
     @property
     def n_targets(self) -> int:
@@ -135,7 +144,8 @@ class TrainingRows(NamedTuple):
         block, dropped = self.sample, len(self.splits) - count
         folds = without_first_splits(block.folds, dropped)
         splits = weigh_rows(block.codes, block.weight, folds, count, len(self.support))
-        return self._replace(sample=block._replace(folds=folds), splits=splits, stream=None)
+        block, columns = block._replace(folds=folds), self.split_columns[dropped:]
+        return self._replace(sample=block, splits=splits, stream=None, split_columns=columns)
 
     def feed(self, dtype: str) -> Feed:
         """The rows as `ScaledBlock`s of this precision."""

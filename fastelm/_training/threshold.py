@@ -10,12 +10,14 @@ import numpy as np
 
 from fastelm._fitted.decision import HeldOut
 from fastelm._fitted.measures import geometric_mean
+from fastelm._fitted.outputs import class_margin
 from fastelm.kernels.sigmoid import SIGMOID
 
 _PROBIT = 1.702  # sigmoid(1.702 z) is within 0.01 of the normal distribution function
 # With fewer rare rows than this, their scores' tail can't be seen. For two classes it is taken
 # to be normal; for more, the noise is doubled.
 _FEW_ROWS = 100
+_TINY_ROWS = 20
 # Moves to try, the smallest first so that it wins a tie.
 _STEPS = np.array(sorted(np.linspace(-1, 1, 21), key=abs))
 # The search costs classes², and gains little where there are many.
@@ -69,7 +71,7 @@ def best_offsets(held_out: HeldOut, support: np.ndarray) -> np.ndarray:
         return _between_normals(scores[0], gmean.class_mean, support)
     offsets = gmean.midpoints(scores)
     if len(offsets) > _MAX_SEARCHED_CLASSES:
-        return offsets
+        return _within_evidence(held_out, offsets, support)
     spread = gmean.spread(gmean.margins(scores - offsets[:, None]))
     noise = spread * support.min() ** -0.2  # as in kernel density estimation
     noise *= 2 if support.min() < _FEW_ROWS else 1
@@ -80,6 +82,20 @@ def best_offsets(held_out: HeldOut, support: np.ndarray) -> np.ndarray:
             parts = np.array_split(steps[:, None], n_parts)
             merits = np.concatenate([gmean.of_margins(move(part), noise) for part in parts])
             offsets[output] += steps[merits.round(9).argmax()]
+    return _within_evidence(held_out, offsets, support) if len(offsets) > 1 else offsets
+
+
+def _within_evidence(held_out: HeldOut, offsets: np.ndarray, support: np.ndarray) -> np.ndarray:
+    """Limit the share of other classes' rows that a tiny class may take.
+
+    The G-mean would give up a third of every other class for a chance of finding its two rows.
+    """
+    for code in np.flatnonzero(support < _TINY_ROWS):
+        others = held_out.codes != code
+        margins = class_margin(held_out.scores[others] - offsets, code)
+        most = held_out.prevalence[code] + (support[code] / _TINY_ROWS) ** 2
+        share = dict(weights=held_out.weight[others], method="inverted_cdf")
+        offsets[code] += max(0, np.quantile(margins, max(0, 1 - most), **share))
     return offsets
 
 

@@ -8,8 +8,11 @@ import numpy as np
 from fastelm._data.features import Raw
 from fastelm._data.inputs import as_features
 from fastelm._data.repeats import Repeats
+from fastelm._fitted.decision import HeldOut
+from fastelm._fitted.measures import rarest
+from fastelm._fitted.outputs import class_margin
+from fastelm._fitted.predictor import Predictor
 
-# Of one class. With so many, no single row's label moves their score much.
 _FEWEST_ROWS = 10
 _LEAST_SHARE = 0.01  # of some class, that they must make up between them
 _MOST_KINDS = 1_000
@@ -17,7 +20,7 @@ _MOST_KINDS = 1_000
 
 class Ties(NamedTuple):
     raw: Raw  # one row of each kind
-    keys: np.ndarray  # of those rows
+    keys: np.ndarray  # the hashes of those rows
     sample_keys: np.ndarray  # of each row of the sample
 
     def kinds(self, keys: np.ndarray) -> np.ndarray:
@@ -26,21 +29,38 @@ class Ties(NamedTuple):
         nearest = order[np.searchsorted(self.keys[order], keys) % len(order)]
         return np.where(self.keys[nearest] == keys, nearest, -1)
 
-    def relabelled(self, old: np.ndarray, new: np.ndarray) -> "Ties":
-        """For the same sample, once its `y_hashes` have changed."""
-        sample_keys, kinds = self.sample_keys - old + new, self.kinds(self.sample_keys)
-        keys = np.empty_like(self.keys)
-        keys[kinds[kinds >= 0]] = sample_keys[kinds >= 0]
-        return Ties(self.raw, keys, sample_keys)
+    def place(self, held_out: HeldOut, keys: np.ndarray, predictor: Predictor) -> HeldOut:
+        """Scores that tie as the fitted model's do, in the order that they had out of fold.
+
+        Giving each row the fitted model's own score would flatter it, since it has learnt which
+        kinds had most rare rows. So those scores are dealt out by rank: by the rarest class's
+        margin, among the rows that lean to the same other class.
+        """
+        (scores, _, weight), kinds = held_out, self.kinds(keys)
+        fitted = np.where(kinds[:, None] >= 0, predictor.scores(self.raw)[kinds], scores)
+        rare, placed = rarest(held_out.prevalence), fitted.copy()
+        rivals = np.where(np.arange(scores.shape[1]) == rare, -np.inf, fitted).argmax(axis=1)
+        shuffled = np.random.default_rng(0).permutation(len(scores))  # as rows may be by class
+        for rival in np.unique(rivals):
+            rows = shuffled[rivals[shuffled] == rival]
+            takers, givers = (
+                rows[class_margin(own[rows], rare).argsort(kind="stable")]
+                for own in (scores, fitted)
+            )
+            reached = weight[takers].cumsum() - weight[takers] / 2
+            placed[takers] = fitted[givers[weight[givers].cumsum()[:-1].searchsorted(reached)]]
+        return held_out._replace(scores=placed)
 
 
 def find_ties(raw: Raw, codes: np.ndarray, repeats: Repeats | None) -> Ties | None:
     if repeats is None:
         return None
-    tied = np.flatnonzero(repeats.is_divided & (repeats.counts >= _FEWEST_ROWS))
-    tied = tied[np.argsort(-repeats.counts[tied], kind="stable")[:_MOST_KINDS]]
-    sizes, rows = np.bincount(codes), np.sort(repeats.first[tied])
-    if (np.bincount(codes, np.isin(repeats.kinds, tied)) < _LEAST_SHARE * sizes).all():
+    sample_keys = repeats.hashes[repeats.kinds]
+    keys, first, counts = np.unique(sample_keys, return_index=True, return_counts=True)
+    tied = np.flatnonzero(np.isin(keys, repeats.hashes[repeats.is_divided], kind="sort"))
+    tied = tied[counts[tied] >= _FEWEST_ROWS]
+    rows = np.sort(first[tied[np.argsort(-counts[tied], kind="stable")[:_MOST_KINDS]]])
+    is_tied = np.isin(sample_keys, sample_keys[rows], kind="sort")
+    if (np.bincount(codes, is_tied) < _LEAST_SHARE * np.bincount(codes)).all():
         return None
-    sample_keys = repeats.keys[repeats.kinds]
     return Ties(as_features(raw).take(rows), sample_keys[rows], sample_keys)

@@ -63,6 +63,7 @@ class EnsembleELMClassifier(ClassifierMixin, Ensemble):
         activation: str | None = None,
         combine: str | None = None,
         cv: Any = None,
+        time: Any = None,
         class_weight: str | Mapping[Any, float] | None = None,
         alpha: float | Sequence[float] | None = None,
         random_state: int | np.random.Generator | np.random.RandomState | None = None,
@@ -81,6 +82,7 @@ class EnsembleELMClassifier(ClassifierMixin, Ensemble):
         self.activation = activation
         self.combine = combine
         self.cv = cv
+        self.time = time
         self.class_weight = class_weight
         self.alpha = alpha
         self.random_state = random_state
@@ -143,10 +145,15 @@ class EnsembleELMClassifier(ClassifierMixin, Ensemble):
         estimator.operating_point = goals or None  # a fit refuses several kinds of goal
         return estimator._adopt(model)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Fit a new model. No group is on both sides of an inner split."""
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None
+    ) -> Self:
+        """Fit a new model. No group is on both sides of an inner split.
+
+        `time` has a value for each row, and takes the place of the parameter.
+        """
         return self._adopt(
-            self._new_model(X, _flatten(y), sample_weight, groups, self.updatable), X
+            self._new_model(X, _flatten(y), sample_weight, groups, self.updatable, time), X
         )
 
     @available_if(can_update)
@@ -188,14 +195,16 @@ class EnsembleELMClassifier(ClassifierMixin, Ensemble):
         tags.classifier_tags.multi_label = True
         return tags
 
-    def _new_model(self, X: Any, y: Any, sample_weight: Any, groups: Any, updatable: Any) -> Any:
+    def _new_model(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, updatable: Any, time: Any = None
+    ) -> Any:
         check("prior", self.prior)
         point = self.operating_point
         if not has_several_columns(y):
             point = check("operating_point", point)
         elif point is not None:
             label_points(point, Targets.of(y).keys)
-        model = fit_with(*self._fit_arguments(X, y, sample_weight, groups, updatable))
+        model = fit_with(*self._fit_arguments(X, y, sample_weight, groups, updatable, time))
         return model.at_operating_point(**point) if point else model
 
     def _state_sizes(self, y: Any) -> tuple[int, int, int]:

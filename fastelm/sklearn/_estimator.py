@@ -53,6 +53,7 @@ class Ensemble(ReadsTables):
     updatable: Any
     forgetting: float
     model_: Any
+    time: Any = None  # for an estimator that was pickled before it had this parameter
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -71,7 +72,7 @@ class Ensemble(ReadsTables):
         raise NotImplementedError
 
     def _fit_arguments(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any, updatable: Any
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, updatable: Any, time: Any = None
     ) -> tuple[dict[str, Any], bool]:
         """The arguments of `fit_with`: the fit's options, and whether to keep a successor."""
         check("forgetting", self.forgetting)
@@ -81,6 +82,7 @@ class Ensemble(ReadsTables):
             method = None if is_dask(X) else self._method_if_cheap_to_update(arguments, y)
             updatable, with_successor = method not in (None, "auto", "boosted"), method == "auto"
         rows = dict(X=X, y=y, sample_weight=sample_weight, groups=groups)
+        rows |= {} if time is None else {"time": time}
         return arguments | rows | {"updatable": updatable}, with_successor
 
     def _method_if_cheap_to_update(self, arguments: dict[str, Any], y: Any) -> str | None:

@@ -40,6 +40,7 @@ class EnsembleELMRegressor(RegressorMixin, Ensemble):
         activation: str | None = None,
         combine: str | None = None,
         cv: Any = None,
+        time: Any = None,
         alpha: float | Sequence[float] | None = None,
         random_state: int | np.random.Generator | np.random.RandomState | None = None,
         n_jobs: int | None = None,
@@ -52,7 +53,7 @@ class EnsembleELMRegressor(RegressorMixin, Ensemble):
         self.method, self.activation, self.combine = method, activation, combine
         self.n_hidden, self.n_networks, self.cv, self.alpha = n_hidden, n_networks, cv, alpha
         self.random_state, self.n_jobs, self.dtype = random_state, n_jobs, dtype
-        self.progress, self.max_rows = progress, max_rows
+        self.progress, self.max_rows, self.time = progress, max_rows, time
         self.updatable, self.forgetting = updatable, forgetting
 
     @classmethod
@@ -65,9 +66,14 @@ class EnsembleELMRegressor(RegressorMixin, Ensemble):
         estimator = cls(**own | parameters)
         return estimator._adopt(model)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Fit a new model. No group is on both sides of an inner split."""
-        arguments = self._fit_arguments(X, y, sample_weight, groups, self.updatable)
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None
+    ) -> Self:
+        """Fit a new model. No group is on both sides of an inner split.
+
+        `time` has a value for each row, and takes the place of the parameter.
+        """
+        arguments = self._fit_arguments(X, y, sample_weight, groups, self.updatable, time)
         return self._adopt(fit_with(*arguments), X)
 
     @available_if(_has_ridge)

@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastelm._data.cross_folds import Sources
 from fastelm._data.spelling import Level, LevelIndex
 from ..categories import CategoryCoding
 from ..encoder import LevelShares
 from .levels import TrainingLevels
+from .tallies import FEWEST_ROWS
 
 _FEWEST_FLAGS = 8  # the budget never cuts a column below this
 _FLAG_BUDGET = 400  # one-hot columns for the whole table
@@ -15,18 +17,19 @@ _LEAST_FLAGGED_SHARE = 0.001
 
 
 class CategoryStyle(NamedTuple):
-    """How a method wants its categories. Only a column with too many levels to flag is scored.
-
-    With both, a model could take a level's flag less its score, which hints at held-out labels.
-    """
+    """How a method wants its categories. Only a column with too many levels to flag is scored."""
 
     most_flags: int  # one-hot columns for one categorical column
     most_flags_of_many: int  # the same, for a column with more levels than that
     prior_rare_rows: float  # see `Tally.scores`
+    # The published methods keep their results for a seed. So they flag even a level of one row,
+    # read an unknown one as the commonest, and keep every part of a date.
+    is_published: bool = False
 
 
 # Blind nodes weigh all columns alike, and learn a level best from its own flag.
 FLAGS_FIRST = CategoryStyle(64, 64, prior_rare_rows=0.0)
+PUBLISHED = FLAGS_FIRST._replace(is_published=True)
 # Without labels, only a flag tells a level from others that are as common.
 FLAGS_ALONE = CategoryStyle(_FLAG_BUDGET, _FLAG_BUDGET, prior_rare_rows=0.0)
 # A selected node cuts one column, and one cut of the log odds does the work of many flags.
@@ -34,22 +37,41 @@ SCORES_FIRST = CategoryStyle(16, 8, prior_rare_rows=0.5)
 
 
 def fit_category(
-    training: TrainingLevels, most_flags: int, style: CategoryStyle
+    training: TrainingLevels, most_flags: int, style: CategoryStyle, sources: Sources
 ) -> tuple[CategoryCoding, np.ndarray, LevelShares]:
-    """The coding; its scores for each cross fold, as (folds, levels, scores); and its shares."""
-    n_levels = len(training.levels)
-    if n_levels <= most_flags and training.complete:
-        flagged, commonest = np.arange(n_levels), int(training.weight.argmax())
-        scores, fold_scores = np.empty((n_levels, 0)), np.empty((1, n_levels, 0))
+    """The coding; its scores from each set of sources, as (sets, levels, scores); its shares."""
+    n_levels, commonest, unknown = len(training.levels), 0, None
+    is_common = training.n_rows >= (0 if style.is_published else FEWEST_ROWS)
+    if n_levels <= most_flags and training.complete and is_common.any():
+        kept = flagged = np.flatnonzero(is_common)
+        scores, of_sets = np.empty((n_levels, 0)), np.empty((1, n_levels, 0))
+        if style.is_published:
+            commonest = int(training.weight.argmax())
+        else:
+            unknown = _mean_flags(training.tally.counts[flagged].sum(axis=1))
     else:
         flagged = _heaviest(training, min(most_flags, style.most_flags_of_many))
-        (scores, fold_scores), commonest = training.tally.scores(style.prior_rare_rows), 0
-    telling = scores.any(axis=1) | fold_scores.any(axis=(0, 2))
-    kept = np.concatenate([flagged, np.setdiff1d(np.flatnonzero(telling), flagged)])
-    kept = np.concatenate([kept, _mistakable(training.levels, kept)])
+        flagged = flagged[is_common[flagged]]
+        scores, of_sets = training.tally.scores(sources.sets, style.prior_rare_rows)
+        telling = is_common & (scores.any(axis=1) | of_sets.any(axis=(0, 2)))
+        kept = np.concatenate([flagged, np.setdiff1d(np.flatnonzero(telling), flagged)])
+        alike = _mistakable(training.levels, kept)
+        kept = np.concatenate([kept, alike[is_common[alike]]])
     levels = tuple(training.levels[position] for position in kept.tolist())
-    coding = CategoryCoding(levels, len(flagged), scores[kept], training.of_numbers, commonest)
-    return coding, fold_scores[:, kept], _level_shares(training, kept, coding.is_scored)
+    coding = CategoryCoding(
+        levels, len(flagged), scores[kept], training.of_numbers, commonest, unknown
+    )
+    return coding, of_sets[:, kept], _level_shares(training, kept, coding.is_scored)
+
+
+def _mean_flags(counts: np.ndarray) -> np.ndarray:
+    """The levels' shares with the classes equally common, from (levels, classes).
+
+    Networks mix flags in log odds, where that mix has about the overall risk. The plain shares
+    would give much less, if the risk lies in a few levels.
+    """
+    counts = counts[:, counts.any(axis=0)]
+    return (counts / counts.sum(axis=0)).mean(axis=1)
 
 
 def _mistakable(levels: list[Level], kept: np.ndarray) -> np.ndarray:

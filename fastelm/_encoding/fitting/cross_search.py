@@ -23,6 +23,8 @@ _FEWEST_ROWS = 1_000  # below this a cross can't be told from chance, and the se
 _MOST_OUTPUTS = 3  # classes that are searched, each against the rest
 # In standard deviations of the null. Its tail is long where cells are few, and pairs are hundreds.
 _LEAST_Z = 8.0
+# No held-out label may decide for a cross, so it must also show in each split's training rows alone.
+_LEAST_HELD_OUT_Z = 5.0
 _RETRY_Z = 4.0  # a pair that falls below this isn't measured again
 _LEAST_VARIANCE = 1.0  # added, so that a few rare rows that share a cell by chance don't count
 _RIDGE = 5.0
@@ -75,6 +77,8 @@ def find_crosses(
         if max(z) < _LEAST_Z:
             break
         first, second = pairs[int(np.argmax(z))]
+        if model.least_measure(first, second) < _LEAST_HELD_OUT_Z:
+            break
         found.append(crossed(first, second))
         if len(found) == MOST_CROSSES:
             break
@@ -104,7 +108,8 @@ class _AdditiveModel:
             self._targets = labels.codes[order] == np.array(scored)[:, None]
             start = np.log(in_class[scored] / np.maximum(in_class.sum() - in_class[scored], 1e-6))
         self._counts = labels.counts[order]
-        self._bounds = np.append(0, np.bincount(labels.folds).cumsum())
+        self._sources, n_folds = labels.sources, labels.shape.n_folds
+        self._bounds = np.append(0, np.bincount(labels.folds, minlength=n_folds).cumsum())
         self._scores = np.repeat(start[:, None], len(order), axis=1)
         self._values: dict[frozenset[int], np.ndarray] = {}  # each term's, as (outputs, bins)
         self._differentiate()
@@ -120,12 +125,21 @@ class _AdditiveModel:
                 self._scores[output] += _backfit(bins, values, g, h)
             self._differentiate()
 
-    def measure(self, first: _Term, second: _Term) -> float:
+    def least_measure(self, first: _Term, second: _Term) -> float:
+        """The least `measure` on the cross folds that one version of the scores may use."""
+        sets, chosen, _, _ = self._sources
+        usable = np.repeat(sets[chosen[1:]].any(axis=1), np.diff(self._bounds), axis=1)
+        return min(
+            (self.measure(first, second, own) for own in usable if own.any()), default=np.inf
+        )
+
+    def measure(self, first: _Term, second: _Term, usable: np.ndarray | None = None) -> float:
         """The gain of crossing two terms, in standard deviations of its null."""
         work = np.empty((6, first.size * second.size))
         cells = first.bins, second.bins, second.size
         gain, variance = 0.0, _LEAST_VARIANCE
         for g, h in zip(self._gradient, self._hessian, strict=True):
+            g, h = (g, h) if usable is None else (g * usable, h * usable)
             own_gain, own_variance = measure_cross(*cells, g, h, self._bounds, _RIDGE, work)
             gain, variance = gain + own_gain, variance + own_variance
         return gain / variance**0.5

@@ -8,20 +8,21 @@ from .supervision import Supervision
 
 _PRIOR_COUNT = 4.0  # a column's coefficient is halved when it is seen about this often
 _STEPS = 8
-N_FITS = 5  # each is a pass of `_STEPS` steps, so cross folds share them
 
 
 def fit_evidence(design: Any, labels: Supervision) -> tuple[np.ndarray, np.ndarray]:
     """Return coefficients for new rows, (columns, scored classes), and those of each fit.
 
-    Fit k leaves out the cross folds that are k modulo `N_FITS`. New rows get the mean of the fits,
-    so they score on the scale of held-out ones.
+    There is a fit for each set of sources. New rows get the mean of the final version's, so they score
+    on the scale of held-out rows.
     """
-    fits = labels.folds % N_FITS
-    of_fits = np.empty((N_FITS, design.shape[1], labels.n_scores))
-    for fit in range(N_FITS):
-        of_fits[fit] = _balanced_ridge(design, labels, np.where(fits == fit, 0.0, labels.counts))
-    return of_fits[np.unique(fits)].mean(axis=0), of_fits
+    sets, chosen, _, are_earlier = labels.sources
+    of_sets = np.empty((len(sets), design.shape[1], labels.n_scores))
+    for own, folds in zip(of_sets, sets, strict=True):
+        own[:] = _balanced_ridge(design, labels, labels.counts * folds[labels.folds])
+    if are_earlier:
+        return _balanced_ridge(design, labels, labels.counts), of_sets
+    return of_sets[chosen[0]].mean(axis=0), of_sets
 
 
 def _balanced_ridge(design: Any, labels: Supervision, counts: np.ndarray) -> np.ndarray:

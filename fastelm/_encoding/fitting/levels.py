@@ -36,6 +36,7 @@ class TrainingLevels(NamedTuple):
     levels: list[Level]
     tally: Tally
     weight: np.ndarray  # each level's sample weight
+    n_rows: np.ndarray  # as `Supervision` counts them
     of_numbers: bool
     complete: bool  # whether every level of the tallied rows is here
 
@@ -149,7 +150,7 @@ class _LevelCounter:
         self.limit, self.gave_up, self.of_numbers = _NO_LIMIT, False, True
         self.slots: dict[Level, int] = {}  # from 1: slot 0 gathers the levels that aren't kept
         self.counts: np.ndarray = shape.zeros(1)
-        self.weight: np.ndarray = np.zeros(1)
+        self.weight: np.ndarray = np.zeros((1, 2))  # and the rows
         self.keys: np.ndarray = np.zeros(1, np.int64)
 
     def add(self, column: Column, labels: Supervision) -> None:
@@ -159,7 +160,8 @@ class _LevelCounter:
         self.of_numbers &= block.of_numbers
         slots = np.append(self._admit(block.levels), 0)[block.positions]
         labels.add_to(self.counts, slots)
-        np.add.at(self.weight, slots, labels.weight)
+        for sums, values in zip(self.weight.T, (labels.weight, labels.n_rows), strict=True):
+            np.add.at(sums, slots, values)
 
     def merge(self, other: "_LevelCounter") -> "_LevelCounter":
         """Neither part is changed: Dask may use it again."""
@@ -176,14 +178,11 @@ class _LevelCounter:
         complete = self.ranks is None
         if not complete:
             self._lower_limit(np.empty(0, np.int64), self.quota)
-            # An ID that came once says nothing, and would fill the model's file.
-            counts = self.counts[1 : len(self.slots) + 1, :, : self.shape.n_codes]
-            self._keep(counts.sum(axis=(1, 2)) > 1.5)
         levels: list[Level] = [*sorted(level for level in self.slots if level is not None)]
         levels += [None] * (None in self.slots)
         slots = np.array([self.slots[level] for level in levels], np.intp)
         tally = Tally(self.counts[slots], self.counts.sum(axis=0), self.shape.n_targets)
-        return TrainingLevels(levels, tally, self.weight[slots], self.of_numbers, complete)
+        return TrainingLevels(levels, tally, *self.weight[slots].T, self.of_numbers, complete)
 
     def _admit(self, levels: list[Level]) -> np.ndarray:
         """Each level's slot, after making room for those that are new and to be kept."""

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastelm._data.cross_folds import CROSS_FOLDS
+from fastelm._data.cross_folds import NO_SOURCES, Sources
+from fastelm._data.sample import Sample
 
 MAX_CODES = 16  # bounds the number of evidence columns: more classes or targets share them
 
@@ -31,6 +32,12 @@ class Supervision(NamedTuple):
     counts: np.ndarray  # how many observations each row stands for
     folds: np.ndarray  # the cross folds; all 0 if the labels aren't to be used
     targets: np.ndarray  # (rows, targets), standardised. If there are any, they replace the classes
+    sources: Sources = NO_SOURCES
+
+    @property
+    def n_rows(self) -> np.ndarray:
+        """How many people or events each row is: a whole weight, or else 1."""
+        return self.weight if are_whole(self.weight) else np.sign(self.weight)
 
     @property
     def n_scores(self) -> int:
@@ -39,7 +46,7 @@ class Supervision(NamedTuple):
 
     @property
     def shape(self) -> TallyShape:
-        return TallyShape(CROSS_FOLDS if self.n_scores else 1, self.n_codes, self.targets.shape[1])
+        return TallyShape(self.sources.sets.shape[1], self.n_codes, self.targets.shape[1])
 
     def outcomes(self) -> np.ndarray:
         """What scores are to predict, as (rows, scores): the targets, or flags of the classes."""
@@ -61,15 +68,16 @@ def scored_codes(n_codes: int) -> range:
     return range(n_codes) if n_codes > 2 else range(1, n_codes)
 
 
-def supervise(
-    codes: np.ndarray, weight: np.ndarray, folds: np.ndarray, targets: np.ndarray, used: bool
-) -> Supervision:
-    classes = np.unique(codes, return_inverse=True)[1]
+def supervise(sample: Sample, used: bool) -> Supervision:
+    classes, weight = np.unique(sample.codes, return_inverse=True)[1], sample.weight
+    targets = sample.targets
     targets = fewer_targets(targets if used else targets[:, :0])
     uses_classes = used and not targets.shape[1]
     n_codes = min(int(classes.max(initial=0)) + 1, MAX_CODES) if uses_classes else 1
-    folds = folds if n_codes > 1 or targets.shape[1] else np.zeros(len(codes), np.int8)
-    return Supervision(classes % n_codes, n_codes, weight, _counts(classes, weight), folds, targets)
+    known = classes % n_codes, n_codes, weight, _counts(classes, weight)
+    if n_codes > 1 or targets.shape[1]:
+        return Supervision(*known, sample.cross_folds, targets, sample.sources)
+    return Supervision(*known, np.zeros(len(classes), np.int8), targets)
 
 
 def fewer_targets(targets: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from ..categories import pad_scores
 from ..drift import ID_LIKE
 from ..encoder import LevelShares, Matches, TrainingEncoder
 from ..table import Coding, LeftOut, TableEncoder
+from .calendar import with_lasting_parts
 from .categories import CategoryStyle, fit_category, flags_per_column
 from .levels import count_levels, level_quotas, tally_levels
 from .passes import Passes, SamplePasses
@@ -26,7 +27,8 @@ _FEWEST_IDS = 20  # in fewer rows, the levels of any category may all differ
 @dataclass(frozen=True, eq=False)
 class TrainingTable(TrainingEncoder):
     encoder: TableEncoder
-    fold_scores: dict[int, np.ndarray]  # by input column: (cross folds, levels + 1, scores)
+    fold_scores: dict[int, np.ndarray]  # by input column: (sets of sources, levels + 1, scores)
+    own_sets: np.ndarray  # of each cross fold, in the final fit
     shares: dict[int, LevelShares]
 
     @property
@@ -37,8 +39,21 @@ class TrainingTable(TrainingEncoder):
         out, matches = self.encoder.read(raw)
         for index, scores in self.fold_scores.items():
             stop = self.encoder.starts[index + 1]
-            out[:, stop - scores.shape[2] : stop] = scores[cross_folds, matches[index].positions]
+            own = scores[self.own_sets[cross_folds], matches[index].positions]
+            out[:, stop - scores.shape[2] : stop] = own
         return out, matches
+
+    @property
+    def informed(self) -> list[int]:
+        """All but each category's first score, its frequency."""
+        stops = {self.encoder.starts[i + 1]: own.shape[2] for i, own in self.fold_scores.items()}
+        return [column for stop, n in stops.items() for column in range(stop - n + 1, stop)]
+
+    def rescore(
+        self, raw: Raw, encoded: np.ndarray, matches: Matches, sets: np.ndarray
+    ) -> np.ndarray:
+        each = (own[sets, matches[i].positions, 1:] for i, own in self.fold_scores.items())
+        return np.concatenate([np.empty((*sets.shape, 0)), *each], axis=2)
 
 
 def fit_table(
@@ -51,6 +66,8 @@ def fit_table(
     for name in [name for name in table.names if name not in codings]:
         if (coding := _fit_column(column := table.column(name))) is None:
             n_levels[name] = count_levels(column)
+        elif isinstance(coding, CalendarCoding) and not style.is_published:
+            codings[name] = with_lasting_parts(coding, column, labels)
         else:
             codings[name] = coding
     most_flags = flags_per_column([*n_levels.values()], style)
@@ -70,7 +87,7 @@ def fit_table(
     fold_scores, shares = {}, {}
     for index, name in enumerate(table.names):
         if name in training:
-            fitted = fit_category(training.pop(name), most_flags, style)
+            fitted = fit_category(training.pop(name), most_flags, style, labels.sources)
             coding, scores, own_shares = fitted
             # Levels that are all distinct in a sample may yet recur in the other rows.
             recurs = not is_whole and own_shares.unseen < ID_LIKE
@@ -78,7 +95,7 @@ def fit_table(
                 codings[name] = LeftOut("id")
                 continue
             codings[name], shares[index] = coding, own_shares
-            if len(scores) > 1:
+            if scores.shape[2] > 1:
                 fold_scores[index] = pad_scores(scores)
     in_order = tuple(codings[name] for name in table.names)
     encoder = TableEncoder(len(codings), table.names, in_order, knows_signs=True)
@@ -86,7 +103,7 @@ def fit_table(
         raise ValueError(
             f"X has no column to learn from, but for ids or row numbers: {list_names(table.names)}."
         )
-    return TrainingTable(encoder, fold_scores, shares)
+    return TrainingTable(encoder, fold_scores, labels.sources.chosen[0], shares)
 
 
 def _fit_column(column: Column) -> Coding | None:

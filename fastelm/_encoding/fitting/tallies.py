@@ -1,6 +1,6 @@
 """Counts of a category's levels by cross fold and class, and the scores that follow from them."""
 
-from functools import partial, reduce
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +9,9 @@ from ..categories import RARE_COUNT
 from .supervision import scored_codes
 
 _PRIOR_COUNT = 10.0  # observations at the overall class shares or means, added to every level
-# The share of the folds that score another. All nine others would give away a fold's own counts,
-# as the level's total less theirs: boosted stages then reach an out-of-fold AUC of 0.67 on noise.
-_USED_FOLDS = 0.7
+# A level or cell with fewer rows is never stored, since its score would give away one row's label.
+
+FEWEST_ROWS = 2
 MOST_COUNTS = 1 << 22  # 32 MB: of all of a table's levels, and again of all of its crosses
 
 
@@ -32,28 +32,23 @@ class Tally(NamedTuple):
         """(cross folds, classes)."""
         return self.all_sums[:, : self.sums.shape[-1] - self.n_targets]
 
-    def scores(self, prior_rare_rows: float) -> tuple[np.ndarray, np.ndarray]:
-        """Each level's scores for new rows, (levels, scores), and for the training rows of each
-        fold, (folds, levels, scores). The latter come from other folds alone: a row encoded
-        from its own label would look far more telling than any new row can.
+    def scores(self, sets: np.ndarray, prior_rare_rows: float) -> tuple[np.ndarray, np.ndarray]:
+        """Each level's scores for new rows, (levels, scores), and from each of these sets of cross
+        folds, (sets, levels, scores). Training rows get the latter: a row encoded from its own
+        label would look far more telling than any new row can.
 
         A level is smoothed with enough rows to hold `prior_rare_rows` of the class that is scored.
         """
-        n_folds, n_rows = len(self.totals), self.totals.sum()
-        by_fold = self.sums.transpose(1, 2, 0)
-        counts = np.ascontiguousarray(sum(by_fold))
+        by_fold, n_rows = np.ascontiguousarray(self.sums.transpose(1, 2, 0)), self.totals.sum()
         score = _target_scores if self.n_targets else partial(_class_scores, prior_rare_rows)
-        of_all = score(counts, self.all_sums.sum(axis=0), n_rows)
-        if n_folds == 1:
-            return of_all, of_all[None]
-        of_folds = np.zeros((n_folds, *of_all.shape))
-        filled = np.flatnonzero(self.totals.any(axis=1))
-        n_used = min(len(filled) - 1, round(_USED_FOLDS * len(filled)))
-        for place, fold in enumerate(filled if n_used else ()):
-            used = np.roll(filled, -1 - place)[:n_used]
-            others = reduce(np.add, (by_fold[other] for other in used))
-            of_folds[fold] = score(others, self.all_sums[used].sum(axis=0), n_rows)
-        return of_all, of_folds
+
+        def of_set(folds: np.ndarray) -> np.ndarray:
+            sums = by_fold[folds].sum(axis=0)
+            is_known = sums[: len(sums) - self.n_targets].sum(axis=0) > FEWEST_ROWS - 0.5
+            return score(sums, self.all_sums[folds].sum(axis=0), n_rows) * is_known[:, None]
+
+        of_sets = np.array([of_set(folds).astype(np.float32) for folds in sets])
+        return of_set(np.ones(len(by_fold), bool)), of_sets
 
 
 def _log_frequency(in_level: np.ndarray, total: float, n_rows: float) -> np.ndarray:

@@ -10,7 +10,7 @@ from fastelm._data.sparse import as_csr, canonical, entry_rows
 from ..encoder import Matches, TrainingEncoder
 from ..pooling import pooled, row_counts
 from ..wide import WideEncoder, presence_and_value
-from .evidence import N_FITS, fit_evidence
+from .evidence import fit_evidence
 from .supervision import Supervision
 
 MAX_DENSE_COLUMNS = 512  # up to here, sparse input is encoded as its dense array would be
@@ -26,14 +26,27 @@ class TrainingWide(TrainingEncoder):
     encoder: WideEncoder
     by_presence: np.ndarray  # the encoder's, for each of the fits of `fit_evidence`
     by_value: np.ndarray
+    own_sets: np.ndarray  # of each cross fold, in the final fit
 
     def read(self, raw: Raw, cross_folds: np.ndarray) -> tuple[np.ndarray, Matches]:
+        return self._encode(self.encoder.as_matrix(raw), self.own_sets[cross_folds]), {}
+
+    @property
+    def informed(self) -> list[int]:
+        return list(range(len(self.encoder.kept), self.encoder.width))
+
+    def rescore(
+        self, raw: Raw, encoded: np.ndarray, matches: Matches, sets: np.ndarray
+    ) -> np.ndarray:
         matrix = self.encoder.as_matrix(raw)
+        return np.array([self._encode(matrix, own)[:, self.informed] for own in sets])
+
+    def _encode(self, matrix: Any, sets: np.ndarray) -> np.ndarray:
         out = np.empty((matrix.shape[0], self.encoder.width))
-        for fit, coefficients in enumerate(zip(self.by_presence, self.by_value, strict=True)):
-            rows = np.flatnonzero(cross_folds % N_FITS == fit)
-            out[rows] = self.encoder.encode_with(matrix[rows], *coefficients)
-        return out, {}
+        for fit in np.unique(sets):
+            rows, coefficients = sets == fit, (self.by_presence[fit], self.by_value[fit])
+            out[rows] = self.encoder.encode_with(matrix[np.flatnonzero(rows)], *coefficients)
+        return out
 
 
 def fit_wide(matrix: Any, labels: Supervision) -> TrainingEncoder:
@@ -56,12 +69,12 @@ def fit_wide(matrix: Any, labels: Supervision) -> TrainingEncoder:
     scales = pooled(scales[:, None], counts)[:, 0]
     presence, value = presence_and_value(matrix, positions, scales)
     by_presence, presence_fits = fit_evidence(presence, labels)
-    by_value, value_fits = np.empty((len(known), 0)), np.empty((N_FITS, len(known), 0))
+    by_value, value_fits = np.empty((len(known), 0)), presence_fits[..., :0]
     if not np.allclose(value.data[presence.data > 0], 0.5):  # else values add nothing
         by_value, value_fits = fit_evidence(value, labels)
     kept = _telling_columns(presence, value, filled / labels.weight.sum(), labels)
     encoder = WideEncoder(matrix.shape[1], known, kept, 0, scales, by_presence, by_value)
-    return TrainingWide(encoder, presence_fits, value_fits)
+    return TrainingWide(encoder, presence_fits, value_fits, labels.sources.chosen[0])
 
 
 def _telling_columns(

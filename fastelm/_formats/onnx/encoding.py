@@ -75,7 +75,7 @@ def _add_positions(graph: Graph, name: str, coding: CategoryCoding, markers: Mar
     spelt = chain.from_iterable(map(_spellings, [*levels, *markers.words]))
     texts = list(dict.fromkeys([*levels, *sorted(GAP_WORDS), *spelt]))
     found = np.array(coding.index.find(None if markers.covers(text) else text for text in texts))
-    unknown = -1 if coding.is_scored else coding.commonest
+    unknown = coding.unknown_position
     return graph(
         "LabelEncoder",
         graph("Reshape", name, [-1]),
@@ -95,7 +95,11 @@ def _spellings(level: str) -> list[str]:
 
 def _add_category(graph: Graph, coding: CategoryCoding, positions: Value) -> list[Value]:
     parts = []
-    if coding.n_flags:
+    if coding.unknown_flags is not None:
+        parts.append(
+            graph("Gather", np.vstack([coding.unknown_flags, np.eye(coding.n_flags)]), positions)
+        )
+    elif coding.n_flags:
         flags = graph("Equal", graph("Unsqueeze", positions, [1]), 1 + np.arange(coding.n_flags))
         parts.append(graph.cast(flags, np.float64))
     if coding.is_scored:

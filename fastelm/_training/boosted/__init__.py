@@ -20,7 +20,7 @@ from ..score import scored_subsets
 from ..select import Learnt
 from ..threshold import best_offsets
 from .directions import find_inputs
-from .layout import MOST_MEMBERS, Layout, lay_out, row_bytes, rows_within_memory
+from .layout import MOST_MEMBERS, Layout, Side, lay_out, row_bytes, rows_within_memory
 from .losses import CrossEntropy, SquaredError, StageLoss
 from .member import Member
 from .plan import RIDGE, Plan
@@ -76,7 +76,7 @@ def boost(
 
 
 def _check_memory(rows: TrainingRows) -> None:
-    n_rows, width = rows.sample.Z.shape
+    n_rows, width = rows.all_versions.shape
     request = f"{n_rows:,} rows, with {width - 1:,} inputs and {describe_outputs(rows)},"
     check_bytes(n_rows * row_bytes(width, rows.n_outputs), request, named("max_rows"))
 
@@ -84,12 +84,14 @@ def _check_memory(rows: TrainingRows) -> None:
 def _start_members(
     rows: TrainingRows, layout: Layout, plan: Plan, loss: StageLoss, n_final: int, run: Run
 ) -> list[Member]:
-    roles = [*layout.roles, *[(layout.weight > 0) * np.int8(TRAIN)] * n_final]
-    inputs = find_inputs(layout, rows.encoding.scaler)
-    each = zip(
-        roles, loss.fit_links(layout, roles, run.pool), run.rng.spawn(len(roles)), strict=True
+    sides = list(map(Side, layout.roles, rows.split_columns))
+    sides += [Side((layout.weight > 0) * np.int8(TRAIN), rows.split_columns[-1])] * n_final
+    inputs, links = (
+        find_inputs(layout, rows.encoding.scaler),
+        loss.fit_links(layout, sides, run.pool),
     )
-    return [Member(layout, plan, loss, inputs, role, links, rng) for role, links, rng in each]
+    each = zip(sides, links, run.rng.spawn(len(sides)), strict=True)
+    return [Member(layout, plan, loss, inputs, *own) for own in each]
 
 
 def _mean_network(

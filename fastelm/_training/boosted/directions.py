@@ -32,7 +32,7 @@ def find_inputs(layout: Layout, scaler: Scaler) -> Inputs:
     varies = varies[views].any(axis=0)
     views = views[:, varies] if varies.any() else views[:, :1]
     most = min(_CORRELATION_ROWS, max(100, int(_CORRELATION_FLOPS / views.shape[1] ** 2)))
-    values = layout.take(np.arange(0, layout.n_rows, 1 + layout.n_rows // most)).T[views[1]]
+    values = layout.take(np.arange(0, layout.n_rows, 1 + layout.n_rows // most), views[1]).T
     values = values.astype(np.float64, "C")
     values -= values.mean(axis=1, keepdims=True)
     spread = np.maximum(np.sqrt(np.einsum("ij,ij->i", values, values)), 1e-6)
@@ -58,10 +58,11 @@ def _most_correlated(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return partners, correlations
 
 
-def start_search(inputs: Inputs) -> Search:
-    """A member's memory of what has gained, which starts empty."""
+def start_search(inputs: Inputs, columns: np.ndarray) -> Search:
+    """A member's memory of what has gained, which starts empty. `columns` are its `Side`'s."""
     shape = _PAST_WINNERS, MAX_TERMS
     past = np.full(shape, -1, np.int32), np.zeros(shape, np.float32), np.zeros(_PAST_WINNERS)
+    inputs = inputs._replace(views=np.ascontiguousarray(columns[inputs.views], np.int32))
     return Search(*inputs, np.full(len(inputs.partners), 1e-30), *past)
 
 

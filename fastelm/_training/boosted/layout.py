@@ -24,7 +24,7 @@ _FEWEST_ROWS, _FEWEST_CLASS_ROWS = 10_000, 40  # however wide the rows are
 class Layout(NamedTuple):
     """Arrays have an entry for each merged row, and then padding of weight 0."""
 
-    Z: np.ndarray  # the sample's, unmerged
+    Z: np.ndarray  # the sample's, unmerged, in all its versions
     inputs: np.ndarray
     sources: np.ndarray  # positions in Z
     codes: np.ndarray
@@ -35,10 +35,18 @@ class Layout(NamedTuple):
     n_rows: int  # before the padding
     n_classes: int
     n_linear: int  # the columns of Z before its ranks
+    width: int  # of one version of Z
 
-    def take(self, rows: np.ndarray, n_columns: int | None = None) -> np.ndarray:
+    def take(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """A copy of these merged rows of Z."""
-        return self.Z[self.sources[rows], :n_columns]
+        return self.Z.take(self.sources[rows], axis=0).take(columns, axis=1)
+
+
+class Side(NamedTuple):
+    """What one member learns from."""
+
+    role: np.ndarray  # of each row of the layout
+    columns: np.ndarray  # of the layout, which make up the member's version of Z
 
 
 def row_bytes(width: int, n_outputs: int) -> int:
@@ -56,7 +64,7 @@ def rows_within_memory(census: Census, width: int) -> int:
 
 def lay_out(rows: TrainingRows) -> Layout:
     """Neither the order of the input, nor repeats in the place of weights, changes the result."""
-    Z, codes, weight, folds, targets = rows.sample
+    Z, (_, codes, weight, folds, targets) = rows.all_versions, rows.sample
     roles = _deal_members(folds, len(rows.splits))
     pattern = np.zeros(len(codes), np.int64)
     for role in roles:
@@ -75,7 +83,7 @@ def lay_out(rows: TrainingRows) -> Layout:
     weight = np.clip(weight / np.median(weight[codes == totals.argmin()]), *_WEIGHT_RANGE)
     known = widened(codes, np.int32), widened(targets[first].T, np.float32)
     arrays = *known, widened(weight, np.float32), widened(roles[:, first], np.int8)
-    sizes = len(first), len(totals), rows.encoding.scaler.first_rank
+    sizes = len(first), len(totals), rows.encoding.scaler.first_rank, rows.sample.Z.shape[1]
     return Layout(Z, as_inputs(Z, sources), sources, *arrays, places, *sizes)
 
 

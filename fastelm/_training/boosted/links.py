@@ -15,7 +15,7 @@ from fastelm._data.splits import TRAIN, VALIDATE
 from fastelm._fitted.outputs import output_count, signs
 from ..calibration import fit_slope
 from ..loss import balanced_weights
-from .layout import Layout
+from .layout import Layout, Side
 
 _MOST_ROWS, _MOST_COLUMNS = 8_192, 256  # which bound the Gram matrix's cost
 _RIDGE = 6.0  # times columns / rows of the rarest class
@@ -26,42 +26,45 @@ _TARGET_TRUST = 0.9
 _STEEPEST = 3.0  # slope for a target: enough to undo the ridge, and not to magnify mere noise
 
 
-def class_links(layout: Layout, roles: list[np.ndarray], pool: Pool) -> list[np.ndarray]:
+def class_links(layout: Layout, sides: list[Side], pool: Pool) -> list[np.ndarray]:
     """Each member's links, as (outputs, columns of Z), in log odds."""
-    solved, (scores, rows, weight) = _solve_and_validate(layout, roles, pool)
+    solved, (scores, rows, weight) = _solve_and_validate(layout, sides, pool)
     rarest = np.bincount(layout.codes[: layout.n_rows]).min()
     trust = _TRUST * rarest / (rarest + _HALF_TRUST_ROWS)
     slope = trust * fit_slope(scores, layout.codes[rows], weight, layout.n_classes)
-    return [_with_prior(layout, r, slope * links) for r, links in zip(roles, solved, strict=True)]
+    return [
+        _with_prior(layout, side.role, slope * links)
+        for side, links in zip(sides, solved, strict=True)
+    ]
 
 
-def target_links(layout: Layout, roles: list[np.ndarray], pool: Pool) -> list[np.ndarray]:
+def target_links(layout: Layout, sides: list[Side], pool: Pool) -> list[np.ndarray]:
     """Each target's links are scaled by the slope that fits the validation rows best."""
-    solved, (scores, rows, weight) = _solve_and_validate(layout, roles, pool)
+    solved, (scores, rows, weight) = _solve_and_validate(layout, sides, pool)
     slopes = weight @ (scores * layout.targets[:, rows].T) / (weight @ scores**2 + 1e-20)
     slopes = _TARGET_TRUST * slopes.clip(0, _STEEPEST)[:, None]
     return [(slopes * links).astype(np.float32) for links in solved]
 
 
 def _solve_and_validate(
-    layout: Layout, roles: list[np.ndarray], pool: Pool
+    layout: Layout, sides: list[Side], pool: Pool
 ) -> tuple[list[np.ndarray], list[np.ndarray]]:
     """Each member's ridge solution; and some validation rows' scores, positions and weights."""
     flops = min(_MOST_ROWS, layout.n_rows) * min(_MOST_COLUMNS, layout.n_linear) ** 2
-    solved = list(pool.map(partial(solve_ridge, layout), roles, flops))
+    solved = list(pool.map(partial(solve_ridge, layout), sides, flops))
     held_out = []
-    for links, role in zip(solved, roles, strict=True):
-        rows, weight = _within_quotas(layout, role == VALIDATE, _MOST_ROWS // len(roles))
-        held_out.append((layout.take(rows) @ links.T, rows, weight))
+    for links, (role, columns) in zip(solved, sides, strict=True):
+        rows, weight = _within_quotas(layout, role == VALIDATE, _MOST_ROWS // len(sides))
+        held_out.append((layout.take(rows, columns) @ links.T, rows, weight))
     return solved, list(map(np.concatenate, zip(*held_out, strict=True)))
 
 
-def solve_ridge(layout: Layout, role: np.ndarray) -> np.ndarray:
+def solve_ridge(layout: Layout, side: Side) -> np.ndarray:
     """Against the targets, or balanced classes' ±1. Ranks level off as gates do, so get none."""
-    rows, weight = _within_quotas(layout, role == TRAIN, _MOST_ROWS)
+    rows, weight = _within_quotas(layout, side.role == TRAIN, _MOST_ROWS)
     if not len(rows):  # a tiny split's rows may all be outside the sample
-        return np.zeros((len(layout.targets) or output_count(layout.n_classes), layout.Z.shape[1]))
-    codes, X = layout.codes[rows], layout.take(rows, layout.n_linear)
+        return np.zeros((len(layout.targets) or output_count(layout.n_classes), layout.width))
+    codes, X = layout.codes[rows], layout.take(rows, side.columns[: layout.n_linear])
     share, targets = balanced_weights(codes, weight), layout.targets[:, rows].T
     if not targets.size:
         targets = signs(codes, output_count(layout.n_classes))
@@ -72,7 +75,7 @@ def solve_ridge(layout: Layout, role: np.ndarray) -> np.ndarray:
     weighted = X[:, columns] * np.sqrt(share)[:, None]
     gram = weighted.T @ weighted
     gram.flat[:: len(gram) + 1] += _RIDGE * layout.n_linear / max(1, np.bincount(codes).min())
-    links = np.zeros((len(pulls), layout.Z.shape[1]))
+    links = np.zeros((len(pulls), layout.width))
     links[:, columns] = cho_solve(cho_factor(gram), pulls[:, columns].T).T
     links[:, -1] = -links[:, : len(mean)] @ mean
     return links

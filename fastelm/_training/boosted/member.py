@@ -10,7 +10,7 @@ from fastelm.kernels._vectors import aligned_empty
 from fastelm.kernels.rounds import Chance, Rows, grow_stages
 from fastelm.kernels.stages import STRIP, Stages, add_stages
 from .directions import Inputs, hint, start_search
-from .layout import Layout
+from .layout import Layout, Side
 from .losses import StageLoss
 from .plan import RIDGE, ROUND_STAGES, Plan, cut
 from .thinning import thin
@@ -28,7 +28,7 @@ class Grown(NamedTuple):
 
 
 class Member:
-    """It learns from the rows whose `role` is TRAIN, and keeps a score for every row."""
+    """It learns from the rows whose role is TRAIN, and keeps a score for every row."""
 
     def __init__(
         self,
@@ -36,19 +36,24 @@ class Member:
         plan: Plan,
         loss: StageLoss,
         inputs: Inputs,
-        role: np.ndarray,
+        side: Side,
         links: np.ndarray,
         rng: np.random.Generator,
     ) -> None:
+        role, columns = side
         self._layout, self._plan, self._role, self._rng = layout, plan, role, rng
-        self._search, self._cap = start_search(inputs), loss.most_move
+        self._search, self._cap = start_search(inputs, columns), loss.most_move
+        self._columns_of_z = np.zeros(layout.Z.shape[1], np.int32)
+        self._columns_of_z[columns] = np.arange(len(columns))
         used = (role == TRAIN).reshape(-1, STRIP).any(axis=1)
         self._strips = np.flatnonzero(used).astype(np.int32)
         self._validate = loss.over(np.flatnonzero(role == VALIDATE))
         self.links = links
         self.rounds: list[Stages] = []
         scores = aligned_empty(len(links), len(role))
-        np.matmul(links, layout.inputs, out=scores.reshape(len(links), -1, STRIP).swapaxes(0, 1))
+        wide = np.zeros((len(links), layout.Z.shape[1]), np.float32)
+        wide[:, columns] = links
+        np.matmul(wide, layout.inputs, out=scores.reshape(len(links), -1, STRIP).swapaxes(0, 1))
         self.grown = Grown(scores, self._validate(scores))
 
     def grow(self) -> Grown:
@@ -71,9 +76,8 @@ class Member:
             if rows is not every:
                 add_stages(layout.inputs, *new, work.reach, scores)
         used = slice(new.bounds[-1])
-        self.rounds.append(
-            new._replace(columns=new.columns[used].copy(), weights=new.weights[used].copy())
-        )
+        columns = self._columns_of_z[new.columns[used]]
+        self.rounds.append(new._replace(columns=columns, weights=new.weights[used].copy()))
         self.grown = Grown(scores, self._validate(scores))
         return self.grown
 

@@ -34,7 +34,7 @@ class Plan:
         self.rate = max(_LEAST_RATE, _RATE * min(1, n_rows / _FULL_RATE_ROWS) ** 0.5)
         self.n_searched = min(_SEARCHED_ROWS, max(_FEWEST_SEARCHED, int(_SEARCHED_SHARE * n_rows)))
         self.searched_outputs = min(n_outputs, _SEARCHED_OUTPUTS)
-        is_thinned = n_rows > 2 * _KEPT_ROWS and layout.Z.shape[1] <= _KEPT_WIDTH
+        is_thinned = n_rows > 2 * _KEPT_ROWS and layout.width <= _KEPT_WIDTH
         self.n_kept = _KEPT_ROWS if is_thinned else 0
         flops = n_outputs * n_rows * _ROW_FLOPS + self.n_searched * _SEARCH_FLOPS
         self.round_flops = ROUND_STAGES * (flops + self.n_gates * _GATE_FLOPS)

@@ -1,0 +1,120 @@
+"""Put each split's held-out scores on the scale of the model that is returned.
+
+The two differ where the model has learnt from later rows, or from fuller category scores. The same
+score then means another risk and another share of alerts. What carries over is a score's rank among
+a model's own training rows. So each split asks: had a threshold been placed by that rank, what
+would the held-out rows have given?
+"""
+
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from fastelm._data.cross_folds import NO_SOURCES
+from fastelm._data.splits import sides, without_first_splits
+from fastelm._fitted.decision import HeldOut
+from fastelm._fitted.ensemble import Ensemble
+from fastelm._fitted.predictor import Predictor
+from .rows import TrainingRows
+from .select import Learnt
+
+_N_RANKS = 1_001
+# The less two models agree, the less a rank carries over. This makes `bench.coverage` cover 95%.
+_DOUBT = 7.0
+_DITHER = 1e-3  # in standard deviations: above rounding errors, and too little to matter
+_TAIL_ROWS = 10  # beyond the outermost ranks. With fewer, those would be mostly noise.
+
+
+class Rescaling(NamedTuple):
+    """Two models' scores at the same ranks, as (outputs, ranks)."""
+
+    own: np.ndarray
+    final: np.ndarray
+
+    def __call__(self, scores: np.ndarray) -> np.ndarray:
+        """Past the outermost rank, a score moves as far as that rank does."""
+        inner = scores.clip(self.own[:, 0], self.own[:, -1])
+        each = zip(inner.T, self.own, self.final, strict=True)
+        return np.column_stack([np.interp(*arguments) for arguments in each]) + (scores - inner)
+
+
+def for_later_rows(learnt: Learnt, final: Ensemble) -> list[Rescaling]:
+    """Each model ranks its own last period, as if all those rows had come at its end."""
+    (Z, _, weight, folds, _), n_splits = learnt.rows.sample, len(learnt.rows.splits)
+    known = [sides(folds, split)[0] for split in range(n_splits)]
+    known.append(sides(folds, n_splits - 1)[1] | known[-1])
+    latest = [known[0], *(after & ~before for before, after in pairwise(known))]
+    latest = [own if own.any() else np.ones_like(own) for own in latest]  # a tiny one, unsampled
+    clocks, ranks = _clock_directions(Z[known[-2]], Z[latest[-1]]), _ranks(latest[-1].sum())
+
+    def of_model(ensemble: Ensemble, rows: np.ndarray) -> np.ndarray:
+        own = Z[rows].astype(np.float64)
+        own[:, clocks != 0] = ((own * clocks).max(axis=0) * clocks)[clocks != 0]
+        return _quantiles(ensemble.outputs(own), weight[rows], ranks)
+
+    *own, last = map(of_model, [*map(learnt.of_split, range(n_splits)), final], latest)
+    return [Rescaling(each, last) for each in own]
+
+
+def for_fuller_scores(
+    learnt: Learnt, rows: TrainingRows, final: Predictor, held_out: HeldOut, splits: np.ndarray
+) -> tuple[HeldOut, float]:
+    """Each model ranks its training rows as if they were new. `splits` scored the held-out rows.
+
+    A row's own label is then in its scores, but that moves both models' ranks alike. Also returns
+    the doubt that is left, as `Decision` describes it.
+    """
+    assert rows.probe is not None
+    (raw, probe), rng, scores = rows.probe, np.random.default_rng(0), held_out.scores.copy()
+    folds = without_first_splits(probe.folds, len(rows.splits) - len(learnt.rows.splits))
+    scale, of_final = replace(rows.scale, sources=NO_SOURCES, dtype="float64"), final.scores(raw)
+    unlike = []
+    for split in np.unique(splits[splits >= 0]):
+        is_used, is_held = sides(folds, split)
+        if not (is_used.any() and is_held.any()):
+            continue
+        Z = scale.whole(raw, np.resize(probe.cross_folds[is_held], len(folds)))
+        own, weight = learnt.of_split(split).outputs(Z[is_used]), probe.weight[is_used]
+        # A little noise parts tied scores, since the final model's ties are other ones.
+        noise, ranks = partial(rng.normal, 0, _DITHER * own.std()), _ranks(len(own))
+        pair = (_quantiles(s, weight, ranks) for s in (own + noise(own.shape), of_final[is_used]))
+        held = scores[splits == split]
+        scores[splits == split] = Rescaling(*pair)(held + noise(held.shape))
+        unlike.append(_unexplained(own, of_final[is_used]))
+    doubt = _DOUBT * (sum(unlike) / max(1, len(unlike)) / len(folds)) ** 0.5
+    return held_out._replace(scores=scores), doubt
+
+
+def _unexplained(first: np.ndarray, second: np.ndarray) -> float:
+    """1 less the squared correlation of two models' scores."""
+    first, second = (own - own.mean(axis=0) for own in (first, second))
+    product = max(0, (first * second).sum()) ** 2
+    return float(max(0, 1 - product / max((first**2).sum() * (second**2).sum(), 1e-300)))
+
+
+def _clock_directions(earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
+    """1 for a column of Z that rises with time, as a date or a serial number does; -1 or else 0."""
+    if not len(earlier):
+        return np.zeros(later.shape[1])
+    (low, high), (new_low, new_high) = (
+        np.quantile(own[:: 1 + len(own) // 1000], [0.01, 0.99], axis=0) for own in (earlier, later)
+    )
+    return (new_low > high) * 1.0 - (new_high < low)
+
+
+def _ranks(n_rows: int) -> np.ndarray:
+    """Evenly spaced in log odds, since thresholds lie in the tails."""
+    reach = np.log(max(2, n_rows / _TAIL_ROWS))
+    return 1 / (1 + np.exp(np.linspace(reach, -reach, _N_RANKS)))
+
+
+def _quantiles(scores: np.ndarray, weight: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    quantiles = []
+    for own in scores.T:
+        order = own.argsort()
+        reached = (weight[order].cumsum() - weight[order] / 2) / weight.sum()
+        quantiles.append(np.interp(ranks, reached, own[order]))
+    return np.array(quantiles)
