@@ -109,7 +109,9 @@ def _cut(pieces: np.ndarray, n_splits: int, groups: np.ndarray | None, info: Row
     """Stratified folds are dealt by the places' remainders, so their quotients are used here."""
     folds = (pieces.cumsum() - pieces).astype(np.int8)[info.cross_folds]
     if pieces.max() > 1:
-        keys = info.places // n_splits if groups is None else labels.encode(info.groups, groups)
+        keys = info.places // n_splits
+        if groups is not None and info.groups is not None:
+            keys = labels.encode(info.groups, groups)
         folds += (keys % pieces.clip(1)[info.cross_folds]).astype(np.int8)
     return np.where(info.codes >= 0, folds, np.int8(0))
 

@@ -114,7 +114,7 @@ class _TailSearch:
         totals = np.bincount(info.codes[rows], weight * times, len(self.quotas))
         rows, weight, folds = rows[times > 0], weight[times > 0], folds[times > 0]
 
-        def score(Z: np.ndarray, span: slice) -> list[tuple[np.ndarray, ...]]:
+        def score(Z: np.ndarray, span: slice) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
             found = []
             for split, ensemble in enumerate(self.ensembles):
                 if len(own := np.flatnonzero(sides(folds[span], split)[1])):

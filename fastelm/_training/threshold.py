@@ -90,7 +90,7 @@ def _within_evidence(held_out: HeldOut, offsets: np.ndarray, support: np.ndarray
 
     The G-mean would give up a third of every other class for a chance of finding its two rows.
     """
-    for code in np.flatnonzero(support < _TINY_ROWS):
+    for code in np.flatnonzero(support < _TINY_ROWS).tolist():
         others = held_out.codes != code
         margins = class_margin(held_out.scores[others] - offsets, code)
         most = held_out.prevalence[code] + (support[code] / _TINY_ROWS) ** 2

@@ -13,8 +13,8 @@ _STEPS = 8
 def fit_evidence(design: Any, labels: Supervision) -> tuple[np.ndarray, np.ndarray]:
     """Return coefficients for new rows, (columns, scored classes), and those of each fit.
 
-    There is a fit for each set of sources. New rows get the mean of the final version's, so they score
-    on the scale of held-out rows.
+    There is a fit for each set of sources. New rows get the mean of the final version's, so they
+    score on the scale of held-out rows.
     """
     sets, chosen, _, are_earlier = labels.sources
     of_sets = np.empty((len(sets), design.shape[1], labels.n_scores))

@@ -182,7 +182,8 @@ class _LevelCounter:
         levels += [None] * (None in self.slots)
         slots = np.array([self.slots[level] for level in levels], np.intp)
         tally = Tally(self.counts[slots], self.counts.sum(axis=0), self.shape.n_targets)
-        return TrainingLevels(levels, tally, *self.weight[slots].T, self.of_numbers, complete)
+        weight, n_rows = self.weight[slots].T
+        return TrainingLevels(levels, tally, weight, n_rows, self.of_numbers, complete)
 
     def _admit(self, levels: list[Level]) -> np.ndarray:
         """Each level's slot, after making room for those that are new and to be kept."""
