@@ -2,8 +2,11 @@
 
 import numpy as np
 
+from fastelm._data.cross_folds import Sources
 from fastelm._data.inputs import as_features
+from fastelm._data.sample import Sample
 from fastelm._encoding.fitting import fit_encoder
+from fastelm._encoding.fitting.categories import PUBLISHED
 from fastelm._encoding.fitting.supervision import supervise
 from fastelm._formats import container
 from fastelm._formats.fields import Fields
@@ -11,12 +14,15 @@ from fastelm._formats.version1_encoders import read_encoder, write_encoder
 
 
 def fit(X, y=None, weight=None, folds=None, supervised=True):
+    """The published style keeps every level and every part of a date, however few the rows."""
     features = as_features(X)
     features.check()
     rows = np.arange(features.n_rows)
     raw, folds = features.take(rows), rows % 5 if folds is None else folds
     y, weight = rows % 2 if y is None else y, np.ones(len(rows)) if weight is None else weight
-    training = fit_encoder(raw, supervise(y, weight, folds, np.empty((len(y), 0)), supervised))
+    sources = Sources.of(~np.eye(folds.max() + 1, dtype=bool)[None], np.empty(0, int))
+    sample = Sample(y, weight, folds, folds, None, True, np.empty((len(y), 0)), sources)
+    training = fit_encoder(raw, supervise(sample, supervised), PUBLISHED)
     return training.encoder, training.encode(raw, folds)
 
 

@@ -8,6 +8,7 @@ from .loss import balanced_weights
 # Scores that carry no signal still get a positive slope, so probabilities keep their order.
 _SLOPE_RANGE = 1e-3, 1e3
 _MAX_STEPS = 50
+_FEW_REPEATS = 10  # of a row, which may as well be its weight, and so add no certainty
 
 
 def calibrate(
@@ -15,14 +16,14 @@ def calibrate(
 ) -> Calibration:
     """`support` has each class's distinct rows, and `counts` all its rows.
 
-    Chances are smoothed by the second: a few distinct rows can settle them, if each comes often.
+    A few distinct rows can settle the chances, if each comes very often.
     """
     codes, prevalence = held_out.codes, held_out.prevalence
     balanced = held_out.weight / prevalence[codes] / len(support)
     targets = _platt_targets(codes, support)
     slope, _ = _fit_softmax(logits(held_out.scores - offsets), targets, balanced, np.ones(1))
     # Smoothing moves as much weight out of a class as into it, so the mean stays the prevalence.
-    moved = (prevalence / (counts + 2)).min()
+    moved = (prevalence / (np.maximum(support, counts - _FEW_REPEATS * support) + 2)).min()
     targets = _smoothed(codes, moved / prevalence)
     start = np.append(slope, np.log(prevalence))
     observed = _fit_softmax(logits(held_out.scores), targets, held_out.weight, start)

@@ -202,7 +202,8 @@ def test_awkward_columns_give_a_working_model(spoil, method):
 def test_degenerate_data_gives_a_finite_model(data, y, method):
     model = fastelm.fit(data, y, method=method, random_state=0)
     assert np.isfinite(model.decision_function(data)).all()
-    np.testing.assert_array_equal(model.predict_proba(data).argmax(axis=1), model.predict(data))
+    decided = model.predict_proba(data, prior="decision").argmax(axis=1)
+    np.testing.assert_array_equal(decided, model.predict(data))
     np.testing.assert_allclose(model.predict_proba(data, prior="observed").sum(axis=1), 1)
 
 

@@ -177,7 +177,7 @@ def test_infinity_is_placed(make):
 
 
 @each_library
-def test_unseen_levels_are_read_as_the_commonest(make):
+def test_the_published_methods_read_unseen_levels_as_the_commonest(make):
     encoder, _ = fit(make({"c": ["a", "b", "a", "0"]}))
     assert_array_equal(
         encoder.encode(make({"c": ["new", None, "b", "0"]})),

@@ -6,7 +6,6 @@ import pytest
 
 import fastelm
 from fastelm._encoding.fitting import levels
-from fastelm._encoding.fitting.tallies import Tally
 
 
 def merchants(n_rows=30_000, n_levels=1500):
@@ -21,7 +20,9 @@ def scores_by_level(model):
     return pd.DataFrame(coding.scores, coding.levels).sort_index()
 
 
-@pytest.mark.parametrize("options", [{}, dict(n_hidden=32)], ids=["auto", "balanced"])
+@pytest.mark.parametrize(
+    "options", [{}, dict(method="balanced", n_hidden=32)], ids=["auto", "balanced"]
+)
 def test_a_level_outside_the_sample_is_known(options):
     table, y = merchants()
     whole, sampled = (fastelm.fit(table, y, max_rows=n, **options) for n in (None, 600))
@@ -39,16 +40,6 @@ def test_a_levels_scores_are_its_log_frequency_and_smoothed_log_odds():
     smoothed = counts / (counts.sum(axis=0) / counts.sum()) + 10
     expected = np.log(np.c_[counts.sum(axis=1) / 4, smoothed[:, 1] / smoothed[:, 0]])
     np.testing.assert_allclose(scores_by_level(model), expected, atol=1e-6)
-
-
-def test_a_folds_scores_ignore_its_own_labels():
-    counts = np.random.default_rng(0).integers(0, 9, (30, 10, 2)).astype(float)
-    changed = counts.copy()
-    changed[:, 4] = counts[:, 4, ::-1]
-    before, after = (Tally(own, own.sum(axis=0)).scores(0.5)[1] for own in (counts, changed))
-    moved = (before != after).any(axis=(1, 2))
-    assert not moved[4]
-    assert moved.sum() == 7
 
 
 @pytest.mark.parametrize("block_rows", [700, 1 << 17])

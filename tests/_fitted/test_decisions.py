@@ -22,7 +22,7 @@ def multiclass():
 
 
 def assert_argmax_is_prediction(model, X):
-    probabilities = model.predict_proba(X)
+    probabilities = model.predict_proba(X, prior="decision")
     np.testing.assert_allclose(probabilities.sum(axis=1), 1)
     np.testing.assert_array_equal(probabilities.argmax(axis=1), model.predict(X))
 
@@ -53,11 +53,11 @@ def test_argmax_holds_at_the_boundary_itself(model):
 def test_observed_probabilities_at_one_percent_prevalence():
     model = fastelm.fit(*blobs((19_800, 200)), **SMALL)
     X, y = blobs((49_500, 500), seed=1)
-    observed = model.predict_proba(X, prior="observed")[:, 1]
+    observed = model.predict_proba(X)[:, 1]
     assert observed.mean() == pytest.approx(0.01, abs=0.0015)
     bayes = expit(2 * X[:, 1] - 2 + np.log(1 / 99))
     assert np.mean((observed - y) ** 2) < 1.08 * np.mean((bayes - y) ** 2)
-    assert model.predict_proba(X)[:, 1].mean() > 0.1
+    assert model.predict_proba(X, prior="decision")[:, 1].mean() > 0.1
 
 
 def test_observed_probabilities_of_three_classes(multiclass):
