@@ -83,8 +83,9 @@ def random_ramps(values, picks, steepness):
     mean = probed.mean(axis=0)
     spread = np.maximum(probed.std(axis=0), 2e-4 * (1 + np.abs(mean)))
     for (attempt, lane), pick in np.ndenumerate(picks):
-        start = values[int(pick * len(values)), lane]
-        yield lane, start, np.copysign(steepness[attempt, lane] / spread[lane], mean[lane] - start)
+        inward, step = mean[lane] - values[int(pick * len(values)), lane], 0.0173 * spread[lane]
+        start = mean[lane] - np.trunc(inward / step) * step
+        yield lane, start, np.copysign(steepness[attempt, lane] / spread[lane], inward)
 
 
 def direction(u, single, credit, partners, contrasts, past, past_gains):

@@ -27,6 +27,9 @@ RAMPS = 3 * LANES  # that a gate tries. Ramp k is along direction k % LANES
 _SPREAD_ROWS = 64  # enough to tell roughly how widely a gate's rows are spread
 # Over a narrower spread than this share of the values' size, float32 would round the ramp away.
 _LEAST_SPREAD = np.float32(2e-4)
+# In spreads. A start is rounded inward to this, or a stored gate would give away its row's value.
+# It is no round fraction, which the rows of a gate with two values would fall on.
+_START_STEP = np.float32(0.0173)
 _ROWS_AHEAD = 12
 # As many as keep their running sums in registers. The gains are the same either way.
 _RAMPS_AT_ONCE = RAMPS if HAS_AVX512 else LANES
@@ -108,8 +111,8 @@ def choose_ramps(
 ) -> None:
     """Give each gate, from the root down, the ramp with the best Newton gain on its own rows.
 
-    `picks` and `steepness` are random, with `RAMPS` for each gate. A ramp starts at the row that
-    its pick, from 0 to 1, points to, and rises toward the rows' mean by its steepness for each
+    `picks` and `steepness` are random, with `RAMPS` for each gate. A ramp starts beside the row
+    that its pick, from 0 to 1, points to, and rises toward the rows' mean by its steepness for each
     standard deviation. A row then goes to the side that gets most of it.
 
     Gate k gets its direction in lanes[k], or -1 if nothing gains, and its start, slope and gain
@@ -156,8 +159,14 @@ def _draw_ramps(
     for ramp in range(RAMPS):
         place = np.uint32(min(int(picks[ramp] * np.float32(len(rows))), len(rows) - 1))
         scratch[START, ramp] = values[np.uint32(rows[place]), ramp % LANES]
-    slope = load(steepness, 0, RAMPS) / spread
-    store(scratch, SLOPE * RAMPS, math.copysign(slope, mean - load(scratch, START * RAMPS, RAMPS)))
+    slope, inward = load(steepness, 0, RAMPS) / spread, mean - load(scratch, START * RAMPS, RAMPS)
+    store(scratch, SLOPE * RAMPS, math.copysign(slope, inward))
+    store(scratch, START * RAMPS, inward / (_START_STEP * spread))
+    for ramp in range(RAMPS):
+        scratch[START, ramp] = np.trunc(scratch[START, ramp])
+    store(
+        scratch, START * RAMPS, mean - load(scratch, START * RAMPS, RAMPS) * (_START_STEP * spread)
+    )
 
 
 @step

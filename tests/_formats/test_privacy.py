@@ -75,6 +75,22 @@ def test_the_extremes_cannot_be_worked_out_from_the_scaling_or_the_limits():
     assert_hidden(OWN.to_numpy(), [*found, low[:3] + margin, high[:3] - margin])
 
 
+def test_no_gate_or_node_turns_exactly_at_a_row():
+    X, y = OWN[["salary"]], OWN["salary"] + np.random.default_rng(1).normal(0, 2e4, N_ROWS) > 1e5
+    model = fastelm.fit(X, y, method="boosted", random_state=0)
+    stages = saved(model)["boosted"]
+    gates = np.flatnonzero(np.diff(stages["bounds"]) == 1)
+    terms = stages["bounds"][gates]
+    opened = model.scaled_inputs(X)[:, stages["columns"][terms]] * stages["weights"][terms]
+    gaps = np.abs((opened + stages["biases"].ravel()[gates]) / stages["weights"][terms])
+    assert len(gates) > 100 and np.mean(gaps.min(axis=0) < 3e-7) < 0.02  # as by chance
+
+    model = fastelm.fit(X, y, **small("balanced"))
+    for network in model.networks:
+        inputs = model.scaled_inputs(X) @ network.weights + network.biases
+        assert np.abs(np.abs(inputs) - 1.5).min() > 1e-9
+
+
 def test_the_published_methods_store_only_each_range():
     document = saved(fastelm.fit(TABLE, Y, **small("elm")))
     del document["scaler"]

@@ -12,6 +12,8 @@ from ..rows import ScaledBlock, TrainingRows
 
 # A sigmoid has no curvature at its centre. Set off by this much, nodes supply quadratic terms.
 _OFF_CENTRE = 1.5
+# Anchors are rounded to this, or the biases of the nodes beside a row would give away its values.
+_ANCHOR_STEP = 1 / 7
 # Wider data is whitened by this many rows, which bounds the eigenproblems.
 _MAX_RANK = 1024
 
@@ -104,6 +106,7 @@ class Anchors(NamedTuple):
     def place(self, weights: np.ndarray, rng: Generator) -> Layer:
         """A layer of these nodes, given their biases, and an intercept."""
         rows = self.Z[draw_by_weight(self.order, self.cumulative, len(weights), rng)]
+        rows = np.rint(rows / _ANCHOR_STEP) * _ANCHOR_STEP
         side = np.where(rng.random(len(weights)) < 0.5, -_OFF_CENTRE, _OFF_CENTRE)
         biases = side - np.einsum("ij,ij->i", weights, rows)
         nodes = np.column_stack([weights[:, :-1], biases]) * self.activation.steepness
