@@ -7,7 +7,7 @@ import jinja2
 import numpy as np
 
 import fastelm
-from fastelm._api.check import ranked_columns
+from fastelm._api.check import ranked_columns, show_share
 from fastelm._api.review import FEWEST_ROWS, MOST_DRAWN, Review
 from fastelm._base.labels import plain
 from . import charts, findings
@@ -44,6 +44,7 @@ def _template() -> jinja2.Template:
     environment.filters.update(
         number="{:,.0f}".format,
         share=_show_share,
+        rate=show_share,  # as `check` and a drift warning round it
         index=_show_index,
         size=_show_size,
         plain=plain,

@@ -13,7 +13,8 @@ from fastelm._fitted.intervals import flag_interval
 from fastelm._fitted.outputs import class_margin, winners
 from .scored import ROWS, SQUARES, WEIGHT, Scored
 
-_LEAST_ODDS_RATIO = 1.5  # a smaller change is no news, however many rows prove it
+_LEAST_ODDS_RATIO = 2  # a smaller change is no news, however many rows prove it
+_MOST_RATIO = 4  # a larger one is news, however much the report allows for changes in time
 _CHANCE = 1e-4
 
 
@@ -29,10 +30,11 @@ def compare_alerts(fitted: Fitted, scored: Scored, positive: int) -> Alerts:
     scores, weight = decision.resting_scores
     margins = decision.margins(scores)
     expected = float(np.average(winners(margins) == positive, weights=weight))
+    low, high = flag_interval(class_margin(margins, positive), weight)
     if fitted.report.intervals and decision.goal and decision.goal.code == positive:
-        low, high = fitted.report.intervals["flag_rate"]
-    else:
-        low, high = flag_interval(class_margin(margins, positive), weight)
+        bounds = expected / _MOST_RATIO, expected * _MOST_RATIO
+        promised = np.clip(fitted.report.intervals["flag_rate"], *bounds)
+        low, high = min(low, promised[0]), max(high, promised[1])
     # A weighted fit expects a share of the weight.
     sizes, squares = scored.sums.T[[WEIGHT, SQUARES] if fitted.is_weighted else [ROWS, ROWS]]
     rate = float(np.average(scored.cells % len(decision.classes) == positive, weights=sizes))

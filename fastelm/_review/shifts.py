@@ -63,20 +63,25 @@ def _of_numbers(edges: np.ndarray, shares: np.ndarray, new: np.ndarray, unit: st
     largest = shares[1:-1].argmax()  # a bin between two edges
     low, high = edges[largest : largest + 2]
     if shares[largest + 1] < 0.5 or not math.isclose(low, high, rel_tol=1e-5, abs_tol=1e-200):
-        return _old_median(edges, shares, unit), _new_median(new, unit)
+        return _old_median(edges, shares, new) + unit, _new_median(new, unit)
     is_usual, usual = (low < new) & (new <= high), show_number(float(f"{low / 2 + high / 2:.6g}"))
     old = f"{usual}{unit} in {shares[largest + 1]:.0%}"
     now = f"{usual}{unit} in {is_usual.mean():.0%}" if len(new) else "-"
     shares[largest + 1] = 0
     if 2 * max(shares[0], shares[-1]) >= shares.sum():  # the edges don't reach the others' median
         return old, now
-    others = _old_median(edges, shares / shares.sum(), unit), _new_median(new[~is_usual], unit)
+    others = (
+        _old_median(edges, shares / shares.sum(), new) + unit,
+        _new_median(new[~is_usual], unit),
+    )
     return f"{old}; others {others[0]}", f"{now}; others {others[1]}"
 
 
-def _old_median(edges: np.ndarray, shares: np.ndarray, unit: str) -> str:
+def _old_median(edges: np.ndarray, shares: np.ndarray, new: np.ndarray) -> str:
     low, median, high = np.interp([0.25, 0.5, 0.75], shares.cumsum()[:-1], edges)
-    return _rounded(median, high - low) + unit
+    if len(new) and not (new % 1).any():  # a bin of whole numbers has them at its upper edge
+        median = np.ceil(median - 0.1)
+    return _rounded(median, high - low)
 
 
 def _new_median(values: np.ndarray, unit: str) -> str:
