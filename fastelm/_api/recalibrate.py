@@ -58,7 +58,7 @@ def _rest(
         notes += _selection_warnings(decision, recent)
         decision = recalibrated(decision, recent, counts)
     report = replace(fitted.report, rows_recalibrated=n_rows)
-    return fitted._replace(decision=decision, report=report), notes
+    return fitted._replace(decision=decision.in_score_order(), report=report), notes
 
 
 def _selection_warnings(decision: Decision, recent: HeldOut) -> list[Warning]:

@@ -1,7 +1,7 @@
 """From an ensemble's scores to classes and probabilities."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -80,6 +80,20 @@ class Decision:
     @property
     def rests_on_unlabelled(self) -> bool:
         return bool(self.unlabelled and self.goal and self.goal.name == "flag_rate")
+
+    def in_score_order(self) -> Self:
+        """In the order of the rows, a model file would tell each row's class."""
+        held_out, recent = self.held_out, self.unlabelled
+        order = np.lexsort((held_out.codes, held_out.scores[:, 0]))
+        if recent:
+            own = recent.scores[:, 0].argsort(kind="stable")
+            recent = Unlabelled(recent.scores[own], recent.weight[own], recent.n_rows)
+        return replace(
+            self,
+            held_out=HeldOut(*(values[order] for values in held_out)),
+            periods=None if self.periods is None else self.periods[order],
+            unlabelled=recent,
+        )
 
     def margins(self, scores: np.ndarray) -> np.ndarray:
         if self.costs is None:

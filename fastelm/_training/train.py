@@ -96,7 +96,7 @@ def decide(predictor: Predictor, learnt: Learnt, setting: Setting) -> Decision:
         offsets = options.method.threshold(held_out, rows.support)
     calibration = calibrate(held_out, offsets, rows.support, _observations(census))
     decision = Decision(census.classes, offsets, calibration, held_out, None, learnt.averaged_away)
-    return refine(decision, predictor, learnt, rows, census, rescalings, run.pool)
+    return refine(decision, predictor, learnt, rows, census, rescalings, run.pool).in_score_order()
 
 
 def _observations(census: Census) -> np.ndarray:

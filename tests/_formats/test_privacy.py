@@ -97,6 +97,18 @@ def test_the_published_methods_store_only_each_range():
     assert_hidden(OWN.to_numpy(), arrays(document))
 
 
+def test_stored_scores_are_not_in_the_order_of_the_rows():
+    model = fastelm.fit(TABLE, Y, cv=np.arange(N_ROWS) // 500, **small("balanced"))
+    regressor = fastelm.fit_regressor(TABLE, OWN["salary"], **small("elm"))
+    stored = [
+        saved(model)["held_out"]["scores"],
+        saved(model.recalibrate(TABLE, Y))["held_out"]["scores"],
+        saved(model.at_operating_point(flag_rate=0.3).recalibrate(TABLE))["recent"]["scores"],
+        *saved(regressor)["readout"]["usual_scores"],
+    ]
+    assert all((np.diff(scores[:, 0]) >= 0).all() for scores in stored)
+
+
 def test_no_value_of_wide_sparse_input_is_stored():
     X = sparse.random(400, 3000, 0.002, "csr", random_state=0)
     X.data = 1e4 * (1 + X.data)
