@@ -96,14 +96,18 @@ def resample(weight: np.ndarray, size: int) -> np.ndarray:
 
 def thin_sample(sample: Sample, size: int) -> tuple[np.ndarray, Sample]:
     """About `size` rows of the sample, in equal class quotas: their positions, and their sample."""
-    codes, counts = sample.codes, np.bincount(sample.codes)
-    quotas = class_quotas(counts, max(size, len(counts)))
-    shuffled = np.random.default_rng(0).permutation(len(codes))
-    by_class = shuffled[np.argsort(codes[shuffled], kind="stable")]
-    places = np.arange(len(codes)) - np.repeat(counts.cumsum() - counts, counts)
-    rows = np.sort(by_class[places < np.repeat(quotas, counts)])
-    codes, weight = codes[rows], sample.weight[rows]
+    rows = thinned_rows(sample.codes, size)
+    codes, weight = sample.codes[rows], sample.weight[rows]
     weight *= (np.bincount(sample.codes, sample.weight) / np.bincount(codes, weight))[codes]
     groups = None if sample.groups is None else sample.groups[rows]
     folds = sample.folds[rows], sample.cross_folds[rows]
     return rows, Sample(codes, weight, *folds, groups, False, sample.targets[rows], sample.sources)
+
+
+def thinned_rows(codes: np.ndarray, size: int) -> np.ndarray:
+    counts = np.bincount(codes)
+    quotas = class_quotas(counts, max(size, len(counts)))
+    shuffled = np.random.default_rng(0).permutation(len(codes))
+    by_class = shuffled[np.argsort(codes[shuffled], kind="stable")]
+    places = np.arange(len(codes)) - np.repeat(counts.cumsum() - counts, counts)
+    return np.sort(by_class[places < np.repeat(quotas, counts)])

@@ -64,7 +64,7 @@ def _class_shares(flat: Learnt, boosted: Learnt, flat_part: float) -> list[float
     sample, rows = flat.rows.sample, flat.scored_rows
     gmean = SmoothedGmean(sample.codes[rows], sample.weight[rows])
     scores = np.array([flat.held_out_scores.T, boosted.held_out_scores.T])
-    spreads = gmean.spread(gmean.margins(scores - gmean.midpoints(scores)[..., None]))[:, 0]
+    spreads = gmean.spread(gmean.margins(scores, gmean.midpoints(scores)))[:, 0]
     parts = np.array([flat_part, 1 - flat_part]) / spreads
     return list((parts / parts.sum()).tolist())
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from fastelm._fitted.decision import Calibration, HeldOut, logits
 from .loss import balanced_weights
+from .spans import row_spans
 
 # Scores that carry no signal still get a positive slope, so probabilities keep their order.
 _SLOPE_RANGE = 1e-3, 1e3
@@ -20,13 +21,12 @@ def calibrate(
     """
     codes, prevalence = held_out.codes, held_out.prevalence
     balanced = held_out.weight / prevalence[codes] / len(support)
-    targets = _platt_targets(codes, support)
-    slope, _ = _fit_softmax(logits(held_out.scores - offsets), targets, balanced, np.ones(1))
+    doubts, start = _platt_doubts(support), np.ones(1)
+    slope, _ = _fit_softmax(logits(held_out.scores - offsets), codes, doubts, balanced, start)
     # Smoothing moves as much weight out of a class as into it, so the mean stays the prevalence.
     moved = (prevalence / (np.maximum(support, counts - _FEW_REPEATS * support) + 2)).min()
-    targets = _smoothed(codes, moved / prevalence)
-    start = np.append(slope, np.log(prevalence))
-    observed = _fit_softmax(logits(held_out.scores), targets, held_out.weight, start)
+    doubts, start = moved / prevalence, np.append(slope, np.log(prevalence))
+    observed = _fit_softmax(logits(held_out.scores), codes, doubts, held_out.weight, start)
     return Calibration(slope, *observed)
 
 
@@ -35,52 +35,42 @@ def fit_slope(scores: np.ndarray, codes: np.ndarray, weight: np.ndarray, n_class
     if not len(codes):
         return 1.0
     x = np.vstack([np.zeros((n_classes - scores.shape[1], len(codes))), scores.T])
-    targets = _platt_targets(codes, np.bincount(codes, minlength=n_classes))
-    return _fit_softmax(x, targets, balanced_weights(codes, weight), np.ones(1))[0]
+    doubts = _platt_doubts(np.bincount(codes, minlength=n_classes))
+    return _fit_softmax(x, codes, doubts, balanced_weights(codes, weight), np.ones(1))[0]
 
 
-def _platt_targets(codes: np.ndarray, support: np.ndarray) -> np.ndarray:
+def _platt_doubts(support: np.ndarray) -> np.ndarray:
     """A class of n rows is trusted to 1 - 1/(n + 2), so that a clean separation of a few rows
     doesn't become certainty."""
-    return _smoothed(codes, 1 / (support + 2))
-
-
-def _smoothed(codes: np.ndarray, doubts: np.ndarray) -> np.ndarray:
-    """Targets, as (classes, rows), in which each class gives its share `doubts` to the others."""
-    doubt, own = doubts[codes], np.arange(len(doubts))[:, None] == codes
-    return np.where(own, 1 - doubt, doubt / (len(doubts) - 1))
+    return 1 / (support + 2)
 
 
 def _fit_softmax(
-    x: np.ndarray, targets: np.ndarray, weight: np.ndarray, start: np.ndarray
+    x: np.ndarray, codes: np.ndarray, doubts: np.ndarray, weight: np.ndarray, start: np.ndarray
 ) -> tuple[float, np.ndarray]:
     """Damped Newton on the cross-entropy of softmax(slope * x + intercepts).
 
-    `start` is the slope and then the intercepts; if it has only the slope, they stay at 0.
-    SciPy's optimisers would do, but importing them takes longer than a small fit.
+    In the targets, each class gives its share `doubts` to the others. `start` is the slope and then
+    the intercepts; if it has only the slope, they stay at 0. SciPy's optimisers would do, but
+    importing them takes longer than a small fit.
     """
-    weighted_targets = targets * weight
-    wanted = np.append((weighted_targets * x).sum(), weighted_targets.sum(axis=1))
+    to_each = weight * doubts[codes] / (len(x) - 1)
+    to_own = weight - len(x) * to_each
+    of_slope = to_own @ x[codes, np.arange(len(codes))] + (x @ to_each).sum()
+    wanted = np.append(of_slope, np.bincount(codes, to_own, len(x)) + to_each.sum())
     theta = np.append(start, np.zeros(len(x) + 1 - len(start)))
     # Adding one number to every intercept changes nothing, so the last stays where it is.
-    free = np.arange(min(len(start), len(x)))
+    free, spans = np.arange(min(len(start), len(x))), row_spans(len(codes), len(x))
 
-    def evaluate(theta: np.ndarray) -> tuple[float, np.ndarray]:
-        values = theta[0] * x + theta[1:, None]
-        top = values.max(axis=0)
-        powers = np.exp(values - top)
-        total = powers.sum(axis=0)
-        return weight @ (top + np.log(total)) - theta @ wanted, powers / total
+    def evaluate(theta: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        loss, gradient, hessian = -theta @ wanted, -wanted, np.zeros((len(theta), len(theta)))
+        for span in spans:
+            own = _log_partition(x[:, span], weight[span], theta)
+            loss, gradient, hessian = loss + own[0], gradient + own[1], hessian + own[2]
+        return loss, gradient, hessian
 
-    loss, p = evaluate(theta)
+    loss, gradient, hessian = evaluate(theta)
     for _ in range(_MAX_STEPS):
-        mass, mean = p * weight, (p * x).sum(axis=0)
-        class_mass, spread = mass.sum(axis=1), mass * (x - mean)
-        gradient = np.append(weight @ mean, class_mass) - wanted
-        hessian = np.diag(np.append((spread * x).sum(), class_mass) * (1 + 1e-9) + 1e-300)
-        hessian[1:, 1:] -= mass @ p.T
-        hessian[0, 1:] = hessian[1:, 0] = spread.sum(axis=1)
-        hessian[0, 0] += 1e-12
         pinned = theta[0] == _SLOPE_RANGE[int(gradient[0] < 0)]
         moving = free[int(pinned) :]
         step = np.zeros_like(theta)
@@ -91,11 +81,27 @@ def _fit_softmax(
         for _ in range(30):
             trial = theta - step
             trial[0] = min(max(trial[0], _SLOPE_RANGE[0]), _SLOPE_RANGE[1])
-            trial_loss, trial_p = evaluate(trial)
-            if trial_loss < loss:
+            if (found := evaluate(trial))[0] < loss:
                 break
             step /= 2
         else:
             break
-        theta, loss, p = trial, trial_loss, trial_p
+        theta, (loss, gradient, hessian) = trial, found
     return float(theta[0]), theta[1:]
+
+
+def _log_partition(
+    x: np.ndarray, weight: np.ndarray, theta: np.ndarray
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """The rows' weighted sum of log Σ exp(slope * x + intercepts), its gradient and its Hessian."""
+    p = theta[0] * x + theta[1:, None]
+    top = p.max(axis=0)
+    total = np.exp(p - top, out=p).sum(axis=0)
+    p /= total
+    mass, mean = p * weight, (p * x).sum(axis=0)
+    class_mass, spread = mass.sum(axis=1), mass * (x - mean)
+    hessian = np.diag(np.append((spread * x).sum(), class_mass) * (1 + 1e-9) + 1e-300)
+    hessian[1:, 1:] -= mass @ p.T
+    hessian[0, 1:] = hessian[1:, 0] = spread.sum(axis=1)
+    hessian[0, 0] += 1e-12
+    return weight @ (top + np.log(total)), np.append(weight @ mean, class_mass), hessian

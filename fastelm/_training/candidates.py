@@ -38,7 +38,7 @@ def solve_candidates(drawn: Drawn, loss: SquaredLoss, dtype: str, pool: Pool) ->
         solved = [solve_networks(own, cast, alphas, pool) for own in _problems(rows, loss, dtype)]
     except TooCoarse:
         return solve_candidates(drawn, loss, "float64", pool)
-    betas = [np.concatenate(own) for own in zip(*solved, strict=True)]
+    betas = [own[0] if len(own) == 1 else np.concatenate(own) for own in zip(*solved, strict=True)]
     return Candidates(cast, alphas, rows, barred, betas, dtype)
 
 

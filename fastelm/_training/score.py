@@ -1,5 +1,6 @@
 """Score each candidate, a network with one ridge strength, on the rows that it didn't see."""
 
+from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -7,16 +8,20 @@ from typing import NamedTuple
 import numpy as np
 
 from fastelm._base.pool import Pool
+from fastelm._data.sample import thinned_rows
 from fastelm._fitted.layer import Layer
 from fastelm._fitted.measures import geometric_mean, recalls_of_folds
 from fastelm._solve.problem import Subsets, Summary
 from fastelm.kernels.confusion import count_hits
 from .candidates import Candidates
 from .rows import ScaledBlock, TrainingRows
+from .spans import row_spans
 from .threshold import SmoothedGmean
 
 # Equal scores mustn't be told apart by their rounding errors.
 TIE_DIGITS = 12
+# The networks' shares are fitted to at most this many outputs, if each class keeps these rows.
+_MOST_KEPT, _FEWEST_KEPT = 1_200_000, 4
 
 
 class Scores(NamedTuple):
@@ -25,6 +30,7 @@ class Scores(NamedTuple):
     mean_recalls: np.ndarray  # (networks, alphas)
     # If they were kept, each network's out-of-fold outputs at its best alpha, (rows, outputs).
     outputs: tuple[np.ndarray, ...] = ()
+    kept: np.ndarray | slice = slice(None)  # the scored rows that those are for
 
 
 def mean_fold_gmeans(candidates: Candidates, pool: Pool) -> Scores:
@@ -33,27 +39,48 @@ def mean_fold_gmeans(candidates: Candidates, pool: Pool) -> Scores:
     feed = rows.feed(dtype)
     pool.progress.start("scoring", feed.n_rows * len(layers))
     empty = partial(_Hits, layers, betas, len(rows.support))
-    return _scores(feed.reduce(empty, pool), rows)
+    return _scores(feed.reduce(empty, pool).entries, rows)
 
 
 def smoothed_gmeans(candidates: Candidates, pool: Pool) -> Scores:
     """The selection score is the smoothed G-mean of all the sample's out-of-fold scores."""
     layers, _, rows, barred, betas, dtype = candidates
     sample, n_classes = rows.sample.astype(dtype), len(rows.support)
-    subsets, hits = scored_subsets(rows), _Hits(layers, betas, n_classes)
+    subsets, (n_subsets, n_alphas, n_outputs, _) = scored_subsets(rows), betas[0].shape
     gmean = SmoothedGmean(sample.codes[subsets.rows], sample.weight[subsets.rows])
+    kept = _kept_rows(gmean.codes, _MOST_KEPT // (len(layers) * n_outputs))
+    groups = row_spans(n_alphas, len(subsets.rows) * n_outputs)
 
-    def score(network: int) -> tuple[np.ndarray, np.ndarray]:
-        outputs = hits.count(sample, subsets, network, slice(0, len(betas[network])))
-        by_alpha = outputs.T.copy().reshape(*betas[network].shape[1:3], -1)
-        smoothed = gmean.at_midpoints(by_alpha)
+    def score_some(network: int, alphas: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        hits = _Hits([layers[network]], [betas[network][:, alphas]], n_classes)
+        outputs = hits.count(sample, subsets, 0, slice(0, n_subsets)).T
+        # A copy keeps the inner loops long. Where the alphas go one by one, it is too large.
+        by_alpha = (outputs if len(groups) > 1 else outputs.copy()).reshape(
+            -1, n_outputs, len(gmean.codes)
+        )
+        return hits.entries[0].swapaxes(0, 1), gmean.at_midpoints(by_alpha), by_alpha[..., kept]
+
+    def score(network: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        each = [score_some(network, alphas) for alphas in groups]
+        hits, smoothed, outputs = map(np.concatenate, zip(*each, strict=True))
         if barred is not None:
             smoothed[barred[network]] = -1
-        return smoothed, by_alpha[smoothed.round(TIE_DIGITS).argmax()].T.copy()
+        return hits.swapaxes(0, 1), smoothed, outputs[smoothed.round(TIE_DIGITS).argmax()].T.copy()
 
     flops = len(subsets.rows) * layers[0].row_flops
-    smoothed, outputs = zip(*pool.map(score, range(len(layers)), flops), strict=True)
-    return _scores(hits, rows)._replace(selection=np.array(smoothed), outputs=outputs)
+    hits, smoothed, outputs = zip(*pool.map(score, range(len(layers)), flops), strict=True)
+    outputs = outputs if outputs[0].size else ()
+    return _scores(hits, rows)._replace(selection=np.array(smoothed), outputs=outputs, kept=kept)
+
+
+def _kept_rows(codes: np.ndarray, size: int) -> np.ndarray | slice:
+    """All the rows if they fit; or else some of each class, unless that would be too few."""
+    counts = np.bincount(codes)
+    if len(codes) <= size:
+        return slice(None)
+    if size < _FEWEST_KEPT * len(counts):
+        return np.empty(0, np.intp)
+    return thinned_rows(codes, size)
 
 
 def pooled_r2s(candidates: Candidates, pool: Pool) -> Scores:
@@ -121,7 +148,7 @@ class _Hits(Summary):
         return outputs
 
 
-def _scores(counted: _Hits, rows: TrainingRows) -> Scores:
-    each, recalls = recalls_of_folds(np.array(counted.entries)[:, :-1], rows.splits.valid_weight)
+def _scores(hits: Sequence[np.ndarray], rows: TrainingRows) -> Scores:
+    each, recalls = recalls_of_folds(np.array(hits)[:, :-1], rows.splits.valid_weight)
     selection = geometric_mean(recalls).mean(axis=1)
     return Scores(geometric_mean(each), selection, recalls.mean(axis=(1, 3)))

@@ -1,12 +1,14 @@
 """Choose each network's ridge strength and share, and join the kept ones into an ensemble."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from fastelm._base.pool import Pool
 from fastelm._fitted.ensemble import DenseNetwork, Ensemble, combine_outputs
+from fastelm._fitted.layer import Layer
+from fastelm._solve.problem import Subsets
 from .candidates import Candidates
 from .rows import TrainingRows
 from .score import TIE_DIGITS, Scores, scored_subsets
@@ -49,15 +51,14 @@ def select(
     shares = _shares(merit, combine, rows.support.min())
     subsets = scored_subsets(rows)
     if reweigh and combine == "weighted" and scores.outputs:
-        shares = reweigh(np.array(scores.outputs), rows, subsets.rows, shares)
+        shares = reweigh(np.array(scores.outputs), rows, subsets.rows[scores.kept], shares)
     kept = [(layers[n], betas[n][:, choices[n]] * shares[n]) for n in np.flatnonzero(shares)]
 
-    outputs: Iterable[np.ndarray]
-    if scores.outputs:
+    if scores.outputs and len(scores.outputs[0]) == len(subsets.rows):
         outputs = (scores.outputs[n] * shares[n] for n in np.flatnonzero(shares))
+        held_out_scores = combine_outputs(outputs, vote)
     else:
-        Z, flops = rows.sample.astype(dtype).Z, len(subsets.rows) * layers[0].row_flops
-        outputs = pool.map(lambda network: network[0].outputs(Z, *subsets, network[1]), kept, flops)
+        held_out_scores = _out_of_fold(kept, rows.sample.astype(dtype).Z, subsets, vote, pool)
 
     def of_split(split: int) -> Ensemble:
         networks = tuple(DenseNetwork(layer, own[split].astype(dtype)) for layer, own in kept)
@@ -68,7 +69,7 @@ def select(
         of_split=of_split,
         rows=rows,
         scored_rows=subsets.rows,
-        held_out_scores=combine_outputs(outputs, vote),
+        held_out_scores=held_out_scores,
         dtype=dtype,
         n_hidden=len(layers[0].weights),
         fold_scores=scores.folds[np.arange(len(layers)), :, choices],
@@ -77,6 +78,24 @@ def select(
         shares=shares,
         best=int(merit.argmax()),
     )
+
+
+def _out_of_fold(
+    kept: list[tuple[Layer, np.ndarray]], Z: np.ndarray, subsets: Subsets, vote: bool, pool: Pool
+) -> np.ndarray:
+    """A split at a time, since with many classes each network's outputs are large."""
+    rows, bounds = subsets
+    result = np.empty((len(rows), kept[0][1].shape[1]))
+
+    def fill(split: int) -> None:
+        ends = bounds[split : split + 2]
+        own = rows[slice(*ends)], ends - ends[0]
+        each = (layer.outputs(Z, *own, betas[[split]]) for layer, betas in kept)
+        result[slice(*ends)] = combine_outputs(each, vote)
+
+    splits = np.flatnonzero(np.diff(bounds))
+    list(pool.map(fill, splits, len(rows) / len(splits) * len(kept) * kept[0][0].row_flops))
+    return result
 
 
 def _shares(merit: np.ndarray, combine: str, rarest_rows: float) -> np.ndarray:

@@ -4,14 +4,16 @@ With a handful of rare rows the plain G-mean moves in big steps, and its maximum
 So each row counts as right by the chance that its margin would survive some normal noise.
 """
 
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
+from fastelm._base.forking import cached_property
 from fastelm._fitted.decision import HeldOut
 from fastelm._fitted.measures import geometric_mean
 from fastelm._fitted.outputs import class_margin
 from fastelm.kernels.sigmoid import SIGMOID
+from .spans import row_spans
 
 _PROBIT = 1.702  # sigmoid(1.702 z) is within 0.01 of the normal distribution function
 # With fewer rare rows than this, their scores' tail can't be seen. For two classes it is taken
@@ -29,37 +31,51 @@ class SmoothedGmean:
     """Scores are (..., outputs, rows) here, which keeps NumPy's inner loops long."""
 
     def __init__(self, codes: np.ndarray, weight: np.ndarray) -> None:
-        self.codes = codes
+        self.codes, self._shares = codes, weight / np.bincount(codes, weight)[codes]
         self.own = np.arange(codes.max() + 1)[:, None] == codes
-        # values @ class_mean is each class's weighted mean.
-        self.class_mean = (self.own * (weight / np.bincount(codes, weight)[codes])).T
+        self._spans = row_spans(len(codes), len(self.own))
+
+    def class_means(self, values: np.ndarray) -> np.ndarray:
+        """From (..., rows) to each class's weighted mean, (..., classes)."""
+        if len(self._spans) == 1:
+            return values @ self._averaging
+        parts = (values[..., s] @ (self.own[:, s] * self._shares[s]).T for s in self._spans)
+        return reduce(np.add, parts)
+
+    @cached_property
+    def _averaging(self) -> np.ndarray:
+        return (self.own * self._shares).T
 
     def midpoints(self, scores: np.ndarray) -> np.ndarray:
         """For each output, halfway between its own class's mean score and the others'."""
-        means = scores @ self.class_mean
+        means = self.class_means(scores)
         if scores.shape[-2] == 1:
             return means.mean(axis=-1)
         own = means.diagonal(axis1=-2, axis2=-1)
         return (own + (means.sum(axis=-1) - own) / (len(self.own) - 1)) / 2
 
-    def margins(self, scores: np.ndarray) -> np.ndarray:
-        """Each row's score for its own class, less its best for another."""
+    def margins(self, scores: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        """Each row's score for its own class, less its best for another, after the offsets."""
         if scores.shape[-2] == 1:
-            return scores[..., 0, :] * (2 * self.codes - 1)
-        return (scores * self.own).sum(axis=-2) - np.where(self.own, -np.inf, scores).max(axis=-2)
+            return (scores[..., 0, :] - offsets) * (2 * self.codes - 1)
+        parts = []
+        for span in self._spans:
+            moved, own = scores[..., span] - offsets[..., None], self.own[:, span]
+            parts.append((moved * own).sum(axis=-2) - np.where(own, -np.inf, moved).max(axis=-2))
+        return np.concatenate(parts, axis=-1)
 
     def spread(self, margins: np.ndarray) -> np.ndarray:
         """The standard deviation within classes, pooled."""
-        variance = margins**2 @ self.class_mean - (margins @ self.class_mean) ** 2
+        variance = self.class_means(margins**2) - self.class_means(margins) ** 2
         return np.sqrt(np.maximum(variance.mean(axis=-1, keepdims=True), 1e-6))
 
     def of_margins(self, margins: np.ndarray, noise: np.ndarray) -> np.ndarray:
         chances = SIGMOID(np.ascontiguousarray(margins * (_PROBIT / noise)))
-        return geometric_mean(np.clip(chances @ self.class_mean, 1e-12, 1))
+        return geometric_mean(np.clip(self.class_means(chances), 1e-12, 1))
 
     def at_midpoints(self, scores: np.ndarray) -> np.ndarray:
         """How well the scores separate the classes, whatever their scale and offset."""
-        margins = self.margins(scores - self.midpoints(scores)[..., None])
+        margins = self.margins(scores, self.midpoints(scores))
         return self.of_margins(margins, self.spread(margins))
 
 
@@ -68,11 +84,11 @@ def best_offsets(held_out: HeldOut, support: np.ndarray) -> np.ndarray:
     gmean = SmoothedGmean(held_out.codes, held_out.weight)
     scores = np.ascontiguousarray(held_out.scores.T)
     if len(scores) == 1 and support.min() < _FEW_ROWS:
-        return _between_normals(scores[0], gmean.class_mean, support)
+        return _between_normals(scores[0], gmean, support)
     offsets = gmean.midpoints(scores)
     if len(offsets) > _MAX_SEARCHED_CLASSES:
         return _within_evidence(held_out, offsets, support)
-    spread = gmean.spread(gmean.margins(scores - offsets[:, None]))
+    spread = gmean.spread(gmean.margins(scores, offsets))
     noise = spread * support.min() ** -0.2  # as in kernel density estimation
     noise *= 2 if support.min() < _FEW_ROWS else 1
     n_parts = min(len(_STEPS), 1 + len(_STEPS) * scores.shape[1] // _MOST_MARGINS)
@@ -92,20 +108,22 @@ def _within_evidence(held_out: HeldOut, offsets: np.ndarray, support: np.ndarray
     """
     for code in np.flatnonzero(support < _TINY_ROWS).tolist():
         others = held_out.codes != code
-        margins = class_margin(held_out.scores[others] - offsets, code)
+        spans = row_spans(*held_out.scores.shape)
+        parts = [class_margin(held_out.scores[span] - offsets, code) for span in spans]
+        margins = np.concatenate(parts)[others]
         most = held_out.prevalence[code] + (support[code] / _TINY_ROWS) ** 2
         share = dict(weights=held_out.weight[others], method="inverted_cdf")
         offsets[code] += max(0, np.quantile(margins, max(0, 1 - most), **share))
     return offsets
 
 
-def _between_normals(scores: np.ndarray, class_mean: np.ndarray, support: np.ndarray) -> np.ndarray:
+def _between_normals(scores: np.ndarray, gmean: SmoothedGmean, support: np.ndarray) -> np.ndarray:
     """The threshold that is equally many standard deviations from both classes' means.
 
     A variance from few rows is pulled toward the pooled one, then widened for the doubt left.
     """
-    mean = scores @ class_mean
-    variance = np.maximum(scores**2 @ class_mean - mean**2, 1e-12)
+    mean = gmean.class_means(scores)
+    variance = np.maximum(gmean.class_means(scores**2) - mean**2, 1e-12)
     shrunk = (support * variance + 20 * variance.mean()) / (support + 20)
     deviation = np.sqrt(shrunk * (1 + 6 / support))
     return np.array([mean @ deviation[::-1] / deviation.sum()])
@@ -116,7 +134,7 @@ def _moved_margins(
 ) -> np.ndarray:
     """The margins after lowering one output by each step, without a copy of all the scores."""
     if len(scores) == 1:
-        return gmean.margins((scores - steps)[:, None])
+        return gmean.margins(scores, steps)
     moved, own = scores[output] - steps, (scores * gmean.own).sum(axis=0)
     rival = np.delete(np.where(gmean.own, -np.inf, scores), output, axis=0).max(axis=0)
     return np.where(gmean.own[output], moved - rival, own - np.maximum(rival, moved))
