@@ -48,7 +48,7 @@ def _lowered(table: Any) -> Iterator[Any]:
 
 def _reorders(step: Any) -> bool:
     """Looking rows up in a table of one partition keeps their order. No other join does."""
-    if isinstance(step, _steps().Merge):
+    if _is_join(step):
         is_lookup = step.how in ("left", "inner", "leftsemi") or step.left.npartitions == 1
         return not (is_lookup and step.right.npartitions == 1 and not _varies(step))
     return _varies(step)
@@ -57,8 +57,13 @@ def _reorders(step: Any) -> bool:
 def _varies(step: Any) -> bool:
     """Whether it sends rows between partitions, where they arrive in any order."""
     kinds = _steps()
-    is_exchange = isinstance(step, kinds.Merge | kinds._shuffle.ShuffleBase)
+    is_exchange = _is_join(step) or isinstance(step, kinds._shuffle.ShuffleBase)
     return is_exchange and not isinstance(step, kinds._expr.Blockwise)
+
+
+def _is_join(step: Any) -> bool:
+    """But for `merge_asof`, which has no `how`, and keeps its sorted order."""
+    return isinstance(step, _steps().Merge) and hasattr(step, "how")
 
 
 def _is_partitionwise(collection: Any) -> bool:

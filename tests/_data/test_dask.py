@@ -241,6 +241,16 @@ def test_a_small_table_merged_with_a_parquet_folder(scheduler, tmp_path):
 
 
 @pytest.mark.parametrize("scheduler", ["threads"], indirect=True)
+def test_a_merge_by_the_nearest_key_keeps_its_order(scheduler):
+    local, _, extra = _tables()
+    local = local.sort_values("key", ignore_index=True)
+    table = dd.merge_asof(dd.from_pandas(local, 3), extra, on="key")
+    for y in table["y"], local.y.to_numpy():
+        model = fastelm.fit(table[["x"]], y, **SMALL)
+        assert fastelm.gmean(local.y, model.predict(local)) > 0.97
+
+
+@pytest.mark.parametrize("scheduler", ["threads"], indirect=True)
 def test_a_local_y_whose_index_is_in_another_order_is_refused(scheduler):
     local = _tables()[0].set_index("id")
     for y in local.y, dd.from_pandas(local.y, 2, sort=False):

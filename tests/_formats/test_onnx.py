@@ -11,6 +11,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from command_line import run_line
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs, shop_table, small
 
@@ -159,3 +160,20 @@ def test_one_column_at_any_scale(scale):
     X, y = blobs()
     X = (X[:, [1]] + 3) * scale
     assert_matches(fastelm.fit(X, y, **small("auto")), X)
+
+
+def test_a_target_keeps_its_sign_in_the_graph_and_on_the_command_line(tmp_path, capsys):
+    X = pd.DataFrame(blobs()[0], columns=list("abcd"))
+    hinge = X["a"].clip(0)
+    y = pd.DataFrame({"up": hinge, "down": -hinge, "both": X["b"]})
+    model = fastelm.fit_regressor(X, y, **small("balanced"))
+    model.to_onnx(file := io.BytesIO())
+    feed = {name: X[[name]].to_numpy() for name in X}
+    (served,) = onnxruntime.InferenceSession(file.getvalue()).run(None, feed)
+    assert served[:, 0].min() == served[:, 1].max() == 0
+    assert_allclose(served, model.predict(X), atol=1e-6)
+
+    fastelm.fit_regressor(X, hinge.to_numpy(), **small("balanced")).save(tmp_path / "m")
+    X.to_csv(tmp_path / "X.csv", index=False)
+    printed = run_line(f"predict '{tmp_path / 'm'}' '{tmp_path / 'X.csv'}'", capsys)
+    assert min(map(float, printed.column("prediction"))) == 0
