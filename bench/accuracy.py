@@ -117,7 +117,7 @@ def brier_scores(name: str, task: Task, seeds: list[int]) -> np.ndarray:
     warnings.simplefilter("ignore")
     errors = []
     for seed, train, (X, y) in outer_splits(task, seeds):
-        ours = fit(name, seed, train).predict_proba(X, prior="observed")
+        ours = fit(name, seed, train).predict_proba(X)
         theirs = CalibratedClassifierCV(peers.forest(seed), cv=3).fit(*train).predict_proba(X)
         errors.append([np.mean((p[:, 1] - y) ** 2) for p in (ours, theirs)])
     return np.mean(errors, axis=0)
@@ -128,7 +128,7 @@ def calibration(ours: str, seeds: list[int]) -> None:
         delayed(brier_scores)(ours, workloads.keel(n), seeds[:1]) for n in workloads.PUBLISHED_NODES
     )
     means = np.mean(Parallel(n_jobs=-1)(jobs), axis=0)
-    header = [f'{ours}, prior="observed"', "Calibrated balanced forest"]
+    header = [ours, "Calibrated balanced forest"]
     print_table("Brier score on the published 13", header, [means.round(4)])
 
 

@@ -286,7 +286,16 @@ def growth_over_fits(n_fits: int) -> tuple[float, int]:
 
     def usage_after(count: int) -> tuple[float, int]:
         for seed in range(count):
-            fastelm.fit(X, y, n_hidden=48, n_networks=2, alpha=1e-3, n_jobs=2, random_state=seed)
+            fastelm.fit(
+                X,
+                y,
+                method="balanced",
+                n_hidden=48,
+                n_networks=2,
+                alpha=1e-3,
+                n_jobs=2,
+                random_state=seed,
+            )
         return process.memory_info().rss / 1e6, threading.active_count()
 
     (memory, threads), (later_memory, later_threads) = usage_after(200), usage_after(n_fits)

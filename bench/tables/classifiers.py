@@ -33,6 +33,7 @@ class Fitted:
 
     probabilities: Probabilities
     decide: Callable[[np.ndarray], np.ndarray] = lambda p: p.argmax(axis=1)
+    chances: Probabilities | None = None  # at the real prevalence, if `probabilities` aren't
 
 
 def _text_columns(X: pd.DataFrame) -> list[str]:
@@ -137,7 +138,8 @@ def _forest(X: pd.DataFrame, y: np.ndarray, threads: int) -> Fitted:
 
 def _ours(name: str, X: pd.DataFrame, y: np.ndarray, threads: int, **options: Any) -> Fitted:
     model = fit_ours(name, X, y, n_jobs=threads, **options)
-    return Fitted(partial(model.predict_proba, n_jobs=threads))
+    chances = partial(model.predict_proba, n_jobs=threads)
+    return Fitted(partial(chances, prior="decision"), chances=chances)
 
 
 # Takes the features, the class codes and a thread count. Ours also take options of `fastelm.fit`.

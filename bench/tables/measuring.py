@@ -4,6 +4,7 @@ import time
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics import log_loss
 
 from bench.measures import score
 from bench.suite import real_tables, workloads
@@ -32,7 +33,10 @@ def measure_split(fit: Classifier, train: Table, test: Table, threads: int) -> d
     fitted = clock()
     probabilities = model.probabilities(test[0])
     seconds = {"fit_seconds": fitted - start, "predict_seconds": clock() - fitted}
-    return score(test[1], model.decide(probabilities), probabilities) | seconds
+    chances = model.chances(test[0]) if model.chances else probabilities
+    constant = np.tile(np.bincount(train[1]) / len(train[1]), (len(test[1]), 1))
+    losses = {"log_loss": log_loss(test[1], chances), "constant_loss": log_loss(test[1], constant)}
+    return score(test[1], model.decide(probabilities), probabilities) | losses | seconds
 
 
 def measure_table(table: Table, methods: list[str], seed: int, threads: int) -> pd.DataFrame:

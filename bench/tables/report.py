@@ -27,6 +27,11 @@ def by_table(results: pd.DataFrame, column: str) -> pd.DataFrame:
 def print_report(results: pd.DataFrame) -> None:
     for measure, title in TITLES.items():
         _print_scores(results, measure, title)
+    losses = by_table(results, "log_loss")
+    losses["A constant"] = by_table(results, "constant_loss").iloc[:, 0]
+    losses.loc["**Mean**"] = losses.mean()
+    rows = [[table, *(f"{loss:.4f}" for loss in own)] for table, own in losses.iterrows()]
+    print_table("Log loss", ["Table", *losses], rows)
     seconds = by_table(results, "fit_seconds")
     seconds.loc["**In all**"] = seconds.sum()
     rows = [[table, *(f"{s:.2f}" for s in own)] for table, own in seconds.iterrows()]

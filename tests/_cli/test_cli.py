@@ -415,7 +415,7 @@ def test_progress_shows_only_on_a_terminal(run, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "command", ["fit -o m --method boosted", "evaluate --method auto,balanced"]
+    "command", ["fit -o m --method boosted", "evaluate --method auto,balanced --combine vote"]
 )
 def test_flags_that_clash_with_the_method_are_refused_before_reading(run, command):
     assert run(f"{command} --nodes 5 absent.csv").code == 2

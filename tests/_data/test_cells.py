@@ -24,8 +24,8 @@ AMOUNT = pd.Series(_rng.lognormal(7, 1, N).round(2))
 KIND = _rng.integers(12, size=N)
 BASE = pd.DataFrame({"x": _rng.normal(size=N).round(3)})
 Y = np.where((KIND == 5) | (_rng.random(N) < 0.1), "yes", "no")
-SMALL = "--nodes 20 --networks 2 --seed 0"
-fit = partial(fastelm.fit, y=Y, n_hidden=20, n_networks=2, random_state=0)
+SMALL = "--method balanced --nodes 20 --networks 2 --seed 0"
+fit = partial(fastelm.fit, y=Y, method="balanced", n_hidden=20, n_networks=2, random_state=0)
 
 
 @pytest.fixture

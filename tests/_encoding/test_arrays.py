@@ -93,10 +93,11 @@ def test_arrays_import_no_table_or_sparse_library():
     script = """
 import sys, numpy as np
 from fastelm._data.inputs import as_features
+from fastelm._data.sample import Sample
 from fastelm._encoding.fitting import fit_encoder
 from fastelm._encoding.fitting.supervision import supervise
 rows = np.arange(2)
-labels = supervise(rows, np.ones(2), rows, np.ones((2, 0)), True)
+labels = supervise(Sample(rows, np.ones(2), rows, rows, None, True, np.ones((2, 0))), True)
 fit_encoder(as_features([[1], [2]]).take(rows), labels)
 assert not {"narwhals", "pandas", "polars", "pyarrow", "scipy.sparse"} & set(sys.modules)
 """

@@ -174,14 +174,10 @@ def test_version_1_files_open_for_good(name):
         rows = csr_array(np.pad(rows, [(0, 0), (0, 600 - rows.shape[1])]))
     assert model.predict(rows).tolist() == kept["labels"]
     assert kept["report"].items() <= model.report.to_dict().items()
-    np.testing.assert_allclose(model.predict_proba(rows), kept["decision"], atol=1e-5)
-    np.testing.assert_allclose(
-        model.predict_proba(rows, prior="observed"), kept["observed"], atol=1e-5
-    )
+    for prior in ("decision", "observed"):
+        np.testing.assert_allclose(model.predict_proba(rows, prior=prior), kept[prior], atol=1e-5)
     moved = model.at_operating_point(recall=0.5)
-    # That release learnt an unseen level as the commonest. Now such a row is left out.
-    known = rows.replace({"channel": {"new": "web"}}) if name == "table" else rows
-    moved = moved.update(known, kept["labels"]) if model.updatable else moved
+    moved = moved.update(rows, kept["labels"]) if model.updatable else moved
     np.testing.assert_allclose(moved.decision_function(rows), kept["moved"], atol=1e-5)
 
 

@@ -30,7 +30,7 @@ TABLE = pd.DataFrame(
 
 @pytest.fixture(scope="module")
 def model():
-    model = fastelm.fit(TABLE, Y, updatable=True, **SMALL)
+    model = fastelm.fit(TABLE, Y, method="elm", alpha=1e-3, updatable=True, **SMALL)
     return with_date_formats(model, {"when": "%d/%m/%Y %H:%M%z"})
 
 

@@ -93,11 +93,13 @@ def test_the_graph_gives_the_same_answers(case):
         assert (np.abs(served[0] - expected) < 1e-4 * expected.std(axis=0)).all()
         return
     np.testing.assert_array_equal(served[0], expected)
-    np.testing.assert_allclose(served[1], model.predict_proba(rows), atol=1e-4)
+    np.testing.assert_allclose(served[1], model.predict_proba(rows, prior="decision"), atol=1e-4)
     np.testing.assert_allclose(served[2], model.predict_proba(rows, prior="observed"), atol=1e-4)
 
 
 def test_shared_layers_are_stored_once():
-    model = fastelm.fit(ROWS, np.tile(LABELS, 3), n_hidden=100, n_networks=2, random_state=0)
+    model = fastelm.fit(
+        ROWS, np.tile(LABELS, 3), method="balanced", n_hidden=100, n_networks=2, random_state=0
+    )
     document = container.unpack(memoryview(content(model))[:-32])[1]
     assert len(document["labels"]["layers"]) == 2 and "label8_encoder" not in document

@@ -20,7 +20,9 @@ def held_out_gmean(X, y, method="balanced"):
 def test_fold_scores_and_weights_match_a_ridge_solve_for_each_fold(counts):
     X, y = blobs(counts, separation=1.5)
     folds, alphas = fastelm.stratified_folds(y, 4, random_state=0), [1e-5, 1e-2, 10]
-    model = fastelm.fit(X, y, n_hidden=20, n_networks=3, alpha=alphas, cv=folds, random_state=0)
+    model = fastelm.fit(
+        X, y, method="balanced", n_hidden=20, n_networks=3, alpha=alphas, cv=folds, random_state=0
+    )
     Z, T = model._fitted.predictor.encoding.scaler.scale(X)[:, :-1], twins.targets(y, len(counts))
     weight, total = twins.balanced_weights(y, np.ones(200)), 0
     assert set(model.report.alphas) <= set(alphas)
@@ -94,5 +96,7 @@ def test_pilots_do_not_flatter_the_out_of_fold_scores(grouped):
 def test_pilots_see_only_the_past(monkeypatch):
     seen, thin = [], pilots._thin
     monkeypatch.setattr(pilots, "_thin", lambda rows, codes: seen.append(rows) or thin(rows, codes))
-    fastelm.fit(*blobs((2400, 600)), cv=TimeSeriesSplit(5), n_hidden=16, random_state=0)
+    fastelm.fit(
+        *blobs((2400, 600)), method="balanced", cv=TimeSeriesSplit(5), n_hidden=16, random_state=0
+    )
     np.testing.assert_array_equal(np.sort(seen[0]), np.arange(2000))

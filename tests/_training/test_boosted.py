@@ -60,15 +60,14 @@ def test_auto_blends_only_where_the_stages_gain_little():
         dict(n_networks=2),
         dict(combine="mean"),
         dict(alpha=1),
-        dict(updatable=True),
+        dict(activation="tanh"),
     ],
 )
-def test_an_option_of_flat_networks_selects_balanced(option):
+def test_an_option_of_flat_networks_leaves_boosting_on(option):
     X, y = blobs()
-    default = fastelm.fit(X, y, random_state=0, **option)
-    named = fastelm.fit(X, y, method="balanced", random_state=0, **option)
-    assert default.report.method == "balanced"
-    np.testing.assert_array_equal(default.predict_proba(X), named.predict_proba(X))
+    given, plain = (fastelm.fit(X, y, random_state=0, **own) for own in (option, {}))
+    assert given.report.method == "auto" and given.networks[-1].activation == "ramp"
+    assert np.abs(given.predict_proba(X) - plain.predict_proba(X)).max() > 0.01
     with pytest.raises(ValueError, match=f"{next(iter(option))} doesn't apply to the boosted"):
         fastelm.fit(X, y, method="boosted", **option)
 
@@ -204,7 +203,10 @@ def test_max_rows_bounds_the_sample_from_either_side():
     for method, given, used in [("auto", None, 60_000), ("auto", 50_000, 50_000)]:
         assert fastelm.fit(X, y, method=method, max_rows=given).report.rows_used == used
     for given, used in [(None, 40_000), (10**9, 60_000)]:
-        assert fastelm.fit(X, y, n_hidden=8, max_rows=given).report.rows_used == used
+        assert (
+            fastelm.fit(X, y, method="balanced", n_hidden=8, max_rows=given).report.rows_used
+            == used
+        )
     with pytest.raises(ValueError, match="max_rows is 19, but 2 classes need at least 20"):
         fastelm.fit(X, y, max_rows=19)
 
@@ -247,9 +249,14 @@ def test_a_sample_too_large_for_memory_is_refused(method, monkeypatch):
         fastelm.fit(*blobs(), method=method)
 
 
+@pytest.mark.parametrize("option", [dict(updatable=True), dict(combine="vote")])
+def test_auto_is_balanced_where_boosting_is_impossible(option):
+    assert fastelm.fit(*blobs(), **option).report.method == "balanced"
+
+
 def test_comparing_auto_with_what_it_stands_for_is_refused():
     with pytest.raises(ValueError, match="'auto' is 'balanced'"):
-        fastelm.evaluate(*blobs(), method=["auto", "balanced"], n_hidden=8)
+        fastelm.evaluate(*blobs(), method=["auto", "balanced"], combine="vote")
 
 
 def test_progress(capsys):

@@ -33,7 +33,7 @@ def test_by_default_each_label_gets_the_model_that_it_would_alone():
 
 
 def test_each_label_has_its_own_balance_threshold_and_probability(model):
-    predicted, chances = model.predict(NEW), model.predict_proba(NEW)
+    predicted, chances = model.predict(NEW), model.predict_proba(NEW, prior="decision")
     assert min(map(fastelm.gmean, TRUTH.T, predicted.T)) > 0.88
     np.testing.assert_array_equal(predicted, chances > 0.5)
     np.testing.assert_array_equal(predicted, model.decision_function(NEW) > 0)

@@ -46,7 +46,9 @@ def test_updates_equal_one_ridge_solve(counts, forgetting, tmp_path):
 def test_being_updatable_does_not_change_a_fit():
     X, y = blobs((900, 300))
     table = pd.DataFrame({"x": X[:, 1], "shop": (np.arange(1200) % 150 * 2 + y).astype(str)})
-    plain, kept = (fastelm.fit(table, y, **dict(SMALL, updatable=u)) for u in (False, True))
+    plain, kept = (
+        fastelm.fit(table, y, **dict(SMALL, method="balanced", updatable=u)) for u in (False, True)
+    )
     np.testing.assert_allclose(
         kept.decision_function(table), plain.decision_function(table), atol=1e-8
     )
@@ -75,7 +77,7 @@ def test_refusals():
         model.update(X[:, :2], y)
 
 
-def test_a_new_level_changes_no_other_levels_predictions():
+def test_a_new_level_is_learnt_as_unseen():
     rng = np.random.default_rng(0)
 
     def batch(levels):
@@ -84,11 +86,11 @@ def test_a_new_level_changes_no_other_levels_predictions():
 
     model = fastelm.fit(*batch([*"aaabcd"]), **SMALL)
     for levels in [[*"abcd", "new", "new"]] * 5 + [["new"]]:
-        with pytest.warns(UserWarning) as caught:
+        with pytest.warns(fastelm.DriftWarning, match="unseen levels"):
             model = model.update(*batch(levels), forgetting=0.8)
-        assert "'new' in column 'c'. Learning a new level needs a new fit" in str(caught[0].message)
-    predicted = model.predict(pd.DataFrame({"c": [*"abcd"], "x": 0.0}))
-    assert predicted.tolist() == [False, True, False, False]
+    assert model.report.rows_updated == 3000
+    predicted = model.predict(pd.DataFrame({"c": [*"abcd", "new"], "x": 0.0}))
+    assert predicted.tolist() == [False, True, False, False, True]
 
 
 def test_an_update_in_other_units_warns():

@@ -45,7 +45,7 @@ def test_the_plain_elm_is_its_twin_in_a_file_and_a_graph_too(name):
     np.testing.assert_allclose(again.decision_function(X), expected, atol=1e-7)
     model.to_onnx(graph)
     served = onnxruntime.InferenceSession(graph.getvalue()).run(None, {"X": X})
-    np.testing.assert_allclose(served[1], model.predict_proba(X), atol=1e-4)
+    np.testing.assert_allclose(served[2], model.predict_proba(X), atol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["rbf", *further("sigmoid", "tanh", "relu", "sine")])

@@ -293,7 +293,7 @@ def test_grow_stages(seed):
 
     inputs, strips = singles(twins.strips(Z[sources], STRIP)), codes(np.arange(12))
     rows = rounds.Rows(Z, sources, inputs, strips, y[sources], blank(0, n), weight, scores)
-    search = start_search(Inputs(codes([np.arange(d) + d, np.arange(d)]), *pairs))
+    search = start_search(Inputs(codes([np.arange(d) + d, np.arange(d)]), *pairs), np.arange(2 * d))
     new = plan.blank_stages()
     new = new._replace(biases=new.biases[:3], leaves=new.leaves[:3])
     with plan.borrow_work() as work:

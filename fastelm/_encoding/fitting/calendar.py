@@ -21,10 +21,11 @@ _TREND_RATIO, _CYCLE_RATIO = 8.0, 2.5
 
 def with_lasting_parts(
     coding: CalendarCoding, column: Column, labels: Supervision
-) -> CalendarCoding:
+) -> tuple[CalendarCoding, bool]:
+    """Also whether to learn from the first part, the days, which checks on new rows need anyway."""
     times = column.times_written_as(coding.text_format)
     if times is None or coding.kind != "datetime":
-        return coding
+        return coding, True
     is_known = ~np.isnan(times.fraction)
     parts = {name: own[is_known] for name, own in calendar_parts(times, coding.zone).items()}
     days, counts, outcomes = parts["days"], labels.counts[is_known], labels.outcomes()[is_known]
@@ -39,14 +40,13 @@ def with_lasting_parts(
         ratio = _f_ratio(parts["day"], 31 * months + parts["day"], excess, counts)
         is_lasting["day"] = ratio > _CYCLE_RATIO
     is_lasting["day_of_year"] = is_lasting["month"]
+    coding = replace(coding, parts=tuple(p for p in coding.parts if is_lasting.get(p, True)))
+    if labels.n_codes == 1 or spans_generations(times.seconds[is_known], counts):
+        return coding, True
     # Every later row gets the level of the last days. For classes that moves the share of alerts,
     # so it mustn't be mere luck.
-    is_lasting["days"] = labels.n_codes == 1 or spans_generations(times.seconds[is_known], counts)
-    if not is_lasting["days"]:
-        steps = quantiles(days, counts, _STRETCHES * _STEPS).searchsorted(days)
-        is_lasting["days"] = _f_ratio(steps // _STEPS, steps, outcomes, counts) > _TREND_RATIO
-    # A column keeps one part, since its gaps may still tell something.
-    return replace(coding, parts=tuple(filter(is_lasting.get, coding.parts)) or ("days",))
+    steps = quantiles(days, counts, _STRETCHES * _STEPS).searchsorted(days)
+    return coding, _f_ratio(steps // _STEPS, steps, outcomes, counts) > _TREND_RATIO
 
 
 def _recurs(bins: np.ndarray, days: np.ndarray, half_cycle: float, counts: np.ndarray) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastelm._data.cross_folds import NO_SOURCES, Sources
 from fastelm._data.sample import Sample
+from ..pooling import row_counts
 
 MAX_CODES = 16  # bounds the number of evidence columns: more classes or targets share them
 
@@ -37,7 +38,7 @@ class Supervision(NamedTuple):
     @property
     def n_rows(self) -> np.ndarray:
         """How many people or events each row is: a whole weight, or else 1."""
-        return self.weight if are_whole(self.weight) else np.sign(self.weight)
+        return row_counts(self.weight) * (self.weight > 0)
 
     @property
     def n_scores(self) -> int:

@@ -30,6 +30,7 @@ class TrainingTable(TrainingEncoder):
     fold_scores: dict[int, np.ndarray]  # by input column: (sets of sources, levels + 1, scores)
     own_sets: np.ndarray  # of each cross fold, in the final fit
     shares: dict[int, LevelShares]
+    trendless: list[int]  # the dates whose days are constant here, so that the model ignores them
 
     @property
     def level_shares(self) -> dict[int, LevelShares]:
@@ -37,6 +38,8 @@ class TrainingTable(TrainingEncoder):
 
     def read(self, raw: Raw, cross_folds: np.ndarray) -> tuple[np.ndarray, Matches]:
         out, matches = self.encoder.read(raw)
+        for index in self.trendless:
+            out[:, self.encoder.starts[index]] *= 0  # a gap stays one
         for index, scores in self.fold_scores.items():
             stop = self.encoder.starts[index + 1]
             own = scores[self.own_sets[cross_folds], matches[index].positions]
@@ -63,11 +66,13 @@ def fit_table(
     ordinary = (name for name in table.finite_names() if not may_be_row_numbers(name))
     codings: dict[str, Coding] = dict.fromkeys(ordinary, "number")
     n_levels: dict[str, int] = {}
+    trendless: list[int] = []
     for name in [name for name in table.names if name not in codings]:
         if (coding := _fit_column(column := table.column(name))) is None:
             n_levels[name] = count_levels(column)
         elif isinstance(coding, CalendarCoding) and not style.is_published:
-            codings[name] = with_lasting_parts(coding, column, labels)
+            codings[name], has_trend = with_lasting_parts(coding, column, labels)
+            trendless += [] if has_trend else [table.names.index(name)]
         else:
             codings[name] = coding
     most_flags = flags_per_column([*n_levels.values()], style)
@@ -103,7 +108,7 @@ def fit_table(
         raise ValueError(
             f"X has no column to learn from, but for ids or row numbers: {list_names(table.names)}."
         )
-    return TrainingTable(encoder, fold_scores, labels.sources.chosen[0], shares)
+    return TrainingTable(encoder, fold_scores, labels.sources.chosen[0], shares, trendless)
 
 
 def _fit_column(column: Column) -> Coding | None:
