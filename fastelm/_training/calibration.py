@@ -9,6 +9,7 @@ from .spans import row_spans
 # Scores that carry no signal still get a positive slope, so probabilities keep their order.
 _SLOPE_RANGE = 1e-3, 1e3
 _MAX_STEPS = 50
+_MOST_BIAS = 0.01  # of the mean probability, relative to the prevalence
 _FEW_REPEATS = 10  # of a row, which may as well be its weight, and so add no certainty
 
 

@@ -42,7 +42,7 @@ class Rescaling(NamedTuple):
 
 
 def for_later_rows(learnt: Learnt, final: Ensemble) -> list[Rescaling]:
-    """Each model ranks its own last period, as if all those rows had come at its end."""
+    """Each model ranks its own last period, as if all those rows had come in the next."""
     (Z, _, weight, folds, _), n_splits = learnt.rows.sample, len(learnt.rows.splits)
     known = [sides(folds, split)[0] for split in range(n_splits)]
     known.append(sides(folds, n_splits - 1)[1] | known[-1])
@@ -50,13 +50,17 @@ def for_later_rows(learnt: Learnt, final: Ensemble) -> list[Rescaling]:
     latest = [own if own.any() else np.ones_like(own) for own in latest]  # a tiny one, unsampled
     clocks, ranks = _clock_directions(Z[known[-2]], Z[latest[-1]]), _ranks(latest[-1].sum())
 
-    def of_model(ensemble: Ensemble, rows: np.ndarray) -> np.ndarray:
+    def of_model(ensemble: Ensemble, rows: np.ndarray, next_rows: np.ndarray) -> np.ndarray:
         own = Z[rows].astype(np.float64)
-        own[:, clocks != 0] = ((own * clocks).max(axis=0) * clocks)[clocks != 0]
+        own[:, clocks != 0] = next_rows[:, clocks != 0].mean(axis=0)
         return _quantiles(ensemble.outputs(own), weight[rows], ranks)
 
-    *own, last = map(of_model, [*map(learnt.of_split, range(n_splits)), final], latest)
-    return [Rescaling(each, last) for each in own]
+    # Scaling holds a new row's clocks at the end of the training range.
+    last = of_model(final, latest[-1], (Z[latest[-1]] * clocks).max(axis=0, keepdims=True) * clocks)
+    return [
+        Rescaling(of_model(learnt.of_split(split), latest[split], Z[latest[split + 1]]), last)
+        for split in range(n_splits)
+    ]
 
 
 def for_fuller_scores(
@@ -89,7 +93,8 @@ def for_fuller_scores(
 
 
 def _unexplained(first: np.ndarray, second: np.ndarray) -> float:
-    """1 less the squared correlation of two models' scores."""
+    """1 less the squared correlation of two models' ranks."""
+    first, second = (own.argsort(axis=0).argsort(axis=0) for own in (first, second))
     first, second = (own - own.mean(axis=0) for own in (first, second))
     product = max(0, (first * second).sum()) ** 2
     return float(max(0, 1 - product / max((first**2).sum() * (second**2).sum(), 1e-300)))

@@ -80,6 +80,36 @@ class SmoothedGmean:
 
 
 def best_offsets(held_out: HeldOut, support: np.ndarray) -> np.ndarray:
+    """The G-mean's best offsets, unless a tiny class would then take too many other rows.
+
+    The G-mean would give up a third of every other class for a chance of finding its two rows.
+    """
+    offsets = _search(held_out, support)
+    if len(offsets) == 1 or not (excess := _excess(held_out, offsets, support)).any():
+        return offsets
+    # The other classes divide their rows as if it weren't there.
+    (scores, codes, weight), free = held_out, np.flatnonzero(excess == 0)
+    if len(free) > 1:
+        rows = np.isin(codes, free)
+        others = HeldOut(scores[rows][:, free], free.searchsorted(codes[rows]), weight[rows])
+        moves = _search(others, support[free]) - offsets[free]
+        offsets[free] += moves - moves.mean()
+    return offsets + _excess(held_out, offsets, support)
+
+
+def _excess(held_out: HeldOut, offsets: np.ndarray, support: np.ndarray) -> np.ndarray:
+    """How far each offset must rise for its class to take no more than its rows can justify."""
+    excess = np.zeros(len(offsets))
+    for code in np.flatnonzero(support < _TINY_ROWS).tolist():
+        others = held_out.codes != code
+        margins = class_margin(held_out.scores[others] - offsets, code)
+        kept = max(0, 1 - held_out.prevalence[code] - (support[code] / _TINY_ROWS) ** 2)
+        cut = np.quantile(margins, kept, weights=held_out.weight[others], method="inverted_cdf")
+        excess[code] = max(0, cut)
+    return excess
+
+
+def _search(held_out: HeldOut, support: np.ndarray) -> np.ndarray:
     """From the midpoints, a coarse and then a fine search along each output in turn."""
     gmean = SmoothedGmean(held_out.codes, held_out.weight)
     scores = np.ascontiguousarray(held_out.scores.T)
@@ -87,7 +117,7 @@ def best_offsets(held_out: HeldOut, support: np.ndarray) -> np.ndarray:
         return _between_normals(scores[0], gmean, support)
     offsets = gmean.midpoints(scores)
     if len(offsets) > _MAX_SEARCHED_CLASSES:
-        return _within_evidence(held_out, offsets, support)
+        return offsets
     spread = gmean.spread(gmean.margins(scores, offsets))
     noise = spread * support.min() ** -0.2  # as in kernel density estimation
     noise *= 2 if support.min() < _FEW_ROWS else 1
@@ -98,22 +128,6 @@ def best_offsets(held_out: HeldOut, support: np.ndarray) -> np.ndarray:
             parts = np.array_split(steps[:, None], n_parts)
             merits = np.concatenate([gmean.of_margins(move(part), noise) for part in parts])
             offsets[output] += steps[merits.round(9).argmax()]
-    return _within_evidence(held_out, offsets, support) if len(offsets) > 1 else offsets
-
-
-def _within_evidence(held_out: HeldOut, offsets: np.ndarray, support: np.ndarray) -> np.ndarray:
-    """Limit the share of other classes' rows that a tiny class may take.
-
-    The G-mean would give up a third of every other class for a chance of finding its two rows.
-    """
-    for code in np.flatnonzero(support < _TINY_ROWS).tolist():
-        others = held_out.codes != code
-        spans = row_spans(*held_out.scores.shape)
-        parts = [class_margin(held_out.scores[span] - offsets, code) for span in spans]
-        margins = np.concatenate(parts)[others]
-        most = held_out.prevalence[code] + (support[code] / _TINY_ROWS) ** 2
-        share = dict(weights=held_out.weight[others], method="inverted_cdf")
-        offsets[code] += max(0, np.quantile(margins, max(0, 1 - most), **share))
     return offsets
 
 

@@ -40,14 +40,13 @@ def test_repeated_rows_of_a_table_with_categories_and_gaps():
 
 
 @pytest.mark.parametrize("n_chosen, n_extra", [(30, 240), (30, 400), (2, 200)])
-def test_an_oversampled_class_gives_the_model_of_the_distinct_rows(n_chosen, n_extra):
+def test_an_oversampled_class_counts_in_full_and_flatters_no_goal(n_chosen, n_extra):
     extra = np.random.default_rng(0).choice(np.flatnonzero(Y)[:n_chosen], n_extra)
     rows = np.append(np.arange(300), extra)
     with pytest.warns(UserWarning, match=f"oversampled: its {30 + n_extra} rows are copies of 30"):
         model = fastelm.fit(X[rows], Y[rows], random_state=0)
-    expected = fastelm.fit(X, Y, random_state=0)
-    assert recall_at_goal(model) == recall_at_goal(expected)
-    assert_allclose(*(m.predict_proba(X, prior="observed") for m in (model, expected)), atol=1e-6)
+    assert model.report.rows_used == 300 and recall_at_goal(model) > 0.75
+    assert model.predict_proba(X[rows])[:, 1].mean() == pytest.approx(Y[rows].mean(), rel=0.25)
 
 
 def test_oversampling_keeps_its_effect_under_given_class_weights():

@@ -41,6 +41,12 @@ def whitening_directions(rows: TrainingRows, columns: slice, rng: Generator) -> 
         n, order = _MAX_RANK, rows.order
         S, weight = S[draw_by_weight(order, weight[order].cumsum(), n, rng)], np.ones(n)
     Q = centred(S, weight)
+    if rows.has_versions:
+        # A score less its mean for a flagged level would be the held-out rows' own labels.
+        informed = np.flatnonzero(np.ptp(rows.split_columns[:, columns], axis=0))
+        apart = (informed[:, None] == np.arange(d)) * np.linalg.norm(Q, axis=0)
+        Q[:, informed] = 0
+        Q = np.vstack([Q, apart])
     if len(Q) >= d:
         variance, axes = np.linalg.eigh(Q.T @ Q)
     else:

@@ -108,7 +108,8 @@ def _piloted(
     blind = whitening_directions(rows, slice(scaler.first_rank), run.rng)
     pilots = Pilots(rows.sample, own, anchors.activation, max(1, n_hidden // 2), run)
     chances = pilots.learn_columns(screened, scaler)
-    directions = pilots.learn_directions(blind, chances)
+    # The pilots' scores of categories hold held-out labels, which a direction would pass on.
+    directions = lean(blind, chances) if rows.has_versions else pilots.learn_directions(blind, chances)
     while True:
         yield anchors.place(dense_nodes(directions, n_hidden, run.rng), run.rng)
         sparse = sparse_nodes(chances, n_hidden, run.rng) * _PILOTED_SPARSE_SCALE
