@@ -37,20 +37,29 @@ def blobs(n_rows=600, seed=0):
     return rng.normal(size=(n_rows, 4)) + 1.8 * y[:, None], y
 
 
+def expected_failed_checks(estimator):
+    reason = "predict has a threshold of its own, so it isn't the likeliest class."
+    return {"check_classifiers_train": reason} if estimator.prior == "observed" else {}
+
+
 def assert_learnt(estimator):
     X, y = blobs(seed=99)
     assert fastelm.gmean(y, estimator.predict(X)) > 0.85
 
 
 @pytest.mark.filterwarnings("ignore:.*folds have no validation rows")
-@parametrize_with_checks([EnsembleELMClassifier()])
+@parametrize_with_checks([EnsembleELMClassifier()], expected_failed_checks=expected_failed_checks)
 def test_conformance(estimator, check):
     check(estimator)
 
 
 @pytest.mark.exhaustive
 @pytest.mark.filterwarnings("ignore:.*folds have no validation rows")
-@parametrize_with_checks([EnsembleELMClassifier(method=m) for m in ("boosted", "balanced")])
+@parametrize_with_checks(
+    [EnsembleELMClassifier(method=m) for m in ("boosted", "balanced")]
+    + [EnsembleELMClassifier(prior="decision")],
+    expected_failed_checks=expected_failed_checks,
+)
 def test_conformance_of_other_methods(estimator, check):
     check(estimator)
 
@@ -59,7 +68,7 @@ def test_every_option_of_fit_is_a_parameter_with_the_same_default():
     options = dict(fastelm.fit.__kwdefaults__)
     for name in "groups", "sample_weight":
         assert signature(EnsembleELMClassifier.fit).parameters[name].default is options.pop(name)
-    own = dict(updatable="auto", forgetting=1, prior="decision", operating_point=None)
+    own = dict(updatable="auto", forgetting=1, prior="observed", operating_point=None)
     assert EnsembleELMClassifier().get_params() == options | own
 
 
@@ -168,7 +177,8 @@ def test_partial_fit_carries_on_as_update_does(start):
     X, y = blobs()
     later, later_y = blobs(seed=1)
     weight = np.linspace(1, 2, 600)
-    estimator = getattr(EnsembleELMClassifier(forgetting=0.5, **SMALL), start)(X, y)
+    estimator = EnsembleELMClassifier(method="balanced", forgetting=0.5, **SMALL)
+    estimator = getattr(estimator, start)(X, y)
     estimator = pickle.loads(pickle.dumps(estimator))
     estimator.partial_fit(later, later_y, classes=[1, 0], sample_weight=weight)
     estimator.partial_fit(X[y == 0], y[y == 0])

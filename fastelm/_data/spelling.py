@@ -159,7 +159,9 @@ class LevelIndex:
                 return nearest[0]
             if not is_gap(text):
                 return UNSEEN
-        return self._exact.get(None, self.gaps[0] if len(self.gaps) == 1 else UNSEEN_GAP)
+        # Of several words, the empty one is what a file makes of a missing value.
+        word = self.gaps[0] if len(self.gaps) == 1 else self._exact.get("", UNSEEN_GAP)
+        return self._exact.get(None, word)
 
     @cached_property
     def _by_key(self) -> dict[str, list[int]]:

@@ -18,7 +18,9 @@ def pool_size(counts: np.ndarray) -> float:
 
 
 def row_counts(weight: np.ndarray) -> np.ndarray:
-    """Whole weights are repeated rows. Under any others, a row is one row."""
+    """Whole weights, in any unit, are repeated rows. Under any others, a row is one row."""
+    if not (weight == np.floor(weight)).all() or weight.max(initial=0) > 2**53:
+        weight = (weight / weight[weight > 0].min()).round(9)
     return weight if (weight == np.floor(weight)).all() else np.ones(len(weight))
 
 

@@ -24,9 +24,12 @@ def calibrate(
     balanced = held_out.weight / prevalence[codes] / len(support)
     doubts, start = _platt_doubts(support), np.ones(1)
     slope, _ = _fit_softmax(logits(held_out.scores - offsets), codes, doubts, balanced, start)
-    # Smoothing moves as much weight out of a class as into it, so the mean stays the prevalence.
-    moved = (prevalence / (np.maximum(support, counts - _FEW_REPEATS * support) + 2)).min()
-    doubts, start = moved / prevalence, np.append(slope, np.log(prevalence))
+    doubts = 1 / (np.maximum(support, counts - _FEW_REPEATS * support) + 2)
+    # Smoothing must move about as much weight into each class as out of it.
+    moved = prevalence * doubts
+    if (np.abs((moved.sum() - moved) / (len(moved) - 1) - moved) > _MOST_BIAS * prevalence).any():
+        doubts = moved.min() / prevalence
+    start = np.append(slope, np.log(prevalence))
     observed = _fit_softmax(logits(held_out.scores), codes, doubts, held_out.weight, start)
     return Calibration(slope, *observed)
 

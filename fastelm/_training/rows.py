@@ -116,6 +116,11 @@ class TrainingRows(NamedTuple):
     probe: tuple[Raw, Sample] | None  # a few rows as they were given, if there are other versions
 
     @property
+    def is_informed(self) -> np.ndarray:
+        """Which columns of Z differ between versions, and so hold some split's held-out labels."""
+        return np.ptp(self.split_columns, axis=0) > 0
+
+    @property
     def has_versions(self) -> bool:
         return self.all_versions.shape[1] > self.sample.Z.shape[1]
 

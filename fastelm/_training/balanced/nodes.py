@@ -43,7 +43,7 @@ def whitening_directions(rows: TrainingRows, columns: slice, rng: Generator) -> 
     Q = centred(S, weight)
     if rows.has_versions:
         # A score less its mean for a flagged level would be the held-out rows' own labels.
-        informed = np.flatnonzero(np.ptp(rows.split_columns[:, columns], axis=0))
+        informed = np.flatnonzero(rows.is_informed[columns])
         apart = (informed[:, None] == np.arange(d)) * np.linalg.norm(Q, axis=0)
         Q[:, informed] = 0
         Q = np.vstack([Q, apart])

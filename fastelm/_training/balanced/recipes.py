@@ -106,10 +106,14 @@ def _piloted(
     """A dense and a sparse network, on what pilots learn from their `own` rows; a linear one."""
     screened, scaler = screen_columns(rows).chances(_HALF_FOCUS), rows.encoding.scaler
     blind = whitening_directions(rows, slice(scaler.first_rank), run.rng)
-    pilots = Pilots(rows.sample, own, anchors.activation, max(1, n_hidden // 2), run)
-    chances = pilots.learn_columns(screened, scaler)
-    # The pilots' scores of categories hold held-out labels, which a direction would pass on.
-    directions = lean(blind, chances) if rows.has_versions else pilots.learn_directions(blind, chances)
+    # Pilots would pass held-out labels on, so they don't see the columns that those inform.
+    sample = rows.sample._replace(Z=rows.sample.Z * ~rows.is_informed)
+    pilots = Pilots(sample, own, anchors.activation, max(1, n_hidden // 2), run)
+    chances = np.maximum(pilots.learn_columns(screened, scaler), rows.is_informed)
+    if rows.has_versions:
+        directions = lean(blind, chances)
+    else:
+        directions = pilots.learn_directions(blind, chances)
     while True:
         yield anchors.place(dense_nodes(directions, n_hidden, run.rng), run.rng)
         sparse = sparse_nodes(chances, n_hidden, run.rng) * _PILOTED_SPARSE_SCALE
