@@ -12,7 +12,7 @@ from .mixing import mix
 from .rows import TrainingRows
 from .score import mean_fold_gmeans, pooled_r2s
 from .select import Learnt, select
-from .wildness import NOTE, RIDGES, is_wild
+from .wildness import NOTE, RIDGES, is_wild, with_limits
 
 
 def _draw(rows: TrainingRows, loss: SquaredLoss, options: Options, run: Run) -> Drawn:
@@ -44,10 +44,12 @@ class _Published(Flat):
 
     def __call__(self, rows: TrainingRows, loss: SquaredLoss, options: Options, run: Run) -> Learnt:
         learnt = super().__call__(rows, loss, options, run)
-        if not (rows.n_targets and options.alpha == (0,) and is_wild(learnt)):
+        if not (rows.n_targets and options.alpha == (0,)):
             return learnt
-        run.warnings.append(NOTE)
-        return super().__call__(rows, loss, replace(options, alpha=RIDGES), run)
+        if is_wild(learnt):
+            run.warnings.append(NOTE)
+            learnt = super().__call__(rows, loss, replace(options, alpha=RIDGES), run)
+        return with_limits(learnt)
 
 
 STRATIFIED = Method(

@@ -79,7 +79,7 @@ def finish(learnt: Learnt, setting: Setting, conclude: Conclude[Head]) -> Parts[
         state = online.empty_state(learnt, loss.class_factors)
         all_rows = rows.stream or rows.feed("float64")
         state, ensemble = online.absorb(state, ensemble, all_rows, census, run.pool)
-    predictor = Predictor(rows.encoding, ensemble)
+    predictor = Predictor(learnt.rows.encoding, ensemble)
     decision = conclude(predictor, learnt, setting)
     run.lap("calibrate")
     return Parts(predictor, decision, _report(learnt, setting), state)

@@ -1,8 +1,10 @@
-"""Tell when a regressor without a ridge would predict wildly for new rows.
+"""Keep a regressor without a ridge from predicting wildly for new rows.
 
 On few columns its hidden nodes are nearly collinear, so the Moore-Penrose weights are huge. They
 cancel where rows are dense, but not in a column's thin tail.
 """
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,6 +17,9 @@ NOTE = (
 )
 _WORST_R2 = -0.25  # a network that has learnt nothing, but does no harm, scores a little below 0
 _TAIL_ROWS, _MOST_GROWTH = 5, 4
+_STEPS = 2.0 ** np.arange(-5, 5)  # past the end of a column, whose range is -1 to 1
+# A prediction may stray from its trend by this part of the trend, plus these standard deviations.
+_BEND, _STRAY = 0.5, 0.5
 
 
 def is_wild(learnt: Learnt) -> bool:
@@ -34,6 +39,28 @@ def is_wild(learnt: Learnt) -> bool:
         change = learnt.ensemble.outputs(moved) - learnt.ensemble.outputs(extreme)
         errors += np.square((np.abs(change) - np.ptp(targets, axis=0)).clip(0)).mean(axis=1).sum()
     return bool(learnt.selection_scores[learnt.best] - errors / len(Z) < _WORST_R2)
+
+
+def with_limits(learnt: Learnt) -> Learnt:
+    """Clip each column of new rows, past its range, where the network starts to leave its trend."""
+    encoding, Z = learnt.rows.encoding, learnt.rows.sample.Z
+    linear, columns = encoding.scaler.linear.copy(), np.arange(encoding.scaler.n_scaled)
+
+    def outputs(rows: np.ndarray, value: float) -> np.ndarray:
+        rows[columns, columns] = value
+        return learnt.ensemble.outputs(rows)
+
+    for side, limits in zip((-1, 1), linear[2:], strict=True):
+        extreme = Z[(side * Z[:, columns]).argmax(axis=0)].astype(np.float64)
+        at_end = outputs(extreme, side)
+        slope, reach = (at_end - outputs(extreme, 0)), 0.0
+        for step in _STEPS:
+            stray = np.abs(outputs(extreme, side * (1 + step)) - at_end - slope * step)
+            is_wild = (stray > _BEND * np.abs(slope) * step + _STRAY).any(axis=1)
+            limits[is_wild] = side * np.minimum(np.abs(limits[is_wild]), 1 + reach)
+            reach = step
+    encoding = replace(encoding, scaler=replace(encoding.scaler, linear=linear))
+    return learnt._replace(rows=learnt.rows._replace(encoding=encoding))
 
 
 def _next_step(end: np.ndarray, near: np.ndarray, middle: np.ndarray) -> np.ndarray:

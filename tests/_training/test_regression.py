@@ -104,6 +104,16 @@ def test_a_few_skewed_columns_get_a_ridge(method, n_rows, n_columns):
     assert r2_score(y[n_rows:], model.predict(rows[n_rows:])) > 0.9
 
 
+@pytest.mark.filterwarnings("ignore::fastelm.DriftWarning")
+def test_a_plain_elm_stays_usable_past_the_training_range():
+    rng = np.random.default_rng(0)
+    rows = rng.lognormal(size=(5000, 3))
+    y = rows.sum(axis=1) + rng.normal(0, 0.5, len(rows))
+    model = fit_regressor(rows[:3000], y[:3000], method="elm", random_state=0)
+    assert model.report.alphas[0] == 0
+    assert r2_score(y[3000:], pickle.loads(pickle.dumps(model)).predict(rows[3000:])) > 0.8
+
+
 def test_a_target_keeps_the_sign_that_it_always_had():
     counts = np.random.default_rng(0).poisson(5 * np.maximum(X[:, 0], 0))
     y, options = np.c_[counts, -counts, counts - 1], small("balanced") | {"updatable": True}
