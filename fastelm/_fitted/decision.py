@@ -121,9 +121,10 @@ class Decision:
         return _softmax(slope * logits(scores) + intercepts[:, None])
 
 
-def logits(scores: np.ndarray) -> np.ndarray:
+def logits(scores: np.ndarray, offsets: np.ndarray | float = 0.0) -> np.ndarray:
     """(classes, rows). Least squares can give a stray row any output; arcsinh reins those in."""
-    squashed = np.arcsinh(scores.T, order="C")
+    squashed = np.subtract(scores, offsets, order="F").T
+    np.arcsinh(squashed, out=squashed)  # in place, as many classes' scores are large
     return np.vstack([np.zeros_like(squashed), squashed]) if len(squashed) == 1 else squashed
 
 

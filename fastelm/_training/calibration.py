@@ -23,7 +23,7 @@ def calibrate(
     codes, prevalence = held_out.codes, held_out.prevalence
     balanced = held_out.weight / prevalence[codes] / len(support)
     doubts, start = _platt_doubts(support), np.ones(1)
-    slope, _ = _fit_softmax(logits(held_out.scores - offsets), codes, doubts, balanced, start)
+    slope, _ = _fit_softmax(logits(held_out.scores, offsets), codes, doubts, balanced, start)
     doubts = 1 / (np.maximum(support, counts - _FEW_REPEATS * support) + 2)
     # Smoothing must move about as much weight into each class as out of it.
     moved = prevalence * doubts

@@ -46,6 +46,8 @@ _BLIND_NETWORKS, _BLIND_NODES = 6, 256
 _NODES_A_ROW, _FEWEST_NODES = 2, 32  # for tiny data, where more would only swell the model
 # Many classes leave each fewer rows, so they also try a stronger ridge.
 _BLIND_ALPHAS, _MULTICLASS_ALPHA = (1.5e-6, 4e-5, 8e-4), 1.6e-2
+# Each strength costs a set of weights for every class and fold, so hundreds of classes try two.
+_MANY_CLASSES, _MANY_CLASS_ALPHAS = 256, (8e-4, 4e-5)
 _WIDE_SCALES = 0.5, 1.0
 # Pilots need many rows, and those bear a weaker ridge and sharper nodes.
 _PILOTED_NETWORKS, _PILOTED_ALPHAS, _PILOTED_SPARSE_SCALE = 3, (7e-9, 7e-7, 7e-5), 5.0
@@ -73,6 +75,7 @@ def choose_recipe(rows: TrainingRows, pilot_rows: np.ndarray | None, is_regressi
         return Recipe(partial(_piloted, pilot_rows), _PILOTED_NETWORKS, n_hidden, alphas)
     draw = _wide if rows.encoding.scaler.first_rank >= support.sum() else _mixed
     alphas = (*_BLIND_ALPHAS, _MULTICLASS_ALPHA) if len(support) > 2 else _BLIND_ALPHAS
+    alphas = _MANY_CLASS_ALPHAS if len(support) > _MANY_CLASSES else alphas
     n_hidden = min(_BLIND_NODES, max(_FEWEST_NODES, _NODES_A_ROW * int(support.sum())))
     return Recipe(draw, _BLIND_NETWORKS, n_hidden, _REGRESSION_ALPHAS if is_regression else alphas)
 
