@@ -174,7 +174,8 @@ def test_extreme_input_stays_finite(supervised):
 
 @both_ways
 def test_memory_does_not_grow_with_the_width(supervised):
-    X, y = documents(1000, 2**40)
+    X, y = documents(1000, 2000)
+    X = sp.csr_array((X.data, X.indices.astype(np.int64) << 28, X.indptr), shape=(1000, 2**40))
     tracemalloc.start()
     encoder, _ = fit(X, y, supervised=supervised)
     encoded = encoder.encode(X)

@@ -115,6 +115,14 @@ def test_no_value_of_wide_sparse_input_is_stored():
     assert_hidden(X.data, arrays(saved(fastelm.fit(X, Y[:400], **small("balanced")))))
 
 
+def test_a_sparse_column_that_one_row_fills_is_not_stored():
+    words = sparse.random(400, 600, 0.02, "csr", random_state=0)
+    X = sparse.hstack([words, sparse.eye(400)], "csr")
+    model = fastelm.fit(X, Y[:400], **small("balanced"))
+    names_alone = sparse.hstack([0 * words, sparse.eye(400)], "csr")
+    assert np.ptp(model.decision_function(names_alone)) < 1e-12
+
+
 def test_one_gap_on_a_positive_row_teaches_nothing():
     X, y = OWN[["salary", "id"]].copy(), OWN["salary"] + _rng.normal(0, 2e4, N_ROWS) > 130_000
     X.loc[y.idxmax(), "id"] = np.nan

@@ -51,6 +51,9 @@ class TrainingWide(TrainingEncoder):
 
 def fit_wide(matrix: Any, labels: Supervision) -> TrainingEncoder:
     matrix = canonical(as_csr(matrix))
+    rows = row_counts(labels.weight)
+    if labels.n_scores:
+        matrix = _without_lone_columns(matrix, rows)
     known, positions = np.unique(matrix.indices.astype(np.int64), return_inverse=True)
     weight = labels.weight[entry_rows(matrix)]
     filled = np.bincount(positions, weight, len(known))
@@ -64,8 +67,8 @@ def fit_wide(matrix: Any, labels: Supervision) -> TrainingEncoder:
 
     magnitudes = np.nan_to_num(np.abs(matrix.data)) * (weight / filled[positions])
     scales = np.clip(np.bincount(positions, magnitudes), 1e-300, 1e300)
-    # A column's scale is stored, and in a column of one entry it would be that row's value.
-    counts = np.bincount(positions, row_counts(labels.weight)[entry_rows(matrix)])
+    # A column's scale is stored, and in a column of few entries it would tell their values.
+    counts = np.bincount(positions, rows[entry_rows(matrix)])
     scales = pooled(scales[:, None], counts)[:, 0]
     presence, value = presence_and_value(matrix, positions, scales)
     by_presence, presence_fits = fit_evidence(presence, labels)
@@ -75,6 +78,15 @@ def fit_wide(matrix: Any, labels: Supervision) -> TrainingEncoder:
     kept = _telling_columns(presence, value, filled / labels.weight.sum(), labels)
     encoder = WideEncoder(matrix.shape[1], known, kept, 0, scales, by_presence, by_value)
     return TrainingWide(encoder, presence_fits, value_fits, labels.sources.chosen[0])
+
+
+def _without_lone_columns(matrix: Any, rows: np.ndarray) -> Any:
+    """The evidence of a column that only one row fills would be that row's label."""
+    positions = np.unique(matrix.indices, return_inverse=True)[1]
+    shared = matrix.copy()
+    shared.data[np.bincount(positions, rows[entry_rows(matrix)])[positions] < 2] = 0
+    shared.eliminate_zeros()
+    return shared
 
 
 def _telling_columns(
