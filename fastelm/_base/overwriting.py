@@ -9,7 +9,7 @@ from .atomic import is_written_directly
 _SIGNATURES = {
     "a model": rb"\x89FASTELM",
     "a graph": rb"\x08[\x01-\x3f][\x12\x1a\x22\x28\x32\x3a]",  # ONNX's version, and a later field
-    "a page": rb"\s*<(?i:!doctype html)",
+    "a page": rb"(?s)\s*<!doctype html>.*default-src 'none'; img-src data:",  # our report's policy
 }
 _HEAD_BYTES = 256
 

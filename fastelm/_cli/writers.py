@@ -62,17 +62,14 @@ def _column_names(path: str) -> list[str]:
 
 
 def _are_predictions(names: list[str], ids: Sequence[str]) -> bool:
-    """A column that someone has added at the end, such as the outcome, makes the file data."""
+    """Columns that someone has added, such as the outcome or the features, make the file data."""
     n_keys = max(
         (at + 1 for at, name in enumerate(names) if not _ANSWER.fullmatch(name)), default=0
     )
     keys, answers = names[:n_keys], names[n_keys:]
-    if answers == ["prediction"]:  # a regressor's, unless it is some data set's name for its target
-        known = {
-            name.strip().casefold() for own in (*ids, *_KEYS) for name in (own, *own.split(","))
-        }
-        return len(keys) < 2 or all(key.casefold() in known for key in keys)
-    return any(name.startswith("prediction") for name in answers)
+    known = {name.strip().casefold() for own in (*ids, *_KEYS) for name in (own, *own.split(","))}
+    n_others = sum(key.casefold() not in known for key in keys)  # one may be an earlier --id
+    return n_others < 2 and any(name.startswith("prediction") for name in answers)
 
 
 def _delimiter(name: str) -> str:

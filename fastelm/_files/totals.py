@@ -20,6 +20,7 @@ _MAX_COLUMNS = 12
 _END_ROWS = 10_000  # kept from each end of the file; those between count as one row
 _SUMMARY_ROWS = 4  # such as an average and a count, which may stand beside a total
 _ROUNDING = 1e-3
+_EXACT, _LARGE_COUNT = 1e-6, 1_000  # for a total that may stand anywhere
 _ENOUGH_LINKS, _ENOUGH_TERMS, _SMALL_COUNT = 8, 20, 10
 
 
@@ -101,6 +102,14 @@ def _find_totals(values: np.ndarray, sizes: np.ndarray) -> list[int]:
         rows = first + np.flatnonzero(np.abs(errors) < _ROUNDING * sizes[first:])
         return [int(rows[sizes[rows].argmax()])] if len(rows) else []
 
+    # One total anywhere, as after sorting by name. So many places need a closer match.
+    row = int(sizes.argmax())
+    is_exact = abs(2 * values[row] - sums[-1]) < _EXACT * abs(values[row])
+    is_rare = values[row] % 1 or sizes[row] >= _LARGE_COUNT
+    others = np.delete(sizes, row)
+    has_terms = np.count_nonzero(others) >= _ENOUGH_TERMS
+    if is_exact and is_rare and has_terms and _is_beyond_chance([(sizes[row], others)]):
+        return [row]
     # One total at the end, perhaps after an average.
     for gap in range(_SUMMARY_ROWS):
         for row in matches(0, last_rows, gap):

@@ -209,10 +209,13 @@ def test_no_output_replaces_a_file_of_another_kind(run, model):
     Path("notes").write_text("Keep these")
     Path("emails.csv").write_text("word,length,prediction\n3,4,spam\n")
     Path("reviewed.csv").write_text("prediction,probability_a,probability_b,outcome\na,1,0,b\n")
+    Path("joined.csv").write_text("size,city,prediction,probability_a,probability_b\n1,x,a,1,0\n")
+    Path("site.html").write_text("<!doctype html><title>Home</title>")
     Path("data.csv.gz").write_bytes(gzip.compress(Path("pay.csv").read_bytes()))
     Path("copy.parquet").write_bytes(Path("pay.parquet").read_bytes())
     before = {path: path.read_bytes() for path in Path().iterdir()}
-    tables = "notes", "emails.csv", "reviewed.csv", "data.csv.gz", "copy.parquet", "pay.csv"
+    tables = ["notes", "emails.csv", "reviewed.csv", "joined.csv", "data.csv.gz"]
+    tables += ["copy.parquet", "pay.csv"]
     for command, outputs in [
         ("fit pay.parquet", tables),
         ("predict pay.model pay.parquet", tables),
@@ -220,7 +223,7 @@ def test_no_output_replaces_a_file_of_another_kind(run, model):
         ("recalibrate pay.model pay.csv", ["notes", "data.csv.gz"]),
         ("update pay.model pay.csv", ["notes"]),
         ("export pay.model", ["notes"]),
-        ("report pay.model pay.csv", ["notes"]),
+        ("report pay.model pay.csv", ["notes", "site.html"]),
     ]:
         for output in outputs:
             assert f"{output}: it exists and is not" in run(f"{command} -o {output}").error(4)

@@ -134,6 +134,7 @@ def test_rows_of_totals_are_refused_with_their_line(run):
     for parts, line in [
         ([TABLE, total], 302),
         ([TABLE[:0], total, TABLE], 2),
+        ([TABLE[:70], total, TABLE[70:]], 72),
         ([TABLE, total, mean], 302),
         ([TABLE, mean, total], 303),
         ([part for own in groups for part in (own, summary(own, "小計"))] + [total], 27),
