@@ -8,10 +8,11 @@ import sys
 from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple
+from uuid import UUID
 
 import numpy as np
 
-from fastelm._base.forking import cached_property
+from fastelm._base.forking import cached_property, no_fork
 from .arrays import NUMBER_TYPES
 from .date_text import date_reader, find_date_formats, format_name, may_be_dates
 from .long_numbers import LONG, cell_remainder, less_offset
@@ -106,12 +107,16 @@ class Column:
             return None
         if self.times is not None:
             return self.times, None
-        if not may_be_dates(own for _, own in self._each_text()):
+        if not self.may_spell_times():
             return None
         for format in find_date_formats(self.name, list(self._texts.values())):
             if (times := self.times_written_as(format)) is not None:
                 return times, format
         return None
+
+    def may_spell_times(self) -> bool:
+        """A quick test of the first few texts."""
+        return may_be_dates(own for _, own in self._each_text())
 
     def times_written_as(self, format: str | None) -> Times | None:
         """As `times`, where text is read in this format. With offsets, its zone is UTC."""
@@ -162,7 +167,7 @@ class Column:
             self._refuse_times("categories")
             raise type_error(self.name, f"has type {dtype}")
         try:
-            return _without_nan(self._factorize())
+            return _without_nan(with_uuids_as_text(self._factorize()))
         except (TypeError, NotImplementedError) as error:
             raise type_error(self.name, "holds lists, dicts or other objects") from error
 
@@ -302,12 +307,10 @@ def type_error(name: str, problem: str) -> TypeError:
 
 def plain_arrow(column: Any) -> Any:
     """Undo the Arrow layouts that most of Arrow's own functions, `take` among them, refuse."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
+    with no_fork:
+        from .arrow_types import plain_chunks
 
-    if pa.types.is_run_end_encoded(column.type):
-        column = pc.run_end_decode(column)
-    return column.cast(pa.large_string()) if pa.types.is_string_view(column.type) else column
+    return plain_chunks(column)
 
 
 def _factorize_arrow(column: Any) -> Levels:
@@ -336,6 +339,12 @@ def _factorize_polars(series: Any) -> Levels:
     seen: dict[Any, int] = {}
     positions = [-1 if v is None else seen.setdefault(v, len(seen)) for v in series.to_list()]
     return Levels(np.array(positions, dtype=np.intp), list(seen))
+
+
+def with_uuids_as_text(levels: Levels) -> Levels:
+    if UUID not in map(type, levels.values):
+        return levels
+    return levels._replace(values=[str(v) if type(v) is UUID else v for v in levels.values])
 
 
 def _without_nan(levels: Levels) -> Levels:

@@ -5,6 +5,7 @@ columns are equal by chance, as new rows will be too, and those must stay on bot
 """
 
 import operator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from fastelm._base.pool import Pool
 from .classes import Census, count_classes
 from .features import BLOCK_CELLS, Features, Raw
 from .hashing import dense_cells, nonzero_cells
+from .ids import without_columns
 from .inputs import as_features
 from .partitions import Partitions, RowInfo
 from .repeats import FEWEST_SPARE, Repeats, find_repeats, row_keys
@@ -35,6 +37,7 @@ _COMMON = 8
 class Copies(NamedTuple):
     codes: np.ndarray  # of the classes that have them on both sides of a split
     keys: np.ndarray  # of rows that can't be common by chance, however often they occur
+    ids: tuple[str, ...]  # the columns that the keys leave out
 
 
 def find_copies(raw: Raw, sample: Sample, repeats: Repeats | None, census: Census) -> Copies | None:
@@ -52,7 +55,7 @@ def find_copies(raw: Raw, sample: Sample, repeats: Repeats | None, census: Censu
     # The smaller the sample's part of a class, the fewer of its copies meet there.
     least_shares = _LEAST_SHARE * np.bincount(codes) / census.counts
     spare = np.bincount(kind_codes, repeats.is_divided * (repeats.counts - 1))
-    features, has_copies, is_harmful = as_features(raw), [], False
+    features, has_copies, is_harmful = as_features(without_columns(raw, repeats.ids)), [], False
     keys = [np.empty(0, np.uint64)]
     for code in np.flatnonzero(spare >= np.maximum(FEWEST_SPARE, least_shares * support)):
         rows, share, row_share = np.flatnonzero(codes == code), 0.0, 0.0
@@ -66,7 +69,7 @@ def find_copies(raw: Raw, sample: Sample, repeats: Repeats | None, census: Censu
         is_heavy = code != common and row_share >= _LEAST_ROW_SHARE
         has_copies += [code] if is_heavy or share >= least_shares[code] else []
         is_harmful |= is_heavy or share >= (_HARMLESS_SHARE if code == common else _LEAST_SHARE)
-    return Copies(np.array(has_copies), np.concatenate(keys)) if is_harmful else None
+    return Copies(np.array(has_copies), np.concatenate(keys), repeats.ids) if is_harmful else None
 
 
 def _first_labels_copies(raw: Raw, sample: Sample, census: Census) -> Copies | None:
@@ -141,7 +144,7 @@ def merge_copies(
 
     The mean weight of a row stays as it was, since encodings take whole weights as counts.
     """
-    parts = data.reduce(_hash, operator.add, pool)
+    parts = data.reduce(partial(_hash, copies.ids), operator.add, pool)
     ends = np.cumsum([len(part[0]) for part in parts])
     keys, codes, weight = map(np.concatenate, zip(*parts, strict=True))
     del parts
@@ -168,10 +171,10 @@ def merge_copies(
 
 
 def _hash(
-    features: Features, info: RowInfo, pool: Pool
+    ids: tuple[str, ...], features: Features, info: RowInfo, pool: Pool
 ) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     rows = np.flatnonzero(info.codes >= 0)
-    return [(row_keys(features, info, rows), info.codes[rows], info.weights(rows))]
+    return [(row_keys(features, info, rows, ids), info.codes[rows], info.weights(rows))]
 
 
 def _without_weightless(info: RowInfo) -> np.ndarray:

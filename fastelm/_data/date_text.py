@@ -15,7 +15,7 @@ from fastelm._base.errors import UnclearColumn
 
 Formats = tuple[str | None, ...]  # None is ISO 8601
 
-_OFFSET = r"( ?(Z|[+-]\d\d(:?\d\d){0,2}))?"
+_OFFSET = r"( ?(Z|UTC|[+-]\d\d(:?\d\d){0,2}))?"
 # `fromisoformat` alone is too lenient: it finds a date in 1701011201234, and takes the offset
 # of 2024-01-02+01:00 for a time.
 _ISO = re.compile(
@@ -171,4 +171,5 @@ def _or_none(read: Callable[[str], datetime | time], texts: list[str]) -> list[A
 def _read_iso(text: str) -> datetime | time:
     if not (match := _ISO.fullmatch(text)):
         raise ValueError("not ISO 8601")
+    text = text.replace("UTC", "Z")  # as BigQuery and Ruby write it
     return time.fromisoformat(text) if match["time"] else datetime.fromisoformat(text)

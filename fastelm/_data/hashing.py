@@ -7,6 +7,7 @@ import numpy as np
 from .arrays import as_array, as_floats
 from .columns import Column
 from .features import Features, Raw, block_rows
+from .ids import without_columns
 from .inputs import as_features
 from .long_numbers import array_remainders, long_columns
 from .sparse import canonical, entry_rows, is_sparse
@@ -18,10 +19,13 @@ _READ_ROWS = 1 << 14
 _HALF = np.uint64(32)
 
 
-def row_hashes(features: Features, rows: np.ndarray | None = None) -> np.ndarray:
-    """Of all the rows, or of these sorted ones."""
+def row_hashes(
+    features: Features, rows: np.ndarray | None = None, ids: tuple[str, ...] = ()
+) -> np.ndarray:
+    """Of all the rows, or of these sorted ones, as if the columns `ids` weren't there."""
     parts = [np.empty(0, np.uint64)]
     for span, raw in features.placed_blocks(_READ_ROWS):
+        raw = without_columns(raw, ids)
         if rows is not None:
             own = rows[slice(*np.searchsorted(rows, (span.start, span.stop)))]
             raw = raw if len(own) == raw.shape[0] else as_features(raw).take(own - span.start)

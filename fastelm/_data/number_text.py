@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import compress, islice
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -28,6 +28,7 @@ _NOT_DIGIT = re.compile(r"[^0-9]")
 # The gaps for which a reader gives text. The others are what `astype(str)` makes of a missing code.
 _BLANKS = GAP_WORDS - {"nan", "None", "<NA>", "NaT"}
 _PROBED = 50  # distinct values, which are enough to tell most text from numbers
+_FEW_LEVELS = 50  # among more, 12.5 and 12.50 are one amount, typed in two ways
 _NUMBERS_A_STRAY = 20  # with fewer distinct numbers for each word, they are codes, as in ICD-9
 
 
@@ -133,7 +134,11 @@ def find_number_format(name: str, values: Sequence[Any]) -> NumberFormat | None:
         return None
     texts = [text for text in texts if text not in GAP_WORDS]
     if (numbers := _plain_numbers(texts)) is not None:
-        return PLAIN if has_blanks or (numbers % 1).any() else None
+        has_fraction = numbers % 1 != 0
+        fractions = set(compress(texts, has_fraction)) if len(texts) <= _FEW_LEVELS else ()
+        if len(set(map(float, fractions))) < len(fractions):  # as versions 1.1 and 1.10 are
+            return None
+        return PLAIN if has_blanks or has_fraction.any() else None
     signs, amounts = map(list, zip(*map(split_sign, texts), strict=True))
     sign, decimal = common_sign(signs), _find_decimal(amounts)
     numbers = np.array([_amount(amount, decimal or ".", is_strict=True) for amount in amounts])

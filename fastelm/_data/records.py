@@ -9,7 +9,7 @@ import numpy as np
 
 from fastelm._base.forking import cached_property
 from fastelm._base.labels import is_missing
-from .columns import Column, Levels, type_error
+from .columns import Column, Levels, type_error, with_uuids_as_text
 from .features import Features, infinity_error
 from .number_text import PLAIN, NumberFormat
 from .spelling import NO_MARKERS, Markers
@@ -126,7 +126,7 @@ class _Cells(Column):
             codes = [-1 if is_missing(v) else seen.setdefault(v, len(seen)) for v in self._series]
         except (TypeError, ValueError) as error:
             raise type_error(self.name, "holds lists, dicts or other objects") from error
-        return Levels(np.array(codes, np.intp), list(seen))
+        return with_uuids_as_text(Levels(np.array(codes, np.intp), list(seen)))
 
     @cached_property
     def times(self) -> Times | None:

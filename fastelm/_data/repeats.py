@@ -6,6 +6,7 @@ import numpy as np
 
 from .features import Features, Raw
 from .hashing import dense_cells, row_hashes
+from .ids import id_columns
 from .inputs import as_features
 from .partitions import RowInfo
 from .sample import Sample
@@ -18,7 +19,7 @@ FEWEST_SPARE = 5  # rows that repeat an earlier one, for repeats to matter
 class Repeats(NamedTuple):
     """Rows of a sample are of one kind if their features and their y are equal.
 
-    `kinds` has each row's kind. The other fields have a value for each kind.
+    `kinds` has each row's kind. The other arrays have a value for each kind.
     """
 
     kinds: np.ndarray
@@ -27,10 +28,13 @@ class Repeats(NamedTuple):
     counts: np.ndarray
     is_divided: np.ndarray  # whether some split has it on both sides
     hashes: np.ndarray  # of its features alone
+    ids: tuple[str, ...]  # the columns that don't count
 
 
-def row_keys(features: Features, info: RowInfo, rows: np.ndarray) -> np.ndarray:
-    return row_hashes(features, rows) + y_hashes(info.codes[rows], info.targets(rows))
+def row_keys(
+    features: Features, info: RowInfo, rows: np.ndarray, ids: tuple[str, ...]
+) -> np.ndarray:
+    return row_hashes(features, rows, ids) + y_hashes(info.codes[rows], info.targets(rows))
 
 
 def y_hashes(codes: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -42,13 +46,13 @@ def y_hashes(codes: np.ndarray, targets: np.ndarray) -> np.ndarray:
 
 def find_repeats(raw: Raw, sample: Sample) -> Repeats | None:
     """None if there are hardly any."""
-    hashes = row_hashes(as_features(raw))
+    hashes = row_hashes(as_features(raw), None, ids := id_columns(raw))
     keys = hashes + y_hashes(sample.codes, sample.targets)
     if np.count_nonzero(np.diff(np.sort(keys)) == 0) < FEWEST_SPARE:
         return None
     keys, first, kinds, counts = np.unique(keys, True, True, True)
     is_divided = _on_both_sides(kinds, len(keys), sample.folds)
-    return Repeats(kinds, keys, first, counts, is_divided, hashes[first])
+    return Repeats(kinds, keys, first, counts, is_divided, hashes[first], ids)
 
 
 def _on_both_sides(kinds: np.ndarray, n_kinds: int, folds: np.ndarray) -> np.ndarray:

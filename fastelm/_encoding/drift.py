@@ -9,17 +9,16 @@ from typing import Any
 import numpy as np
 
 from fastelm._base.errors import DriftWarning, IdLikeWarning
+from fastelm._data.ids import ID_LIKE
 from fastelm.kernels.oddities import FAINT, MISSING, OUTSIDE, count_oddities
 from .categories import Match
 from .encoder import Matches, Watched
 from .profile import FEWEST_ODD_ROWS, LEAST_SURPRISE, ODDS_RATIO, Profile
-from .table import TableEncoder
 
 NO_PROFILE = (
     "This model has no profile of its training rows, so it can't check ranges, except against "
     "the extremes in its scaling. Fit it again to give it one."
 )
-ID_LIKE = 0.9  # a column that is unseen this often is expected to be
 # A rare class may lie in very few rows, so a small rise counts too, if its odds ratio is stark.
 _STARK_ODDS_RATIO, _SMALL_RISE, _SMALL_UNSEEN_RISE = 10, 0.05, 0.02
 _MERGED_CHANCE = 0.01  # few models have lookalike levels, so they can have a lower bar
@@ -178,7 +177,7 @@ class Watch:
 
 def id_warnings(profile: Profile) -> Iterator[IdLikeWarning]:
     """One for all the columns that the model leaves out."""
-    left_out = profile.encoder.left_out if isinstance(profile.encoder, TableEncoder) else {}
+    left_out = profile.encoder.left_out
     if lines := [f"Column {name!r} {_LEFT_OUT[own.reason]}." for name, own in left_out.items()]:
         more = f" So are {len(lines) - _MOST_LISTED:,} more." * (len(lines) > _MOST_LISTED)
         yield IdLikeWarning(" ".join(lines[:_MOST_LISTED]) + more)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -68,6 +68,11 @@ class Encoder(ABC):
     @property
     def categories(self) -> Mapping[int, CategoryCoding]:
         """By input column."""
+        return {}
+
+    @property
+    def left_out(self) -> Mapping[str, Any]:
+        """The inputs that it doesn't read, by name."""
         return {}
 
     def watched(self) -> list[Watched]:

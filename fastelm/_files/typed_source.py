@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fastelm._data.arrow_types import plain_column, plain_type
 from fastelm._data.spelling import Markers, level_text
 from fastelm._data.tables import StreamedTable
-from .arrow_types import plain_column, plain_type
 from .csv_cells import trim
 from .dates import DateParser
 from .source import FileBlock, ReadOptions, Source, Wanted

@@ -102,7 +102,7 @@ class _TailSearch:
     offsets: np.ndarray
     rare: int
     cutoff: float
-    with_keys: bool
+    ids: tuple[str, ...] | None  # as `Ties` has them, if there are ties
 
     def in_tail(self, scores: np.ndarray) -> np.ndarray:
         return class_margin(scores - self.offsets, self.rare) > self.cutoff
@@ -132,9 +132,9 @@ class _TailSearch:
         scores, rows, weight = scores[order], rows[kept[order]], weight[kept[order]]
         marks = np.zeros(len(rows), _MARKS)
         marks["split"] = splits[order]
-        if self.with_keys:
+        if self.ids is not None:
             distinct, places = np.unique(rows, return_inverse=True)
-            marks["key"] = row_hashes(features, distinct)[places]
+            marks["key"] = row_hashes(features, distinct, self.ids)[places]
         return [_Found(HeldOut(scores, info.codes[rows], weight), marks, totals)]
 
 
@@ -167,7 +167,7 @@ def _plan_search(
         offsets=decision.offsets,
         rare=rare,
         cutoff=float(np.quantile(margins, 1 - _TAIL, method="higher")) + _ROUNDING,
-        with_keys=bool(rows.ties),
+        ids=rows.ties.ids if rows.ties else None,
     )
 
 

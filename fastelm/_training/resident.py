@@ -71,8 +71,8 @@ def prepare(
             raw, sample = draw_sample(data, census, first_size, pool)
             repeats = find_repeats(raw, sample)
     sample = sample._replace(sources=sources)
-    ties = find_ties(raw, sample.codes, repeats)
     encoding, encoder = method.encode(raw, sample, data, options.updatable, pool)
+    ties = find_ties(raw, sample.codes, repeats, encoding.profile.encoder)
 
     probe = None
     if encoder.informed and len(sources.chosen) > 1:
@@ -83,7 +83,8 @@ def prepare(
     scale = Scale(encoder, encoding.scaler, method.sample_dtype, sources)
     if size != first_size and census.counts.sum() > min(size, first_size):
         del raw
-        parts, sample = take_sample(data, census, size, partial(_read, scale, bool(ties)), pool)
+        ids = ties.ids if ties else None
+        parts, sample = take_sample(data, census, size, partial(_read, scale, ids), pool)
         Z = np.concatenate([block for blocks, _ in parts for block in blocks])
         ties = ties and ties._replace(sample_keys=np.concatenate([keys for _, keys in parts]))
         del parts
@@ -101,9 +102,15 @@ def prepare(
 
 
 def _read(
-    scale: Scale, with_keys: bool, features: Features, info: RowInfo, rows: np.ndarray, pool: Pool
+    scale: Scale,
+    ids: tuple[str, ...] | None,
+    features: Features,
+    info: RowInfo,
+    rows: np.ndarray,
+    pool: Pool,
 ) -> tuple[list[np.ndarray], np.ndarray | None]:
-    keys = row_hashes(features, rows) if with_keys else None
+    """With the rows' hashes, less the columns `ids`, unless that is None."""
+    keys = None if ids is None else row_hashes(features, rows, ids)
     return scale.blocks(features, rows, info.cross_folds_of(rows), pool), keys
 
 

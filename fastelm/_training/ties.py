@@ -8,6 +8,7 @@ import numpy as np
 from fastelm._data.features import Raw
 from fastelm._data.inputs import as_features
 from fastelm._data.repeats import Repeats
+from fastelm._encoding.encoder import Encoder
 from fastelm._fitted.decision import HeldOut
 from fastelm._fitted.measures import rarest
 from fastelm._fitted.outputs import class_margin
@@ -22,6 +23,7 @@ class Ties(NamedTuple):
     raw: Raw  # one row of each kind
     keys: np.ndarray  # the hashes of those rows
     sample_keys: np.ndarray  # of each row of the sample
+    ids: tuple[str, ...]  # the columns that the hashes leave out
 
     def kinds(self, keys: np.ndarray) -> np.ndarray:
         """Each key's row of `raw`, or -1."""
@@ -52,8 +54,11 @@ class Ties(NamedTuple):
         return held_out._replace(scores=placed)
 
 
-def find_ties(raw: Raw, codes: np.ndarray, repeats: Repeats | None) -> Ties | None:
-    if repeats is None:
+def find_ties(
+    raw: Raw, codes: np.ndarray, repeats: Repeats | None, encoder: Encoder
+) -> Ties | None:
+    # What looked like an id in the sample may recur in the other rows, and be learnt after all.
+    if repeats is None or not set(repeats.ids) <= set(encoder.left_out):
         return None
     sample_keys = repeats.hashes[repeats.kinds]
     keys, first, counts = np.unique(sample_keys, return_index=True, return_counts=True)
@@ -63,4 +68,4 @@ def find_ties(raw: Raw, codes: np.ndarray, repeats: Repeats | None) -> Ties | No
     is_tied = np.isin(sample_keys, sample_keys[rows], kind="sort")
     if (np.bincount(codes, is_tied) < _LEAST_SHARE * np.bincount(codes)).all():
         return None
-    return Ties(as_features(raw).take(rows), sample_keys[rows], sample_keys)
+    return Ties(as_features(raw).take(rows), sample_keys[rows], sample_keys, repeats.ids)

@@ -4,6 +4,7 @@ import io
 import warnings
 from decimal import Decimal
 from functools import partial
+from uuid import UUID
 
 import numpy as np
 import onnxruntime
@@ -122,11 +123,12 @@ def test_a_blank_that_the_sample_lacks_still_shows_a_quantity(run):
         "%B %d, %Y",
         "%Y-%m",
         "%Y-%m-%dT%H:%M:%S+02:00",
+        "%Y-%m-%d %H:%M:%S UTC",
     ],
 )
 def test_a_dates_format_is_found(format):
     text = WHEN.dt.strftime(format)
-    has_offset = "+" in format
+    has_offset = "+" in format or "UTC" in format
     meant = pd.to_datetime(text, format=None if has_offset else format, utc=has_offset)
     text, meant = BASE.assign(c=text), BASE.assign(c=meant)
     assert_array_equal(fit(text).scaled_inputs(text), fit(meant).scaled_inputs(meant))
@@ -163,6 +165,7 @@ def test_codes_stay_categories(run):
         "laps": ["10:30", "45:10"],
         "diagnoses": ["250.83", "428", "V57", "?"],
         "ranges": ["1", "2-10", "11-100"],
+        "releases": ["1.1", "1.10", "2.0"],
         "versions": ["10.2.11", "9.1.1"],
     }
     table = pd.DataFrame({name: np.resize(values, N) for name, values in codes.items()})
@@ -246,6 +249,33 @@ def test_row_numbers_and_ids_are_left_out(method):
     inputs = {name: plain[[name]].to_numpy() for name in plain}
     labels = onnxruntime.InferenceSession(file.getvalue()).run(["label"], inputs)[0]
     assert_array_equal(labels, model.predict(plain))
+
+
+@pytest.mark.filterwarnings("ignore:.*(left out|oversampled)")
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize("case", ["copies", "ties"])
+def test_a_column_that_is_left_out_hides_no_repeated_rows(case, library):
+    rows = np.r_[:N, np.tile(np.flatnonzero(Y == "yes"), 3)] if case == "copies" else np.arange(N)
+    plain = {"x": BASE["x"].to_numpy()[rows] if case == "copies" else KIND % 3, "k": KIND[rows] % 2}
+    named = {"index": np.arange(len(rows)), "email": [f"u{row}" for row in range(len(rows))]}
+    options = dict(y=Y[rows], max_rows=None if case == "copies" else 300)
+    model, without = fit(library(named | plain), **options), fit(library(plain), **options)
+    assert model.report.rows_used == without.report.rows_used <= N
+    assert_array_equal(risks(model, library(plain)), risks(without, library(plain)))
+
+
+def test_arrows_uuids_and_bool8_are_read_in_memory():
+    keys = [None if kind == 1 else UUID(int=int(kind)) for kind in KIND]
+    flags = pa.array(KIND % 2, pa.int8())
+    stored = {
+        "key": pa.array([key and key.bytes for key in keys], pa.uuid()),
+        "flag": pa.ExtensionArray.from_storage(pa.bool8(), flags),
+    }
+    table, plain = pa.table(stored), pa.table({"key": [k and str(k) for k in keys], "flag": flags})
+    objects, model = pd.DataFrame({"key": keys, "flag": KIND % 2}), fit(plain)
+    for given in table, table.to_pandas(types_mapper=pd.ArrowDtype), objects:
+        assert_array_equal(risks(fit(given), given), risks(model, plain))
+    assert_array_equal(risks(model, objects.to_dict("records")), risks(model, plain))
 
 
 def test_a_table_with_a_row_number_is_still_matched_by_position():

@@ -6,13 +6,13 @@ import numpy as np
 
 from fastelm._data.columns import Column
 from fastelm._data.features import Raw
+from fastelm._data.ids import ID_LIKE, are_ids
 from fastelm._data.long_numbers import are_merged, find_offset
 from fastelm._data.number_text import PLAIN, NumberFormat, find_number_format
 from fastelm._data.row_numbers import are_row_numbers, may_be_row_numbers
 from fastelm._data.tables import Table, list_names
 from ..calendar import CalendarCoding
 from ..categories import pad_scores
-from ..drift import ID_LIKE
 from ..encoder import LevelShares, Matches, TrainingEncoder
 from ..table import Coding, LeftOut, TableEncoder
 from .calendar import with_lasting_parts
@@ -20,8 +20,6 @@ from .categories import CategoryStyle, fit_category, flags_per_column
 from .levels import count_levels, level_quotas, tally_levels
 from .passes import Passes, SamplePasses
 from .supervision import Supervision
-
-_FEWEST_IDS = 20  # in fewer rows, the levels of any category may all differ
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +94,7 @@ def fit_table(
             coding, scores, own_shares = fitted
             # Levels that are all distinct in a sample may yet recur in the other rows.
             recurs = not is_whole and own_shares.unseen < ID_LIKE
-            if n_levels[name] >= max(ID_LIKE * table.n_rows, _FEWEST_IDS) and not recurs:
+            if are_ids(n_levels[name], table.n_rows) and not recurs:
                 codings[name] = LeftOut("id")
                 continue
             codings[name], shares[index] = coding, own_shares

@@ -7,8 +7,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastelm._data.columns import plain_arrow
-
 # The ways that pandas writes a frequency, now and before its version 2.2, with NumPy's units.
 _UNITS = dict(D="D", h="h", min="m", s="s", ms="ms", us="us", ns="ns")
 _UNITS |= dict(H="h", T="m", S="s", L="ms", U="us", N="ns")
@@ -32,6 +30,16 @@ def plain_column(field: pa.Field, column: pa.Array) -> pa.Array:
     return _plain_values(name, details, column)
 
 
+def plain_chunks(column: pa.ChunkedArray | pa.Array) -> pa.ChunkedArray | pa.Array:
+    """The same for a column in memory, which has no field."""
+    if not isinstance(column.type, pa.BaseExtensionType):
+        return _plain_layout(column)
+    field = pa.field("", column.type)
+    if isinstance(column, pa.Array):
+        return plain_column(field, column)
+    return pa.chunked_array([plain_column(field, own) for own in column.chunks], plain_type(field))
+
+
 def plain_type(field: pa.Field) -> pa.DataType:
     return plain_column(field, pa.nulls(0, field.type)).type
 
@@ -50,7 +58,13 @@ def _plain_values(name: str, details: bytes, values: pa.Array) -> pa.Array:
             return pa.array((v and str(UUID(bytes=v)) for v in values.to_pylist()), pa.string())
         case "arrow.bool8":
             return pc.not_equal(values, 0)
-    return plain_arrow(values)
+    return _plain_layout(values)
+
+
+def _plain_layout(values: pa.Array) -> pa.Array:
+    if pa.types.is_run_end_encoded(values.type):
+        values = pc.run_end_decode(values)
+    return values.cast(pa.large_string()) if pa.types.is_string_view(values.type) else values
 
 
 def _period_starts(ordinals: pa.Array, frequency: str) -> pa.Array:
