@@ -29,7 +29,7 @@ from .splits import TRAIN, VALIDATE, Splits, are_forward, collect, is_fold_count
 _PIECES, _SPARSE_PIECES = 10, 5
 _VERSIONS = 5  # further folds share them
 _MOST_PATTERNS = 16  # of the sides that a row is on, under supplied splits that overlap
-_MOST_PERIODS = 16
+_EARLY_PERIODS, _LATER_PERIODS = 5, 11  # before the first validation rows, and at most after
 
 
 class Sources(NamedTuple):
@@ -52,10 +52,11 @@ def assign_cross_folds(
     data: Partitions, census: Census, splits: Splits, cv: Any
 ) -> tuple[Partitions, Sources]:
     """Set `RowInfo.cross_folds`. Each lies on one side of a split, and no group is divided."""
+    times = cv.times if isinstance(cv, ForwardInTime) else None
     if splits.complement:
         data = data.annotate("cross_folds", _merge_folds)
-    elif are_forward(roles := collect(data, "folds")):
-        return _assign_periods(data, roles, cv.times if isinstance(cv, ForwardInTime) else None)
+    elif are_forward(roles := collect(data, "folds")) or times is not None:
+        return _assign_periods(data, roles, times)
     else:
         data = data.with_values("cross_folds", _number_patterns(roles))
     # A supplied fold may keep related rows together, so it isn't divided.
@@ -135,13 +136,15 @@ def _assign_periods(
     Those have no times under supplied splits, which are taken to follow the order of the rows.
     """
     n_splits, is_validated = roles.shape[1], roles == VALIDATE
-    n_later = min(n_splits, _MOST_PERIODS - _VERSIONS)
-    later = _VERSIONS + is_validated.argmax(axis=1) * n_later // n_splits
+    n_later = min(n_splits, _LATER_PERIODS)
+    later = _EARLY_PERIODS + is_validated.argmax(axis=1) * n_later // n_splits
     is_early = ~is_validated.any(axis=1) & (roles == TRAIN).any(axis=1)
-    periods = np.where(is_validated.any(axis=1), later, _VERSIONS + n_later - 1).astype(np.int8)
+    periods = np.where(is_validated.any(axis=1), later, _EARLY_PERIODS + n_later - 1).astype(
+        np.int8
+    )
     early = np.flatnonzero(is_early) if times is None else times[is_early]
-    starts = np.sort(early)[np.arange(1, _VERSIONS) * len(early) // _VERSIONS]
+    starts = np.sort(early)[np.arange(1, _EARLY_PERIODS) * len(early) // _EARLY_PERIODS]
     periods[is_early] = starts.searchsorted(early, "right")
-    earlier = np.tri(_VERSIONS + n_later, k=-1, dtype=bool)
+    earlier = np.tri(_EARLY_PERIODS + n_later, k=-1, dtype=bool)
     sources = Sources.of(earlier[None], np.zeros(n_splits, int), are_earlier=True)
     return data.with_values("cross_folds", periods), sources

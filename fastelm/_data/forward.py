@@ -35,12 +35,16 @@ class ForwardInTime:
 
         They have about equal rows, and rows of one time are never parted.
 
-        The first starts once every class has been seen, since a training set needs them all.
+        A training set needs every class, so the first split waits for them all. But a class that is
+        new in the later half would leave little to test: its first row is put in stretch 0.
         """
         counted = codes >= 0
         times, codes = self.times[counted], codes[counted]
         ordered = np.sort(times)
-        all_seen = max(times[codes == code].min() for code in np.unique(codes))
+        rows = [np.flatnonzero(codes == code) for code in np.unique(codes)]
+        firsts = np.array([own[times[own].argmin()] for own in rows])
+        is_late = times[firsts] > ordered[len(ordered) // 2]
+        all_seen = times[firsts[~is_late]].max()
         first = int(ordered.searchsorted(all_seen, "right"))
         if self.is_outer and first < len(times):
             first = int(ordered.searchsorted(ordered[first], "right"))
@@ -52,4 +56,6 @@ class ForwardInTime:
             )
         first = max(first, len(times) // (self.n_splits + 1))
         starts = np.unique(ordered[np.linspace(first, len(times), self.n_splits, False, dtype=int)])
-        return np.where(counted, starts.searchsorted(self.times, "right"), -1)
+        stretches = np.where(counted, starts.searchsorted(self.times, "right"), -1)
+        stretches[np.flatnonzero(counted)[firsts[is_late]]] = 0
+        return stretches

@@ -1,4 +1,4 @@
-"""Find the column that says when each row came, and keep each period of it in one fold.
+"""Find the clock, a column that says when each row came, and keep each of its periods in one fold.
 
 Rows of one day share its weather, its outages and its customers. With some of them in training and
 some in validation, memorising the day would look like learning, and later rows would show it up.
@@ -6,6 +6,7 @@ some in validation, memorising the day would look like learning, and later rows 
 
 import operator
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,60 +21,101 @@ from .zones import DAY
 
 _PERIODS_A_FOLD = 4
 _READ_ROWS = 1 << 17
-_GENERATION = 25 * 365 * DAY  # adults' dates of birth span more than this, and few logs do
+_STRETCHES, _STEPS = 8, 6  # dates are cut into stretches of equal weight, and those into steps
+_ORDERED_SHARE = 0.8  # of the changes from one row to the next, that go the same way
+_LEAST_SHOCKS = 2.0  # an F ratio that chance passes once in thousands
 
 
-def quantiles(values: np.ndarray, weight: np.ndarray, n_parts: int) -> np.ndarray:
+class Clock(NamedTuple):
+    name: str
+    format: str | None  # of its text
+    seconds: np.ndarray  # of the sample's rows; NaN for a gap
+
+
+def find_clock(raw: Raw, sample: Sample) -> Clock | None:
+    """The date column that most looks like when the rows came, if any does.
+
+    The signs are that the rows are in its order; that y moves from week to week by more than
+    chance; and that it has times of day. A date of birth or of expiry shows none of them.
+    """
+    if not is_table(raw):
+        return None
+    table, found = Table(raw), []
+    plain, outcomes = table.plain_pandas_names(), sample.targets[:, :1]
+    if not outcomes.size:
+        outcomes = (sample.codes == np.bincount(sample.codes).argmin())[:, None]
+    for column in (table.column(name) for name in table.names if name not in plain):
+        if column.is_categorical() or (read := column.find_times()) is None:
+            continue
+        times, format = read
+        is_known = ~np.isnan(seconds := times.seconds + times.fraction)
+        known = seconds[is_known]
+        if times.kind != "datetime" or is_known.mean() < 0.5 or len(np.unique(known)) < _STRETCHES:
+            continue
+        changes = np.sign(np.diff(known))
+        is_ordered = abs(changes.sum()) > (2 * _ORDERED_SHARE - 1) * np.count_nonzero(changes)
+        _, shocks = trend_and_shocks(known, outcomes[is_known], np.ones(len(known)))
+        has_hours = len(np.unique(known % DAY)) > 2  # two are midnight in summer and in winter
+        if any(signs := (is_ordered, shocks * (shocks > _LEAST_SHOCKS), has_hours)):
+            found.append(((*signs, np.median(known)), Clock(column.name, format, seconds)))
+    return max(found, key=operator.itemgetter(0))[1] if found else None
+
+
+def trend_and_shocks(
+    times: np.ndarray, outcomes: np.ndarray, counts: np.ndarray
+) -> tuple[float, float]:
+    """The `f_ratios` of long stretches of time, and of their steps."""
+    steps = _ends(times, counts, _STRETCHES * _STEPS).searchsorted(times)
+    return f_ratios(steps // _STEPS, steps, outcomes, counts)
+
+
+def f_ratios(
+    bins: np.ndarray, cells: np.ndarray, outcomes: np.ndarray, counts: np.ndarray
+) -> tuple[float, float]:
+    """How much more some outcome varies between bins than between the cells of one bin; and how
+    much more between those cells than between rows. Both are about 1 by chance."""
+    centred = outcomes - np.average(outcomes, axis=0, weights=counts)
+    of_bins, of_cells = (counts @ bin_means(b, centred, counts)[b] ** 2 for b in (bins, cells))
+    n_bins, n_cells = len(np.unique(bins)), len(np.unique(cells))
+    of_rows = np.average(centred**2, axis=0, weights=counts).clip(1e-12)
+    within = np.maximum(of_rows, (of_cells - of_bins) / max(1, n_cells - n_bins))
+    return float((of_bins / max(1, n_bins - 1) / within).max()), float((within / of_rows).max())
+
+
+def bin_means(bins: np.ndarray, outcomes: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """As (bins, outcomes)."""
+    sums = np.column_stack([np.bincount(bins, counts * own) for own in outcomes.T])
+    return sums / np.bincount(bins, counts).clip(1e-300)[:, None]
+
+
+def _ends(values: np.ndarray, weight: np.ndarray, n_parts: int) -> np.ndarray:
     """The last value of each part of about equal weight, but for the last part."""
     shares = np.arange(1, n_parts) / n_parts
     return np.quantile(values, shares, weights=weight, method="inverted_cdf")
 
 
-def spans_generations(seconds: np.ndarray, weight: np.ndarray) -> bool:
-    """Whether these dates look like a fact about each row, and not like when it came."""
-    return bool(np.ptp(quantiles(seconds, weight, 20)) > _GENERATION)
-
-
 def group_by_period(
-    data: Partitions, census: Census, raw: Raw, sample: Sample, n_folds: int, pool: Pool
+    data: Partitions, census: Census, clock: Clock, sample: Sample, n_folds: int, pool: Pool
 ) -> Partitions | None:
-    """The rows with periods of about equal size as their groups. `raw` is the sample's rows.
+    """The rows, with periods of about equal size as their groups.
 
-    None if there is no date column, or if some class is in too few periods to be in every fold.
+    None if some class is in too few periods to be in every fold.
     """
-    if not is_table(raw) or not (dates := _event_dates(Table(raw), sample.weight)):
-        return None
-    name, format, seconds = max(dates, key=lambda column: np.nanmedian(column[2]))
-    is_known = ~np.isnan(seconds)
-    starts = quantiles(seconds[is_known], sample.weight[is_known], _PERIODS_A_FOLD * n_folds)
-    periods = data.reduce(partial(_periods, name, format, starts), operator.add, pool)
+    is_known = ~np.isnan(clock.seconds)
+    ends = _ends(clock.seconds[is_known], sample.weight[is_known], _PERIODS_A_FOLD * n_folds)
+    periods = data.reduce(partial(_periods, clock.name, clock.format, ends), operator.add, pool)
     grouped = data.with_groups(np.concatenate(periods))
     counts = count_groups(grouped, len(census.classes))[1]
-    is_enough = len(counts) >= 2 * n_folds and np.count_nonzero(counts, axis=0).min() >= n_folds
-    return grouped if is_enough else None
-
-
-def _event_dates(table: Table, weight: np.ndarray) -> list[tuple[str, str | None, np.ndarray]]:
-    """The name, text format and seconds of each column that may say when most rows came."""
-    plain, columns = table.plain_pandas_names(), []
-    for column in (table.column(name) for name in table.names if name not in plain):
-        if column.is_categorical() or (found := column.find_times()) is None:
-            continue
-        times, format = found
-        is_known = ~np.isnan(seconds := times.seconds + times.fraction)
-        is_full = times.kind == "datetime" and is_known.mean() > 0.5
-        if is_full and not spans_generations(seconds[is_known], weight[is_known]):
-            columns.append((column.name, format, seconds))
-    return columns
+    return grouped if np.count_nonzero(counts, axis=0).min() >= n_folds else None
 
 
 def _periods(
-    name: str, format: str | None, starts: np.ndarray, features: Features, info: RowInfo, pool: Pool
+    name: str, format: str | None, ends: np.ndarray, features: Features, info: RowInfo, pool: Pool
 ) -> list[np.ndarray]:
     """Rows without a date are dealt among the periods."""
-    periods = (info.places % len(starts)).astype(np.int32)
+    periods = (info.places % len(ends)).astype(np.int32)
     for span, raw in features.placed_blocks(_READ_ROWS):
         if (times := Table(raw).column(name).times_written_as(format)) is not None:
-            found = starts.searchsorted(times.seconds + times.fraction)
+            found = ends.searchsorted(times.seconds + times.fraction)
             np.copyto(periods[span], found, where=~np.isnan(times.fraction))
     return [periods]

@@ -27,6 +27,7 @@ class Sample(NamedTuple):
     complete: bool  # whether it is all the rows
     targets: np.ndarray  # as `RowInfo.targets` gives them
     sources: Sources = NO_SOURCES  # of the cross folds
+    clock: str | None = None  # the date column that says when each row came
 
 
 def class_quotas(counts: np.ndarray, size: int) -> np.ndarray:
@@ -101,7 +102,7 @@ def thin_sample(sample: Sample, size: int) -> tuple[np.ndarray, Sample]:
     weight *= (np.bincount(sample.codes, sample.weight) / np.bincount(codes, weight))[codes]
     groups = None if sample.groups is None else sample.groups[rows]
     folds = sample.folds[rows], sample.cross_folds[rows]
-    return rows, Sample(codes, weight, *folds, groups, False, sample.targets[rows], sample.sources)
+    return rows, Sample(codes, weight, *folds, groups, False, sample.targets[rows], *sample[-2:])
 
 
 def thinned_rows(codes: np.ndarray, size: int) -> np.ndarray:

@@ -102,7 +102,9 @@ def are_forward(roles: np.ndarray) -> bool:
         if (is_used & (role == VALIDATE)).any():
             return False
         is_used |= role > 0
-    return roles.shape[1] == 1 or bool((roles[roles[:, 0] == VALIDATE] == TRAIN).any())
+    if roles.shape[1] == 1:  # only the order of the rows can show it
+        return bool((roles == VALIDATE).argmax() > np.flatnonzero(roles == TRAIN).max())
+    return bool((roles[roles[:, 0] == VALIDATE] == TRAIN).any())
 
 
 def without_first_splits(folds: np.ndarray, count: int) -> np.ndarray:

@@ -27,7 +27,8 @@ def read_times(data: Partitions, name: str | None, pool: Pool) -> np.ndarray:
         parts = data.reduce(partial(_read_column, name), operator.add, pool)
         values = np.concatenate([np.empty(0), *parts])
     times = _as_numbers(name or "time", values)
-    if (is_missing := ~np.isfinite(times)).any():
+    counts = np.concatenate(data.survey(lambda info: info.weights(slice(None)) > 0))
+    if (is_missing := ~np.isfinite(times) & counts).any():
         problem = f"has no value at row {is_missing.argmax()}. Give every row a time"
         raise ParameterError(f"{_TIME} {problem}.")
     return times
@@ -55,7 +56,8 @@ def _as_numbers(name: str, values: np.ndarray) -> np.ndarray:
         return np.where(np.isnat(values), np.nan, values.view(np.int64))
     if values.dtype.kind in "fiub":
         return values.astype(np.float64)
-    column = Records([{name: value} for value in values.tolist()]).column(name)
+    # A pandas period counts from its start.
+    column = Records([{name: getattr(own, "start_time", own)} for own in values]).column(name)
     if found := column.find_times():
         return _seconds(found[0])
     try:

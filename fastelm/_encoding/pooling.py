@@ -1,7 +1,7 @@
 """Hide the values that few rows have. A model goes to other people, and must give away no row's.
 
 Whatever a model stores of a column's values, such as its quantiles, is taken from the pooled
-column. That also keeps one or two odd rows from setting a column's scale.
+column. That also keeps one odd row from setting a column's scale.
 """
 
 import numpy as np
@@ -13,7 +13,7 @@ _FEWEST_POOLS = 10  # a table of a few dozen rows has smaller pools, or nothing 
 
 
 def pool_size(counts: np.ndarray) -> float:
-    """How many rows must share a value for it to be stored."""
+    """The rows that a pool needs."""
     return float(min(_POOL_ROWS, counts.sum() // _FEWEST_POOLS))
 
 

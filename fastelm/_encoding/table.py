@@ -82,6 +82,8 @@ class TableEncoder(Encoder):
                 out[:, start] = table.column(name, markers).numbers(coding)
             elif coding == "empty":
                 out[:, start] = table.column(name, markers).numbers_if_any()
+        for own, origin in self.relative_dates.items():
+            out[:, self.starts[own]] -= out[:, self.starts[origin]]
         return out, matches
 
     def watched(self) -> list[Watched]:
@@ -99,6 +101,12 @@ class TableEncoder(Encoder):
     @property
     def calendars(self) -> dict[str, CalendarCoding]:
         return {name: c for name, c, _ in self._columns() if isinstance(c, CalendarCoding)}
+
+    @cached_property
+    def relative_dates(self) -> dict[int, int]:
+        """From each date whose days count from another, to that one. Both are positions."""
+        position = self.names.index
+        return {position(name): position(c.since) for name, c in self.calendars.items() if c.since}
 
     @cached_property
     def left_out(self) -> dict[str, LeftOut]:

@@ -90,6 +90,9 @@ def _read_base(fields: Fields) -> Encoder:
     expect(len(recoded) == len(entries), "a column's coding is repeated")
     expect(all(codings.get(name) == "number" for name in recoded), "a coding has no column")
     encoder = encoder.recoded(recoded)
+    for origin in (own.since for own in encoder.calendars.values() if own.since):
+        is_date = origin in encoder.calendars and not encoder.calendars[origin].since
+        expect(is_date, "a date counts from a column that is no plain date")
     expect(encoder.width, "every column is left out")
     return replace(encoder, markers=Markers(words), knows_signs=fields.has("numbers"))
 
@@ -124,7 +127,7 @@ def _write_calendar(name: str, coding: CalendarCoding) -> Document:
         "parts": list(coding.parts),
         "zone": coding.zone,
         "format": coding.text_format,
-    }
+    } | ({"since": coding.since} if coding.since else {})
 
 
 def _read_calendar(fields: Fields) -> CalendarCoding:
@@ -138,4 +141,6 @@ def _read_calendar(fields: Fields) -> CalendarCoding:
         find_zone(zone)
     if (text_format := fields.value("format", str, type(None))) is not None:
         expect(check_format(text_format) == kind, "a calendar's format is for another kind")
-    return CalendarCoding(kind, tuple(parts), zone, text_format)
+    return CalendarCoding(
+        kind, tuple(parts), zone, text_format, fields.value("since", str, type(None))
+    )

@@ -10,7 +10,8 @@ from .spans import row_spans
 _SLOPE_RANGE = 1e-3, 1e3
 _MAX_STEPS = 50
 _MOST_BIAS = 0.01  # of the mean probability, relative to the prevalence
-_FEW_REPEATS = 10  # of a row, which may as well be its weight, and so add no certainty
+# The first repeats of a row add no certainty, nor those past a limit: they may be a weight's unit.
+_FEW_REPEATS, _MOST_REPEATS = 10, 100
 
 
 def calibrate(
@@ -24,7 +25,7 @@ def calibrate(
     balanced = held_out.weight / prevalence[codes] / len(support)
     doubts, start = _platt_doubts(support), np.ones(1)
     slope, _ = _fit_softmax(logits(held_out.scores, offsets), codes, doubts, balanced, start)
-    doubts = 1 / (np.maximum(support, counts - _FEW_REPEATS * support) + 2)
+    doubts = 1 / (support * (counts / support - _FEW_REPEATS).clip(1, _MOST_REPEATS) + 2)
     # Smoothing must move about as much weight into each class as out of it.
     moved = prevalence * doubts
     if (np.abs((moved.sum() - moved) / (len(moved) - 1) - moved) > _MOST_BIAS * prevalence).any():

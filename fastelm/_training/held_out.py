@@ -19,7 +19,7 @@ from fastelm._fitted.ensemble import Ensemble
 from fastelm._fitted.measures import rarest
 from fastelm._fitted.outputs import class_margin
 from fastelm._fitted.predictor import Predictor
-from .rescaling import Rescaling, for_fuller_scores
+from .rescaling import for_fuller_scores, for_later_rows
 from .rows import TrainingRows
 from .scale import Scale
 from .score import scored_subsets
@@ -35,19 +35,14 @@ _ROUNDING = 1e-4  # more than scores differ by between blocks, so tied rows stay
 _MARKS = np.dtype([("key", np.uint64), ("split", np.int16)])  # a row's hash, and what scored it
 
 
-def hold_out(learnt: Learnt, census: Census, rescalings: list[Rescaling] | None) -> HeldOut:
-    """`rescalings` are for splits that go forward in time."""
-    sample, totals, scores = learnt.rows.sample, census.weights, learnt.held_out_scores
-    if rescalings:
-        scores, splits = scores.copy(), _scoring_splits(learnt)
-        for split, rescale in enumerate(rescalings):
-            scores[splits == split] = rescale(scores[splits == split])
-        # Later periods say more of the next one's prevalence. All the rows count as the first.
-        by_period = np.vstack([totals / (1 + len(rescalings)), learnt.rows.splits.valid_weight])
-        totals = np.arange(1, 1 + len(by_period)) @ by_period
+def hold_out(learnt: Learnt, census: Census) -> HeldOut:
+    sample, totals = learnt.rows.sample, census.weights
+    validated = learnt.rows.splits.valid_weight.sum(axis=0)
+    if learnt.rows.scale.sources.are_earlier and validated.all():
+        totals = validated  # the first period may have had another prevalence
     codes, weight = sample.codes[learnt.scored_rows], sample.weight[learnt.scored_rows]
     share = weight / np.bincount(codes, weight)[codes]
-    return HeldOut(scores, codes, share * (totals / totals.sum())[codes])
+    return HeldOut(learnt.held_out_scores, codes, share * (totals / totals.sum())[codes])
 
 
 def _scoring_splits(learnt: Learnt) -> np.ndarray:
@@ -62,25 +57,29 @@ def refine(
     learnt: Learnt,
     rows: TrainingRows,
     census: Census,
-    rescalings: list[Rescaling] | None,
     pool: Pool,
 ) -> Decision:
-    """Put more common rows behind the extreme cuts, and give tied rows their one true score."""
+    """Put more common rows behind the extreme cuts, and all the scores on the model's own scale."""
     held_out, ties = decision.held_out, rows.ties
     marks = np.zeros(len(held_out.codes), _MARKS)
     marks["split"] = _scoring_splits(learnt)
     marks["key"] = ties.sample_keys[learnt.scored_rows] if ties else 0
-    if rows.stream and (search := _plan_search(decision, learnt, rows, census, rescalings)):
+    if rows.stream and (search := _plan_search(decision, learnt, rows, census)):
         pool.progress.start("scoring", 1)
         found = rows.stream.data.reduce(search.run, operator.add, pool)
         held_out, marks = _with_tail(held_out, marks, search, found)
-    if rows.probe:
+    if rows.scale.sources.are_earlier:
+        scores, periods = held_out.scores.copy(), marks["split"].copy()
+        for split, rescale in enumerate(for_later_rows(learnt, predictor.ensemble)):
+            scores[periods == split] = rescale(scores[periods == split])
+        held_out = held_out._replace(scores=scores)
+        decision = replace(decision, periods=periods, positive=rarest(census.weights))
+    elif rows.probe:
         held_out, doubt = for_fuller_scores(learnt, rows, predictor, held_out, marks["split"])
         decision = replace(decision, doubt=doubt)
     if ties:
         held_out = ties.place(held_out, marks["key"], predictor)
-    periods = marks["split"].copy() if rescalings else None
-    return replace(decision, held_out=held_out, periods=periods)
+    return replace(decision, held_out=held_out)
 
 
 class _Found(NamedTuple):
@@ -97,7 +96,6 @@ class _TailSearch:
     quotas: np.ndarray
     scale: Scale
     ensembles: list[Ensemble]
-    rescalings: list[Rescaling] | None
     n_unscored_splits: int
     offsets: np.ndarray
     rare: int
@@ -119,7 +117,6 @@ class _TailSearch:
             for split, ensemble in enumerate(self.ensembles):
                 if len(own := np.flatnonzero(sides(folds[span], split)[1])):
                     scores = ensemble.outputs(Z[own])
-                    scores = self.rescalings[split](scores) if self.rescalings else scores
                     kept = span.start + own[is_kept := self.in_tail(scores)]
                     found.append((scores[is_kept], kept, np.full(len(kept), split)))
             return found
@@ -143,7 +140,6 @@ def _plan_search(
     learnt: Learnt,
     rows: TrainingRows,
     census: Census,
-    rescalings: list[Rescaling] | None,
 ) -> _TailSearch | None:
     """None if the sample has about as many common rows as are wanted, or as there are."""
     (scores, codes, _), prevalence = decision.held_out, decision.held_out.prevalence
@@ -162,7 +158,6 @@ def _plan_search(
         quotas=class_quotas(counts, round(wanted / scored_share)),
         scale=replace(rows.scale, sources=NO_SOURCES),
         ensembles=list(map(learnt.of_split, range(n_splits))),
-        rescalings=rescalings,
         n_unscored_splits=len(rows.splits) - n_splits,
         offsets=decision.offsets,
         rare=rare,

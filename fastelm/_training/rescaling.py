@@ -8,7 +8,6 @@ would the held-out rows have given?
 
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -42,23 +41,28 @@ class Rescaling(NamedTuple):
 
 
 def for_later_rows(learnt: Learnt, final: Ensemble) -> list[Rescaling]:
-    """Each model ranks its own last period, as if all those rows had come in the next."""
+    """For each split. A model ranks all its training rows, as if they came in the next period.
+
+    Its last period alone may be all weekend, or all winter.
+    """
     (Z, _, weight, folds, _), n_splits = learnt.rows.sample, len(learnt.rows.splits)
-    known = [sides(folds, split)[0] for split in range(n_splits)]
-    known.append(sides(folds, n_splits - 1)[1] | known[-1])
-    latest = [known[0], *(after & ~before for before, after in pairwise(known))]
-    latest = [own if own.any() else np.ones_like(own) for own in latest]  # a tiny one, unsampled
-    clocks, ranks = _clock_directions(Z[known[-2]], Z[latest[-1]]), _ranks(latest[-1].sum())
+    known, following = map(list, zip(*(sides(folds, k) for k in range(n_splits)), strict=True))
+    clocks = _clock_directions(Z[known[-1]], Z[following[-1]])
+    ranks = _ranks(len(Z))
 
     def of_model(ensemble: Ensemble, rows: np.ndarray, next_rows: np.ndarray) -> np.ndarray:
+        rows = rows | ~rows.any()  # a tiny split's rows may all be outside the sample
         own = Z[rows].astype(np.float64)
-        own[:, clocks != 0] = next_rows[:, clocks != 0].mean(axis=0)
+        if len(next_rows):
+            own[:, clocks != 0] = next_rows[:, clocks != 0].mean(axis=0)
         return _quantiles(ensemble.outputs(own), weight[rows], ranks)
 
     # Scaling holds a new row's clocks at the end of the training range.
-    last = of_model(final, latest[-1], (Z[latest[-1]] * clocks).max(axis=0, keepdims=True) * clocks)
+    last = of_model(
+        final, known[-1] | following[-1], np.where(clocks > 0, Z.max(0), Z.min(0))[None]
+    )
     return [
-        Rescaling(of_model(learnt.of_split(split), latest[split], Z[latest[split + 1]]), last)
+        Rescaling(of_model(learnt.of_split(split), known[split], Z[following[split]]), last)
         for split in range(n_splits)
     ]
 
@@ -102,7 +106,7 @@ def _unexplained(first: np.ndarray, second: np.ndarray) -> float:
 
 def _clock_directions(earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
     """1 for a column of Z that rises with time, as a date or a serial number does; -1 or else 0."""
-    if not len(earlier):
+    if not (len(earlier) and len(later)):
         return np.zeros(later.shape[1])
     (low, high), (new_low, new_high) = (
         np.quantile(own[:: 1 + len(own) // 1000], [0.01, 0.99], axis=0) for own in (earlier, later)

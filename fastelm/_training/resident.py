@@ -14,7 +14,7 @@ from fastelm._data.features import Features
 from fastelm._data.hashing import row_hashes
 from fastelm._data.inputs import as_features
 from fastelm._data.partitions import Partitions, RowInfo
-from fastelm._data.periods import group_by_period
+from fastelm._data.periods import find_clock, group_by_period
 from fastelm._data.repeats import find_repeats
 from fastelm._data.sample import SAMPLE_ROWS, draw_sample, take_sample, thin_sample
 from fastelm._data.splits import Splits, assign_splits, is_fold_count
@@ -64,13 +64,17 @@ def prepare(
                 "all that rests on them, flatter the model. Drop the copies, or put "
                 "each row in one group with its copies."
             )
-    if method.cross_fitted and is_fold_count(options.cv) and not data.grouped:
-        n_folds = len(splits)
-        if by_period := group_by_period(data, census, raw, sample, n_folds, pool):
-            data, splits, sources = _deal(by_period, census, options, run)
-            raw, sample = draw_sample(data, census, first_size, pool)
-            repeats = find_repeats(raw, sample)
-    sample = sample._replace(sources=sources)
+    clock = find_clock(raw, sample) if method.cross_fitted else None
+    is_free = is_fold_count(options.cv) and not data.grouped
+    if (
+        clock
+        and is_free
+        and (grouped := group_by_period(data, census, clock, sample, len(splits), pool))
+    ):
+        data, splits, sources = _deal(grouped, census, options, run)
+        raw, sample = draw_sample(data, census, first_size, pool)
+        repeats = find_repeats(raw, sample)
+    sample = sample._replace(sources=sources, clock=clock.name if clock else None)
     encoding, encoder = method.encode(raw, sample, data, options.updatable, pool)
     ties = find_ties(raw, sample.codes, repeats, encoding.profile.encoder)
 

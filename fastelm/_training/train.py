@@ -24,7 +24,6 @@ from .held_out import hold_out, refine
 from .loss import SquaredLoss
 from .method import Options, Run
 from .published import ELM, KFOLD, STRATIFIED
-from .rescaling import for_later_rows
 from .resident import prepare
 from .rows import TrainingRows
 from .select import Learnt
@@ -88,15 +87,13 @@ def finish(learnt: Learnt, setting: Setting, conclude: Conclude[Head]) -> Parts[
 def decide(predictor: Predictor, learnt: Learnt, setting: Setting) -> Decision:
     """A classifier's threshold and calibration."""
     rows, census, loss, options, run = setting
-    offsets, is_timed = np.zeros(predictor.n_outputs), rows.scale.sources.are_earlier
-    rescalings = for_later_rows(learnt, predictor.ensemble) if is_timed else None
-    held_out = hold_out(learnt, census, rescalings)
+    held_out, offsets = hold_out(learnt, census), np.zeros(learnt.ensemble.n_outputs)
     # A dict of class weights states the user's own trade-off, which a threshold would undo.
     if options.method.threshold and loss.class_factors is None:
         offsets = options.method.threshold(held_out, rows.support)
     calibration = calibrate(held_out, offsets, rows.support, _observations(census))
     decision = Decision(census.classes, offsets, calibration, held_out, None, learnt.averaged_away)
-    return refine(decision, predictor, learnt, rows, census, rescalings, run.pool).in_score_order()
+    return refine(decision, predictor, learnt, rows, census, run.pool).in_score_order()
 
 
 def _observations(census: Census) -> np.ndarray:

@@ -114,7 +114,7 @@ def find_knots(
 def pool_values(
     columns: Floats2, order: Indices2, counts: Floats, size: float, pooled: FloatsOut2
 ) -> None:
-    """Change `pooled`, a copy of `columns`, where fewer than `size` rows have the value.
+    """Change `pooled`, a copy of `columns`, where only one row has the value.
 
     `order` sorts each column, NaN last. Rare values form pools of `size` rows from the lowest up,
     and any that are left over join the pool before them. If there is none, they take the common
@@ -131,7 +131,7 @@ def pool_values(
             while not is_end and stop < len(rows) and x[rows[stop]] == x[rows[i]]:
                 count += counts[rows[stop]]
                 stop += 1
-            if is_end or count >= size:
+            if is_end or count >= min(size, 2):
                 if full < rest:
                     _fill_pool(x, rows, counts, full, i, out)
                 else:

@@ -331,7 +331,9 @@ def test_state_and_pickle_round_trip(saved):
 
 def test_inconsistent_state_is_refused(saved):
     table = saved[1]
-    model = fastelm.fit(table, np.arange(400) % 2, method="elm", n_hidden=2, random_state=0)
+    model = fastelm.fit(
+        table, np.arange(400) % 2, method="balanced", n_hidden=2, n_networks=1, random_state=0
+    )
     whole = version1.write(model._fitted)
     stored = whole["encoder"]
     first, *others = stored["columns"]

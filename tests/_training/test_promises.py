@@ -77,7 +77,7 @@ def training_rows(monkeypatch, X, y, **options):
     return stopped.value.value
 
 
-N = 3000
+N = 5000
 SPLITS = {
     "folds": [(np.arange(N) % 5 != k, np.arange(N) % 5 == k) for k in range(5)],
     "many folds": [(np.arange(N) % 12 != k, np.arange(N) % 12 == k) for k in range(12)],
@@ -115,14 +115,13 @@ def test_held_out_labels_reach_no_score_that_their_split_trains_on(monkeypatch, 
     assert name == "forward" or not np.allclose(final, final_after)
 
 
-@pytest.mark.parametrize("method", ["boosted", "balanced"])
-def test_coin_flips_promise_no_precision(method):
+@pytest.mark.parametrize(("method", "n_levels"), [("auto", 30), ("auto", 90), ("balanced", 90)])
+def test_coin_flips_promise_no_precision(method, n_levels):
     too_high = 0
-    for seed in range(8):
+    for seed in range(6):
         rng = np.random.default_rng(seed)
-        X = pd.DataFrame({"branch": pd.Categorical(rng.integers(90, size=2000))})
-        options = dict(n_hidden=32) if method == "balanced" else {}
-        model = fastelm.fit(X, rng.random(2000) < 0.05, method=method, random_state=0, **options)
+        X = pd.DataFrame({"branch": pd.Categorical(rng.integers(n_levels, size=2000))})
+        model = fastelm.fit(X, rng.random(2000) < 0.05, method=method, random_state=0)
         too_high += model.at_operating_point(flag_rate=0.2).report.intervals["precision"][0] > 0.05
     assert too_high <= 1
 

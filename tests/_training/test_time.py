@@ -149,6 +149,52 @@ def test_a_cycle_that_has_come_round_is_learnt(is_risky):
     assert roc_auc_score(is_risky(table.when)[4380:], model.decision_function(table[4380:])) > 0.97
 
 
+def test_a_second_year_that_agrees_is_a_season():
+    day = np.arange(730 * 4) // 4
+    table = pd.DataFrame({"when": START + pd.to_timedelta(day, "D")})
+    y = 10 * np.cos(day * 2 * np.pi / 365) + np.random.default_rng(0).normal(size=len(day))
+    model = fastelm.fit_regressor(table[:2200], y[:2200], random_state=0)
+    assert np.sqrt(np.mean((model.predict(table[2200:]) - y[2200:]) ** 2)) < 4  # 7 for the mean
+
+
+def test_the_wait_between_two_dates_is_learnt_and_saved():
+    wait = np.random.default_rng(0).integers(20, size=8000)
+    table = X[["when"]].assign(shipped=X.when + pd.to_timedelta(wait, "D"))
+    y = (wait > 15) ^ (np.random.default_rng(1).random(8000) < 0.02)
+    fastelm.fit(table[EARLY], y[EARLY], random_state=0).save(file := io.BytesIO())
+    model = fastelm.load(io.BytesIO(file.getvalue()))
+    assert fastelm.gmean(wait[LATE] > 15, model.predict(table[LATE])) > 0.98
+
+
+@pytest.mark.parametrize("other", ["constant", "expiry", "placeholder"])
+def test_other_dates_dont_hide_the_clock(other):
+    rng = np.random.default_rng(0)
+    table = {
+        "constant": X.assign(exported=START + pd.Timedelta(days=900)),
+        "expiry": X.assign(expiry=START + pd.to_timedelta(rng.integers(400, 1500, 8000), "D")),
+        "placeholder": X.assign(when=X.when.where(rng.random(8000) > 0.06, "1900-01-01")),
+    }[other]
+    rows = rng.permutation(6000)
+    model = fastelm.fit(table.iloc[rows], Y[rows], random_state=0)
+    assert 0.025 < model.at_operating_point(flag_rate=0.05).predict(table[LATE]).mean() < 0.08
+
+
+def test_a_risk_that_has_risen_stays_in_the_chances_and_keeps_its_class():
+    rng, step = np.random.default_rng(0), np.arange(7000)
+    table = pd.DataFrame({"step": step, "x": rng.normal(size=7000)})
+    y = rng.random(7000) < expit(table.x + np.where(step > 2500, 0.6, -2))
+    model = fastelm.fit(table[:6000], y[:6000], time="step", random_state=0)
+    assert model.predict_proba(table[6000:])[:, 1].mean() == pytest.approx(y[6000:].mean(), 0.15)
+    assert model.at_operating_point(flag_rate=0.05).predict(table[6000:]).mean() < 0.15
+
+
+def test_a_late_class_and_a_weightless_row_cost_no_splits():
+    y, weight = np.append(Y[:2999], 2), np.arange(3000) > 0
+    time = X.when[:3000].dt.to_period("D").where(weight)
+    model = fastelm.fit(X[:3000], y, time=time, sample_weight=weight, random_state=0)
+    assert model.report.fold_scores.shape[1] == 5
+
+
 @pytest.mark.parametrize("years", [6, 60])
 @pytest.mark.parametrize("with_clock", [False, True])
 def test_a_date_of_birth_stays_useful(years, with_clock):

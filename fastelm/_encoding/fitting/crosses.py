@@ -82,7 +82,8 @@ def _narrow(
     """An encoder that reads only a table's crossed columns, and the factors in its terms."""
     if not isinstance(base, TableEncoder):
         return base, found
-    inputs = sorted({factor.input for factors in found for factor in factors})
+    crossed = {factor.input for factors in found for factor in factors}
+    inputs = sorted(crossed | {base.relative_dates.get(input, input) for input in crossed})
     renumbered = [tuple(f._replace(input=inputs.index(f.input)) for f in each) for each in found]
     return base.narrowed(inputs), renumbered
 

@@ -34,6 +34,7 @@ class Supervision(NamedTuple):
     folds: np.ndarray  # the cross folds; all 0 if the labels aren't to be used
     targets: np.ndarray  # (rows, targets), standardised. If there are any, they replace the classes
     sources: Sources = NO_SOURCES
+    clock: str | None = None  # as the sample has it
 
     @property
     def n_rows(self) -> np.ndarray:
@@ -77,8 +78,8 @@ def supervise(sample: Sample, used: bool) -> Supervision:
     n_codes = min(int(classes.max(initial=0)) + 1, MAX_CODES) if uses_classes else 1
     known = classes % n_codes, n_codes, weight, _counts(classes, weight)
     if n_codes > 1 or targets.shape[1]:
-        return Supervision(*known, sample.cross_folds, targets, sample.sources)
-    return Supervision(*known, np.zeros(len(classes), np.int8), targets)
+        return Supervision(*known, sample.cross_folds, targets, sample.sources, sample.clock)
+    return Supervision(*known, np.zeros(len(classes), np.int8), targets, clock=sample.clock)
 
 
 def fewer_targets(targets: np.ndarray) -> np.ndarray:

@@ -69,7 +69,7 @@ def fit_table(
         if (coding := _fit_column(column := table.column(name))) is None:
             n_levels[name] = count_levels(column)
         elif isinstance(coding, CalendarCoding) and not style.is_published:
-            codings[name], has_trend = with_lasting_parts(coding, column, labels)
+            codings[name], has_trend = with_lasting_parts(coding, name, table, labels)
             trendless += [] if has_trend else [table.names.index(name)]
         else:
             codings[name] = coding
