@@ -185,3 +185,27 @@ def stability_index(old, new):
     edges = np.quantile(old, np.arange(1, 10) / 10)
     p, q = (np.bincount(edges.searchsorted(own), minlength=10) / len(own) for own in (old, new))
     return ((p - q) * np.log(p / q)).sum()
+
+
+def pool_values(x, counts, size):
+    """One column, with each run of values that a single row has put in pools of `size` rows."""
+    values = np.unique(x[~np.isnan(x)])
+    totals = {value: counts[x == value].sum() for value in values}
+    common, pooled = [value for value in values if totals[value] >= min(size, 2)], x.copy()
+    for low, high in zip([-np.inf, *common], [*common, np.inf], strict=True):
+        pools = [[]]
+        for value in values[(low < values) & (values < high)]:
+            pools[-1].append(value)
+            if sum(totals[own] for own in pools[-1]) >= size:
+                pools.append([])
+        left_over = pools.pop()
+        if not pools:
+            pooled[np.isin(x, left_over)] = next(filter(np.isfinite, (low, high)), np.nan)
+            continue
+        pools[-1] += left_over
+        for pool in pools:
+            below = np.cumsum([totals[value] for value in pool])
+            lean = -0.5 if pool[0] == values[0] else 0.5  # away from the column's ends
+            at = np.abs(2 * below[:-1] - below[-1] + lean).argmin()
+            pooled[np.isin(x, pool)] = (pool[at] + pool[at + 1]) / 2
+    return pooled

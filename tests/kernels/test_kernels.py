@@ -262,6 +262,17 @@ def test_pool_values():
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+def test_pool_values_matches_its_twin(seed):
+    rng = np.random.default_rng(seed)
+    n_rows, size = rng.integers(1, 60), float(rng.integers(3, 6))
+    columns = rng.integers(0, [[20], [100], [10_000]], (3, n_rows)).astype(float)
+    columns[rng.random(columns.shape) < 0.1] = np.nan
+    counts, pooled = rng.choice([1.0, 2.0], n_rows, p=[0.9, 0.1]), columns.copy()
+    scaling.pool_values(columns, np.argsort(columns), counts, size, pooled)
+    np.testing.assert_array_equal(pooled, [twins.pool_values(x, counts, size) for x in columns])
+
+
+@pytest.mark.parametrize("seed", SEEDS)
 def test_count_oddities(seed):
     rng = np.random.default_rng(seed)
     n_rows, width = rng.integers(0, 60), rng.integers(1, 40)
