@@ -30,11 +30,14 @@ def rate_intervals(
     which counts as half of one.
     """
     rng = np.random.default_rng(0)
-    recall, false_positive_rate = (
-        _draw_rate(margins[side], weight[side], extra_rows, averaged_away, doubt, rng)
-        for side, extra_rows in ((is_positive, 0), (~is_positive, is_lucky / 2))
-    )
     odds = weight[~is_positive].sum() / weight[is_positive].sum()
+    # Rare rows of one level raise each other's scores, so they cross a cut together.
+    doubts = (2 * doubt, doubt) if odds > 1 else (doubt, 2 * doubt)
+    sides = zip((is_positive, ~is_positive), (0, is_lucky / 2), doubts, strict=True)
+    recall, false_positive_rate = (
+        _draw_rate(margins[side], weight[side], extra_rows, averaged_away, own_doubt, rng)
+        for side, extra_rows, own_doubt in sides
+    )
     prevalence = rng.beta(n_positive + 0.5, n_positive * odds + 0.5, _DRAWS)
     hits = recall * prevalence
     flag_rate = hits + false_positive_rate * (1 - prevalence)
@@ -82,7 +85,10 @@ def for_next_period(
         spread = stdtrit(k - 1, _ENDS[1]) * log_odds.std(ddof=1) * (1 + 1 / k) ** 0.5
         centre = np.log(counted.sum() + half_row) - np.log(others.sum() + half_row)
         low, high = np.hypot(logit(intervals[name]) - centre, spread)
-        widened[name] = float(expit(centre - low)), float(expit(centre + high))
+        # Take the half rows out again, since a short period can have none on one side.
+        ends, slack = expit([centre - low, centre + high]), half_row / (counted + others).mean()
+        low, high = (ends + slack * (2 * ends - 1)).clip(0, 1).tolist()
+        widened[name] = low, high
     return widened
 
 
