@@ -63,7 +63,7 @@ def ours(train: Table, new: pd.DataFrame, **options: Any) -> tuple[np.ndarray, d
 def lightgbm(train: Table, new: pd.DataFrame) -> tuple[np.ndarray, dict[str, Any]]:
     """It sees the weekday and the hour. The last fifth stops it and sets its threshold."""
     X, new = (
-        own.assign(weekday=own.when.dt.weekday, hour=own.when.dt.hour).drop(columns="when")
+        own.assign(weekday=own.when.dt.day_of_week, hour=own.when.dt.hour).drop(columns="when")
         for own in (train[0], new)
     )
     y, cut = train[1], len(X) * 4 // 5

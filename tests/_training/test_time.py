@@ -25,7 +25,7 @@ def stormy(n_rows=8000, n_days=200, seed=0):
     customer = day + rng.integers(10, size=n_rows)
     X = pd.DataFrame({"when": START + pd.to_timedelta(day, "D"), "x": rng.normal(size=n_rows)})
     luck = rng.normal(size=n_days)[day] + rng.normal(size=n_days + 10)[customer]
-    y = rng.random(n_rows) < expit(X.x + 1.5 * (X.when.dt.weekday > 4) + luck - 4)
+    y = rng.random(n_rows) < expit(X.x + 1.5 * (X.when.dt.day_of_week > 4) + luck - 4)
     return X.assign(customer=[f"c{n}" for n in customer]), y.to_numpy()
 
 
@@ -35,7 +35,7 @@ WAYS = {
     "default": {},
     "time": dict(time="when"),
     "splitter": dict(cv=TimeSeriesSplit(5)),
-    "groups": dict(groups=X.when.dt.dayofyear[EARLY] // 10),
+    "groups": dict(groups=X.when.dt.day_of_year[EARLY] // 10),
 }
 
 
@@ -44,7 +44,7 @@ def test_a_budget_and_the_order_hold_on_later_rows(way):
     rows = np.random.default_rng(0).permutation(6000) if way == "shuffled" else np.arange(6000)
     model = fastelm.fit(X.iloc[rows], Y[rows], random_state=0, **WAYS.get(way, {}))
     assert 0.025 < model.at_operating_point(flag_rate=0.05).predict(X[LATE]).mean() < 0.08
-    best = roc_auc_score(Y[LATE], (X.x + 1.5 * (X.when.dt.weekday > 4))[LATE])
+    best = roc_auc_score(Y[LATE], (X.x + 1.5 * (X.when.dt.day_of_week > 4))[LATE])
     assert roc_auc_score(Y[LATE], model.decision_function(X[LATE])) > best - 0.03
 
 
@@ -80,7 +80,7 @@ def test_every_form_of_time_gives_one_model():
     forms = [
         (rows, rows.when.dt.tz_localize("Asia/Tokyo")),
         (rows, rows.when.dt.date.tolist()),
-        (rows, rows.when.dt.dayofyear.to_numpy()),
+        (rows, rows.when.dt.day_of_year.to_numpy()),
         (rows, text),
         (rows.assign(when=text), "when"),
         (pl.from_pandas(rows), "when"),
@@ -131,7 +131,7 @@ def test_a_bad_time_is_named(table, options, message):
 def test_a_year_of_growth_is_no_season(time):
     rng, day = np.random.default_rng(0), np.arange(3930) // 10
     table = pd.DataFrame({"day": START + pd.to_timedelta(day, "D"), "x": rng.normal(size=3930)})
-    y = 100 + 0.2 * day + 10 * (table.day.dt.weekday > 4) + 5 * table.x + rng.normal(0, 2, 3930)
+    y = 100 + 0.2 * day + 10 * (table.day.dt.day_of_week > 4) + 5 * table.x + rng.normal(0, 2, 3930)
     model = EnsembleELMRegressor(time=time, random_state=0).fit(table[:3650], y[:3650])
     assert np.sqrt(np.mean((model.predict(table[3650:]) - y[3650:]) ** 2)) < 3.5
 
@@ -206,3 +206,11 @@ def test_a_date_of_birth_stays_useful(years, with_clock):
     model = fastelm.fit(table[:3000], y[:3000], random_state=0)
     best = roc_auc_score(y[3000:], -age[3000:])
     assert roc_auc_score(y[3000:], model.decision_function(table[3000:])) > best - 0.02
+
+
+def test_an_interval_reaches_a_period_without_false_alarms():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"day": np.arange(3000) // 10, "x": rng.normal(size=3000)})
+    model = fastelm.fit(table, table.x + rng.normal(0, 0.3, 3000) > 1.2, time="day", random_state=0)
+    intervals = model.at_operating_point(flag_rate=0.02).report.intervals
+    assert intervals["precision"][1] == 1 and intervals["false_positive_rate"][0] == 0

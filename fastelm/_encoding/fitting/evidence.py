@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .supervision import Supervision
+from .tallies import FEWEST_ROWS
 
 _PRIOR_COUNT = 4.0  # a column's coefficient is halved when it is seen about this often
 _STEPS = 8
@@ -39,9 +40,10 @@ def _balanced_ridge(design: Any, labels: Supervision, counts: np.ndarray) -> np.
     total = len(present) ** 2 / (1 / present).sum()
     share = (counts / np.where(in_class > 0, in_class, 1)[labels.codes] / len(present))[:, None]
     transposed, penalty = design.T, _PRIOR_COUNT / total
+    is_known = transposed.sign().power(2) @ (labels.n_rows * (counts > 0)) >= FEWEST_ROWS
 
     def gather(values: np.ndarray) -> np.ndarray:  # centring stands in for an intercept
-        return transposed @ (share * (values - (share * values).sum(axis=0)))
+        return transposed @ (share * (values - (share * values).sum(axis=0))) * is_known[:, None]
 
     diagonal = design.power(2).T @ share + penalty
     residual = gather(labels.outcomes())

@@ -12,6 +12,7 @@ from ..pooling import pooled, row_counts
 from ..wide import WideEncoder, presence_and_value
 from .evidence import fit_evidence
 from .supervision import Supervision
+from .tallies import FEWEST_ROWS
 
 MAX_DENSE_COLUMNS = 512  # up to here, sparse input is encoded as its dense array would be
 _N_FREQUENT = 64
@@ -84,7 +85,7 @@ def _without_lone_columns(matrix: Any, rows: np.ndarray) -> Any:
     """The evidence of a column that only one row fills would be that row's label."""
     positions = np.unique(matrix.indices, return_inverse=True)[1]
     shared = matrix.copy()
-    shared.data[np.bincount(positions, rows[entry_rows(matrix)])[positions] < 2] = 0
+    shared.data[np.bincount(positions, rows[entry_rows(matrix)])[positions] < FEWEST_ROWS] = 0
     shared.eliminate_zeros()
     return shared
 
