@@ -17,6 +17,7 @@ LIMIT = 1e12
 _FENCE = 3
 # In training ranges. More would follow a trend further, but also a code such as 9999 in a new row.
 _OPEN_REACH = 2
+_ODD_ROWS = 30  # that differ from a column's usual value, for it to get its whole scale
 _END_STEP = 0.2  # a column's ends are rounded outwards, by up to this much of its range's logarithm
 _CACHED_CELLS = 1 << 17  # of Z that `Scaler.map` makes at a time: 1 MB
 _FEWEST_CACHED_ROWS = 192  # however wide they are
@@ -139,6 +140,8 @@ def two_view_scaler(
     _, plain_variance = _moments(Z[:, :d], weight, present)
     mean, variance = _moments(Z[:, :d], balanced, present)
     gain = _reciprocal(np.sqrt(plain_variance), smallest=1 / LIMIT)
+    trust = _trust(columns, knots[:, _RAMPS // 2], counts) if is_open else np.ones(d)
+    gain *= trust
     gain *= _unit_gain(variance * gain**2)
     half_unit = _reciprocal(ranged.linear[1])
     limits = np.clip(
@@ -149,8 +152,17 @@ def two_view_scaler(
 
     mean, variance = _moments(Z[:, -1 - d : -1], balanced, present)
     ramps[0, 3] -= mean
-    ramps[:, 2:] *= _unit_gain(variance)
+    ramps[:, 2:] *= trust * _unit_gain(variance * trust**2)
     return Scaler(linear, ranged.flagged, ramps)
+
+
+def _trust(columns: np.ndarray, usual: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Under 1 for a column in which few rows differ from the usual value.
+
+    At its whole scale, such a row lies where no other has taught the nodes, and gets a wild number.
+    """
+    n_odd = ((columns > usual[:, None]) | (columns < usual[:, None])) @ counts
+    return np.minimum(1, n_odd / min(_ODD_ROWS, counts.sum() / _RAMPS)) ** 3
 
 
 def _rounded_range(extent: Range, knots: np.ndarray) -> Range:

@@ -198,7 +198,10 @@ def test_each_page_is_true_for_its_model(page):
     for name in "regressor", "targets":
         assert not re.search("class|flag|alert|label|score for|scores", read(page(name)))
     for name, own in models()["two"].assess(STEADY, STEADY[["price", "weeks"]]).targets.items():
-        assert rows_after(page("targets"), f"Results for <bdi>{name}")[0][1].split()[0] == f"{own.r2:.4g}"
+        assert (
+            rows_after(page("targets"), f"Results for <bdi>{name}")[0][1].split()[0]
+            == f"{own.r2:.4g}"
+        )
         assert f"Effects for {name}" in read(page("targets"))
     for name, own in models()["labels"].assess(STEADY, STEADY[["a", "b"]]).items():
         recall = rows_after(page("labels"), f"Results for <bdi>{name}")[0][1]

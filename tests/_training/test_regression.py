@@ -138,12 +138,12 @@ def test_a_positive_trend_is_still_followed_past_its_range():
     assert model.predict([[-30], [330]]) == pytest.approx([70, 430], abs=20)
 
 
-@pytest.mark.parametrize("n_odd", [1, 2])
-def test_a_value_that_one_or_two_rows_have_moves_nothing(n_odd):
+@pytest.mark.parametrize("n_odd", [1, 2, 3])
+def test_a_value_that_few_rows_have_moves_little(n_odd):
     rows = np.c_[X, np.arange(300) < n_odd]
     model = fit_regressor(rows, Y[:, 0], random_state=0)
     usual, odd = (model.predict(np.c_[NEW, np.full(300, value)]) for value in (0, 1))
-    np.testing.assert_array_equal(odd, usual)
+    assert np.abs(odd - usual).mean() <= (n_odd > 1) * 0.05 * usual.std()
 
 
 def shops(n_rows, seed):
