@@ -23,6 +23,7 @@ from .select import Learnt
 _N_RANKS = 1_001
 # The less two models agree, the less a rank carries over. This makes `bench.coverage` cover 95%.
 _DOUBT = 7.0
+_LEAST_DOUBT = 0.025  # ranks carry over with a small bias, which more rows don't remove
 _DITHER = 1e-3  # in standard deviations: above rounding errors, and too little to matter
 _TAIL_ROWS = 10  # beyond the outermost ranks. With fewer, those would be mostly noise.
 
@@ -93,7 +94,7 @@ def for_fuller_scores(
         scores[splits == split] = Rescaling(*pair)(held + noise(held.shape))
         unlike.append(_unexplained(own, of_final[is_used]))
     doubt = _DOUBT * (sum(unlike) / max(1, len(unlike)) / len(folds)) ** 0.5
-    return held_out._replace(scores=scores), doubt
+    return held_out._replace(scores=scores), max(doubt, _LEAST_DOUBT)
 
 
 def _unexplained(first: np.ndarray, second: np.ndarray) -> float:
