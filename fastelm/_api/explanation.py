@@ -15,6 +15,7 @@ from fastelm._base.records import freeze
 from fastelm._data.features import Features, block_rows
 from fastelm._data.inputs import as_features, as_table, is_dask
 from fastelm._data.known_classes import find_known_class
+from fastelm._data.long_numbers import LONG
 from fastelm._data.number_text import NumberFormat
 from fastelm._data.tables import list_names
 from fastelm._data.times import local_times
@@ -127,7 +128,7 @@ class Explanation:
 
 def _as_written(value: Any) -> Any:
     """`data` holds every number as a float."""
-    is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**53
+    is_whole = isinstance(value, float) and value.is_integer() and abs(value) < LONG
     return int(value) if is_whole else value
 
 

@@ -81,9 +81,8 @@ def with_date_formats(model: Same, formats: Mapping[str, str | None]) -> Same:
     def recoded(encoder: TableEncoder) -> TableEncoder:
         codings = {}
         for name, coding in encoder.calendars.items():
-            if (format := formats.get(name, coding.text_format)) and check_format(
-                format
-            ) != coding.kind:
+            format = formats.get(name, coding.text_format)
+            if format and check_format(format) != coding.kind:
                 held = KIND_NAMES[coding.kind]
                 raise ValueError(
                     f"Column {name!r} holds {held}, which {format!r} is no format for."

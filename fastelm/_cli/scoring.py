@@ -80,10 +80,8 @@ def score(model: AnyModel, source: Source, arguments: Namespace) -> tuple[int, d
     types = ({"row": "int64"} if is_numbered else {n: source.arrow_type(n) for n in ids}) | types
 
     n_written, counts = 0, np.zeros(len(counted), int)
-    batch, strict = (
-        Batch(model, arguments.prior or "observed", code, arguments.n_jobs),
-        arguments.strict,
-    )
+    batch = Batch(model, arguments.prior or "observed", code, arguments.n_jobs)
+    strict = arguments.strict
     output = None if arguments.output == "-" else arguments.output
     explained = code if arguments.top or arguments.positive is not None else None
 

@@ -102,7 +102,8 @@ def thin_sample(sample: Sample, size: int) -> tuple[np.ndarray, Sample]:
     weight *= (np.bincount(sample.codes, sample.weight) / np.bincount(codes, weight))[codes]
     groups = None if sample.groups is None else sample.groups[rows]
     folds = sample.folds[rows], sample.cross_folds[rows]
-    return rows, Sample(codes, weight, *folds, groups, False, sample.targets[rows], *sample[-2:])
+    unchanged = sample.sources, sample.clock
+    return rows, Sample(codes, weight, *folds, groups, False, sample.targets[rows], *unchanged)
 
 
 def thinned_rows(codes: np.ndarray, size: int) -> np.ndarray:

@@ -23,7 +23,7 @@ class CalendarCoding:
     kind: TimeKind
     parts: tuple[str, ...]
     zone: str | None  # whose clocks and calendar give the parts; None if training had no zone
-    text_format: str | None = None  # how the command line reads it from text; None is ISO 8601
+    text_format: str | None = None  # how it is read from text; None is ISO 8601
     since: str | None = None  # another date column, from which its days count, in place of 1970
 
     @property

@@ -6,6 +6,7 @@ column. That also keeps one odd row from setting a column's scale.
 
 import numpy as np
 
+from fastelm._data.long_numbers import LONG
 from fastelm.kernels.scaling import pool_values
 
 _POOL_ROWS = 3
@@ -19,7 +20,7 @@ def pool_size(counts: np.ndarray) -> float:
 
 def row_counts(weight: np.ndarray) -> np.ndarray:
     """Whole weights, in any unit, are repeated rows. Under any others, a row is one row."""
-    if not (weight == np.floor(weight)).all() or weight.max(initial=0) > 2**53:
+    if not (weight == np.floor(weight)).all() or weight.max(initial=0) > LONG:
         weight = (weight / weight[weight > 0].min()).round(9)
     return weight if (weight == np.floor(weight)).all() else np.ones(len(weight))
 

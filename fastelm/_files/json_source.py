@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
+from fastelm._data.long_numbers import LONG
 from .formats import refusal
 from .layout import Layout
 from .limits import check_columns
@@ -22,7 +23,6 @@ from .text_source import Cells, TextSource
 
 _BLOCK_CHARACTERS = 1 << 22
 _SAFE_DEPTH = 500
-_LARGEST_EXACT = 2.0**53
 _TEXT_OR_BARE = re.compile(rb'("(?:[^"\\]++|\\.)*+")|-?\d[\d.eE+-]*|true|false|NaN|-?Infinity')
 
 
@@ -117,7 +117,7 @@ def _needs_digits(name: str, values: pa.ChunkedArray, wanted: Wanted) -> bool:
     if name in wanted.verbatim or wanted.features.get(name) == "category":
         return True
     sizes = np.abs(values.to_numpy())
-    return bool((sizes >= _LARGEST_EXACT).any() and not (np.modf(sizes)[0] > 0).any())
+    return bool((sizes >= LONG).any() and not (np.modf(sizes)[0] > 0).any())
 
 
 def _quoted(content: bytes) -> bytes:

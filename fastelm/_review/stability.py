@@ -24,10 +24,8 @@ _MOVED = 0.1  # the customary start of a shift that matters
 _CHANCE = 1e-4  # a column has moved only if chance alone would give its index less often than this
 _OWN_BINS, _SHARED_BINS = 20, 10  # for a category's commonest levels, and for its other ones
 _FEWEST_LEVEL_ROWS = 5  # a level with fewer in training shares a bin with the unseen ones
-_HEAVY_BIN, _MOST_LIGHT = (
-    0.2,
-    0.6,
-)  # shares of the training rows: in one bin, and in all lighter ones
+# Shares of the training rows: in one bin, and in all lighter ones.
+_HEAVY_BIN, _MOST_LIGHT = 0.2, 0.6
 _FEWEST_DAYS = {"hour": 4, "weekday": 26}  # that rows must span, for such a part to be compared
 _SCORE_ROWS, _BLUR = 20_000, 0.25
 # Out-of-fold scores have an index of up to about 0.1 against the model's own, with no drift.

@@ -21,7 +21,7 @@ from .rows import TrainingRows
 from .select import Learnt
 
 _N_RANKS = 1_001
-# The less two models agree, the less a rank carries over. This makes `bench.coverage` cover 95%.
+# The less two models agree, the less a rank carries over. Both are set by `bench.coverage`.
 _DOUBT = 7.0
 _LEAST_DOUBT = 0.025  # ranks carry over with a small bias, which more rows don't remove
 _DITHER = 1e-3  # in standard deviations: above rounding errors, and too little to matter

@@ -40,9 +40,10 @@ def with_lasting_parts(
         return replace(coding, since=labels.clock if _follows(days, clock) else None), True
     # Every later row gets the level of the last days. For classes that moves the share of alerts,
     # so it mustn't be mere luck.
-    return coding, labels.n_codes == 1 or trend_and_shocks(days, outcomes, counts)[
-        0
-    ] > _STEADY_RATIO
+    if labels.n_codes == 1:
+        return coding, True
+    trend, _ = trend_and_shocks(days, outcomes, counts)
+    return coding, trend > _STEADY_RATIO
 
 
 def _follows(days: np.ndarray, clock: np.ndarray) -> bool:

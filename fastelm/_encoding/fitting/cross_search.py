@@ -23,7 +23,7 @@ _FEWEST_ROWS = 1_000  # below this a cross can't be told from chance, and the se
 _MOST_OUTPUTS = 3  # classes that are searched, each against the rest
 # In standard deviations of the null. Its tail is long where cells are few, and pairs are hundreds.
 _LEAST_Z = 8.0
-# No held-out label may decide for a cross, so it must also show in each split's training rows.
+# Pairs are ranked on all the labels, so the best must also show in each split's training rows.
 _LEAST_HELD_OUT_Z = 5.0
 _RETRY_Z = 4.0  # a pair that falls below this isn't measured again
 _LEAST_VARIANCE = 1.0  # added, so that a few rare rows that share a cell by chance don't count

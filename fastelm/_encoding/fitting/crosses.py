@@ -95,10 +95,10 @@ class _CellCounter:
         self.n_rows = [np.zeros(count_cells(factors)) for factors in found]
 
     def add(self, raw: Raw, labels: Supervision) -> None:
-        encoded, matches = self.base.read(raw)
+        (encoded, matches), each_row = self.base.read(raw), labels.n_rows
         for factors, counts, n_rows in zip(self.found, self.counts, self.n_rows, strict=True):
             labels.add_to(counts, cells := find_cells(factors, self.base, encoded, matches))
-            n_rows += np.bincount(cells, labels.n_rows, len(n_rows))
+            n_rows += np.bincount(cells, each_row, len(n_rows))
 
     def merge(self, other: "_CellCounter") -> "_CellCounter":
         merged = _CellCounter(self.base, self.found, self.shape)

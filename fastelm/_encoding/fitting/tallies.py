@@ -10,7 +10,6 @@ from .supervision import scored_codes
 
 _PRIOR_COUNT = 10.0  # observations at the overall class shares or means, added to every level
 # A level or cell with fewer rows is never stored, since its score would give away one row's label.
-
 FEWEST_ROWS = 2
 MOST_COUNTS = 1 << 22  # 32 MB: of all of a table's levels, and again of all of its crosses
 
