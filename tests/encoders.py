@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from fastelm._data.cross_folds import Sources
+from fastelm._columns.fitting import fit_encoder
+from fastelm._columns.fitting.categories import PUBLISHED
+from fastelm._columns.fitting.supervision import supervise
 from fastelm._data.inputs import as_features
-from fastelm._data.sample import Sample
-from fastelm._encoding.fitting import fit_encoder
-from fastelm._encoding.fitting.categories import PUBLISHED
-from fastelm._encoding.fitting.supervision import supervise
 from fastelm._formats import container
 from fastelm._formats.fields import Fields
 from fastelm._formats.version1_encoders import read_encoder, write_encoder
+from fastelm._rows.cross_folds import Sources
+from fastelm._rows.sample import Sample
 
 
 def fit(X, y=None, weight=None, folds=None, supervised=True):

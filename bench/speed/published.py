@@ -14,7 +14,7 @@ import fastelm
 from bench.elm_peers import Experiment, Trainer, with_hpelm, with_scikit_elm
 from bench.speed.timing import THREADS, Job, in_turn, report, timed
 from bench.suite import workloads
-from fastelm.kernels.sigmoid import SIGMOID
+from fastelm.kernels.activations import SIGMOID
 
 
 def hpelm_settings(experiment: Experiment) -> tuple[int, Trainer]:

@@ -20,9 +20,8 @@ from fastelm.kernels import (
     walks,
 )
 from fastelm.kernels._vectors import PIECE, aligned_zeros
-from fastelm.kernels.activation import ACTIVATIONS
+from fastelm.kernels.activations import ACTIVATIONS, SIGMOID
 from fastelm.kernels.directions import DRAWS, LANES, MAX_TERMS
-from fastelm.kernels.sigmoid import SIGMOID
 from fastelm.kernels.stages import STRIP
 
 _IN_NUMPY = {

@@ -26,7 +26,7 @@ def apply(predictor: Predictor, X: Any, finish: Finish, n_jobs: Any) -> Any:
     if not is_dask(X):
         return predictor.apply(finish, n_jobs, X)
     with no_fork:
-        from fastelm._data.dask import map_partitions
+        from fastelm._rows.dask import map_partitions
 
     score = partial(predictor.apply, finish, 1)  # Dask's own threads are the parallelism
     empty, encoder = predictor.nothing(finish), predictor.encoding.encoder

@@ -10,13 +10,13 @@ from fastelm._base.forking import no_fork
 from fastelm._base.parameters import check
 from fastelm._base.pool import open_pool
 from fastelm._base.records import freeze
-from fastelm._data.partitions import ReadY
-from fastelm._data.routes import as_partitions
-from fastelm._encoding.table import TableEncoder
+from fastelm._columns.table import TableEncoder
 from fastelm._fitted.fitted import AnyFitted, Head, Parts
 from fastelm._fitted.report import Report
 from fastelm._fitted.views import HiddenOutputs, ScaledInputs
 from fastelm._formats import pickling, write_model
+from fastelm._rows.partitions import ReadY
+from fastelm._rows.reading import as_partitions
 from .applying import apply, warned, within_memory
 from .network import Network, describe
 

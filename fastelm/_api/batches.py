@@ -6,9 +6,9 @@ import numpy as np
 
 from fastelm._base.errors import DriftWarning
 from fastelm._base.labels import is_missing
+from fastelm._columns.drift import NO_PROFILE, Watch
 from fastelm._data.features import Raw
 from fastelm._data.inputs import as_features
-from fastelm._encoding.drift import NO_PROFILE, Watch
 from fastelm._fitted.decision import Decision
 from fastelm._fitted.outputs import class_margin
 from .explanation import Explanations, show_value

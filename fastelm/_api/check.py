@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from fastelm._base.records import text_table, to_json
-from fastelm._data.partitions import UNLABELLED
-from fastelm._encoding.drift import NO_PROFILE, show_share
-from fastelm._encoding.encoder import Encoder, Watched
-from fastelm._encoding.table import TableEncoder
+from fastelm._columns.drift import NO_PROFILE, show_share
+from fastelm._columns.encoder import Encoder, Watched
+from fastelm._columns.table import TableEncoder
 from fastelm._fitted.fitted import AnyFitted, Fitted, FittedRegressor
 from fastelm._fitted.operating import watched_code
 from fastelm._fitted.readout import Readout
 from fastelm._review.alerts import compare_alerts
 from fastelm._review.stability import BinningWatch, Stability, score_stability
+from fastelm._rows.partitions import UNLABELLED
 from fastelm.kernels.oddities import FAINT, OUTSIDE
 from .scoring import Pass, predict_given, score_given
 

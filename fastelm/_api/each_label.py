@@ -9,9 +9,9 @@ from fastelm._base.errors import DriftWarning, ParameterError, ParameterWarning,
 from fastelm._base.parameters import check
 from fastelm._data.inputs import is_dask
 from fastelm._data.tables import list_names
-from fastelm._data.targets import Targets
 from fastelm._fitted import operating
 from fastelm._fitted.decision import Goal
+from fastelm._rows.targets import Targets
 from .applying import Result
 
 

@@ -13,12 +13,9 @@ import numpy as np
 from fastelm._base import labels
 from fastelm._base.errors import ParameterError, ParameterWarning, named
 from fastelm._base.parameters import check
-from fastelm._base.pool import open_pool
-from fastelm._base.progress import Progress
-from fastelm._data.forward import split_in_time
+from fastelm._base.pool import Progress, open_pool
+from fastelm._columns.drift import id_warnings
 from fastelm._data.known_classes import class_order
-from fastelm._data.pairing import check_pairing
-from fastelm._encoding.drift import id_warnings
 from fastelm._fitted import operating
 from fastelm._fitted.decision import Goal
 from fastelm._fitted.fitted import AnyFitted, Fitted, FittedLabels, FittedRegressor
@@ -26,6 +23,8 @@ from fastelm._fitted.measures import rarest
 from fastelm._fitted.views import merged, side_by_side
 from fastelm._review.measuring import add_up
 from fastelm._review.scored import Scored
+from fastelm._rows.partitions import check_pairing
+from fastelm._rows.splits import split_in_time
 from .applying import meet_goal
 from .each_label import for_each_label, gather_notes, label_goal, label_points
 from .evaluation import Comparison, Evaluation, Outcome, summarise

@@ -12,6 +12,11 @@ from fastelm._base.forking import cached_property, no_fork
 from fastelm._base.parameters import CHECKS, check, check_count
 from fastelm._base.pool import open_pool
 from fastelm._base.records import freeze
+from fastelm._columns.calendar import CalendarCoding
+from fastelm._columns.drift import Watch
+from fastelm._columns.encoder import Encoder, dense_numbers
+from fastelm._columns.scaling import InfiniteInput
+from fastelm._columns.table import Coding, LeftOut, TableEncoder
 from fastelm._data.features import Features, block_rows
 from fastelm._data.inputs import as_features, as_table, is_dask
 from fastelm._data.known_classes import find_known_class
@@ -19,11 +24,6 @@ from fastelm._data.long_numbers import LONG
 from fastelm._data.number_text import NumberFormat
 from fastelm._data.tables import list_names
 from fastelm._data.times import local_times
-from fastelm._encoding.calendar import CalendarCoding
-from fastelm._encoding.drift import Watch
-from fastelm._encoding.encoder import Encoder, dense_numbers
-from fastelm._encoding.scaling import InfiniteInput
-from fastelm._encoding.table import Coding, LeftOut, TableEncoder
 from fastelm._fitted.decision import Decision
 from fastelm._fitted.fitted import AnyFitted
 from fastelm._fitted.operating import watched_code

@@ -8,11 +8,11 @@ import numpy as np
 
 from fastelm._base.parameters import check
 from fastelm._base.pool import open_pool
-from fastelm._data.partitions import UNLABELLED
-from fastelm._data.routes import as_partitions
-from fastelm._data.targets import Targets
-from fastelm._encoding.drift import id_warnings
-from fastelm._encoding.profile import Profile
+from fastelm._columns.drift import id_warnings
+from fastelm._columns.profile import Profile
+from fastelm._rows.partitions import UNLABELLED
+from fastelm._rows.reading import as_partitions
+from fastelm._rows.targets import Targets
 from fastelm._training.features import FEATURES
 from fastelm._training.regression import train_regressor
 from .fit import check_options, fit

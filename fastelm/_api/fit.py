@@ -11,17 +11,16 @@ from numpy.typing import DTypeLike
 from fastelm._base.errors import NamesParameters, ParameterError, named
 from fastelm._base.parameters import check
 from fastelm._base.pool import Pool, open_pool
-from fastelm._data.forward import split_in_time
-from fastelm._data.pairing import check_pairing
-from fastelm._data.partitions import Partitions, ReadY
-from fastelm._data.routes import as_partitions
-from fastelm._data.targets import series_name
-from fastelm._data.when import read_times
-from fastelm._encoding.drift import id_warnings
+from fastelm._columns.drift import id_warnings
 from fastelm._fitted.fitted import AnyFitted, FittedLabels
+from fastelm._rows.partitions import Partitions, ReadY, check_pairing
+from fastelm._rows.reading import as_partitions
+from fastelm._rows.splits import split_in_time
+from fastelm._rows.targets import series_name
+from fastelm._rows.time import read_times
 from fastelm._training.method import Options
 from fastelm._training.train import METHODS
-from fastelm.kernels.activation import ACTIVATIONS
+from fastelm.kernels.activations import ACTIVATIONS
 from .each_label import gather_notes
 from .load import as_model
 from .model import Model

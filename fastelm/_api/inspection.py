@@ -7,16 +7,16 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import numpy as np
 
 from fastelm._base import labels
+from fastelm._columns.calendar import CalendarCoding
+from fastelm._columns.categories import CategoryCoding
+from fastelm._columns.encoder import Encoder
+from fastelm._columns.table import Coding, TableEncoder
 from fastelm._data.columns import Kind
 from fastelm._data.date_text import check_format
 from fastelm._data.known_classes import match_classes
 from fastelm._data.number_text import NumberFormat
 from fastelm._data.spelling import Markers, spelling_key, spells_number
 from fastelm._data.times import KIND_NAMES
-from fastelm._encoding.calendar import CalendarCoding
-from fastelm._encoding.categories import CategoryCoding
-from fastelm._encoding.encoder import Encoder
-from fastelm._encoding.table import Coding, TableEncoder
 from fastelm._fitted.fitted import AnyFitted, Fitted, Head, Parts
 from fastelm._fitted.operating import stale_point_warnings, watched_code
 from fastelm._fitted.predictor import Predictor

@@ -10,8 +10,6 @@ import numpy as np
 
 from fastelm._base.forking import no_fork
 from fastelm._base.parameters import RATES, check
-from fastelm._data.pairing import check_pairing
-from fastelm._data.partitions import read_classes
 from fastelm._data.tables import list_names
 from fastelm._fitted import operating
 from fastelm._fitted.decision import Decision
@@ -19,6 +17,7 @@ from fastelm._fitted.fitted import Fitted, FittedLabels
 from fastelm._fitted.predictor import Finish
 from fastelm._fitted.views import HiddenOutputs, merged, side_by_side
 from fastelm._formats import pickling, write_contents, write_model
+from fastelm._rows.partitions import check_pairing, read_classes
 from .applying import Result, apply, meet_goal, warned, within_memory
 from .base_model import updated
 from .each_label import for_each_label, label_columns, label_goal, label_points

@@ -6,11 +6,10 @@ import numpy as np
 
 from fastelm._base import labels
 from fastelm._base.parameters import check
-from fastelm._data.classes import encode_classes, find_classes, shuffle_rows
-from fastelm._data.folds import deal_folds
-from fastelm._data.pairing import check_pairing
-from fastelm._data.partitions import local_partitions
 from fastelm._fitted.measures import geometric_mean
+from fastelm._rows.classes import encode_classes, find_classes, shuffle_rows
+from fastelm._rows.partitions import check_pairing, local_partitions
+from fastelm._rows.splits import deal_folds
 from fastelm.kernels.confusion import count_confusion
 
 

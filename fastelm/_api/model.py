@@ -8,10 +8,10 @@ import numpy as np
 from fastelm._base import labels
 from fastelm._base.forking import no_fork
 from fastelm._base.parameters import RATES, check
-from fastelm._data.partitions import ReadY, read_classes
 from fastelm._fitted import operating
 from fastelm._fitted.decision import Decision
 from fastelm._formats import write_contents
+from fastelm._rows.partitions import ReadY, read_classes
 from .applying import apply, meet_goal, warned
 from .base_model import BaseModel
 from .network import Network

@@ -10,16 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastelm._base.errors import ParameterError, ParameterWarning, named, template_of
-from fastelm._base.pool import Pool
-from fastelm._base.progress import Progress
-from fastelm._data.classes import Census, shuffle_rows
-from fastelm._data.copies import find_copies
+from fastelm._base.pool import Pool, Progress
 from fastelm._data.features import Features
-from fastelm._data.partitions import Partitions, RowInfo
-from fastelm._data.repeats import find_repeats
-from fastelm._data.sample import SAMPLE_ROWS, draw_sample
-from fastelm._data.splits import assign_splits, collect, is_splitter, run_splitter, sides
 from fastelm._fitted.predictor import Predictor
+from fastelm._rows.classes import Census, shuffle_rows
+from fastelm._rows.duplicates import find_copies, find_repeats
+from fastelm._rows.partitions import Partitions, RowInfo
+from fastelm._rows.sample import SAMPLE_ROWS, draw_sample
+from fastelm._rows.splits import assign_splits, collect, is_splitter, run_splitter, sides
 from fastelm._training.method import Options
 from .applying import Result
 from .tasks import Task

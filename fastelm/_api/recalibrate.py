@@ -7,12 +7,12 @@ import numpy as np
 
 from fastelm._base import labels
 from fastelm._base.errors import ParameterError, named
-from fastelm._data.partitions import UNLABELLED
-from fastelm._encoding.drift import show_share
+from fastelm._columns.drift import show_share
 from fastelm._fitted import operating
 from fastelm._fitted.decision import Decision, HeldOut, Unlabelled
 from fastelm._fitted.fitted import Fitted
 from fastelm._review.scored import ROWS, WEIGHT, Scored
+from fastelm._rows.partitions import UNLABELLED
 from fastelm._training.recalibration import recalibrated
 from .applying import meet_goal
 from .scoring import score_given

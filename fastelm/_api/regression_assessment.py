@@ -8,9 +8,9 @@ import numpy as np
 
 from fastelm._base import labels
 from fastelm._base.records import text_table, to_json
-from fastelm._data.targets import Targets, Units
 from fastelm._fitted.fitted import FittedRegressor
 from fastelm._review.errors import MEASURES, ErrorSums, mean_of_known, measure_errors
+from fastelm._rows.targets import Targets, Units
 from .assessment import shortened
 from .scoring import predict_given
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastelm._base.records import freeze, text_table, to_json
-from fastelm._data.targets import Targets, Units
 from fastelm._review.errors import ErrorSums, mean_of_known, measure_errors
+from fastelm._rows.targets import Targets, Units
 from .assessment import shortened
 from .outer_splits import TestRows, join_splits, show_splits
 from .regression_assessment import (

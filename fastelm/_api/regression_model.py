@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import numpy as np
 
 from fastelm._base.forking import no_fork
-from fastelm._data.partitions import ReadY
 from fastelm._fitted.readout import Readout
 from fastelm._formats import write_contents
+from fastelm._rows.partitions import ReadY
 from .applying import apply, warned
 from .base_model import BaseModel
 from .network import Network

@@ -11,7 +11,6 @@ import numpy as np
 from fastelm._base.errors import DriftWarning
 from fastelm._data.features import Features, Raw
 from fastelm._data.inputs import as_features
-from fastelm._data.partitions import UNLABELLED
 from fastelm._fitted.decision import Goal
 from fastelm._fitted.fitted import AnyFitted, Fitted, FittedRegressor
 from fastelm._fitted.operating import watched_code
@@ -21,6 +20,7 @@ from fastelm._review.groups import FEWEST_ROWS, Groups, group_segments, merge_ne
 from fastelm._review.scored import ROWS, Scored
 from fastelm._review.shifts import Shift, typical_values
 from fastelm._review.stability import BinningWatch
+from fastelm._rows.partitions import UNLABELLED
 from .assessment import Assessment, absence_warnings, summarise
 from .check import Check, caveats, compare, compare_columns, join_checks
 from .curves import Curve, coarse_curve

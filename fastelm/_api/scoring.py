@@ -7,17 +7,16 @@ import numpy as np
 from fastelm._base.errors import NamesParameters, ParameterError, named
 from fastelm._base.parameters import check
 from fastelm._base.pool import open_pool
-from fastelm._data.classes import encode_known_classes
-from fastelm._data.pairing import check_pairing
-from fastelm._data.partitions import UNLABELLED, Partitions, ReadY, read_classes
-from fastelm._data.routes import as_scored_partitions
-from fastelm._encoding.drift import Watch
+from fastelm._columns.drift import Watch
 from fastelm._fitted.fitted import Fitted, FittedRegressor
 from fastelm._review.errors import SUMS_A_TARGET, ErrorSums
 from fastelm._review.predicted import predict_rows
 from fastelm._review.scored import Scored, score_rows
 from fastelm._review.segments import Segments, segment_values
 from fastelm._review.stability import Stability
+from fastelm._rows.classes import encode_known_classes
+from fastelm._rows.partitions import UNLABELLED, Partitions, ReadY, check_pairing, read_classes
+from fastelm._rows.reading import as_scored_partitions
 
 _NO_WEIGHT = f"{named('sample_weight')} is zero for every row."
 

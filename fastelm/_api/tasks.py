@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from fastelm._base.pool import Pool
-from fastelm._data.classes import Census, take_census
-from fastelm._data.partitions import Partitions, read_classes
-from fastelm._data.target_census import count_labels, count_rows, measure_units, stratify_labels
-from fastelm._data.targets import Targets, has_several_columns, label_type
 from fastelm._fitted.fitted import Fitted, FittedLabels, FittedRegressor
+from fastelm._rows.classes import Census, take_census
+from fastelm._rows.partitions import Partitions, read_classes
+from fastelm._rows.target_census import count_labels, count_rows, measure_units, stratify_labels
+from fastelm._rows.targets import Targets, has_several_columns, label_type
 from fastelm._training.labels import train_labels
 from fastelm._training.method import Options
 from fastelm._training.regression import train_regressor

@@ -2,6 +2,10 @@
 name its flags."""
 
 from collections.abc import Callable
+from importlib import import_module
+from types import ModuleType
+
+from .forking import no_fork
 
 _MARK = "\0"  # users' text reaches a message through repr, which escapes this
 
@@ -75,3 +79,18 @@ class UnclearColumn(ValueError):
 
 class SetupError(RuntimeError):
     """The kernels can't run in this environment."""
+
+
+def missing_extra(what: str, extra: str) -> ImportError:
+    return ImportError(
+        f"{what} is not installed. It comes with fastelm's '{extra}' extra: "
+        f'run `pip install ".[{extra}]"` in a clone of fastelm.'
+    )
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    try:
+        with no_fork:
+            return import_module(module)
+    except ModuleNotFoundError as error:
+        raise missing_extra(module.partition(".")[0], extra) from error

@@ -11,8 +11,8 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from enum import IntEnum
 from typing import Any
 
-from fastelm._base.atomic import naming_when_full
 from fastelm._base.errors import DriftWarning, SetupError
+from fastelm._base.files import naming_when_full
 from .flags import with_flags
 
 

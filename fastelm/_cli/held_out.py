@@ -8,7 +8,7 @@ import numpy as np
 
 from fastelm import Comparison, Evaluation, RegressionEvaluation
 from fastelm._base.labels import encode
-from fastelm._data.targets import NamedColumns
+from fastelm._rows.targets import NamedColumns
 from .scoring import output_labels
 from .writers import open_writer
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from fastelm._base.overwriting import check_replaceable
+from fastelm._base.files import check_replaceable
 from .exits import UsageError
 
 

@@ -8,8 +8,8 @@ from typing import Any
 import fastelm
 from fastelm import Model, MultiLabelModel
 from fastelm._api.inspection import goal_arguments, without_goal
-from fastelm._base.atomic import atomic_write, write_all
-from fastelm._base.extras import import_extra
+from fastelm._base.errors import import_extra
+from fastelm._base.files import atomic_write, write_all
 from .exits import UsageError
 from .goals import aim, check_positive, moved, positive_label, warn_of_switch
 from .held_out import describe_results

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fastelm._data.targets import LARGEST_TARGET, NamedColumns
 from fastelm._files import FileBlock, Source
+from fastelm._rows.targets import LARGEST_TARGET, NamedColumns
 from .columns import find_columns
 
 

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastelm._base.errors import IdLikeWarning
-from fastelm._base.extras import missing_extra
+from fastelm._base.errors import IdLikeWarning, missing_extra
 from fastelm._data.columns import Kind
 from fastelm._files import FileBlock, Source, Wanted
 from fastelm._files.arff_source import ArffSource

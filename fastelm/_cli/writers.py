@@ -12,9 +12,14 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 from uuid import UUID
 
-from fastelm._base.atomic import atomic_write, naming_when_full, write_all
-from fastelm._base.extras import import_extra
-from fastelm._base.overwriting import not_replaced, would_replace
+from fastelm._base.errors import import_extra
+from fastelm._base.files import (
+    atomic_write,
+    naming_when_full,
+    not_replaced,
+    would_replace,
+    write_all,
+)
 from .exits import UsageError
 from .output import check_output
 

@@ -1,1 +1,1 @@
-"""Any input as blocks of rows; classes, folds and the sample. It knows of no network."""
+"""Any X as blocks of rows, and a table's cells as numbers, levels or times."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastelm._base.extras import import_extra
+from fastelm._base.errors import import_extra
 from fastelm._data.columns import Kind
 from fastelm._data.spelling import Markers
 from fastelm.datasets._arff import Attribute, Relation

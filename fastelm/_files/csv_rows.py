@@ -13,9 +13,10 @@ import pyarrow.csv
 
 from fastelm._data.spelling import spells_number
 from .layout import find_layout
+from .repeated_headers import Cells
 from .source import ReadOptions, Wanted
 from .streams import to_utf8
-from .text_source import Cells, TextSource
+from .text_source import TextSource
 
 _BLOCK_CHARACTERS = 1 << 21
 _SAMPLE_CHARACTERS = 1 << 18

@@ -16,10 +16,11 @@ from fastelm._data.long_numbers import LONG
 from .formats import refusal
 from .layout import Layout
 from .limits import check_columns
+from .repeated_headers import Cells
 from .source import ReadOptions, Wanted
 from .spool import Spool
 from .streams import to_utf8
-from .text_source import Cells, TextSource
+from .text_source import TextSource
 
 _BLOCK_CHARACTERS = 1 << 22
 _SAFE_DEPTH = 500

@@ -13,7 +13,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
-from fastelm._base.extras import import_extra
+from fastelm._base.errors import import_extra
 from fastelm.datasets._arff import parse_arff
 from fastelm.datasets._keel import find_keel
 from .arff_source import ArffSource

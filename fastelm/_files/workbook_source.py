@@ -18,8 +18,9 @@ from fastelm._data.spelling import tidy
 from fastelm._data.tables import list_names
 from .layout import lay_out
 from .limits import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES
+from .repeated_headers import Cells
 from .source import ReadOptions, Wanted
-from .text_source import Cells, TextSource
+from .text_source import TextSource
 
 _SAMPLE_ROWS = 2_000
 _BLOCK_CELLS = 1 << 18

@@ -5,8 +5,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from fastelm._data.targets import Targets
-from fastelm._encoding.encoding import Encoding
+from fastelm._columns.encoding import Encoding
+from fastelm._rows.targets import Targets
 from .decision import Decision
 from .predictor import Predictor
 from .readout import Readout

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastelm.kernels import projection
 from fastelm.kernels._vectors import aligned_empty
-from fastelm.kernels.activation import Activation
+from fastelm.kernels.activations import Activation
 
 # Rows in a tile, as bytes of one column. With TILE_NODES columns it takes under half of a 1 MB L2
 # cache. Fewer rows would leave `syrk` loading and storing its result; a power of two would map

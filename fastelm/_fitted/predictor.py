@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from fastelm._base.pool import Pool, open_pool
+from fastelm._columns.drift import Watch
+from fastelm._columns.encoding import Encoding
+from fastelm._columns.profile import FEWEST_ODD_ROWS
+from fastelm._columns.scaling import InfiniteInput
 from fastelm._data.features import Features, Raw, block_rows
 from fastelm._data.inputs import as_features
-from fastelm._encoding.drift import Watch
-from fastelm._encoding.encoding import Encoding
-from fastelm._encoding.profile import FEWEST_ODD_ROWS
-from fastelm._encoding.scaling import InfiniteInput
 from .ensemble import Ensemble
 
 # Turns a block's scores into what the caller asked for, such as labels or probabilities.

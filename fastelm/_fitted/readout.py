@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from fastelm._data.targets import Targets, Units
+from fastelm._rows.targets import Targets, Units
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastelm._columns.drift import Watch
 from fastelm._data.features import Raw
-from fastelm._encoding.drift import Watch
 from .ensemble import DenseNetwork, Ensemble
 from .layer import Layer
 from .predictor import Predictor

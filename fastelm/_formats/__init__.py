@@ -12,8 +12,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
-from fastelm._base.atomic import atomic_write, write_all
-from fastelm._base.overwriting import check_replaceable, kind_of
+from fastelm._base.files import atomic_write, check_replaceable, kind_of, write_all
 from fastelm._fitted.fitted import AnyFitted, FittedLabels
 from . import container, version1, version2, version2_labels
 from .fields import Fields

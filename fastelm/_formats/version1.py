@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from fastelm._base import labels
-from fastelm._encoding.encoder import Encoder
-from fastelm._encoding.encoding import Encoding
-from fastelm._encoding.profile import infer_profile
-from fastelm._encoding.scaling import Scaler
+from fastelm._columns.encoder import Encoder
+from fastelm._columns.encoding import Encoding
+from fastelm._columns.profile import infer_profile
+from fastelm._columns.scaling import Scaler
 from fastelm._fitted.decision import Calibration, Decision, HeldOut
 from fastelm._fitted.ensemble import DenseNetwork, Ensemble
 from fastelm._fitted.fitted import AnyFitted, Fitted, UpdateState
@@ -18,7 +18,7 @@ from fastelm._fitted.layer import Layer
 from fastelm._fitted.outputs import output_count
 from fastelm._fitted.predictor import Predictor
 from fastelm._fitted.report import Report
-from fastelm.kernels.activation import ACTIVATIONS
+from fastelm.kernels.activations import ACTIVATIONS
 from .container import Document, can_hold
 from .fields import Fields, expect
 from .version1_encoders import read_encoder, write_encoder

@@ -5,10 +5,10 @@ from itertools import accumulate, islice, pairwise
 
 import numpy as np
 
-from fastelm._encoding.categories import CategoryCoding
-from fastelm._encoding.encoder import Encoder, NumericEncoder
-from fastelm._encoding.table import Coding, TableEncoder
-from fastelm._encoding.wide import WideEncoder
+from fastelm._columns.categories import CategoryCoding
+from fastelm._columns.encoder import Encoder, NumericEncoder
+from fastelm._columns.table import Coding, TableEncoder
+from fastelm._columns.wide import WideEncoder
 from .container import Document
 from .fields import Fields, expect
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastelm._encoding.encoder import Encoder
+from fastelm._columns.encoder import Encoder
 from fastelm._fitted.boosted import BoostedNetwork
 from fastelm._fitted.ensemble import Ensemble
 from fastelm._fitted.fitted import AnyFitted, FittedRegressor

@@ -7,10 +7,10 @@ import math
 
 import numpy as np
 
-from fastelm._encoding.categories import CategoryCoding
-from fastelm._encoding.crosses import Base, Cross, CrossedEncoder, Factor, count_cells
-from fastelm._encoding.encoder import Encoder
-from fastelm._encoding.table import TableEncoder
+from fastelm._columns.categories import CategoryCoding
+from fastelm._columns.crosses import Base, Cross, CrossedEncoder, Factor, count_cells
+from fastelm._columns.encoder import Encoder
+from fastelm._columns.table import TableEncoder
 from .container import Document
 from .fields import Fields, expect
 

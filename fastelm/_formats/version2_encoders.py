@@ -10,15 +10,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, cast
 
+from fastelm._columns.calendar import PARTS, CalendarCoding
+from fastelm._columns.crosses import CrossedEncoder
+from fastelm._columns.encoder import Encoder, NumericEncoder
+from fastelm._columns.table import Coding, LeftOut, TableEncoder
 from fastelm._data.date_text import check_format
 from fastelm._data.number_text import UNITS, NumberFormat
 from fastelm._data.spelling import Markers
 from fastelm._data.times import TimeKind
 from fastelm._data.zones import find_zone
-from fastelm._encoding.calendar import PARTS, CalendarCoding
-from fastelm._encoding.crosses import CrossedEncoder
-from fastelm._encoding.encoder import Encoder, NumericEncoder
-from fastelm._encoding.table import Coding, LeftOut, TableEncoder
 from . import version1_encoders
 from .container import Document
 from .fields import Fields, expect

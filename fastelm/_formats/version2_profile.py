@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from fastelm._encoding.encoder import Encoder
-from fastelm._encoding.histograms import Histograms
-from fastelm._encoding.profile import Profile
-from fastelm._encoding.typical import Typical, compact_columns
-from fastelm._encoding.wide import WideEncoder
+from fastelm._columns.encoder import Encoder
+from fastelm._columns.histograms import Histograms
+from fastelm._columns.profile import Profile
+from fastelm._columns.typical import Typical, compact_columns
+from fastelm._columns.wide import WideEncoder
 from .container import Document
 from .fields import Fields, expect
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fastelm._data.targets import Targets, Units
 from fastelm._fitted.readout import Readout
+from fastelm._rows.targets import Targets, Units
 from .container import Document
 from .fields import Fields, expect
 

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import stdtrit
 
-from fastelm._data.targets import Units
+from fastelm._rows.targets import Units
 
 MEASURES = "r2", "rmse", "mae", "bias"
 _N_TERMS = 6

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastelm._base.pool import Pool
+from fastelm._columns.drift import Watch
 from fastelm._data.features import Features
-from fastelm._data.partitions import Partitions, RowInfo
-from fastelm._encoding.drift import Watch
 from fastelm._fitted.fitted import FittedRegressor
 from fastelm._fitted.predictor import Predictor
 from fastelm._fitted.readout import Readout
+from fastelm._rows.partitions import Partitions, RowInfo
 from .errors import ErrorSums
 from .scored import scored_blocks
 from .segments import Segments

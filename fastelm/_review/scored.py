@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastelm._base.pool import Pool
+from fastelm._columns.drift import Watch
+from fastelm._columns.scaling import InfiniteInput
 from fastelm._data.features import Features
-from fastelm._data.partitions import Partitions, RowInfo
-from fastelm._encoding.drift import Watch
-from fastelm._encoding.scaling import InfiniteInput
 from fastelm._fitted.decision import Decision
 from fastelm._fitted.fitted import Fitted
 from fastelm._fitted.outputs import class_margin, winners
 from fastelm._fitted.predictor import Predictor
+from fastelm._rows.partitions import Partitions, RowInfo
 
 ROWS, WEIGHT, SQUARES, LOSS = range(4)
 _MOST_ROWS, _MOST_SCORES = 1_000_000, 8_000_000  # past either, rows are thinned

@@ -13,9 +13,9 @@ from fastelm._data.columns import Column
 from fastelm._data.date_text import date_reader
 from fastelm._data.inputs import as_features, as_table, is_dask
 from fastelm._data.known_classes import declared_order
-from fastelm._data.partitions import Partitions, RowInfo
 from fastelm._data.tables import Table, list_names
 from fastelm._data.times import local_times, object_times
+from fastelm._rows.partitions import Partitions, RowInfo
 
 _MOST_SEGMENTS = 10_000
 _MOST_CELLS = 20_000_000  # numbers that are kept, over all the segments

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from fastelm._columns.categories import Match
+from fastelm._columns.profile import Profile
+from fastelm._columns.table import TableEncoder
 from fastelm._data.features import Raw
-from fastelm._encoding.categories import Match
-from fastelm._encoding.profile import Profile
-from fastelm._encoding.table import TableEncoder
 from .groups import FEWEST_ROWS, show_number
 
 _LEAST_LEVEL_SHARE = 0.01

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import chdtri, ndtr
 
-from fastelm._data.sample import resample
-from fastelm._encoding.calendar import CalendarCoding
-from fastelm._encoding.drift import Watch
-from fastelm._encoding.encoder import Matches, Watched
-from fastelm._encoding.histograms import N_BINS, count_bins, decile_edges
-from fastelm._encoding.profile import Profile
-from fastelm._encoding.table import TableEncoder
+from fastelm._columns.calendar import CalendarCoding
+from fastelm._columns.drift import Watch
+from fastelm._columns.encoder import Matches, Watched
+from fastelm._columns.histograms import N_BINS, count_bins, decile_edges
+from fastelm._columns.profile import Profile
+from fastelm._columns.table import TableEncoder
 from fastelm._fitted.decision import Decision
 from fastelm._fitted.outputs import class_margin
+from fastelm._rows.sample import resample
 from .scored import ROWS, Scored
 
 _MOVED = 0.1  # the customary start of a shift that matters

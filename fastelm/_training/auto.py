@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from fastelm._data.classes import Census
-from fastelm._data.sample import SAMPLE_ROWS
 from fastelm._fitted.ensemble import Ensemble
+from fastelm._rows.classes import Census
+from fastelm._rows.sample import SAMPLE_ROWS
 from .balanced import BALANCED, choose, draw
 from .boosted import BOOSTED, boost
 from .loss import SquaredLoss

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastelm._fitted.decision import Calibration, HeldOut, logits
-from .loss import balanced_weights
+from fastelm._rows.classes import balanced_weights
 from .spans import row_spans
 
 # Scores that carry no signal still get a positive slope, so probabilities keep their order.

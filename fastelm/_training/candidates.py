@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastelm._base.pool import Pool
-from fastelm._data.splits import sides
 from fastelm._fitted.layer import Layer
+from fastelm._rows.splits import sides
 from fastelm._solve.least_squares import Alphas, TooCoarse, solve_networks
 from fastelm._solve.problem import Problem, ResidentFeed
 from .loss import SquaredLoss, pose

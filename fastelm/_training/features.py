@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from fastelm._columns.fitting.encodings import encode_without_labels
 from fastelm._fitted.ensemble import DenseNetwork, Ensemble
 from .balanced import BALANCED, draw
-from .encodings import encode_without_labels
 from .loss import SquaredLoss
 from .method import Options, Run
 from .rows import TrainingRows

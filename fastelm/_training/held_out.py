@@ -7,21 +7,21 @@ from typing import NamedTuple
 import numpy as np
 
 from fastelm._base.pool import Pool
-from fastelm._data.classes import Census
-from fastelm._data.cross_folds import NO_SOURCES
+from fastelm._columns.fitting.scale import Scale
 from fastelm._data.features import Features
 from fastelm._data.hashing import row_hashes
-from fastelm._data.partitions import RowInfo
-from fastelm._data.sample import class_quotas, sampled_rows
-from fastelm._data.splits import sides, without_first_splits
 from fastelm._fitted.decision import Decision, HeldOut
 from fastelm._fitted.ensemble import Ensemble
 from fastelm._fitted.measures import rarest
 from fastelm._fitted.outputs import class_margin
 from fastelm._fitted.predictor import Predictor
+from fastelm._rows.classes import Census
+from fastelm._rows.cross_folds import NO_SOURCES
+from fastelm._rows.partitions import RowInfo
+from fastelm._rows.sample import class_quotas, sampled_rows
+from fastelm._rows.splits import sides, without_first_splits
 from .rescaling import for_fuller_scores, for_later_rows
 from .rows import TrainingRows
-from .scale import Scale
 from .score import scored_subsets
 from .select import Learnt
 

@@ -14,9 +14,10 @@ import numpy as np
 from fastelm._base.errors import ParameterError, named, template_of
 from fastelm._base.parameters import MAX_FOLDS, check
 from fastelm._base.pool import Pool
-from fastelm._data.classes import Census, encode_classes, shuffle_rows
-from fastelm._data.partitions import Partitions
-from fastelm._data.splits import (
+from fastelm._fitted.fitted import Fitted, FittedLabels
+from fastelm._rows.classes import Census, encode_classes, shuffle_rows
+from fastelm._rows.partitions import Partitions
+from fastelm._rows.splits import (
     check_training_sets,
     collect,
     is_fold_count,
@@ -24,9 +25,8 @@ from fastelm._data.splits import (
     run_splitter,
     weigh_splits,
 )
-from fastelm._data.target_census import count_labels, stratify_labels
-from fastelm._data.targets import Targets
-from fastelm._fitted.fitted import Fitted, FittedLabels
+from fastelm._rows.target_census import count_labels, stratify_labels
+from fastelm._rows.targets import Targets
 from fastelm._solve.least_squares import TooCoarse
 from fastelm._solve.sharing import SharedProblem
 from .budget import check_bytes

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from fastelm._base.labels import find_class
-from fastelm._data.splits import Splits
 from fastelm._fitted.outputs import output_count, signs
+from fastelm._rows.classes import normalise
+from fastelm._rows.splits import Splits
 from fastelm._solve.problem import Feed, Problem, WeightedBlock
 from .rows import ScaledBlock
 
@@ -49,15 +50,3 @@ def pose(feed: Feed, factors: np.ndarray, n_targets: int, complement: bool = Tru
         return WeightedBlock(block.Z, targets, subsets, root_weight.astype(block.Z.dtype))
 
     return Problem(feed.map(weigh), n_subsets, n_outputs, complement)
-
-
-def normalise(factors: np.ndarray | None, class_totals: np.ndarray) -> np.ndarray:
-    """Class factors under which all the rows weigh 1, so that alpha is relative to a mean loss."""
-    if factors is None:
-        factors = np.divide(1, class_totals, np.zeros_like(class_totals), where=class_totals > 0)
-    whole = (factors * class_totals).sum(axis=-1, keepdims=True)
-    return factors / np.where(whole > 0, whole, 1)  # a tiny split may have no row in the sample
-
-
-def balanced_weights(codes: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    return weight * normalise(None, np.bincount(codes, weight))[codes]

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from fastelm._base.pool import Pool
-from fastelm._data.classes import Census
+from fastelm._columns.encoder import TrainingEncoder
+from fastelm._columns.encoding import Encoding
 from fastelm._data.features import Raw
-from fastelm._data.partitions import Partitions
-from fastelm._data.sample import SAMPLE_ROWS, Sample
-from fastelm._encoding.encoder import TrainingEncoder
-from fastelm._encoding.encoding import Encoding
 from fastelm._fitted.decision import HeldOut
-from fastelm.kernels.activation import Activation
+from fastelm._rows.classes import Census
+from fastelm._rows.partitions import Partitions
+from fastelm._rows.sample import SAMPLE_ROWS, Sample
+from fastelm.kernels.activations import Activation
 from .candidates import Candidates, Drawn, solve_candidates
 from .loss import SquaredLoss
 from .rows import TrainingRows

@@ -8,22 +8,22 @@ import numpy as np
 
 from fastelm._base.errors import ParameterError, named
 from fastelm._base.pool import Pool
-from fastelm._data.classes import Census, encode_classes, find_classes
+from fastelm._columns.drift import Watch
+from fastelm._columns.encoding import Encoding
 from fastelm._data.features import Features, block_rows
 from fastelm._data.known_classes import check_spelt_like
-from fastelm._data.partitions import Partitions, RowInfo
-from fastelm._data.target_census import count_rows, target_range
-from fastelm._data.targets import Units
-from fastelm._encoding.drift import Watch
-from fastelm._encoding.encoding import Encoding
 from fastelm._fitted.ensemble import DenseNetwork, Ensemble
 from fastelm._fitted.fitted import AnyFitted, UpdateState
 from fastelm._fitted.operating import mark_stale, stale_point_warnings
 from fastelm._fitted.readout import Readout
+from fastelm._rows.classes import Census, encode_classes, find_classes, normalise
+from fastelm._rows.partitions import Partitions, RowInfo
+from fastelm._rows.target_census import count_rows, target_range
+from fastelm._rows.targets import Units
 from fastelm._solve.least_squares import penalties, solve_by_cholesky
 from fastelm._solve.problem import Feed
 from fastelm._solve.summaries import Grams
-from .loss import normalise, pose
+from .loss import pose
 from .rows import StreamedFeed
 from .select import Learnt
 

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
+from fastelm._columns.fitting.encodings import encode_to_range
 from fastelm._fitted.layer import Layer
 from .budget import check_memory
 from .candidates import Candidates, Drawn
-from .encodings import encode_to_range
 from .loss import SquaredLoss
 from .method import Flat, Method, Options, Run
 from .mixing import mix

@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 
 from fastelm._base.pool import Pool
-from fastelm._data.partitions import Partitions
-from fastelm._data.sample import resample
-from fastelm._data.target_census import count_rows, measure_units, target_range
-from fastelm._data.targets import Targets, Units
 from fastelm._fitted.fitted import FittedRegressor
 from fastelm._fitted.predictor import Predictor
 from fastelm._fitted.readout import Readout
+from fastelm._rows.partitions import Partitions
+from fastelm._rows.sample import resample
+from fastelm._rows.target_census import count_rows, measure_units, target_range
+from fastelm._rows.targets import Targets, Units
 from .method import Options, Run
 from .select import Learnt
 from .train import Setting, train_on

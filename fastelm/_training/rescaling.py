@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastelm._data.cross_folds import NO_SOURCES
-from fastelm._data.splits import sides, without_first_splits
 from fastelm._fitted.decision import HeldOut
 from fastelm._fitted.ensemble import Ensemble
 from fastelm._fitted.predictor import Predictor
+from fastelm._rows.cross_folds import NO_SOURCES
+from fastelm._rows.splits import sides, without_first_splits
 from .rows import TrainingRows
 from .select import Learnt
 

@@ -7,21 +7,20 @@ import numpy as np
 from fastelm._base import labels
 from fastelm._base.errors import ParameterError, named
 from fastelm._base.pool import Pool
-from fastelm._data.classes import Census, shuffle_rows
-from fastelm._data.copies import find_copies, merge_copies
-from fastelm._data.cross_folds import NO_SOURCES, Sources, assign_cross_folds
+from fastelm._columns.fitting.scale import Scale
+from fastelm._columns.fitting.wide import MAX_DENSE_COLUMNS
 from fastelm._data.features import Features
 from fastelm._data.hashing import row_hashes
 from fastelm._data.inputs import as_features
-from fastelm._data.partitions import Partitions, RowInfo
-from fastelm._data.periods import find_clock, group_by_period
-from fastelm._data.repeats import find_repeats
-from fastelm._data.sample import SAMPLE_ROWS, draw_sample, take_sample, thin_sample
-from fastelm._data.splits import Splits, assign_splits, is_fold_count
-from fastelm._encoding.fitting.wide import MAX_DENSE_COLUMNS
+from fastelm._rows.classes import Census, shuffle_rows
+from fastelm._rows.cross_folds import NO_SOURCES, Sources, assign_cross_folds
+from fastelm._rows.duplicates import find_copies, find_repeats, merge_copies
+from fastelm._rows.partitions import Partitions, RowInfo
+from fastelm._rows.sample import SAMPLE_ROWS, draw_sample, take_sample, thin_sample
+from fastelm._rows.splits import Splits, assign_splits, is_fold_count
+from fastelm._rows.time import find_clock, group_by_period
 from .method import Options, Run
 from .rows import ScaledBlock, StreamedFeed, TrainingRows, sort_rows
-from .scale import Scale
 from .ties import find_ties
 
 _PROBE_ROWS = 8_192

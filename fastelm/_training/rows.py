@@ -8,14 +8,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from fastelm._base.pool import Pool
+from fastelm._columns.encoding import Encoding
+from fastelm._columns.fitting.scale import CELL_FLOPS, Scale
 from fastelm._data.features import Features, Raw, block_rows
-from fastelm._data.partitions import Partitions, RowInfo
-from fastelm._data.sample import Sample
-from fastelm._data.splits import Splits, sides, weigh_rows, without_first_splits
-from fastelm._encoding.encoding import Encoding
 from fastelm._fitted.outputs import output_count
+from fastelm._rows.partitions import Partitions, RowInfo
+from fastelm._rows.sample import Sample
+from fastelm._rows.splits import Splits, sides, weigh_rows, without_first_splits
 from fastelm._solve.problem import AnySummary, Feed, ResidentFeed, Subsets, Summary
-from .scale import CELL_FLOPS, Scale
 from .ties import Ties
 
 _ROUNDING = 1e-11  # more than equal rows can differ by, once they are scaled

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastelm._base.pool import Pool
-from fastelm._data.sample import thinned_rows
 from fastelm._fitted.layer import Layer
 from fastelm._fitted.measures import geometric_mean, recalls_of_folds
+from fastelm._rows.sample import thinned_rows
 from fastelm._solve.problem import Subsets, Summary
 from fastelm.kernels.confusion import count_hits
 from .candidates import Candidates

@@ -12,7 +12,7 @@ from fastelm._base.forking import cached_property
 from fastelm._fitted.decision import HeldOut
 from fastelm._fitted.measures import geometric_mean
 from fastelm._fitted.outputs import class_margin
-from fastelm.kernels.sigmoid import SIGMOID
+from fastelm.kernels.activations import SIGMOID
 from .spans import row_spans
 
 _PROBIT = 1.702  # sigmoid(1.702 z) is within 0.01 of the normal distribution function

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastelm._columns.encoder import Encoder
 from fastelm._data.features import Raw
 from fastelm._data.inputs import as_features
-from fastelm._data.repeats import Repeats
-from fastelm._encoding.encoder import Encoder
 from fastelm._fitted.decision import HeldOut
 from fastelm._fitted.measures import rarest
 from fastelm._fitted.outputs import class_margin
 from fastelm._fitted.predictor import Predictor
+from fastelm._rows.duplicates import Repeats
 
 _FEWEST_ROWS = 10
 _LEAST_SHARE = 0.01  # of some class, that they must make up between them

@@ -8,13 +8,13 @@ import numpy as np
 
 from fastelm._base import labels
 from fastelm._base.pool import Pool
-from fastelm._data.classes import Census, take_census
-from fastelm._data.partitions import Partitions
-from fastelm._encoding.fitting.supervision import are_whole
+from fastelm._columns.fitting.supervision import are_whole
 from fastelm._fitted.decision import Decision
 from fastelm._fitted.fitted import Fitted, Head, Parts
 from fastelm._fitted.predictor import Predictor
 from fastelm._fitted.report import Report
+from fastelm._rows.classes import Census, take_census
+from fastelm._rows.partitions import Partitions
 from . import online
 from .auto import AUTO
 from .balanced import BALANCED

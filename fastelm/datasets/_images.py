@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from fastelm._base.extras import import_extra
+from fastelm._base.errors import import_extra
 from ._dataset import Dataset
 
 _MAX_SIDE = 4096

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from fastelm._base.extras import missing_extra
+from fastelm._base.errors import missing_extra
 from ._arff import Attribute, parse_arff
 from ._dataset import Dataset
 

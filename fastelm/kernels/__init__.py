@@ -1,44 +1,12 @@
 """The compiled kernels. They take plain arrays, and know nothing of labels, options or files."""
 
 from collections.abc import Sequence
+from importlib import import_module
+from pkgutil import iter_modules
 from typing import Any
 
-from . import (
-    confusion,
-    crosses,
-    directions,
-    folds,
-    gates,
-    gradients,
-    least_squares,
-    oddities,
-    other_activations,
-    projection,
-    rounds,
-    scaling,
-    sigmoid,
-    stages,
-)
 from ._compile import KERNELS
-from .activation import ACTIVATIONS
-
-__all__ = [
-    "confusion",
-    "crosses",
-    "directions",
-    "folds",
-    "gates",
-    "gradients",
-    "least_squares",
-    "oddities",
-    "other_activations",
-    "projection",
-    "rounds",
-    "scaling",
-    "sigmoid",
-    "stages",
-    "warm_up",
-]
+from .activations import ACTIVATIONS
 
 
 def warm_up(activations: Sequence[str] = ()) -> str | None:
@@ -46,8 +14,9 @@ def warm_up(activations: Sequence[str] = ()) -> str | None:
 
     Returns the cache's folder, or None if it couldn't be written.
     """
-    from . import walks  # noqa: F401  (only explanations load it)
-
+    for module in iter_modules(__path__):
+        if not module.name.startswith("_"):
+            import_module(f".{module.name}", __name__)
     wanted = [ACTIVATIONS[name] for name in ("sigmoid", *activations)]
     caches = [
         getattr(kernel.compile(precision, activation), "_cache", None)

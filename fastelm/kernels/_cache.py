@@ -21,7 +21,7 @@ from numba.core import config, serialize
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 
-from fastelm._base.atomic import atomic_write
+from fastelm._base.files import atomic_write
 
 _HERE = Path(__file__).parent
 _DIGEST_BYTES = hashlib.sha256().digest_size

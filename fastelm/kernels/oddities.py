@@ -2,7 +2,8 @@
 
 from ._compile import Floats2, FloatsOut2, kernel
 
-MISSING, OUTSIDE, FAINT = range(N_ODDITIES := 3)
+N_ODDITIES = 3
+MISSING, OUTSIDE, FAINT = range(N_ODDITIES)
 _ROWS = 4  # at a time, so that they share each load of a limit and each store of a count
 
 

@@ -24,7 +24,7 @@ from ._compile import (
     kernel,
 )
 from ._intrinsics import lapack, prefer_wide_vectors
-from .activation import Activation, activate_and_sum, activate_and_weigh, activate_first
+from .activations import Activation, activate_and_sum, activate_and_weigh, activate_first
 
 # OpenBLAS multiplies matrices up to this size without first copying them, a third faster.
 _SMALL_PRODUCT = 10**6

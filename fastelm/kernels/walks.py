@@ -27,7 +27,7 @@ from ._compile import (
 )
 from ._intrinsics import lapack, prefer_wide_vectors
 from ._vectors import clip_to_unit, fill, load, store
-from .activation import Activation, activate_first
+from .activations import Activation, activate_first
 
 WALKED_ROWS = 32  # that go through a stage at once
 

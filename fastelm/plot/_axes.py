@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastelm import Comparison, MultiLabelModel
-from fastelm._base.extras import import_extra
+from fastelm._base.errors import import_extra
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -1,6 +1,6 @@
 """scikit-learn estimators: a classifier, a regressor, and a transformer to hidden nodes."""
 
-from fastelm._base.extras import missing_extra
+from fastelm._base.errors import missing_extra
 
 try:
     from sklearn.base import BaseEstimator  # noqa: F401

@@ -19,8 +19,8 @@ from fastelm._api.model import Prior
 from fastelm._base import labels
 from fastelm._base.parameters import check
 from fastelm._data.inputs import is_dask
-from fastelm._data.pairing import check_pairing, is_pandas
-from fastelm._data.targets import Targets, has_several_columns
+from fastelm._rows.partitions import check_pairing, is_pandas
+from fastelm._rows.targets import Targets, has_several_columns
 from ._estimator import Ensemble, can_update
 
 

@@ -11,8 +11,8 @@ from sklearn.utils.metaestimators import available_if
 
 from fastelm import RegressionModel
 from fastelm._api.fit import fit_with
-from fastelm._data.pairing import check_pairing
-from fastelm._data.targets import Targets
+from fastelm._rows.partitions import check_pairing
+from fastelm._rows.targets import Targets
 from ._estimator import Ensemble, can_update
 
 

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from fastelm._base.atomic import atomic_write
+from fastelm._base.files import atomic_write
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files")
 
@@ -85,7 +85,7 @@ def test_dev_stdout_keeps_what_a_shell_appends_to(tmp_path):
     log = tmp_path / "log"
     log.write_bytes(b"old ")
     code = (
-        "from fastelm._base.atomic import atomic_write\n"
+        "from fastelm._base.files import atomic_write\n"
         "with atomic_write('/dev/stdout') as file: file.write(b'new')"
     )
     with log.open("ab") as output:

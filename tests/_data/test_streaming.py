@@ -7,7 +7,7 @@ import pytest
 from samples import blobs
 
 import fastelm
-from fastelm._data import sample
+from fastelm._rows import sample
 
 
 @pytest.mark.parametrize("method", ["balanced", "stratified"])

@@ -11,8 +11,7 @@ from samples import blobs
 import fastelm
 from fastelm._fitted.ensemble import BaseNetwork, DenseNetwork, Ensemble
 from fastelm._fitted.layer import Layer
-from fastelm.kernels.other_activations import SINE
-from fastelm.kernels.sigmoid import SIGMOID
+from fastelm.kernels.activations import SIGMOID, SINE
 
 
 @dataclass

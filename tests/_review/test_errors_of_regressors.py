@@ -10,8 +10,8 @@ from samples import curves, small
 from sklearn import metrics
 
 import fastelm
-from fastelm._data.targets import Units
 from fastelm._review.errors import ErrorSums, measure_errors
+from fastelm._rows.targets import Units
 
 (X, Y), (NEW, TRUTH) = curves(), curves(1000, seed=1)
 

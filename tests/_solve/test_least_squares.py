@@ -8,7 +8,7 @@ from fastelm._base.pool import open_pool
 from fastelm._fitted.layer import Layer
 from fastelm._solve import least_squares
 from fastelm._solve.problem import Problem, ResidentFeed, Subsets, WeightedBlock
-from fastelm.kernels.sigmoid import SIGMOID
+from fastelm.kernels.activations import SIGMOID
 
 
 @pytest.mark.parametrize("complement", [True, False])

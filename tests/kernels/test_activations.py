@@ -11,7 +11,7 @@ from samples import blobs, further
 
 import fastelm
 from fastelm._base.parameters import ACTIVATION_NAMES
-from fastelm.kernels.activation import ACTIVATIONS
+from fastelm.kernels.activations import ACTIVATIONS
 
 OTHERS = [name for name in ACTIVATION_NAMES if name != "sigmoid"]
 

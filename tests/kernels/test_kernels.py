@@ -7,7 +7,7 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.special import expit
 
 from fastelm.kernels import confusion, folds, least_squares, oddities, projection, scaling
-from fastelm.kernels.sigmoid import SIGMOID
+from fastelm.kernels.activations import SIGMOID
 
 PRECISIONS = [(np.float64, 1e-12), (np.float32, 2e-4)]
 SEEDS = range(8)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import twins
 
-from fastelm.kernels.sigmoid import SIGMOID
+from fastelm.kernels.activations import SIGMOID
 from fastelm.kernels.walks import WALKED_ROWS, walk_nodes, walk_stages
 
 pytestmark = pytest.mark.parametrize("seed", range(6))

@@ -4,16 +4,16 @@ from itertools import chain
 
 import numpy as np
 
+from fastelm._columns.calendar import CalendarCoding
+from fastelm._columns.categories import CategoryCoding
+from fastelm._columns.crosses import Cross, CrossedEncoder
+from fastelm._columns.encoder import Encoder, NumericEncoder
+from fastelm._columns.encoding import Encoding
+from fastelm._columns.scaling import Scaler
+from fastelm._columns.table import LeftOut, TableEncoder
 from fastelm._data.number_text import NumberFormat
 from fastelm._data.spelling import GAP_WORDS, Markers, spells_number
 from fastelm._data.times import KIND_NAMES
-from fastelm._encoding.calendar import CalendarCoding
-from fastelm._encoding.categories import CategoryCoding
-from fastelm._encoding.crosses import Cross, CrossedEncoder
-from fastelm._encoding.encoder import Encoder, NumericEncoder
-from fastelm._encoding.encoding import Encoding
-from fastelm._encoding.scaling import Scaler
-from fastelm._encoding.table import LeftOut, TableEncoder
 from .graph import Graph, Value, check_text, refusal
 
 _BOOLEANS = {"0": "False", "1": "True"}

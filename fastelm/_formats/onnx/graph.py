@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastelm._base.extras import import_extra
+from fastelm._base.errors import import_extra
 
 Value = str  # the name of an input or of a result
 # These are old enough for runtimes from 2022 on.

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from fastelm._columns.encoding import Encoding
+from fastelm._columns.typical import Typical, compact, compact_columns
+from fastelm._columns.wide import WideEncoder
 from fastelm._data.features import Features
-from fastelm._data.sample import resample
-from fastelm._encoding.encoding import Encoding
-from fastelm._encoding.typical import Typical, compact, compact_columns
-from fastelm._encoding.wide import WideEncoder
+from fastelm._rows.sample import resample
 from .walks import N_WALKS, herd
 
 _GUESSED_ROWS = N_WALKS // 2

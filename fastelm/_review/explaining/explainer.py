@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastelm._base.pool import Pool
+from fastelm._columns.drift import Watch
+from fastelm._columns.encoder import Matches
+from fastelm._columns.typical import Typical, expand
+from fastelm._columns.wide import WideEncoder
 from fastelm._data.features import Features, Raw
-from fastelm._encoding.drift import Watch
-from fastelm._encoding.encoder import Matches
-from fastelm._encoding.typical import Typical, expand
-from fastelm._encoding.wide import WideEncoder
 from fastelm._fitted.decision import Decision
 from fastelm._fitted.fitted import AnyFitted
 from fastelm.kernels.walks import WALKED_ROWS

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
+from fastelm._columns.wide import WideEncoder
 from fastelm._data.features import Features
 from fastelm._data.sparse import SparseFeatures, canonical, entry_rows
-from fastelm._encoding.wide import WideEncoder
 
 
 def spread(encoder: WideEncoder, matrix: Any, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastelm._encoding.crosses import Cross, CrossedEncoder
-from fastelm._encoding.encoder import Matches
-from fastelm._encoding.encoding import Encoding
-from fastelm._encoding.wide import WideEncoder
+from fastelm._columns.crosses import Cross, CrossedEncoder
+from fastelm._columns.encoder import Matches
+from fastelm._columns.encoding import Encoding
+from fastelm._columns.wide import WideEncoder
 
 N_WALKS = 256  # an even walk and the next share a start, and go in opposite orders
 _CHOICES = 8

@@ -5,10 +5,10 @@ from itertools import islice
 
 import numpy as np
 
+from fastelm._columns.fitting.encodings import encode_in_two_views
 from fastelm._solve.least_squares import Alphas
 from ..budget import check_memory
 from ..candidates import Candidates, Drawn
-from ..encodings import encode_in_two_views
 from ..loss import SquaredLoss
 from ..method import Flat, Method, Options, Run
 from ..mixing import mix

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.random import Generator
 
 from fastelm._fitted.layer import Layer
-from fastelm.kernels.activation import Activation
-from ..loss import balanced_weights
+from fastelm._rows.classes import balanced_weights
+from fastelm.kernels.activations import Activation
 from ..rows import ScaledBlock, TrainingRows
 
 # A sigmoid has no curvature at its centre. Set off by this much, nodes supply quadratic terms.

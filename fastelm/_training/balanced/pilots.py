@@ -14,13 +14,14 @@ from typing import Any
 
 import numpy as np
 
-from fastelm._data.splits import sides
-from fastelm._encoding.fitting.supervision import fewer_targets
-from fastelm._encoding.scaling import Scaler
+from fastelm._columns.fitting.supervision import fewer_targets
+from fastelm._columns.scaling import Scaler
+from fastelm._rows.classes import balanced_weights
+from fastelm._rows.splits import sides
 from fastelm._solve.least_squares import solve_networks
 from fastelm._solve.problem import ResidentFeed
-from fastelm.kernels.activation import Activation
-from ..loss import balanced_weights, pose
+from fastelm._training.loss import pose
+from fastelm.kernels.activations import Activation
 from ..method import Run
 from ..rows import ScaledBlock, TrainingRows
 from .nodes import Anchors, Directions, centred, dense_nodes, sparse_nodes

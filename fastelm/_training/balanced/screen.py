@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastelm._encoding.wide import WideEncoder
+from fastelm._columns.wide import WideEncoder
 from ..rows import TrainingRows
 
 # Pairs cost rows × columns² operations, and splits × classes × columns² cells. Past any of

@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 
 from fastelm._base.errors import named
-from fastelm._data.splits import TRAIN
+from fastelm._columns.fitting.encodings import encode_for_boosting
 from fastelm._fitted.boosted import BoostedNetwork, join_stages
 from fastelm._fitted.ensemble import Ensemble
+from fastelm._rows.splits import TRAIN
 from fastelm._solve.problem import Subsets
 from fastelm.kernels.stages import Stages
 from ..budget import check_bytes, describe_outputs
-from ..encodings import encode_for_boosting
 from ..loss import SquaredLoss
 from ..method import Method, Options, Run
 from ..rows import TrainingRows

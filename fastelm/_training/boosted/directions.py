@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastelm._encoding.scaling import Scaler
+from fastelm._columns.scaling import Scaler
 from fastelm.kernels.directions import MAX_TERMS
 from fastelm.kernels.rounds import Rows, Search
 from fastelm.kernels.stages import STRIP

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastelm._data.classes import Census
-from fastelm._data.splits import TRAIN, VALIDATE
 from fastelm._fitted.boosted import as_inputs, padded
 from fastelm._fitted.outputs import output_count
+from fastelm._rows.classes import Census
+from fastelm._rows.splits import TRAIN, VALIDATE
 from ..rows import TrainingRows
 
 MOST_MEMBERS = 10

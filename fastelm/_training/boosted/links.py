@@ -10,11 +10,11 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from fastelm._base.pool import Pool
-from fastelm._data.sample import class_quotas
-from fastelm._data.splits import TRAIN, VALIDATE
 from fastelm._fitted.outputs import output_count, signs
+from fastelm._rows.classes import balanced_weights
+from fastelm._rows.sample import class_quotas
+from fastelm._rows.splits import TRAIN, VALIDATE
 from ..calibration import fit_slope
-from ..loss import balanced_weights
 from .layout import Layout, Side
 
 _MOST_ROWS, _MOST_COLUMNS = 8_192, 256  # which bound the Gram matrix's cost

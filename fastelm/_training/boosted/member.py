@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastelm._data.splits import TRAIN, VALIDATE
+from fastelm._rows.splits import TRAIN, VALIDATE
 from fastelm.kernels._vectors import aligned_empty
 from fastelm.kernels.rounds import Chance, Rows, grow_stages
 from fastelm.kernels.stages import STRIP, Stages, add_stages

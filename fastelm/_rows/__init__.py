@@ -1,0 +1,1 @@
+"""Rows with their labels, in partitions: classes, targets, folds, the sample and equal rows."""

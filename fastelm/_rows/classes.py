@@ -1,0 +1,150 @@
+"""Find the classes, and give each row its class code and its place in that class's shuffle."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastelm._base import labels
+from fastelm._base.errors import ParameterError, named
+from fastelm._data.known_classes import check_spelt_like, match_classes
+from fastelm.kernels.folds import shuffle_classes
+from .partitions import UNLABELLED, Partitions, RowInfo
+
+_WEIGHT = named("sample_weight")
+NO_ROWS = "X and y are empty: there are no rows to learn from."
+NO_WEIGHT = f"{_WEIGHT} is zero for every row, so there is nothing to learn from."
+
+
+class Census(NamedTuple):
+    """Rows of weight 0 count nowhere, here or later: it is as if they had been removed."""
+
+    classes: np.ndarray
+    partition_counts: np.ndarray  # (partitions, classes)
+    weights: np.ndarray  # total sample weight of each class
+    n_copies: np.ndarray | int = 0  # rows that were merged into others, and so count no more
+    # If networks learn this many columns of y, the classes only spread the folds and the sample.
+    n_targets: int = 0
+
+    @property
+    def is_regression(self) -> bool:
+        """Classes, and the strata of several labels, are two or more."""
+        return len(self.classes) == 1
+
+    def of_class(self, codes: Any, word: str = "of") -> str:
+        """For a message about rows: " of class 'a'", or nothing if y has no classes."""
+        return "" if self.n_targets else f" {word} class {labels.show(self.classes[codes])}"
+
+    @property
+    def counts(self) -> np.ndarray:
+        return self.partition_counts.sum(axis=0)
+
+
+def find_classes(data: Partitions) -> np.ndarray:
+    if data.n_rows == 0:
+        raise ValueError(NO_ROWS)
+    classes = labels.union(data.survey(_weighted_labels))
+    if len(classes) == 0:
+        raise ParameterError(NO_WEIGHT)
+    labels.check_discrete(classes)
+    return classes
+
+
+def _weighted_labels(info: RowInfo) -> np.ndarray:
+    found = labels.distinct(info.y, "y", info.start)
+    labels.check_discrete(found)
+    if info.weight is None or len(found) == 0:
+        return found
+    return found[np.bincount(labels.encode(info.y, found), info.weight, len(found)) > 0]
+
+
+def take_census(data: Partitions) -> tuple[Partitions, Census]:
+    """Find the classes, of which there must be two or more, and give each row its code."""
+    classes = find_classes(data)
+    if len(classes) < 2:
+        raise ValueError(
+            f"y has only one class ({labels.show(classes)}) among the rows with a weight above "
+            "zero. Classification needs at least two."
+        )
+    return encode_classes(data, classes)
+
+
+def encode_classes(
+    data: Partitions, classes: np.ndarray, found: np.ndarray | None = None
+) -> tuple[Partitions, Census]:
+    """`found` has the rows' own labels, if they may be spelt otherwise than the classes."""
+    coder = partial(_codes, classes) if found is None else _respelling(found, classes)
+    data = data.annotate("codes", coder)
+    return data, count_classes(data, classes)
+
+
+def count_classes(data: Partitions, classes: np.ndarray, n_targets: int = 0) -> Census:
+    """`data` has its codes."""
+    counts, weights = zip(*data.survey(partial(_tally, len(classes))), strict=True)
+    census = Census(classes, np.array(counts), np.sum(weights, axis=0), 0, n_targets)
+    if (faint := (census.weights > 0) & (census.weights < 1e-100)).any():
+        raise ParameterError(
+            f"{_WEIGHT} adds up to under 1e-100{census.of_class(faint, 'for')}, "
+            "which is too little to compute with. Scale the weights up."
+        )
+    return census
+
+
+def _codes(classes: np.ndarray, info: RowInfo) -> np.ndarray:
+    codes = labels.encode(info.y, classes)
+    if info.weight is not None:
+        codes[info.weight == 0] = -1
+    return codes
+
+
+def _respelling(found: np.ndarray, classes: np.ndarray) -> Callable[[RowInfo], np.ndarray]:
+    renumber = np.append(match_classes(found, classes), -1).astype(np.int32)
+    return lambda info: renumber[_codes(found, info)]
+
+
+def encode_known_classes(data: Partitions, y: Any, classes: np.ndarray) -> Partitions:
+    """Give each row its code among a model's classes, however its label is spelt."""
+    if y is UNLABELLED:
+        return data.annotate("codes", partial(_codes, np.zeros(1, bool)))
+    found = labels.union(data.survey(_weighted_labels))
+    if len(found) == 0:
+        raise ParameterError(f"{_WEIGHT} is zero for every row.")
+    check_spelt_like(found, classes, "Drop or relabel those rows.")
+    return data.annotate("codes", _respelling(found, classes))
+
+
+def _tally(n_classes: int, info: RowInfo) -> tuple[np.ndarray, np.ndarray]:
+    bins = info.codes + 1
+    counts = np.bincount(bins, minlength=n_classes + 1)[1:]
+    if info.weight is None:
+        return counts, counts.astype(np.float64)
+    return counts, np.bincount(bins, info.weight, n_classes + 1)[1:]
+
+
+def shuffle_rows(data: Partitions, census: Census, rng: np.random.Generator) -> Partitions:
+    keys = rng.integers(2**62, size=len(census.classes))
+    earlier = census.partition_counts.cumsum(axis=0) - census.partition_counts
+    return data.annotate("places", partial(shuffled_places, census.counts, keys), list(earlier))
+
+
+def shuffled_places(
+    sizes: np.ndarray, keys: np.ndarray, info: RowInfo, earlier: np.ndarray
+) -> np.ndarray:
+    # A Feistel network on fewer than 6 bits favours some permutations.
+    bits = np.array([max(6, (size - 1).bit_length()) for size in sizes.tolist()])
+    places = np.empty(len(info.codes), np.int64)
+    shuffle_classes(info.codes, sizes, bits, keys, earlier.copy(), places)
+    return places
+
+
+def normalise(factors: np.ndarray | None, class_totals: np.ndarray) -> np.ndarray:
+    """Class factors under which all the rows weigh 1, so that alpha is relative to a mean loss."""
+    if factors is None:
+        factors = np.divide(1, class_totals, np.zeros_like(class_totals), where=class_totals > 0)
+    whole = (factors * class_totals).sum(axis=-1, keepdims=True)
+    return factors / np.where(whole > 0, whole, 1)  # a tiny split may have no row in the sample
+
+
+def balanced_weights(codes: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    return weight * normalise(None, np.bincount(codes, weight))[codes]

@@ -1,0 +1,53 @@
+"""Category statistics come from all the rows, in summaries that add up."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fastelm
+from fastelm._columns.fitting import levels
+
+
+def merchants(n_rows=30_000, n_levels=1500):
+    rng = np.random.default_rng(0)
+    merchant = rng.integers(0, n_levels, n_rows)
+    y = rng.random(n_rows) < np.where(merchant % 5 == 0, 0.7, 0.02)
+    return pd.DataFrame({"merchant": merchant.astype(str), "x": rng.normal(size=n_rows)}), y
+
+
+def scores_by_level(model):
+    coding = model._fitted.predictor.encoding.encoder.base.codings[0]
+    return pd.DataFrame(coding.scores, coding.levels).sort_index()
+
+
+@pytest.mark.parametrize(
+    "options", [{}, dict(method="balanced", n_hidden=32)], ids=["auto", "balanced"]
+)
+def test_a_level_outside_the_sample_is_known(options):
+    table, y = merchants()
+    whole, sampled = (fastelm.fit(table, y, max_rows=n, **options) for n in (None, 600))
+    assert len(scores_by_level(sampled)) == 1500
+    pd.testing.assert_frame_equal(scores_by_level(sampled), scores_by_level(whole))
+    new = pd.DataFrame({"merchant": np.arange(1500).astype(str), "x": 0.0})
+    assert fastelm.gmean(np.arange(1500) % 5 == 0, sampled.predict(new)) > 0.95
+
+
+def test_a_levels_scores_are_its_log_frequency_and_smoothed_log_odds():
+    table, y = merchants(4000, 100)
+    weight = np.arange(4000) % 3
+    model = fastelm.fit(table, y, sample_weight=weight, max_rows=1000)
+    counts = pd.crosstab(table["merchant"], y, weight, aggfunc="sum").fillna(0).to_numpy()
+    smoothed = counts / (counts.sum(axis=0) / counts.sum()) + 10
+    expected = np.log(np.c_[counts.sum(axis=1) / 4, smoothed[:, 1] / smoothed[:, 0]])
+    np.testing.assert_allclose(scores_by_level(model), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("block_rows", [700, 1 << 17])
+def test_past_the_quota_the_common_levels_stay_whatever_the_blocks(block_rows, monkeypatch):
+    table, y = merchants(12_000, 100)
+    table.loc[::2, "merchant"] = [f"once {row}" for row in range(6000)]
+    expected = scores_by_level(fastelm.fit(table, y)).filter(regex=r"^\d", axis=0)
+    monkeypatch.setattr(levels, "MOST_LEVELS", 1000)
+    monkeypatch.setattr(levels, "TABLE_BLOCK_ROWS", block_rows)
+    assert len(expected) == 100
+    pd.testing.assert_frame_equal(scores_by_level(fastelm.fit(table, y, max_rows=2000)), expected)
