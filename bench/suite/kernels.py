@@ -5,6 +5,8 @@ from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
 from fastelm._fitted.layer import scratch
+from fastelm._training.boosted.directions import Inputs, start_search
+from fastelm._training.boosted.settings import BoostSettings
 from fastelm.kernels import (
     confusion,
     crosses,
@@ -194,11 +196,11 @@ class Stage(_Kernel):
             aligned_zeros(searched, LANES),
             rng.random(LANES * DRAWS, np.float32),
         )
-        self.views = np.arange(60, dtype=np.int32).reshape(2, 30)
-        self.partners = rng.integers(30, size=(30, 3), dtype=np.int32), np.ones((30, 3), np.float32)
+        views = np.arange(60, dtype=np.int32).reshape(2, 30)
+        partners = rng.integers(30, size=(30, 3), dtype=np.int32), np.ones((30, 3), np.float32)
+        self.search = start_search(Inputs(views, *partners), np.arange(60), BoostSettings())
         self.current = np.zeros((LANES, MAX_TERMS), np.int32), aligned_zeros(LANES, MAX_TERMS)
-        self.past = *(np.zeros_like(each[:16]) for each in self.current), np.zeros(16)
-        self.credit, self.random = np.ones(30), rng.random((2, 31 * gates.RAMPS), np.float32)
+        self.random = rng.random((2, 31 * gates.RAMPS), np.float32)
         self.terms, self.gates = (
             (np.zeros(count + 1, np.int32), np.zeros(n_terms, np.int32), aligned_zeros(n_terms))
             for count in (LANES, 31)
@@ -221,11 +223,23 @@ class Stage(_Kernel):
         stages.lay_strips(self.Z, self.every, self.inputs)
 
     def time_differentiate(self) -> None:
-        given = self.scores, self.codes, self.scores[:0], self.weight
+        given = (
+            gradients.cross_entropy.address,
+            self.scores,
+            self.codes,
+            self.scores[:0],
+            self.weight,
+        )
         gradients.differentiate(*given, self.derivatives, self.importance)
 
     def time_differentiate_targets(self) -> None:
-        given = self.scores, self.codes, self.weight[None], self.weight
+        given = (
+            gradients.squared_error.address,
+            self.scores,
+            self.codes,
+            self.weight[None],
+            self.weight,
+        )
         gradients.differentiate(*given, self.derivatives, self.importance)
 
     def time_sample_rows(self) -> None:
@@ -233,9 +247,8 @@ class Stage(_Kernel):
         gradients.sample_rows(*given, self.rows, self.sampled)
 
     def time_draw_and_list_directions(self) -> None:
-        given = self.uniform, self.credit, *self.partners, *self.past
-        directions.draw_directions(*given, np.empty(30), *self.current)
-        directions.list_terms(*self.current, self.views, *self.terms)
+        directions.draw_directions(self.uniform, self.search, np.empty(30), *self.current)
+        directions.list_terms(*self.current, self.search, *self.terms)
 
     def time_project_rows(self) -> None:
         gates.project_rows(self.Z, self.rows[:-1], *self.terms, *self.spread, self.values)
@@ -246,7 +259,7 @@ class Stage(_Kernel):
         gates.choose_ramps(self.values, self.sampled, *self.random, 2.0, *work, tried, *self.chosen)
 
     def time_credit_directions(self) -> None:
-        directions.credit_directions(*self.chosen, *self.current, self.credit, *self.past)
+        directions.credit_directions(*self.chosen, *self.current, self.search)
 
     def time_write_gates(self) -> None:
         gates.write_gates(*self.chosen, *self.terms, *self.gates, self.biases[0])

@@ -24,14 +24,16 @@ from fastelm._fitted.views import merged, side_by_side
 from fastelm._review.measuring import add_up
 from fastelm._review.scored import Scored
 from fastelm._rows.partitions import check_pairing
+from fastelm._rows.reading import read_rows
 from fastelm._rows.splits import split_in_time
+from fastelm._training.learner import Options
+from fastelm._training.objectives import MultiLabel, Regression
 from .applying import meet_goal
 from .each_label import for_each_label, gather_notes, label_goal, label_points
 from .evaluation import Comparison, Evaluation, Outcome, summarise
-from .fit import check_methods, check_options, fit, read_rows
+from .fit import check_methods, fit, objective_for
 from .outer_splits import Score, Study, TestRows
 from .regression_evaluation import RegressionEvaluation, RegressionOutcome, summarise_errors
-from .tasks import Labels, Numbers, find_task
 
 _Several = list[str] | tuple[str, ...]
 
@@ -89,34 +91,29 @@ def evaluate(
     """
     if unknown := options.keys() - signature(fit).parameters.keys():
         raise TypeError(f"evaluate() got an unexpected keyword argument {min(unknown)!r}")
-    options = {**(fit.__kwdefaults__ or {}), **options, "task": check("task", task)}
-    n_jobs, shown = check("n_jobs", options["n_jobs"]), check("progress", options["progress"])
-    options["cv"], outer_cv = _reusable(options["cv"]), _reusable(outer_cv)
-    several = isinstance(method, list | tuple)
-    check_methods(names := list(method) if several else [method], options)
-    methods = [check_options(options | {"method": name}) for name in names]
-    n_repeats, is_weighted = check("n_repeats", n_repeats), options["sample_weight"] is not None
-
-    check_pairing(X, y=y, cv=options["cv"], outer_cv=outer_cv, time=options["time"])
-    kind = find_task(task, y)
-    with open_pool(n_jobs) as pool, closing(Progress(shown)) as progress:
-        data, times = read_rows(options | dict(X=X, y=y), kind.read_y, pool)
-        outer_cv, cv = (
-            split_in_time(outer_cv, times, "outer_cv"),
-            split_in_time(options["cv"], times, "cv"),
-        )
+    weight, groups, time = (options.pop(name, None) for name in ("sample_weight", "groups", "time"))
+    kind, several = objective_for(check("task", task), y), isinstance(method, list | tuple)
+    cv, outer_cv = _reusable(options.pop("cv", None)), _reusable(outer_cv)
+    methods = check_methods(list(method) if several else [method], Options(**options), task)
+    n_repeats, is_weighted = check("n_repeats", n_repeats), weight is not None
+    check_pairing(X, y=y, cv=cv, outer_cv=outer_cv, time=time)
+    with open_pool(methods[0].n_jobs) as pool, closing(Progress(methods[0].progress)) as progress:
+        data, times = read_rows(X, y, weight, groups, time, kind.read_y, pool)
+        outer_cv, cv = split_in_time(outer_cv, times, "outer_cv"), split_in_time(cv, times, "cv")
         methods = [replace(own, cv=cv) for own in methods]
         study = Study(kind, *kind.count(data), methods, outer_cv, n_repeats, pool, progress)
-        if isinstance(kind, Numbers):
+        if isinstance(kind, Regression):
             results, notes = _evaluate_numbers(study, kind, operating_point)
-        elif isinstance(kind, Labels):
+        elif isinstance(kind, MultiLabel):
             results, notes = _evaluate_labels(study, kind, operating_point, is_weighted)
         else:
             results, notes = _evaluate_classes(study, y, operating_point, is_weighted)
     for note in [*kind.cautions(data), *notes]:
         warnings.warn(note, stacklevel=2)
     each = [Comparison(own) if several else own[0] for own in results]
-    return dict(zip(kind.labels.keys, each, strict=True)) if isinstance(kind, Labels) else each[0]
+    return (
+        dict(zip(kind.labels.keys, each, strict=True)) if isinstance(kind, MultiLabel) else each[0]
+    )
 
 
 def _reusable(cv: Any) -> Any:
@@ -139,7 +136,7 @@ def _evaluate_classes(study: Study, y: Any, point: Any, is_weighted: bool) -> _R
     return [evaluations], notes
 
 
-def _evaluate_labels(study: Study, task: Labels, point: Any, is_weighted: bool) -> _Results:
+def _evaluate_labels(study: Study, task: MultiLabel, point: Any, is_weighted: bool) -> _Results:
     keys, classes = task.labels.keys, np.arange(2).astype(task.dtype)
     points = [None] * len(keys) if point is None else label_points(point, keys)
     goals = [label_goal(own, classes) for own in points]
@@ -162,7 +159,7 @@ def _evaluate_labels(study: Study, task: Labels, point: Any, is_weighted: bool) 
     return results, gather_notes(keys, notes)
 
 
-def _evaluate_numbers(study: Study, task: Numbers, point: Any) -> _Results:
+def _evaluate_numbers(study: Study, task: Regression, point: Any) -> _Results:
     if point is not None:
         raise ParameterError(f"{named('operating_point')} needs classes, and regression has none.")
 
@@ -177,7 +174,7 @@ def _evaluate_numbers(study: Study, task: Numbers, point: Any) -> _Results:
     assert units is not None
     seed = study.methods[0].random_state
     evaluations = [
-        summarise_errors(options.method.name, seed, own, task.targets, units, study.n_repeats)
+        summarise_errors(options.method, seed, own, task.targets, units, study.n_repeats)
         for options, own in zip(study.methods, outcomes, strict=True)
     ]
     return [evaluations], _distinct_notes(outcomes)
@@ -233,7 +230,7 @@ def _summarise(
         is_weighted=is_weighted,
     )
     each = zip(study.methods, outcomes, strict=True)
-    evaluations = [summarise(options.method.name, own, **shared) for options, own in each]
+    evaluations = [summarise(options.method, own, **shared) for options, own in each]
     return evaluations, [*_missing_class_notes(evaluations[0]), *_distinct_notes(outcomes)]
 
 

@@ -2,32 +2,33 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fastelm._base.errors import NamesParameters, ParameterError, named
+from fastelm._base.errors import ParameterError, named
 from fastelm._base.parameters import check
-from fastelm._base.pool import Pool, open_pool
+from fastelm._base.pool import open_pool
 from fastelm._columns.drift import id_warnings
 from fastelm._fitted.fitted import AnyFitted, FittedLabels
-from fastelm._rows.partitions import Partitions, ReadY, check_pairing
-from fastelm._rows.reading import as_partitions
+from fastelm._rows.partitions import check_pairing
+from fastelm._rows.reading import read_rows
 from fastelm._rows.splits import split_in_time
-from fastelm._rows.targets import series_name
-from fastelm._rows.time import read_times
-from fastelm._training.method import Options
-from fastelm._training.train import METHODS
-from fastelm.kernels.activations import ACTIVATIONS
+from fastelm._rows.targets import Targets, has_several_columns, label_type, series_name
+from fastelm._training.labels import train_model
+from fastelm._training.learner import Options
+from fastelm._training.objectives import Classification, MultiLabel, Objective, SquaredError
+from fastelm._training.train import LEARNERS
 from .each_label import gather_notes
 from .load import as_model
 from .model import Model
 from .regression_model import RegressionModel
-from .tasks import Numbers, find_task
 
-_FLAT_OPTIONS = "n_hidden", "n_networks", "activation", "combine", "alpha"
+_FLAT_OPTIONS = "n_hidden", "n_networks", "activation", "combine", "alpha", "updatable"
+_MAY_BE_NONE = *_FLAT_OPTIONS[:-1], "class_weight", "max_rows"
+_ALWAYS_GIVEN = "method", "random_state", "n_jobs", "dtype", "progress", "updatable"
 
 
 def fit(
@@ -84,7 +85,23 @@ def fit(
         updatable: Keep what `Model.update` needs.
         max_rows: The most rows to hold in memory. Rare classes keep theirs first.
     """
-    return fit_with(locals())
+    options = Options(
+        method=method,
+        n_hidden=n_hidden,
+        n_networks=n_networks,
+        activation=activation,
+        combine=combine,
+        cv=cv,
+        class_weight=class_weight,
+        alpha=alpha,
+        random_state=random_state,
+        n_jobs=n_jobs,
+        dtype=dtype,
+        progress=progress,
+        updatable=updatable,
+        max_rows=max_rows,
+    )
+    return fit_model(X, y, objective_for("classification", y), options, sample_weight, groups, time)
 
 
 def fit_regressor(
@@ -119,22 +136,40 @@ def fit_regressor(
             Moore-Penrose network, and "kfold" the best of several.
         combine: Keep the "best" network, or take their "mean" or "weighted" mean.
     """
-    return fit_with({**locals(), "task": "regression"})
+    options = Options(
+        method=method,
+        n_hidden=n_hidden,
+        n_networks=n_networks,
+        activation=activation,
+        combine=combine,
+        cv=cv,
+        alpha=alpha,
+        random_state=random_state,
+        n_jobs=n_jobs,
+        dtype=dtype,
+        progress=progress,
+        updatable=updatable,
+        max_rows=max_rows,
+    )
+    return fit_model(X, y, objective_for("regression", y), options, sample_weight, groups, time)
 
 
-def fit_with(arguments: Mapping[str, Any], with_successor: bool = False) -> Any:
-    """`arguments` has a value for each parameter of `fit`, or of `fit_regressor` and a "task".
-
-    A successor lets a model of method "auto" be updated.
-    """
-    options = replace(check_options(arguments), with_successor=with_successor)
-    y, weight = arguments["y"], arguments["sample_weight"]
-    check_pairing(arguments["X"], y=y, cv=arguments["cv"], time=arguments["time"])
-    with open_pool(*(check(name, arguments[name]) for name in ("n_jobs", "progress"))) as pool:
-        task = find_task(arguments.get("task"), y)
-        data, times = read_rows(arguments, task.read_y, pool)
+def fit_model(
+    X: Any,
+    y: Any,
+    objective: Objective,
+    options: Options,
+    weight: Any = None,
+    groups: Any = None,
+    time: Any = None,
+) -> Any:
+    """What `fit`, `fit_regressor` and the estimators all call."""
+    options = check_options(options, objective.has_classes)
+    check_pairing(X, y=y, cv=options.cv, time=time)
+    with open_pool(options.n_jobs, options.progress) as pool:
+        data, times = read_rows(X, y, weight, groups, time, objective.read_y, pool)
         options = replace(options, cv=split_in_time(options.cv, times, "cv"))
-        notes, fitted = task.cautions(data), task.train(data, options, pool)
+        notes, fitted = objective.cautions(data), train_model(data, objective, options, pool)
     if isinstance(fitted, FittedLabels):
         each = tuple(own._replace(is_weighted=weight is not None) for own in fitted.each)
         notes += gather_notes(fitted.labels.keys, list(map(_fit_notes, each)))
@@ -142,31 +177,11 @@ def fit_with(arguments: Mapping[str, Any], with_successor: bool = False) -> Any:
     else:
         notes += _fit_notes(fitted)
         fitted = fitted._replace(is_weighted=weight is not None)
-        if isinstance(task, Numbers):
+        if not objective.has_classes:
             fitted = fitted._replace(target=series_name(y))
     for note in notes:
         warnings.warn(note, stacklevel=3)
     return as_model(fitted)
-
-
-def read_rows(
-    arguments: Mapping[str, Any], read_y: ReadY, pool: Pool
-) -> tuple[Partitions, np.ndarray | None]:
-    """The rows that `fit`'s arguments give, and their times if it has any."""
-    X, y, weight, groups = (arguments[name] for name in ("X", "y", "sample_weight", "groups"))
-    if (time := arguments["time"]) is None:
-        return as_partitions(X, y, weight, groups, read_y), None
-    if groups is not None:
-        raise ParameterError(
-            f"{named('time')} and {named('groups')} can't both set the splits. Give the first if "
-            "new rows come later, or the second if they come from other groups."
-        )
-    name = time if isinstance(time, str) else None
-    try:
-        data = as_partitions(X, y, weight, time if name is None else None, read_y)
-    except NamesParameters as error:  # the times travel as the rows' groups
-        raise type(error)(error.template.replace(named("groups"), named("time"))) from None
-    return data.with_groups(None), read_times(data, name, pool)
 
 
 def _fit_notes(fitted: AnyFitted) -> list[Warning]:
@@ -174,55 +189,58 @@ def _fit_notes(fitted: AnyFitted) -> list[Warning]:
     return [*map(UserWarning, fitted.report.warnings), *id_warnings(profile)]
 
 
-def check_options(arguments: Mapping[str, Any]) -> Options:
-    """Check those of `fit`'s arguments that `Options` holds, and fill in the method's presets."""
-    method = METHODS[_method_name(arguments)]
-    checked = {"method": method, "cv": arguments["cv"]}  # `cv` is checked later, against the rows
-    for name in ("n_hidden", "n_networks", "combine", "class_weight", "alpha", "max_rows"):
-        value = method.presets.get(name) if arguments.get(name) is None else arguments[name]
-        checked[name] = None if value is None else check(name, value)
-    for name in ("random_state", "dtype", "updatable"):
-        checked[name] = check(name, arguments[name])
-    activation = "sigmoid" if arguments["activation"] is None else arguments["activation"]
-    options = Options(**checked, activation=ACTIVATIONS[check("activation", activation)])
+def objective_for(task: str, y: Any) -> Objective:
+    if task == "regression":
+        return SquaredError(Targets.of(y))
+    return MultiLabel(Targets.of(y), label_type(y)) if has_several_columns(y) else Classification()
+
+
+def options_among(parameters: Mapping[str, Any]) -> Options:
+    """From an estimator's parameters, or the command line's, which hold more than options."""
+    names = {own.name for own in fields(Options)}
+    return Options(**{name: own for name, own in parameters.items() if name in names})
+
+
+def check_methods(names: Sequence[Any], options: Options, task: str | None) -> list[Options]:
+    """The options for each of several methods, no two of which may come to the same."""
+    each = [check_options(replace(options, method=name), task != "regression") for name in names]
+    if not names or len(set(meant := [own.method for own in each])) < len(names):
+        problem = f"must list at least one method, and each once, not {names!r}"
+        if names and meant != list(names):
+            problem += ". If it is updatable or votes, 'auto' is 'balanced'"
+        raise ParameterError(f"{named('method')} {problem}.")
+    return each
+
+
+def check_options(options: Options, has_classes: bool) -> Options:
+    """Each in its plain form, with the method's presets. `cv` is checked later, with the rows."""
+    checked = {name: check(name, getattr(options, name)) for name in _ALWAYS_GIVEN}
+    given = {name: own for name in _MAY_BE_NONE if (own := getattr(options, name)) is not None}
+    checked |= {name: check(name, own) for name, own in given.items()}
+    if not has_classes:
+        _refuse_for_regression(checked)
+    flat = [name for name in _FLAT_OPTIONS if checked.get(name)]
+    if flat and checked["method"] == "boosted":
+        raise ParameterError(
+            f"{named(flat[0])} doesn't apply to the boosted method, which sizes and solves its own "
+            f"stages. Leave it out, or set {named('method')} to 'balanced'."
+        )
+    # Boosted stages can neither be updated nor vote.
+    if checked["method"] == "auto" and (checked["updatable"] or checked.get("combine") == "vote"):
+        checked["method"] = "balanced"
+    presets = {name: check(name, own) for name, own in LEARNERS[checked["method"]].presets.items()}
+    options = replace(options, **presets | checked)
     if options.updatable and options.alpha and min(options.alpha) == 0:
         problem = f"pass an {named('alpha')} above 0, such as 1e-6"
         raise ParameterError(f"updatable=True needs a ridge solve: {problem}.")
     return options
 
 
-def check_methods(names: Sequence[Any], arguments: Mapping[str, Any]) -> None:
-    """Refuse methods that clash with `fit`'s other arguments, or that come to the same."""
-    meant = [_method_name({**arguments, "method": name}) for name in names]
-    if not names or len(set(meant)) < len(meant):
-        problem = f"must list at least one method, and each once, not {names!r}"
-        if meant != list(names):
-            problem += ". If it is updatable or votes, 'auto' is 'balanced'"
-        raise ParameterError(f"{named('method')} {problem}.")
-
-
-def _method_name(arguments: Mapping[str, Any]) -> str:
-    name = check("method", arguments["method"])
-    if arguments.get("task") == "regression":
-        _refuse_for_regression(arguments)
-    flat = [option for option in _FLAT_OPTIONS if arguments[option] is not None]
-    flat += ["updatable"] if check("updatable", arguments["updatable"]) else []
-    if flat and name == "boosted":
-        raise ParameterError(
-            f"{named(flat[0])} doesn't apply to the boosted method, which sizes and solves its own "
-            f"stages. Leave it out, or set {named('method')} to 'balanced'."
-        )
-    # Boosted stages can neither be updated nor vote.
-    needs_flat = "updatable" in flat or ("combine" in flat and arguments["combine"] == "vote")
-    return "balanced" if needs_flat and name == "auto" else name
-
-
-def _refuse_for_regression(arguments: Mapping[str, Any]) -> None:
-    combine = arguments["combine"] and check("combine", arguments["combine"])
+def _refuse_for_regression(checked: Mapping[str, Any]) -> None:
     clashes = {
-        f"{named('method')} 'stratified'": arguments["method"] == "stratified" and "Use 'kfold'.",
-        f"{named('combine')} 'vote'": combine == "vote" and "Use 'mean'.",
-        named("class_weight"): arguments.get("class_weight") is not None and "Leave it out.",
+        f"{named('method')} 'stratified'": checked["method"] == "stratified" and "Use 'kfold'.",
+        f"{named('combine')} 'vote'": checked.get("combine") == "vote" and "Use 'mean'.",
+        named("class_weight"): "class_weight" in checked and "Leave it out.",
     }
     for option, remedy in clashes.items():
         if remedy:

@@ -18,9 +18,10 @@ from fastelm._rows.duplicates import find_copies, find_repeats
 from fastelm._rows.partitions import Partitions, RowInfo
 from fastelm._rows.sample import SAMPLE_ROWS, draw_sample
 from fastelm._rows.splits import assign_splits, collect, is_splitter, run_splitter, sides
-from fastelm._training.method import Options
+from fastelm._training.labels import train_model
+from fastelm._training.learner import Options
+from fastelm._training.objectives import Objective
 from .applying import Result
-from .tasks import Task
 
 _PRINTED_SPLITS = 15
 
@@ -36,7 +37,7 @@ Score = Callable[[Predictor], TestRows]
 
 
 class Study(NamedTuple):
-    task: Task
+    task: Objective
     data: Partitions
     census: Census
     methods: list[Options]
@@ -78,7 +79,7 @@ def _training_weights(split: int, info: RowInfo) -> np.ndarray:
     return training * (1.0 if info.weight is None else info.weight)
 
 
-def _fit_on(task: Task, dealt: Partitions, split: int, options: Options, pool: Pool) -> Any:
+def _fit_on(task: Objective, dealt: Partitions, split: int, options: Options, pool: Pool) -> Any:
     """A weight of 0 removes a row from every stage, so X needn't be copied to hide test rows."""
     data = dealt.annotate("weight", partial(_training_weights, split))
     if is_splitter(options.cv):
@@ -92,7 +93,7 @@ def _fit_on(task: Task, dealt: Partitions, split: int, options: Options, pool: P
                 f"The splitter in {named('cv')} gave rows beyond the outer training set. To fix "
                 "inner folds for all the rows of X, pass their fold ids as cv."
             ) from None
-    return task.train(data, options, pool)
+    return train_model(data, task, options, pool)
 
 
 def _score(dealt: Partitions, split: int, pool: Pool, predictor: Predictor) -> TestRows:

@@ -13,7 +13,7 @@ from fastelm._fitted.decision import Decision, HeldOut, Unlabelled
 from fastelm._fitted.fitted import Fitted
 from fastelm._review.scored import ROWS, WEIGHT, Scored
 from fastelm._rows.partitions import UNLABELLED
-from fastelm._training.recalibration import recalibrated
+from fastelm._training.calibration import recalibrated
 from .applying import meet_goal
 from .scoring import score_given
 

@@ -8,6 +8,42 @@ import numpy as np
 from fastelm._rows.targets import Targets, Units
 
 
+class Link:
+    """Joins a score to what it predicts, which is `inverse(units.restore(score))`.
+
+    This one is the identity. Under any, a score of 0 predicts the mean of y.
+    """
+
+    name = "identity"
+
+    def inverse(self, values: np.ndarray) -> np.ndarray:
+        return values
+
+    def units(self, of_y: Units) -> Units:
+        return of_y
+
+    def responses(self, targets: np.ndarray, of_y: Units) -> np.ndarray:
+        """What `inverse(score)` predicts, from the standardised targets."""
+        return targets
+
+
+class _LogLink(Link):
+    name = "log"
+
+    def inverse(self, values: np.ndarray) -> np.ndarray:
+        return np.exp(values)
+
+    def units(self, of_y: Units) -> Units:
+        return Units(np.log(of_y.centre), np.ones_like(of_y.scale))
+
+    def responses(self, targets: np.ndarray, of_y: Units) -> np.ndarray:
+        return of_y.restore(targets) / of_y.centre
+
+
+IDENTITY, LOG = Link(), _LogLink()
+LINKS = {link.name: link for link in (IDENTITY, LOG)}
+
+
 @dataclass(frozen=True, eq=False)
 class Readout:
     targets: Targets
@@ -17,6 +53,7 @@ class Readout:
     averaged_away: float  # as `Decision` describes it
     # For each target: 1 if it was never negative, -1 if never positive, and otherwise 0.
     signs: np.ndarray
+    link: Link = IDENTITY
 
     @property
     def bounds(self) -> np.ndarray:
@@ -29,12 +66,12 @@ class Readout:
 
     def values(self, scores: np.ndarray) -> np.ndarray:
         """The predictions, as (rows, targets)."""
-        values = self.units.restore(scores)
+        values = self.link.inverse(self.units.restore(scores))
         return values.clip(*self.bounds) if self.signs.any() else values
 
     def bounded(self, scores: np.ndarray) -> np.ndarray:
         """The predictions, standardised as the scores are."""
-        return scores.clip(*self.units.standardise(self.bounds))
+        return self.units.standardise(self.values(scores))
 
     def predictions(self, scores: np.ndarray) -> np.ndarray:
         """With as many dimensions as y had."""

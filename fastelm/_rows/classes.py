@@ -11,6 +11,7 @@ from fastelm._base.errors import ParameterError, named
 from fastelm._data.known_classes import check_spelt_like, match_classes
 from fastelm.kernels.folds import shuffle_classes
 from .partitions import UNLABELLED, Partitions, RowInfo
+from .targets import Units
 
 _WEIGHT = named("sample_weight")
 NO_ROWS = "X and y are empty: there are no rows to learn from."
@@ -26,6 +27,7 @@ class Census(NamedTuple):
     n_copies: np.ndarray | int = 0  # rows that were merged into others, and so count no more
     # If networks learn this many columns of y, the classes only spread the folds and the sample.
     n_targets: int = 0
+    units: Units | None = None  # of those columns
 
     @property
     def is_regression(self) -> bool:
@@ -35,6 +37,11 @@ class Census(NamedTuple):
     def of_class(self, codes: Any, word: str = "of") -> str:
         """For a message about rows: " of class 'a'", or nothing if y has no classes."""
         return "" if self.n_targets else f" {word} class {labels.show(self.classes[codes])}"
+
+    def describe_outputs(self) -> str:
+        if self.n_targets:
+            return f"{self.n_targets:,} columns of y"
+        return f"{len(self.classes):,} classes"
 
     @property
     def counts(self) -> np.ndarray:
@@ -79,10 +86,12 @@ def encode_classes(
     return data, count_classes(data, classes)
 
 
-def count_classes(data: Partitions, classes: np.ndarray, n_targets: int = 0) -> Census:
+def count_classes(
+    data: Partitions, classes: np.ndarray, n_targets: int = 0, units: Units | None = None
+) -> Census:
     """`data` has its codes."""
     counts, weights = zip(*data.survey(partial(_tally, len(classes))), strict=True)
-    census = Census(classes, np.array(counts), np.sum(weights, axis=0), 0, n_targets)
+    census = Census(classes, np.array(counts), np.sum(weights, axis=0), 0, n_targets, units)
     if (faint := (census.weights > 0) & (census.weights < 1e-100)).any():
         raise ParameterError(
             f"{_WEIGHT} adds up to under 1e-100{census.of_class(faint, 'for')}, "
@@ -136,6 +145,16 @@ def shuffled_places(
     places = np.empty(len(info.codes), np.int64)
     shuffle_classes(info.codes, sizes, bits, keys, earlier.copy(), places)
     return places
+
+
+def class_factors(class_weight: Any, classes: np.ndarray) -> np.ndarray | None:
+    """What each class's weights are multiplied by. None stands for "balanced"."""
+    if isinstance(class_weight, str):
+        return None
+    factors = np.ones(len(classes))
+    for label, factor in (class_weight or {}).items():
+        factors[labels.find_class(label, classes, "class_weight")] = factor
+    return factors
 
 
 def normalise(factors: np.ndarray | None, class_totals: np.ndarray) -> np.ndarray:

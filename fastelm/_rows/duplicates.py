@@ -218,7 +218,7 @@ def merge_copies(
     weight /= len(weight) / np.count_nonzero(weight)
     data = data.annotate("weight", _reweigh, np.split(weight, ends[:-1]))
     data = data.annotate("codes", _without_weightless)
-    merged = count_classes(data, census.classes, census.n_targets)
+    merged = count_classes(data, census.classes, census.n_targets, census.units)
     return data, merged._replace(n_copies=census.counts - merged.counts)
 
 

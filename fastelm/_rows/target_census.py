@@ -16,7 +16,7 @@ _LEAST_SCALE = 1e-6
 def count_rows(data: Partitions, units: Units) -> tuple[Partitions, Census]:
     """Regression's rows are all of one class."""
     data = data.annotate("units", lambda _: units).annotate("codes", _one_class)
-    return data, count_classes(data, np.zeros(1, int), len(units.centre))
+    return data, count_classes(data, np.zeros(1, int), len(units.centre), units)
 
 
 def _one_class(info: RowInfo) -> np.ndarray:
@@ -97,7 +97,7 @@ def stratify_labels(data: Partitions, counts: np.ndarray) -> tuple[Partitions, C
         return np.where(own < 0, -1, found.searchsorted(own)).astype(np.int32)
 
     data = data.annotate("units", lambda _: LABEL_UNITS).annotate("codes", codes)
-    return data, count_classes(data, found, len(counts))
+    return data, count_classes(data, found, len(counts), LABEL_UNITS)
 
 
 def _rarest_label(rare_values: np.ndarray, order: np.ndarray, info: RowInfo) -> np.ndarray:

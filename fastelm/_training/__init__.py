@@ -1,1 +1,1 @@
-"""From rows to a fitted model. Start at `train.py`, then a method such as `published.py`."""
+"""From rows to a fitted model. Start at `train.py`, then a learner such as `published.py`."""

@@ -1,10 +1,13 @@
 """Turn scores into probabilities, by logistic fits to the out-of-fold scores."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from fastelm._fitted.decision import Calibration, HeldOut, logits
+from fastelm._fitted.decision import Calibration, Decision, HeldOut, logits
+from fastelm._fitted.operating import positive_code
 from fastelm._rows.classes import balanced_weights
-from .spans import row_spans
+from .threshold import best_offsets, row_spans
 
 # Scores that carry no signal still get a positive slope, so probabilities keep their order.
 _SLOPE_RANGE = 1e-3, 1e3
@@ -35,10 +38,11 @@ def calibrate(
     return Calibration(slope, *observed)
 
 
-def fit_slope(scores: np.ndarray, codes: np.ndarray, weight: np.ndarray, n_classes: int) -> float:
+def log_odds_slope(scores: np.ndarray, codes: np.ndarray, weight: np.ndarray) -> float:
     """The factor that best turns scores, (rows, outputs), into class-balanced log odds."""
     if not len(codes):
         return 1.0
+    n_classes = max(2, scores.shape[1])
     x = np.vstack([np.zeros((n_classes - scores.shape[1], len(codes))), scores.T])
     doubts = _platt_doubts(np.bincount(codes, minlength=n_classes))
     return _fit_softmax(x, codes, doubts, balanced_weights(codes, weight), np.ones(1))[0]
@@ -110,3 +114,23 @@ def _log_partition(
     hessian[0, 1:] = hessian[1:, 0] = spread.sum(axis=1)
     hessian[0, 0] += 1e-12
     return weight @ (top + np.log(total)), np.append(weight @ mean, class_mass), hessian
+
+
+def recalibrated(decision: Decision, recent: HeldOut, counts: np.ndarray) -> Decision:
+    """The decision that a fit would have made from these scores, before any operating point."""
+    # An offset of 0 shows a fit that tuned none: a published method's, or one with class weights.
+    offsets = best_offsets(recent, counts) if decision.offsets.all() else 0 * decision.offsets
+    return replace(
+        decision,
+        offsets=offsets,
+        calibration=calibrate(recent, offsets, counts, counts),
+        held_out=recent,
+        periods=None,
+        doubt=0.0,
+        costs=None,
+        averaged_away=0.0,
+        recent_counts=counts,
+        positive=positive_code(decision, None),
+        unlabelled=None,
+        is_stale=False,
+    )

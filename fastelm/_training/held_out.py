@@ -21,9 +21,7 @@ from fastelm._rows.partitions import RowInfo
 from fastelm._rows.sample import class_quotas, sampled_rows
 from fastelm._rows.splits import sides, without_first_splits
 from .rescaling import for_fuller_scores, for_later_rows
-from .rows import TrainingRows
-from .score import scored_subsets
-from .select import Learnt
+from .rows import FitResult, TrainingRows
 
 # Enough common rows are scored to come with this many rare ones. A precision of 0.8 at a recall of
 # 0.5 then rests on about 60 false alarms.
@@ -35,47 +33,46 @@ _ROUNDING = 1e-4  # more than scores differ by between blocks, so tied rows stay
 _MARKS = np.dtype([("key", np.uint64), ("split", np.int16)])  # a row's hash, and what scored it
 
 
-def hold_out(learnt: Learnt, census: Census) -> HeldOut:
-    sample, totals = learnt.rows.sample, census.weights
-    validated = learnt.rows.splits.valid_weight.sum(axis=0)
-    if learnt.rows.scale.sources.are_earlier and validated.all():
+def hold_out(result: FitResult, census: Census) -> HeldOut:
+    sample, totals = result.rows.sample, census.weights
+    validated = result.rows.splits.valid_weight.sum(axis=0)
+    if result.rows.scale.sources.are_earlier and validated.all():
         totals = validated  # the first period may have had another prevalence
-    codes, weight = sample.codes[learnt.scored_rows], sample.weight[learnt.scored_rows]
+    codes, weight = sample.codes[result.scored_rows], sample.weight[result.scored_rows]
     share = weight / np.bincount(codes, weight)[codes]
-    return HeldOut(learnt.held_out_scores, codes, share * (totals / totals.sum())[codes])
+    return HeldOut(result.held_out_scores, codes, share * (totals / totals.sum())[codes])
 
 
-def _scoring_splits(learnt: Learnt) -> np.ndarray:
+def _scoring_splits(result: FitResult) -> np.ndarray:
     """The split that scored each held-out row, or -1."""
-    sizes = np.diff(scored_subsets(learnt.rows).bounds)
+    sizes = np.diff(result.rows.scored_subsets().bounds)
     return np.repeat(np.append(np.arange(len(sizes) - 1), -1), sizes)
 
 
 def refine(
     decision: Decision,
     predictor: Predictor,
-    learnt: Learnt,
+    result: FitResult,
     rows: TrainingRows,
-    census: Census,
     pool: Pool,
 ) -> Decision:
     """Put more common rows behind the extreme cuts, and all the scores on the model's own scale."""
-    held_out, ties = decision.held_out, rows.ties
+    held_out, ties, census = decision.held_out, rows.ties, rows.census
     marks = np.zeros(len(held_out.codes), _MARKS)
-    marks["split"] = _scoring_splits(learnt)
-    marks["key"] = ties.sample_keys[learnt.scored_rows] if ties else 0
-    if rows.stream and (search := _plan_search(decision, learnt, rows, census)):
+    marks["split"] = _scoring_splits(result)
+    marks["key"] = ties.sample_keys[result.scored_rows] if ties else 0
+    if rows.stream and (search := _plan_search(decision, result, rows)):
         pool.progress.start("scoring", 1)
         found = rows.stream.data.reduce(search.run, operator.add, pool)
         held_out, marks = _with_tail(held_out, marks, search, found)
     if rows.scale.sources.are_earlier:
         scores, periods = held_out.scores.copy(), marks["split"].copy()
-        for split, rescale in enumerate(for_later_rows(learnt, predictor.ensemble)):
+        for split, rescale in enumerate(for_later_rows(result, predictor.ensemble)):
             scores[periods == split] = rescale(scores[periods == split])
         held_out = held_out._replace(scores=scores)
         decision = replace(decision, periods=periods, positive=rarest(census.weights))
     elif rows.probe:
-        held_out, doubt = for_fuller_scores(learnt, rows, predictor, held_out, marks["split"])
+        held_out, doubt = for_fuller_scores(result, rows, predictor, held_out, marks["split"])
         decision = replace(decision, doubt=doubt)
     if ties:
         held_out = ties.place(held_out, marks["key"], predictor)
@@ -135,15 +132,10 @@ class _TailSearch:
         return [_Found(HeldOut(scores, info.codes[rows], weight), marks, totals)]
 
 
-def _plan_search(
-    decision: Decision,
-    learnt: Learnt,
-    rows: TrainingRows,
-    census: Census,
-) -> _TailSearch | None:
+def _plan_search(decision: Decision, result: FitResult, rows: TrainingRows) -> _TailSearch | None:
     """None if the sample has about as many common rows as are wanted, or as there are."""
     (scores, codes, _), prevalence = decision.held_out, decision.held_out.prevalence
-    rare = rarest(prevalence)
+    rare, census = rarest(prevalence), rows.census
     n_scored, counts = np.count_nonzero(codes != rare), census.counts
     scored_share = n_scored / np.count_nonzero(rows.sample.codes != rare)
     counts[rare] = 0
@@ -152,12 +144,12 @@ def _plan_search(
     if wanted < _LEAST_GROWTH * n_scored:
         return None
     margins = class_margin(scores - decision.offsets, rare)[codes != rare]
-    n_splits = len(learnt.rows.splits)
+    n_splits = len(result.rows.splits)
     return _TailSearch(
         census=census,
         quotas=class_quotas(counts, round(wanted / scored_share)),
         scale=replace(rows.scale, sources=NO_SOURCES),
-        ensembles=list(map(learnt.of_split, range(n_splits))),
+        ensembles=list(map(result.of_split, range(n_splits))),
         n_unscored_splits=len(rows.splits) - n_splits,
         offsets=decision.offsets,
         rare=rare,

@@ -4,18 +4,19 @@ Flat networks share their encoding, hidden layers and projection, unless that wo
 Boosted stages select each node for one label's errors, which leaves nothing to share.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
+from typing import cast
 
 import numpy as np
 
 from fastelm._base.errors import ParameterError, named, template_of
 from fastelm._base.parameters import MAX_FOLDS, check
 from fastelm._base.pool import Pool
-from fastelm._fitted.fitted import Fitted, FittedLabels
-from fastelm._rows.classes import Census, encode_classes, shuffle_rows
+from fastelm._fitted.fitted import AnyFitted, Fitted, FittedLabels
+from fastelm._rows.classes import class_factors, encode_classes, shuffle_rows
 from fastelm._rows.partitions import Partitions
 from fastelm._rows.splits import (
     check_training_sets,
@@ -26,44 +27,55 @@ from fastelm._rows.splits import (
     weigh_splits,
 )
 from fastelm._rows.target_census import count_labels, stratify_labels
-from fastelm._rows.targets import Targets
 from fastelm._solve.least_squares import TooCoarse
 from fastelm._solve.sharing import SharedProblem
-from .budget import check_bytes
-from .candidates import Candidates, Drawn
-from .loss import SquaredLoss, pose
-from .method import Flat, Options, Run
-from .resident import LabelsHaveCopies, prepare
-from .rows import StreamedFeed, TrainingRows
-from .train import Setting, decide, finish, train
+from .flat import FlatLearner
+from .learner import FitContext, Learner, Options, check_memory
+from .objectives import Classification, MultiLabel, Objective
+from .prepare import LabelsHaveCopies, prepare
+from .rows import StreamedFeed, TrainingRows, pose
+from .train import LEARNERS, finish, train
 
 
-def train_labels(
-    data: Partitions, labels: Targets, dtype: np.dtype, options: Options, pool: Pool
-) -> FittedLabels:
-    """Each label's classes are 0 and 1, of type `dtype`."""
-    counts, options = count_labels(data, labels), _split_once(data, options)
-
-    def alone(label: int) -> Fitted:
-        return train(data.with_label(label, dtype), options, pool)
-
-    fit_label: Callable[[int], Fitted] = alone
-    if isinstance(flat := options.method.learn, Flat):
-        run = Run(options.random_state, pool)
-        with suppress(LabelsHaveCopies):
-            rows, _ = prepare(*stratify_labels(data, counts), options, run)
-            if flat.suits_all(rows):
-                classes = np.arange(2).astype(dtype)
-                fit_label = _Together(rows, counts, classes, flat, options, run).fit
-            del rows
-    each = []
-    for label, key in enumerate(labels.keys):
+def train_model(
+    data: Partitions, objective: Objective, options: Options, pool: Pool
+) -> AnyFitted | FittedLabels:
+    """As `train`, for a y of any kind."""
+    learner = LEARNERS[options.method]
+    if not isinstance(objective, MultiLabel):
+        return train(data, objective, learner, options, pool)
+    counts, options = count_labels(data, objective.labels), _split_once(data, options)
+    shared, each = _share(data, counts, objective, learner, options, pool), []
+    for label, key in enumerate(objective.labels.keys):
         try:
-            fitted = fit_label(label)
+            if shared:
+                fitted = shared.fit(label)
+            else:
+                own = data.with_label(label, objective.dtype)
+                fitted = train(own, Classification(), learner, options, pool)
         except ValueError as error:
             raise ParameterError(f"In the fit for label {key!r}: {template_of(error)}") from error
         each.append(_aimed_at_1(fitted))
-    return FittedLabels(labels, tuple(each))
+    return FittedLabels(objective.labels, tuple(each))
+
+
+def _share(
+    data: Partitions,
+    counts: np.ndarray,
+    objective: MultiLabel,
+    learner: Learner,
+    options: Options,
+    pool: Pool,
+) -> "_SharedNetworks | None":
+    if not isinstance(learner, FlatLearner):
+        return None
+    context, (data, census) = FitContext(options.random_state, pool), stratify_labels(data, counts)
+    flat = cast(FlatLearner, learner.suited_to(objective, census))
+    factors = class_factors(options.class_weight, objective.classes)
+    with suppress(LabelsHaveCopies):
+        if flat.suits_all_labels(rows := prepare(data, census, factors, flat, options, context)):
+            return _SharedNetworks(rows, counts, objective, flat, options, context)
+    return None
 
 
 def _aimed_at_1(fitted: Fitted) -> Fitted:
@@ -82,91 +94,76 @@ def _split_once(data: Partitions, options: Options) -> Options:
     return replace(options, cv=list(islice(cv, MAX_FOLDS + 1)) if isinstance(cv, Iterator) else cv)
 
 
-class _Together:
-    """Draws the networks once, on rows that have all the labels as targets of ±1."""
+class _SharedNetworks:
+    """Networks that are drawn and projected once, on rows whose targets are all the labels' ±1."""
 
     def __init__(
         self,
         rows: TrainingRows,
         counts: np.ndarray,
-        classes: np.ndarray,
-        flat: Flat,
+        objective: MultiLabel,
+        learner: FlatLearner,
         options: Options,
-        run: Run,
+        context: FitContext,
     ) -> None:
-        self._counts, self._classes, self._flat, self._options = counts, classes, flat, options
-        self._loss = options.method.loss(options.class_weight, classes)
-        self._rows, self._run = rows, run
-        run.lap("prepare")
-        self._drawn = flat.draw(self._rows, self._loss, options, run)
-        run.lap("draw")
-        self._solver = _Solver(self._drawn, self._loss, options.dtype, run.pool)
+        self._rows, self._counts, self._objective = rows, counts, objective
+        self._learner, self._options, self._context = learner, options, context
+        context.lap("prepare")
+        self._drawn = layers, _, drawn_rows, *_ = learner.draw(rows, options, context)
+        context.lap("draw")
+        # The factors under which every row counts by its own weight alone.
+        self._even = drawn_rows.split_factors(np.ones(len(rows.support)))
+        n_bytes = 16 * len(layers) * len(self._even) * (layers[0].n_columns + rows.n_targets) ** 2
+        request = f"{len(layers):,} networks that {rows.n_targets:,} labels share"
+        check_memory(n_bytes, request, f"{named('n_hidden')} or {named('n_networks')}")
+        self._pose(options.dtype)
 
     def fit(self, label: int) -> Fitted:
-        options, drawn = self._options, self._drawn
-        run = Run(options.random_state, self._run.pool)
-        run.timings = {stage: s / len(self._counts) for stage, s in self._run.timings.items()}
-        run.warnings = [*self._run.warnings]
-        rows, census = self._of_label(label, run)
+        options, drawn, shared = self._options, self._drawn, self._context
+        context = FitContext(options.random_state, shared.pool)
+        context.timings = {stage: s / len(self._counts) for stage, s in shared.timings.items()}
+        context.warnings = [*shared.warnings]
+        rows = self._rows_of(label, context.rng)
         used = rows if drawn.rows is self._rows else rows.last_splits(len(drawn.rows.splits))
-        candidates = self._solver.solve(label, used)
-        run.lap("solve")
-        learnt = self._flat.choose(candidates, options, run)
-        run.lap("score")
-        return finish(learnt, Setting(rows, census, self._loss, options, run), decide)
+        betas = self._solve(label, used)
+        context.lap("solve")
+        candidates = drawn._replace(layers=self._layers, rows=used, betas=betas)
+        result = self._learner.select(candidates, self._objective, options, shared.pool)
+        context.lap("score")
+        return finish(result, rows, self._objective, self._learner, options, context)
 
-    def _of_label(self, label: int, run: Run) -> tuple[TrainingRows, Census]:
+    def _rows_of(self, label: int, rng: np.random.Generator) -> TrainingRows:
         """The same sample and folds, with this label's two classes."""
         shared, rows = self._rows, self._rows.by_sign(label)
         if np.count_nonzero(rows.support) < 2:
             raise ParameterError(f"The sample has only one class. Raise {named('max_rows')}.")
-        data = shared.data.with_label(label, self._classes.dtype)
-        data, census = encode_classes(data, self._classes)
+        data = shared.data.with_label(label, self._objective.dtype)
+        data, census = encode_classes(data, self._objective.classes)
         census = census._replace(n_copies=self._counts[label] - census.counts)
         splits = weigh_splits(data, len(shared.splits), 2)
         if not is_fold_count(self._options.cv):
             check_training_sets(splits, census, "cv")
-        stream = shared.stream and StreamedFeed(shuffle_rows(data, census, run.rng), rows.encoding)
-        return rows._replace(splits=splits, stream=stream, data=data), census
+        stream = shared.stream and StreamedFeed(shuffle_rows(data, census, rng), rows.encoding)
+        return rows._replace(splits=splits, stream=stream, data=data, census=census)
 
-
-class _Solver:
-    """Solves the shared networks for each label, from one projection of all the rows."""
-
-    def __init__(self, drawn: Drawn, loss: SquaredLoss, dtype: str, pool: Pool) -> None:
-        self._drawn, self._loss, self._pool = drawn, loss, pool
-        rows, n_networks = drawn.rows, len(drawn.layers)
-        # The factors under which every row counts by its own weight alone.
-        self._even = SquaredLoss({}, np.arange(len(rows.support))).factors(rows.splits)
-        n_bytes = (
-            16 * n_networks * len(self._even) * (drawn.layers[0].n_columns + rows.n_targets) ** 2
-        )
-        request = f"{n_networks:,} networks that {rows.n_targets:,} labels share"
-        check_bytes(n_bytes, request, f"{named('n_hidden')} or {named('n_networks')}")
-        self._start(dtype)
-
-    def _start(self, dtype: str) -> None:
-        layers, alphas, rows, _ = self._drawn
+    def _pose(self, dtype: str) -> None:
+        layers, alphas, rows, *_ = self._drawn
         self._dtype, self._layers = dtype, [layer.astype(dtype) for layer in layers]
         problem = pose(rows.feed(dtype), self._even, rows.n_targets, rows.splits.complement)
-        self._shared = SharedProblem(problem, self._layers, alphas, self._pool)
+        self._problem = SharedProblem(problem, self._layers, alphas, self._context.pool)
 
-    def solve(self, label: int, rows: TrainingRows) -> Candidates:
+    def _solve(self, label: int, rows: TrainingRows) -> list[np.ndarray]:
         """`rows` are the drawn ones, with this label's classes."""
         try:
-            betas = self._betas(label, rows)
+            if rows.class_factors is not None and np.ptp(rows.class_factors) == 0:
+                return self._problem.solve_plain(label)
+            feed, factors = rows.feed(self._dtype), rows.split_factors(rows.class_factors)
+            least = factors.min(axis=1, keepdims=True)
+            extra, whole = (
+                pose(feed, own, 0, rows.splits.complement) for own in (factors - least, factors)
+            )
+            common = least[:, 0] / self._even[:, 0]
+            return self._problem.solve_reweighted(label, common, extra, whole)
         except TooCoarse:
-            self._start("float64")
-            return self.solve(label, rows)
-        _, alphas, _, barred = self._drawn
-        return Candidates(self._layers, alphas, rows, barred, betas, self._dtype)
-
-    def _betas(self, label: int, rows: TrainingRows) -> list[np.ndarray]:
-        if self._loss.class_factors is not None and np.ptp(self._loss.class_factors) == 0:
-            return self._shared.solve_plain(label)
-        feed, factors = rows.feed(self._dtype), self._loss.factors(rows.splits)
-        least = factors.min(axis=1, keepdims=True)
-        extra, whole = (
-            pose(feed, own, 0, rows.splits.complement) for own in (factors - least, factors)
-        )
-        return self._shared.solve_reweighted(label, least[:, 0] / self._even[:, 0], extra, whole)
+            self._pose("float64")
+            return self._solve(label, rows)

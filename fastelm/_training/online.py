@@ -11,33 +11,28 @@ from fastelm._base.pool import Pool
 from fastelm._columns.drift import Watch
 from fastelm._columns.encoding import Encoding
 from fastelm._data.features import Features, block_rows
-from fastelm._data.known_classes import check_spelt_like
 from fastelm._fitted.ensemble import DenseNetwork, Ensemble
 from fastelm._fitted.fitted import AnyFitted, UpdateState
 from fastelm._fitted.operating import mark_stale, stale_point_warnings
-from fastelm._fitted.readout import Readout
-from fastelm._rows.classes import Census, encode_classes, find_classes, normalise
+from fastelm._rows.classes import Census, normalise
 from fastelm._rows.partitions import Partitions, RowInfo
-from fastelm._rows.target_census import count_rows, target_range
-from fastelm._rows.targets import Units
 from fastelm._solve.least_squares import penalties, solve_by_cholesky
 from fastelm._solve.problem import Feed
 from fastelm._solve.summaries import Grams
-from .loss import pose
-from .rows import StreamedFeed
-from .select import Learnt
+from .objectives import objective_of
+from .rows import FitResult, StreamedFeed, pose
 
 _FEWEST_CLASS_ROWS = 40  # below which forgetting never takes a class
-_FURTHEST_TARGET = 1e12
 _DRIFT_ADVICE = "An update keeps the levels and scaling of the fit: to change them, fit again."
 
 
-def empty_state(learnt: Learnt, class_factors: np.ndarray | None) -> UpdateState:
-    layers = [network.layer for network in learnt.ensemble.dense_networks()]
-    kept, n_classes = learnt.shares > 0, len(learnt.rows.support)
-    grams = Grams(layers, n_classes, learnt.ensemble.n_outputs).entries
-    ridges = list(map(penalties, layers, learnt.alphas[kept]))
-    return UpdateState(grams, ridges, learnt.shares[kept], np.zeros(n_classes), class_factors)
+def empty_state(result: FitResult) -> UpdateState:
+    layers = [network.layer for network in result.ensemble.dense_networks()]
+    kept, rows = [record for record in result.records if record.share > 0], result.rows
+    grams = Grams(layers, len(rows.support), result.ensemble.n_outputs).entries
+    ridges = [penalties(layer, record.alpha) for layer, record in zip(layers, kept, strict=True)]
+    shares = np.array([record.share for record in kept])
+    return UpdateState(grams, ridges, shares, np.zeros(len(rows.support)), rows.class_factors)
 
 
 def update(
@@ -45,16 +40,8 @@ def update(
 ) -> tuple[AnyFitted, list[Warning]]:
     predictor, decision, report, state, *_ = fitted.successor or fitted
     assert state is not None
-    if isinstance(decision, Readout):
-        _check_reach(extremes := target_range(data), decision.units)
-        decision = decision.having_seen(extremes)
-        data, census = count_rows(data, decision.units)
-    else:
-        found, remedy = find_classes(data), "To add a class, fit again."
-        check_spelt_like(found, decision.classes, remedy)
-        data, census = encode_classes(data, decision.classes, found)
-        if census.counts.any():
-            decision, report = replace(decision, is_stale=True, unlabelled=None), mark_stale(report)
+    data, census, decision = objective_of(decision).count_update(data, decision)
+    report = mark_stale(report) if census.counts.any() else report
     notes = data.reduce(partial(_drift_warnings, predictor.encoding), operator.add, pool)[:1]
     state = state._replace(class_totals=_remembered(state, census, forgetting))
     feed = StreamedFeed(data, predictor.encoding)
@@ -74,14 +61,6 @@ def _drift_warnings(
     for raw in features.blocks(block_rows(encoding.encoder.width)):
         encoding.encode(raw, watch=watch)
     return [warning] if (warning := watch.warning(_DRIFT_ADVICE)) else []
-
-
-def _check_reach(extremes: np.ndarray, units: Units) -> None:
-    if np.abs(units.standardise(extremes)).max() > _FURTHEST_TARGET:
-        raise ParameterError(
-            f"{named('y')} has a value over {_FURTHEST_TARGET:g} standard deviations from the "
-            "targets of the fit. Check its unit, or fit again."
-        )
 
 
 def _remembered(state: UpdateState, batch: Census, forgetting: float) -> np.ndarray:

@@ -17,8 +17,7 @@ from fastelm._fitted.ensemble import Ensemble
 from fastelm._fitted.predictor import Predictor
 from fastelm._rows.cross_folds import NO_SOURCES
 from fastelm._rows.splits import sides, without_first_splits
-from .rows import TrainingRows
-from .select import Learnt
+from .rows import FitResult, TrainingRows
 
 _N_RANKS = 1_001
 # The less two models agree, the less a rank carries over. Both are set by `bench.coverage`.
@@ -41,12 +40,12 @@ class Rescaling(NamedTuple):
         return np.column_stack([np.interp(*arguments) for arguments in each]) + (scores - inner)
 
 
-def for_later_rows(learnt: Learnt, final: Ensemble) -> list[Rescaling]:
+def for_later_rows(result: FitResult, final: Ensemble) -> list[Rescaling]:
     """For each split. A model ranks all its training rows, as if they came in the next period.
 
     Its last period alone may be all weekend, or all winter.
     """
-    (Z, _, weight, folds, _), n_splits = learnt.rows.sample, len(learnt.rows.splits)
+    (Z, _, weight, folds, _), n_splits = result.rows.sample, len(result.rows.splits)
     known, following = map(list, zip(*(sides(folds, k) for k in range(n_splits)), strict=True))
     clocks = _clock_directions(Z[known[-1]], Z[following[-1]])
     ranks = _ranks(len(Z))
@@ -63,13 +62,13 @@ def for_later_rows(learnt: Learnt, final: Ensemble) -> list[Rescaling]:
         final, known[-1] | following[-1], np.where(clocks > 0, Z.max(0), Z.min(0))[None]
     )
     return [
-        Rescaling(of_model(learnt.of_split(split), known[split], Z[following[split]]), last)
+        Rescaling(of_model(result.of_split(split), known[split], Z[following[split]]), last)
         for split in range(n_splits)
     ]
 
 
 def for_fuller_scores(
-    learnt: Learnt, rows: TrainingRows, final: Predictor, held_out: HeldOut, splits: np.ndarray
+    result: FitResult, rows: TrainingRows, final: Predictor, held_out: HeldOut, splits: np.ndarray
 ) -> tuple[HeldOut, float]:
     """Each model ranks its training rows as if they were new. `splits` scored the held-out rows.
 
@@ -78,7 +77,7 @@ def for_fuller_scores(
     """
     assert rows.probe is not None
     (raw, probe), rng, scores = rows.probe, np.random.default_rng(0), held_out.scores.copy()
-    folds = without_first_splits(probe.folds, len(rows.splits) - len(learnt.rows.splits))
+    folds = without_first_splits(probe.folds, len(rows.splits) - len(result.rows.splits))
     scale, of_final = replace(rows.scale, sources=NO_SOURCES, dtype="float64"), final.scores(raw)
     unlike = []
     for split in np.unique(splits[splits >= 0]):
@@ -86,7 +85,7 @@ def for_fuller_scores(
         if not (is_used.any() and is_held.any()):
             continue
         Z = scale.whole(raw, np.resize(probe.cross_folds[is_held], len(folds)))
-        own, weight = learnt.of_split(split).outputs(Z[is_used]), probe.weight[is_used]
+        own, weight = result.of_split(split).outputs(Z[is_used]), probe.weight[is_used]
         # A little noise parts tied scores, since the final model's ties are other ones.
         noise, ranks = partial(rng.normal, 0, _DITHER * own.std()), _ranks(len(own))
         pair = (_quantiles(s, weight, ranks) for s in (own + noise(own.shape), of_final[is_used]))

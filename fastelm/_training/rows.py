@@ -1,4 +1,4 @@
-"""The scaled rows that a method learns from: a sample in memory, or all of them as a stream."""
+"""The scaled rows that a learner is given, in memory or as a stream, and what it hands back."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -11,11 +11,21 @@ from fastelm._base.pool import Pool
 from fastelm._columns.encoding import Encoding
 from fastelm._columns.fitting.scale import CELL_FLOPS, Scale
 from fastelm._data.features import Features, Raw, block_rows
-from fastelm._fitted.outputs import output_count
+from fastelm._fitted.ensemble import Ensemble
+from fastelm._fitted.outputs import output_count, signs
+from fastelm._rows.classes import Census, normalise
 from fastelm._rows.partitions import Partitions, RowInfo
 from fastelm._rows.sample import Sample
 from fastelm._rows.splits import Splits, sides, weigh_rows, without_first_splits
-from fastelm._solve.problem import AnySummary, Feed, ResidentFeed, Subsets, Summary
+from fastelm._solve.problem import (
+    AnySummary,
+    Feed,
+    Problem,
+    ResidentFeed,
+    Subsets,
+    Summary,
+    WeightedBlock,
+)
 from .ties import Ties
 
 _ROUNDING = 1e-11  # more than equal rows can differ by, once they are scaled
@@ -110,6 +120,8 @@ class TrainingRows(NamedTuple):
     scale: Scale
     ties: Ties | None
     data: Partitions  # all the rows, with their folds
+    census: Census  # in which a row's merged copies count once
+    class_factors: np.ndarray | None  # the caller's class weights; None to balance the classes
     # The sample's Z, and then other versions of the columns that labels inform.
     all_versions: np.ndarray
     split_columns: np.ndarray  # as `Scale` gives them
@@ -158,6 +170,66 @@ class TrainingRows(NamedTuple):
             return ResidentFeed(self.sample.astype(dtype))
         feed = replace(self.stream, dtype=dtype)
         return feed.map(_sort_by_fold) if self.splits.complement else feed
+
+    def scored_subsets(self) -> Subsets:
+        """Each split's validation rows, and last the rows of any class that is never validated.
+
+        Such a class is scored by the final fit, which has seen it: that beats having no score.
+        """
+        codes, (valid, bounds) = self.sample.codes, self.sample.validation_subsets(len(self.splits))
+        validated = np.bincount(codes[valid], minlength=len(self.support)) > 0
+        scored = np.concatenate([valid, np.flatnonzero(~validated[codes])])
+        return Subsets(scored, np.append(bounds, len(scored)))
+
+    def split_factors(self, class_factors: np.ndarray | None) -> np.ndarray:
+        """Each class's factor in each split and then in the final fit, as `pose` takes them."""
+        totals = self.splits.train_weight
+        if self.splits.complement:  # the folds reuse their rows' products, and so their weights
+            totals = np.broadcast_to(totals[-1], totals.shape)
+        return normalise(class_factors, totals)
+
+
+class NetworkRecord(NamedTuple):
+    """What the report says of a network that was fitted, whether or not it was kept."""
+
+    n_nodes: int
+    alpha: float
+    share: float
+    fold_scores: np.ndarray
+    selection_score: float
+
+
+class FitResult(NamedTuple):
+    """What a learner hands back."""
+
+    ensemble: Ensemble
+    of_split: Callable[[int], Ensemble]  # what scored that split's validation rows
+    rows: TrainingRows  # as the learner used them
+    scored_rows: np.ndarray  # positions in the sample
+    held_out_scores: np.ndarray  # the ensemble's out-of-fold scores for those, (rows, outputs)
+    records: list[NetworkRecord]
+    best: int  # of the records
+    averaged_away: float = 0.0  # as `Decision` describes it
+    successor: "FitResult | None" = None  # flat networks alone, from which an update can carry on
+
+
+def pose(feed: Feed, factors: np.ndarray, n_targets: int, complement: bool = True) -> Problem:
+    """The least-squares problem of the rows' targets or, if they have none, of their classes' ±1.
+
+    A row weighs its own weight times factors[its subset, its class].
+    """
+    n_subsets, n_outputs = len(factors), n_targets or output_count(factors.shape[1])
+
+    def weigh(block: ScaledBlock) -> WeightedBlock:
+        rows, bounds = subsets = block.training_subsets(n_subsets - 1)
+        subset = np.repeat(np.arange(n_subsets), np.diff(bounds))
+        root_weight = np.sqrt(block.weight[rows] * factors[subset, block.codes[rows]])
+        targets = block.targets if n_targets else signs(block.codes, n_outputs)
+        with np.errstate(over="ignore"):  # a row of weight 0 may have any target
+            targets = np.ascontiguousarray(targets, block.Z.dtype)
+        return WeightedBlock(block.Z, targets, subsets, root_weight.astype(block.Z.dtype))
+
+    return Problem(feed.map(weigh), n_subsets, n_outputs, complement)
 
 
 def sort_rows(block: ScaledBlock) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

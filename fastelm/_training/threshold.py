@@ -13,7 +13,6 @@ from fastelm._fitted.decision import HeldOut
 from fastelm._fitted.measures import geometric_mean
 from fastelm._fitted.outputs import class_margin
 from fastelm.kernels.activations import SIGMOID
-from .spans import row_spans
 
 _PROBIT = 1.702  # sigmoid(1.702 z) is within 0.01 of the normal distribution function
 # With fewer rare rows than this, their scores' tail can't be seen. For two classes it is taken
@@ -25,6 +24,8 @@ _STEPS = np.array(sorted(np.linspace(-1, 1, 21), key=abs))
 # The search costs classes², and gains little where there are many.
 _MAX_SEARCHED_CLASSES = 32
 _MOST_MARGINS = 1 << 20  # held at once, so a large sample tries its moves a few at a time
+
+MOST_CELLS = 1 << 19  # 4 MB, of which a sum may need several
 
 
 class SmoothedGmean:
@@ -152,3 +153,9 @@ def _moved_margins(
     moved, own = scores[output] - steps, (scores * gmean.own).sum(axis=0)
     rival = np.delete(np.where(gmean.own, -np.inf, scores), output, axis=0).max(axis=0)
     return np.where(gmean.own[output], moved - rival, own - np.maximum(rival, moved))
+
+
+def row_spans(n_rows: int, n_columns: int) -> list[slice]:
+    """A few rows at a time, where each has a score for many classes. Usually just one span."""
+    step = max(1, MOST_CELLS // n_columns)
+    return [slice(start, start + step) for start in range(0, n_rows, step)]

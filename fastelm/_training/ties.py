@@ -1,5 +1,4 @@
-"""Rows that many others equal. Each fold's model scores them a little differently, but the fitted
-model gives them all one score, so no cut can pass between them."""
+"""Held-out scores that tie as the fitted model's do."""
 
 from typing import NamedTuple
 
@@ -20,6 +19,12 @@ _MOST_KINDS = 1_000
 
 
 class Ties(NamedTuple):
+    """Rows that many others equal.
+
+    Each fold's model scores them a little differently, but the fitted model gives them all one
+    score, so no cut can pass between them.
+    """
+
     raw: Raw  # one row of each kind
     keys: np.ndarray  # the hashes of those rows
     sample_keys: np.ndarray  # of each row of the sample

@@ -1,135 +1,104 @@
-"""The steps that every method shares, from the caller's rows to a fitted model."""
+"""The steps that every learner shares, from the caller's rows to a fitted model."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from fastelm._base import labels
+from fastelm._base.errors import ParameterError, named
 from fastelm._base.pool import Pool
-from fastelm._columns.fitting.supervision import are_whole
-from fastelm._fitted.decision import Decision
-from fastelm._fitted.fitted import Fitted, Head, Parts
+from fastelm._fitted.ensemble import DenseNetwork
+from fastelm._fitted.fitted import AnyFitted, Parts
 from fastelm._fitted.predictor import Predictor
 from fastelm._fitted.report import Report
-from fastelm._rows.classes import Census, take_census
+from fastelm._rows.classes import class_factors
 from fastelm._rows.partitions import Partitions
-from . import online
-from .auto import AUTO
-from .balanced import BALANCED
-from .boosted import BOOSTED
-from .calibration import calibrate
-from .held_out import hold_out, refine
-from .loss import SquaredLoss
-from .method import Options, Run
-from .published import ELM, KFOLD, STRATIFIED
-from .resident import prepare
-from .rows import TrainingRows
-from .select import Learnt
+from .auto import Auto
+from .balanced import Balanced
+from .boosted import Boosted
+from .flat import FlatLearner
+from .learner import FitContext, Learner, Options
+from .objectives import Objective
+from .online import absorb, empty_state
+from .prepare import prepare
+from .published import Published
+from .rows import FitResult, TrainingRows
 
-METHODS = {method.name: method for method in (AUTO, BOOSTED, BALANCED, STRATIFIED, KFOLD, ELM)}
-
-
-class Setting(NamedTuple):
-    """What a method has learnt from, and how."""
-
-    rows: TrainingRows
-    census: Census
-    loss: SquaredLoss
-    options: Options
-    run: Run
+LEARNERS: dict[str, Learner] = {
+    learner.name: learner
+    for learner in (
+        Auto("auto"),
+        Boosted("boosted"),
+        Balanced("balanced"),
+        *map(Published, ("stratified", "kfold", "elm")),
+    )
+}
 
 
-# Makes the step from a model's scores to its answers.
-Conclude = Callable[[Predictor, Learnt, Setting], Head]
+def train(
+    data: Partitions, objective: Objective, learner: Learner, options: Options, pool: Pool
+) -> AnyFitted:
+    context = FitContext(options.random_state, pool)
+    data, census = objective.count(data)
+    learner = learner.suited_to(objective, census)
+    if isinstance(learner, FlatLearner) and not objective.suits_least_squares:
+        problem = "solves flat networks by least squares, which doesn't suit this loss. Use 'auto'"
+        raise ParameterError(f"{named('method')} {learner.name!r} {problem}.")
+    factors = class_factors(options.class_weight, census.classes)
+    rows = prepare(data, census, factors, learner, options, context)
+    context.lap("prepare")
+    result = learner.learn(rows, objective, options, context)
+
+    def finished(own: FitResult, updatable: bool) -> AnyFitted:
+        return finish(own, rows, objective, learner, replace(options, updatable=updatable), context)
+
+    if result.successor is None:
+        return finished(result, options.updatable or options.with_successor)
+    successor = finished(result.successor, updatable=True)
+    return finished(result, options.updatable)._replace(successor=successor)
 
 
-def train(data: Partitions, options: Options, pool: Pool) -> Fitted:
-    run = Run(options.random_state, pool)
-    return train_on(*take_census(data), options, run, decide)
-
-
-def train_on(
-    data: Partitions, census: Census, options: Options, run: Run, conclude: Conclude[Head]
-) -> Parts[Head]:
-    method = options.method.stand_in(census) or options.method
-    options = replace(options, method=method)
-    loss = method.loss(options.class_weight, census.classes, census.n_targets)
-    rows, census = prepare(data, census, options, run)
-    run.lap("prepare")
-
-    learnt = method.learn(rows, loss, options, run)
-    setting = Setting(rows, census, loss, options, run)
-    if not options.with_successor:
-        return finish(learnt, setting, conclude)
-    updatable = setting._replace(options=replace(options, updatable=True))
-    if learnt.successor is None:
-        return finish(learnt, updatable, conclude)
-    successor = finish(learnt.successor, updatable, conclude)
-    return finish(learnt, setting, conclude)._replace(successor=successor)
-
-
-def finish(learnt: Learnt, setting: Setting, conclude: Conclude[Head]) -> Parts[Head]:
-    """A model's parts: its predictor, what `conclude` makes, its report and any update state."""
-    rows, census, loss, options, run = setting
-    ensemble, state = learnt.ensemble, None
+def finish(
+    result: FitResult,
+    rows: TrainingRows,
+    objective: Objective,
+    learner: Learner,
+    options: Options,
+    context: FitContext,
+) -> AnyFitted:
+    """Add the head, the report and any update state. `rows` are as the learner was given them."""
+    ensemble, state, census = result.ensemble, None, rows.census
     if options.updatable:
-        state = online.empty_state(learnt, loss.class_factors)
         all_rows = rows.stream or rows.feed("float64")
-        state, ensemble = online.absorb(state, ensemble, all_rows, census, run.pool)
-    predictor = Predictor(learnt.rows.encoding, ensemble)
-    decision = conclude(predictor, learnt, setting)
-    run.lap("calibrate")
-    return Parts(predictor, decision, _report(learnt, setting), state)
+        state, ensemble = absorb(empty_state(result), ensemble, all_rows, census, context.pool)
+    predictor = Predictor(result.rows.encoding, ensemble)
+    head = objective.head(result, rows, predictor, learner.is_plain, context.pool)
+    context.lap("calibrate")
 
-
-def decide(predictor: Predictor, learnt: Learnt, setting: Setting) -> Decision:
-    """A classifier's threshold and calibration."""
-    rows, census, loss, options, run = setting
-    held_out, offsets = hold_out(learnt, census), np.zeros(learnt.ensemble.n_outputs)
-    # A dict of class weights states the user's own trade-off, which a threshold would undo.
-    if options.method.threshold and loss.class_factors is None:
-        offsets = options.method.threshold(held_out, rows.support)
-    calibration = calibrate(held_out, offsets, rows.support, _observations(census))
-    decision = Decision(census.classes, offsets, calibration, held_out, None, learnt.averaged_away)
-    return refine(decision, predictor, learnt, rows, census, run.pool).in_score_order()
-
-
-def _observations(census: Census) -> np.ndarray:
-    """Of each class. Whole weights are repeated rows."""
-    return census.weights if are_whole(census.weights) else census.counts
-
-
-def _report(learnt: Learnt, setting: Setting) -> Report:
-    given, census, _, options, run = setting
-    rows, warnings = learnt.rows, [*run.warnings]
-    # Every split that the caller asked for is shown, and the first ones may have no score.
-    unscored = np.full((len(learnt.shares), len(given.splits) - len(rows.splits)), np.nan)
-    n_classes = 0 if census.n_targets else len(census.classes)
-    if (lacking := rows.splits.valid_weight[:, :n_classes] == 0).any():
-        warnings.append(
-            f"{lacking.any(axis=1).sum()} of {len(lacking)} folds have no validation rows of class "
-            f"{labels.show(census.classes[lacking.any(axis=0)])}, so the selection "
-            "scores, threshold and probabilities rest on few rows and can't be trusted far."
-        )
-    if learnt.dtype != options.dtype:
+    warnings, dtype = [*context.warnings, *objective.warnings(result)], options.dtype
+    if any(isinstance(n, DenseNetwork) and n.beta.dtype != dtype for n in ensemble.networks):
         warnings.append("float32 is too coarse for this data, so the fit used float64.")
-    return Report(
-        method=options.method.name,
-        combine=options.combine,
+        dtype = "float64"
+    n_nodes, alphas, shares, folds, selection = map(np.array, zip(*result.records, strict=True))
+    n_classes = len(census.classes) * objective.has_classes
+    # Every split that the caller asked for is shown, and the first ones may have no score.
+    unscored = np.full((len(shares), len(rows.splits) - len(result.rows.splits)), np.nan)
+    report = Report(
+        method=learner.name,
+        combine=str(options.combine),
         seed=options.random_state,
-        dtype=learnt.dtype,
+        dtype=dtype,
         classes=tuple(map(labels.plain, census.classes[:n_classes])),
         class_counts=(census.counts + census.n_copies)[:n_classes],
-        rows_used=int(census.counts.sum()) if rows.stream else len(rows.order),
-        n_hidden=learnt.n_hidden,
-        fold_scores=np.hstack([unscored, learnt.fold_scores]),
-        selection_scores=learnt.selection_scores,
-        alphas=learnt.alphas,
-        shares=learnt.shares,
-        best=learnt.best,
-        timings=run.timings,
+        rows_used=int(census.counts.sum()) if result.rows.stream else len(result.rows.order),
+        n_hidden=int(n_nodes[0]),
+        fold_scores=np.hstack([unscored, folds]),
+        selection_scores=selection,
+        alphas=alphas,
+        shares=shares,
+        best=result.best,
+        timings=context.timings,
         warnings=tuple(warnings),
-        activation=options.activation.name,
+        activation=options.node_activation.name,
     )
+    return Parts(predictor, head, report, state)

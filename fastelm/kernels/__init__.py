@@ -21,6 +21,7 @@ def warm_up(activations: Sequence[str] = ()) -> str | None:
     caches = [
         getattr(kernel.compile(precision, activation), "_cache", None)
         for kernel in KERNELS
+        if kernel.is_cached
         for precision in kernel.precisions
         for activation in (wanted if kernel.takes_activation else [None])
     ]

@@ -16,8 +16,8 @@ import numpy as np
 from numba import types
 
 from fastelm._base.errors import SetupError
-from fastelm._base.forking import no_fork
-from ._intrinsics import link
+from fastelm._base.forking import cached_property, no_fork
+from ._intrinsics import address_of, link
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -91,6 +91,8 @@ class Kernel:
         self._first_real = reals[0] if reals else None
         self._compiled: dict[tuple[str, str | None], Any] = {}
         self.precisions = "df" if reals else "d"
+        # Only this folder's source is part of the cache's key.
+        self.is_cached = function.__module__.startswith(__package__)
 
     def __call__(self, *args: Any) -> Any:
         precision = "d" if self._first_real is None else args[self._first_real].dtype.char
@@ -106,6 +108,11 @@ class Kernel:
                 self._compiled[key] = self._build(variant, OPTIONS, real, activation)
         return self._compiled[key]
 
+    @cached_property
+    def address(self) -> int:
+        """Of its machine code, for `call_at`."""
+        return address_of(*self.compile("d", None).overloads.values())
+
     def _link(self) -> None:
         """Let kernels call this one. Cached callers find it by name, so it must be loaded first."""
         if self._linked is None:
@@ -120,7 +127,7 @@ class Kernel:
             if isinstance(callee := self._function.__globals__.get(name), Kernel):
                 callee._link()
         kinds = tuple(_numba_type(kind, real, activation) for kind in self._kinds)
-        if _LEAN:  # cached code is loaded without Numba's runtime
+        if _LEAN and self.is_cached:  # cached code is loaded without Numba's runtime
             # The cache rests on Numba's private parts, which may change in any way.
             with suppress(Exception):
                 from ._cache import KernelCache
@@ -161,7 +168,8 @@ def _kind(annotation: Any) -> Any:
 def _numba_type(kind: Any, real: str, activation: Any) -> types.Type:
     if isinstance(kind, type) and issubclass(kind, tuple):
         # Numba converts no record to another, so the arrays in one must all be writable.
-        fields = (_kind(each)._replace(written=True) for each in kind.__annotations__.values())
+        kinds = map(_kind, kind.__annotations__.values())
+        fields = (own._replace(written=True) if isinstance(own, _Array) else own for own in kinds)
         return types.NamedTuple([_numba_type(each, real, None) for each in fields], kind)
     if not isinstance(kind, _Array):
         return _SCALARS[kind] if kind in _SCALARS else numba.typeof(activation)

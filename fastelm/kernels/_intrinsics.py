@@ -8,6 +8,7 @@ from typing import Any
 
 from llvmlite import binding, ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic, lower_builtin, type_callable
 
 from fastelm._base.errors import SetupError
@@ -43,11 +44,13 @@ def declare(builder: Any, name: str, parameters: list[Any], result: Any = None) 
     return builder.module.globals.get(name) or ir.Function(builder.module, prototype, name)
 
 
+def address_of(compiled: Any) -> int:
+    return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+
+
 def link(function: Any, symbol: str, compiled: Any) -> None:
     """Make a call of `function` in a kernel a call of this machine code, under this name."""
-    binding.add_symbol(
-        symbol, compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
-    )
+    binding.add_symbol(symbol, address_of(compiled))
 
     def typer(*_: Any) -> Any:
         return compiled.signature
@@ -57,13 +60,33 @@ def link(function: Any, symbol: str, compiled: Any) -> None:
 
     @lower_builtin(function, *compiled.signature.args)
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kinds, convention = (signature.return_type, signature.args), context.call_conv
-        prototype = convention.get_function_type(*kinds)
+        kinds = signature.return_type, signature.args
+        prototype = context.call_conv.get_function_type(*kinds)
         callee = declare(builder, symbol, prototype.args, prototype.return_type)
-        status, result = convention.call_function(builder, callee, *kinds, values)
-        with builder.if_then(status.is_error, likely=False):  # such as a failed bounds check
-            convention.return_status_propagate(builder, status)
-        return result
+        return _call(context, builder, callee, kinds, values)
+
+
+@intrinsic
+def call_at(typing_context: Any, address: Any, arguments: Any) -> Any:
+    """Call the kernel at this address, which must take just these types and return nothing.
+
+    So one compiled caller serves any number of such kernels.
+    """
+    kinds = types.none, tuple(arguments)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        prototype = context.call_conv.get_function_type(*kinds)
+        callee = builder.inttoptr(values[0], prototype.as_pointer())
+        return _call(context, builder, callee, kinds, cgutils.unpack_tuple(builder, values[1]))
+
+    return types.none(address, arguments), generate
+
+
+def _call(context: Any, builder: Any, callee: Any, kinds: Any, values: Any) -> Any:
+    status, result = context.call_conv.call_function(builder, callee, *kinds, values)
+    with builder.if_then(status.is_error, likely=False):  # such as a failed bounds check
+        context.call_conv.return_status_propagate(builder, status)
+    return result
 
 
 @intrinsic(prefer_literal=True)

@@ -6,7 +6,7 @@ directions is `terms` (the inputs, and then -1) and `shares` (their weights), a 
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from ._compile import (
     Codes,
@@ -29,37 +29,47 @@ LANES = 2 * PIECE  # a stage's directions
 START, SLOPE, GAIN = range(3)  # what is known of a ramp along a direction
 MAX_TERMS = 12
 DRAWS = MAX_TERMS + 6  # uniform numbers for each direction
-_SINGLE_LANES = PIECE
-_NUDGED_SHARE, _CONTRAST_SHARE = 0.6, 0.2  # of the other lanes; the rest are random pairs
-_FAVOURED_SHARE = 0.6  # of inputs are drawn by their recent gains, and the rest evenly
-_DECAY = 0.9
-_NUDGE, _NEW_TERM = 0.5, 0.7
+
+
+class Search(NamedTuple):
+    """The inputs, a member's memory of what has gained, and its `BoostSettings` for directions."""
+
+    views: Codes2
+    partners: Codes2  # input i plus contrasts[i, k] times input partners[i, k] is a contrast
+    contrasts: Singles2
+    credit: Floats  # each input's recent gains
+    past_terms: Codes2  # the directions that have gained most, the best first
+    past_shares: Singles2
+    past_gains: Floats
+    single_lanes: int
+    nudged_share: float
+    contrast_share: float
+    favoured_share: float
+    decay: float
+    nudge: float
+    new_term: float
 
 
 @step
 def draw_directions(
     uniform: Singles,
-    credit: Floats,
-    partners: Codes2,
-    contrasts: Singles2,
-    past_terms: Codes2,
-    past_shares: Singles2,
-    past_gains: Floats,
+    search: Search,
     cumulative: FloatsOut,
     terms: CodesOut2,
     shares: SinglesOut2,
 ) -> None:
     """Single inputs, past winners nudged, contrasts of correlated inputs, and random pairs.
 
-    Each lane takes `DRAWS` of `uniform`. Input i plus contrasts[i, k] times input partners[i, k]
-    is a contrast. `cumulative` is scratch, as long as `credit`.
+    Each lane takes `DRAWS` of `uniform`. `cumulative` is scratch, with room for every input.
     """
     keep_loops_plain()
+    credit, partners, past_gains = search.credit, search.partners, search.past_gains
+    cumulative, favoured = cumulative[: len(credit)], search.favoured_share
     earned, running = 0.0, 0.0
     for value in credit:
         earned += value
     for i in range(len(credit)):
-        running += _FAVOURED_SHARE * credit[i] + (1 - _FAVOURED_SHARE) * earned / len(credit)
+        running += favoured * credit[i] + (1 - favoured) * earned / len(credit)
         cumulative[i] = running
     for lane in range(LANES):
         u, own, share = uniform[lane * DRAWS :], terms[lane], shares[lane]
@@ -67,13 +77,13 @@ def draw_directions(
             own[term], share[term] = -1, 0.0
         first = own[0] = _pick(cumulative, u[0])
         share[0], past = 1.0, int(len(past_gains) * u[2] * u[2])
-        if lane < _SINGLE_LANES:
+        if lane < search.single_lanes:
             continue
-        if u[1] < _NUDGED_SHARE and past_gains[past] > 0:
-            _nudge(past_terms[past], past_shares[past], first, u[3:], own, share)
-        elif u[1] > 1 - _CONTRAST_SHARE:
+        if u[1] < search.nudged_share and past_gains[past] > 0:
+            _nudge(search, past, first, u[3:], own, share)
+        elif u[1] > 1 - search.contrast_share:
             k = int(partners.shape[1] * u[3] * u[3])
-            own[1], share[1] = partners[first, k], contrasts[first, k]
+            own[1], share[1] = partners[first, k], search.contrasts[first, k]
         else:
             own[1], share[1] = _pick(cumulative, u[3]), math.tan(2.6 * (u[4] - 0.5))
         length = 1e-30
@@ -93,24 +103,25 @@ def _pick(cumulative: Any, u: Any) -> Any:
 
 
 @helper
-def _nudge(past: Any, past_share: Any, new: Any, u: Any, own: Any, share: Any) -> None:
+def _nudge(search: Any, past: Any, new: Any, u: Any, own: Any, share: Any) -> None:
     """Jitter the weights and add an input, in the place of the weakest if there is no room."""
     keep_loops_plain()
     size, place = u[0], 0
     for term in range(MAX_TERMS):
-        own[term] = past[term]
-        share[term] = past_share[term] * (1 + size * _NUDGE * (2 * u[2 + term] - 1))
+        own[term] = search.past_terms[past, term]
+        jitter = 1 + size * search.nudge * (2 * u[2 + term] - 1)
+        share[term] = search.past_shares[past, term] * jitter
         if own[place] != new and (own[term] == new or abs(share[term]) < abs(share[place])):
             place = term
     kept = share[place] if own[place] == new else 0.0
-    own[place], share[place] = new, kept + _NEW_TERM * (2 * u[1] - 1)
+    own[place], share[place] = new, kept + search.new_term * (2 * u[1] - 1)
 
 
 @step
 def list_terms(
     terms: Codes2,
     shares: Singles2,
-    views: Codes2,
+    search: Search,
     bounds: CodesOut,
     columns: CodesOut,
     weights: SinglesOut,
@@ -119,7 +130,7 @@ def list_terms(
     keep_loops_plain()
     place = bounds[0] = 0
     for lane in range(LANES):
-        view = views[0 if lane < _SINGLE_LANES else 1]
+        view = search.views[0 if lane < search.single_lanes else 1]
         for term in range(MAX_TERMS):
             if terms[lane, term] >= 0:
                 columns[place], weights[place] = view[terms[lane, term]], shares[lane, term]
@@ -133,17 +144,16 @@ def credit_directions(
     ramps: Singles2,
     terms: Codes2,
     shares: Singles2,
-    credit: FloatsOut,
-    past_terms: CodesOut2,
-    past_shares: SinglesOut2,
-    past_gains: FloatsOut,
+    search: Search,
 ) -> None:
     """Fade the old gains, credit the chosen directions' inputs, and keep the best, best first."""
     keep_loops_plain()
+    credit, past_gains = search.credit, search.past_gains
+    past_terms, past_shares = search.past_terms, search.past_shares
     for i in range(len(credit)):
-        credit[i] = credit[i] * _DECAY + 1e-30
+        credit[i] = credit[i] * search.decay + 1e-30
     for past in range(len(past_gains)):
-        past_gains[past] *= _DECAY
+        past_gains[past] *= search.decay
     for lane in range(LANES):
         gain = 0.0
         for gate in range(len(lanes)):
@@ -162,7 +172,5 @@ def credit_directions(
             place -= 1
         past_gains[place] = gain
         for term in range(MAX_TERMS):
-            past_terms[place, term], past_shares[place, term] = (
-                terms[lane, term],
-                shares[lane, term],
-            )
+            past_terms[place, term] = terms[lane, term]
+            past_shares[place, term] = shares[lane, term]

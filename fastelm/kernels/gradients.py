@@ -1,4 +1,10 @@
-"""The loss's derivatives, and the sample of rows on which a stage's gates are chosen."""
+"""Each loss's derivatives, and the sample of rows on which a stage's gates are chosen.
+
+A loss has one gradient kernel, with the parameters of `squared_error`. From `scores`, as (outputs,
+rows), it fills `derivatives` with each output's downhill gradient and then each output's curvature,
+both times the row's weight. It fills `squares` with about the row's squared gradient, unweighted
+and never 0. Rows are sampled in proportion to the root of that.
+"""
 
 import math
 from typing import Any
@@ -17,7 +23,7 @@ from ._compile import (
     kernel,
     step,
 )
-from ._intrinsics import keep_loops_plain, prefer_wide_vectors
+from ._intrinsics import call_at, keep_loops_plain, prefer_wide_vectors
 from ._vectors import PIECE, fill, load, store, total
 from .exponential import exponential_parts
 
@@ -34,6 +40,7 @@ _exponential_parts = exponential_parts(32)
 
 @kernel
 def differentiate(
+    gradient_kernel: int,
     scores: Singles2,
     codes: Codes,
     targets: Singles2,
@@ -41,17 +48,12 @@ def differentiate(
     derivatives: SinglesOut2,
     importance: SinglesOut,
 ) -> float:
-    """Fill `derivatives` with each output's downhill gradient, and then each output's curvature.
+    """Run the gradient kernel at this address.
 
-    The loss is the squared error if there are targets, or else the cross-entropy, for which a
-    single output is class 1's. `importance` is how much each row has to teach. Returns its sum.
+    `importance` gets how much each row has to teach. Returns its sum.
     """
     keep_loops_plain()
-    if len(targets):
-        _of_squared_error(scores, targets, weight, derivatives, importance)
-    else:
-        _softmax(scores, derivatives, importance)
-        _of_cross_entropy(codes, weight, derivatives, importance)
+    call_at(gradient_kernel, (scores, codes, targets, weight, derivatives, importance))
     whole = fill(0.0, PIECE)
     for first in range(0, len(importance), PIECE):
         root = math.sqrt(load(importance, first, PIECE)) * load(weight, first, PIECE)
@@ -94,12 +96,18 @@ def _exp_of_minus(x: Any) -> Any:
     return power * above, below
 
 
-@step
-def _of_cross_entropy(
-    codes: Codes, weight: Singles, derivatives: SinglesOut2, squares: SinglesOut
+@kernel
+def cross_entropy(
+    scores: Singles2,
+    codes: Codes,
+    targets: Singles2,
+    weight: Singles,
+    derivatives: SinglesOut2,
+    squares: SinglesOut,
 ) -> None:
-    """The first rows of `derivatives` hold the probabilities. `squares` is before the weight."""
+    """A single output is class 1's."""
     prefer_wide_vectors()
+    _softmax(scores, derivatives, squares)
     n_outputs = len(derivatives) // 2
     for i in range(len(codes)):
         squares[i] = _ZERO
@@ -114,9 +122,10 @@ def _of_cross_entropy(
             squares[i] += g * g + _CURVATURE_SHARE * h
 
 
-@step
-def _of_squared_error(
+@kernel
+def squared_error(
     scores: Singles2,
+    codes: Codes,
     targets: Singles2,
     weight: Singles,
     derivatives: SinglesOut2,

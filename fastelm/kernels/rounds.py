@@ -16,7 +16,7 @@ from ._compile import (
     kernel,
 )
 from ._intrinsics import keep_loops_plain
-from .directions import DRAWS, LANES, credit_directions, draw_directions, list_terms
+from .directions import DRAWS, LANES, Search, credit_directions, draw_directions, list_terms
 from .gates import RAMPS, choose_ramps, project_rows, write_gates
 from .gradients import damp_unsearched, differentiate, sample_rows
 from .stages import Stages, add_stages, solve_leaves, sum_over_leaves
@@ -30,21 +30,9 @@ class Rows(NamedTuple):
     inputs: Singles3
     strips: Codes  # those in which some row has weight
     codes: Codes
-    targets: Singles2  # (targets, rows), of which there are none where classes are learnt
+    targets: Singles2  # (targets, rows), as the gradient kernel reads them. Classes have none
     weight: Singles
     scores: Singles2  # (outputs, rows), to which each stage is added
-
-
-class Search(NamedTuple):
-    """The inputs, and a member's memory of what has gained. `directions` describes the arrays."""
-
-    views: Codes2
-    partners: Codes2
-    contrasts: Singles2
-    credit: Floats
-    past_terms: Codes2
-    past_shares: Singles2
-    past_gains: Floats
 
 
 class Chance(NamedTuple):
@@ -54,6 +42,16 @@ class Chance(NamedTuple):
     outputs: Codes2  # those that the gates are chosen for
     uniform: Singles  # stages take windows of this table and the next, to save drawing
     steepness: Singles
+
+
+class Step(NamedTuple):
+    """How a stage learns. `solve_leaves` describes the last three."""
+
+    gradient_kernel: int  # its address
+    n_searched: int  # the rows on which gates are chosen
+    ridge: float
+    rate: float
+    cap: float
 
 
 class Work(NamedTuple):
@@ -88,43 +86,37 @@ def grow_stages(
     rows: Rows,
     search: Search,
     chance: Chance,
-    n_searched: int,
-    ridge: float,
-    rate: float,
-    cap: float,
+    step: Step,
     w: Work,
     new: Stages,
 ) -> None:
-    """Fill `new`, whose first bound must be 0. `solve_leaves` describes the three numbers."""
+    """Fill `new`, whose first bound must be 0."""
     keep_loops_plain()
     Z, sources, inputs, strips, codes, targets, weight, scores = rows
-    views, partners, contrasts, credit, past_terms, past_shares, past_gains = search
+    gradient_kernel, n_searched, ridge, rate, cap = step
     n_gates, uniform = len(w.lanes), chance.uniform
     room = len(uniform) - max(n_gates * RAMPS, LANES * DRAWS)
     for stage in range(len(new.biases)):
         # Sample the rows that have most to teach.
         offsets, outputs = chance.offsets[stage], chance.outputs[stage]
-        whole = differentiate(scores, codes, targets, weight, w.derivatives, w.importance)
+        whole = differentiate(
+            gradient_kernel, scores, codes, targets, weight, w.derivatives, w.importance
+        )
         scale = n_searched / whole
         n = sample_rows(w.importance, scale, offsets[0], w.derivatives, outputs, w.rows, w.sampled)
         for i in range(n):
             w.rows[i] = sources[w.rows[i]]
 
         # Draw directions, and choose the gates along them.
-        draw_directions(
-            uniform[int(offsets[1] * room) :], credit, partners, contrasts,
-            past_terms, past_shares, past_gains, w.cumulative[: len(credit)], w.terms, w.shares,
-        )  # fmt: skip
-        list_terms(w.terms, w.shares, views, w.bounds, w.columns, w.weights)
+        draw_directions(uniform[int(offsets[1] * room) :], search, w.cumulative, w.terms, w.shares)
+        list_terms(w.terms, w.shares, search, w.bounds, w.columns, w.weights)
         project_rows(Z, w.rows[:n], w.bounds, w.columns, w.weights, w.used, w.matrix, w.values)
         choose_ramps(
             w.values[:n], w.sampled,
             uniform[int(offsets[2] * room) :], chance.steepness[int(offsets[3] * room) :],
             ridge, w.order, w.spans, w.tried, w.lanes, w.ramps,
         )  # fmt: skip
-        credit_directions(
-            w.lanes, w.ramps, w.terms, w.shares, credit, past_terms, past_shares, past_gains
-        )
+        credit_directions(w.lanes, w.ramps, w.terms, w.shares, search)
         bounds, columns, weights = new.bounds[stage * n_gates :], new.columns, new.weights
         biases, leaves = new.biases[stage : stage + 1], new.leaves[stage : stage + 1]
         write_gates(

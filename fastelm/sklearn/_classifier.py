@@ -13,7 +13,6 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from fastelm import Model, MultiLabelModel
 from fastelm._api.each_label import label_points
-from fastelm._api.fit import fit_with
 from fastelm._api.inspection import goal_arguments, has_numbers_as_text, respelt
 from fastelm._api.model import Prior
 from fastelm._base import labels
@@ -204,7 +203,7 @@ class EnsembleELMClassifier(ClassifierMixin, Ensemble):
             point = check("operating_point", point)
         elif point is not None:
             label_points(point, Targets.of(y).keys)
-        model = fit_with(*self._fit_arguments(X, y, sample_weight, groups, updatable, time))
+        model = self._fit(X, y, sample_weight, groups, updatable, time)
         return model.at_operating_point(**point) if point else model
 
     def _state_sizes(self, y: Any) -> tuple[int, int, int]:

@@ -1,5 +1,6 @@
 """What the estimators share: they hold a fastelm model, and two of them fit and update it."""
 
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -7,7 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from fastelm._api.fit import check_options
+from fastelm._api.fit import Options, check_options, fit_model, objective_for, options_among
 from fastelm._base.errors import named
 from fastelm._base.parameters import check, check_choice
 from fastelm._data.inputs import is_dask
@@ -71,29 +72,34 @@ class Ensemble(ReadsTables):
         """How many rows, Gram matrices for each network, and columns for y in each matrix."""
         raise NotImplementedError
 
-    def _fit_arguments(
+    def _fit(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, updatable: Any, time: Any = None
-    ) -> tuple[dict[str, Any], bool]:
-        """The arguments of `fit_with`: the fit's options, and whether to keep a successor."""
+    ) -> Any:
         check("forgetting", self.forgetting)
-        arguments, with_successor = self.get_params(deep=False) | {"task": self._task}, False
+        options = options_among(self.get_params(deep=False) | {"updatable": updatable})
+        objective = objective_for(self._task, y)
         if isinstance(updatable, str):
             check_choice(named("updatable"), updatable, ("auto",), ", True or False")
-            method = None if is_dask(X) else self._method_if_cheap_to_update(arguments, y)
-            updatable, with_successor = method not in (None, "auto", "boosted"), method == "auto"
-        rows = dict(X=X, y=y, sample_weight=sample_weight, groups=groups)
-        rows |= {} if time is None else {"time": time}
-        return arguments | rows | {"updatable": updatable}, with_successor
+            plain = check_options(
+                replace(options, random_state=0, updatable=False), objective.has_classes
+            )
+            is_cheap = not is_dask(X) and self._is_cheap_to_update(plain, y)
+            is_flat = plain.method not in ("auto", "boosted")
+            with_successor = is_cheap and plain.method == "auto"
+            options = replace(
+                options, updatable=is_cheap and is_flat, with_successor=with_successor
+            )
+        time = self.time if time is None else time
+        return fit_model(X, y, objective, options, sample_weight, groups, time)
 
-    def _method_if_cheap_to_update(self, arguments: dict[str, Any], y: Any) -> str | None:
-        options = check_options(arguments | dict(random_state=0, updatable=False))
+    def _is_cheap_to_update(self, options: Options, y: Any) -> bool:
         n_rows, n_matrices, n_columns = self._state_sizes(y)
         most_rows = min(_AUTO_ROWS, options.max_rows or _AUTO_ROWS)
         if n_rows > most_rows or (options.alpha and min(options.alpha) < _SMALLEST_ALPHA):
-            return None
+            return False
         side = (options.n_hidden or _TYPICAL_NODES) + n_columns
         n_bytes = 8 * (options.n_networks or _TYPICAL_NETWORKS) * n_matrices * side**2
-        return options.method.name if n_bytes <= _AUTO_BYTES else None
+        return n_bytes <= _AUTO_BYTES
 
     def _check_updatable(self) -> None:
         if not self.model_.updatable:

@@ -10,7 +10,6 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from fastelm import RegressionModel
-from fastelm._api.fit import fit_with
 from fastelm._rows.partitions import check_pairing
 from fastelm._rows.targets import Targets
 from ._estimator import Ensemble, can_update
@@ -73,14 +72,13 @@ class EnsembleELMRegressor(RegressorMixin, Ensemble):
 
         `time` has a value for each row, and takes the place of the parameter.
         """
-        arguments = self._fit_arguments(X, y, sample_weight, groups, self.updatable, time)
-        return self._adopt(fit_with(*arguments), X)
+        return self._adopt(self._fit(X, y, sample_weight, groups, self.updatable, time), X)
 
     @available_if(_has_ridge)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """The first batch is a full fit. Later ones change only the output weights."""
         if not hasattr(self, "model_"):
-            return self._adopt(fit_with(*self._fit_arguments(X, y, sample_weight, None, True)), X)
+            return self._adopt(self._fit(X, y, sample_weight, None, True), X)
         self._check_updatable()
         return self._update(X, y, sample_weight)
 

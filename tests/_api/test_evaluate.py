@@ -7,39 +7,24 @@ from sklearn import metrics
 from sklearn.model_selection import PredefinedSplit, TimeSeriesSplit
 
 import fastelm
-from fastelm._api import tasks
 
 SMALL = dict(n_hidden=12, n_networks=3, random_state=0)
 
 
-@pytest.fixture
-def fitted(monkeypatch):
-    """The models that evaluate fits."""
-    models, train = [], tasks.train
-
-    def recording(*arguments):
-        result = train(*arguments)
-        models.append(fastelm.Model(result))
-        return result
-
-    monkeypatch.setattr(tasks, "train", recording)
-    return models
-
-
 @pytest.mark.parametrize("method", ["balanced", "stratified"])
 @pytest.mark.parametrize("cv", [3, TimeSeriesSplit(2)])
-def test_equals_fitting_on_training_rows_and_scoring_by_hand(method, cv, fitted):
+def test_equals_fitting_on_training_rows_and_scoring_by_hand(method, cv):
     X, y = blobs(separation=1.5)
     weight = np.random.default_rng(0).uniform(0.5, 2, 200)
     folds = fastelm.stratified_folds(y, 3, random_state=0)
     options = dict(SMALL, method=method, cv=cv)
     result = fastelm.evaluate(X, y, outer_cv=folds, sample_weight=weight, **options)
     rows, confusion = [], 0
-    for (train, test), inner in zip(pairs(folds), fitted.copy(), strict=True):
-        options["random_state"] = inner.report.seed
+    for (train, test), seed in zip(pairs(folds), result.seeds, strict=True):
+        options["random_state"] = seed
         model = fastelm.fit(X[train], y[train], sample_weight=weight[train], **options)
         scores, predicted = model.decision_function(X[test]), model.predict(X[test])
-        np.testing.assert_array_equal(inner.decision_function(X[test]), scores)
+        np.testing.assert_array_equal(result.predictions["score"][test], scores)
         truth, by = y[test], dict(sample_weight=weight[test])
         confusion += metrics.confusion_matrix(truth, predicted, **by)
         rows.append(

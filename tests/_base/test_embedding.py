@@ -264,7 +264,9 @@ def test_default_threads_follow_the_cgroup_quota(membership, files, cores, tmp_p
 def test_ctrl_c_stops_boosting_and_the_next_fit_works(n_jobs, tmp_path):
     script = f"""
         import signal
-        from fastelm._training.boosted import member, rounds
+        from dataclasses import replace
+        from fastelm._training.boosted import member
+        from fastelm._training.train import LEARNERS
 
         def scores():
             return fastelm.fit(X, y, random_state=0, n_jobs={n_jobs}).decision_function(X)
@@ -275,12 +277,13 @@ def test_ctrl_c_stops_boosting_and_the_next_fit_works(n_jobs, tmp_path):
                 os.kill(os.getpid(), signal.SIGINT)
             return grow(self)
 
-        expected, grow, signals, patience = scores(), member.Member.grow, [], rounds._PATIENCE
-        member.Member.grow, rounds._MOST_ROUNDS, rounds._PATIENCE = interrupt_and_grow, 10**9, 10**9
+        expected, grow, signals, usual = scores(), member.Member.grow, [], LEARNERS["auto"]
+        endless = replace(usual.settings, most_rounds=10**9, patience=10**9)
+        member.Member.grow, LEARNERS["auto"] = interrupt_and_grow, replace(usual, settings=endless)
         try:
             scores()
         except KeyboardInterrupt:
-            rounds._PATIENCE = patience
+            LEARNERS["auto"] = usual
             print((scores() == expected).all())
     """
     restore = dict(preexec_fn=lambda: signal.signal(2, signal.default_int_handler))

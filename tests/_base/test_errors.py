@@ -1,14 +1,13 @@
 """An error carries the parameters that it names."""
 
 import pickle
+import re
 
 import numpy as np
 import pytest
 from samples import blobs
 
 import fastelm
-from fastelm._base.parameters import METHOD_NAMES
-from fastelm._training.train import METHODS
 
 X, Y = blobs()
 
@@ -51,4 +50,8 @@ def test_users_text_is_never_taken_for_a_parameter(text):
 
 
 def test_every_method_that_can_be_named_exists():
-    assert tuple(METHODS) == METHOD_NAMES
+    with pytest.raises(ValueError, match="method must be") as caught:
+        fastelm.fit(X, Y, method=None)
+    named = re.findall("'(.+?)'", str(caught.value))
+    assert [fastelm.fit(X, Y, method=own).report.method for own in named] == named
+    assert len(named) == 6

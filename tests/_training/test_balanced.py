@@ -5,9 +5,9 @@ import pytest
 import twins
 from samples import blobs
 from sklearn.model_selection import TimeSeriesSplit
+from tuning import tune
 
 import fastelm
-from fastelm._training.balanced import pilots
 
 
 def held_out_gmean(X, y, method="balanced"):
@@ -23,7 +23,7 @@ def test_fold_scores_and_weights_match_a_ridge_solve_for_each_fold(counts):
     model = fastelm.fit(
         X, y, method="balanced", n_hidden=20, n_networks=3, alpha=alphas, cv=folds, random_state=0
     )
-    Z, T = model._fitted.predictor.encoding.scaler.scale(X)[:, :-1], twins.targets(y, len(counts))
+    Z, T = model.scaled_inputs(X), twins.targets(y, len(counts))
     weight, total = twins.balanced_weights(y, np.ones(200)), 0
     assert set(model.report.alphas) <= set(alphas)
     for index, network in enumerate(model.networks):
@@ -76,7 +76,7 @@ def test_pilots_find_a_few_directions_among_many(monkeypatch):
         a, b = (X @ np.linalg.qr(rng.normal(size=(40, 2)))[0]).T
         tasks.append((X, a * b > 1))
     guided = np.mean([held_out_gmean(*task) for task in tasks])
-    monkeypatch.setattr("fastelm._training.balanced.pilots._MIN_ROWS", np.inf)
+    tune(monkeypatch, "balanced", pilot_rows=np.inf)
     blind = np.mean([held_out_gmean(*task) for task in tasks])
     assert guided > blind + 0.05
 
@@ -93,10 +93,12 @@ def test_pilots_do_not_flatter_the_out_of_fold_scores(grouped):
     assert report.fold_scores[:, 3:].mean() == pytest.approx(0.48, abs=0.06)
 
 
-def test_pilots_see_only_the_past(monkeypatch):
-    seen, thin = [], pilots._thin
-    monkeypatch.setattr(pilots, "_thin", lambda rows, codes: seen.append(rows) or thin(rows, codes))
-    fastelm.fit(
-        *blobs((2400, 600)), method="balanced", cv=TimeSeriesSplit(5), n_hidden=16, random_state=0
-    )
-    np.testing.assert_array_equal(np.sort(seen[0]), np.arange(2000))
+def test_pilots_see_only_the_past():
+    X, y = blobs((2400, 600))
+    options = dict(method="balanced", cv=TimeSeriesSplit(5), n_hidden=16, random_state=0)
+    later = np.arange(3000) >= 2000
+    swapped = np.where(later, np.roll(y[later], 1)[np.arange(3000) % 1000], y)
+    first, second = (fastelm.fit(X, own, combine="mean", **options) for own in (y, swapped))
+    assert np.isnan(first.report.fold_scores[:, :3]).all()
+    # Pilots choose which columns the sparse network reads.
+    np.testing.assert_array_equal(*(own.networks[1].weights != 0 for own in (first, second)))

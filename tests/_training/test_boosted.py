@@ -12,6 +12,7 @@ from scipy.sparse import csr_array
 from scipy.sparse import random as sparse_random
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import ShuffleSplit, TimeSeriesSplit
+from tuning import tune
 
 import fastelm
 
@@ -77,10 +78,11 @@ def test_an_option_of_flat_networks_leaves_boosting_on(option):
 def test_the_networks_and_the_report_describe_the_model(method, counts):
     X, y = blobs(counts)
     model = fastelm.fit(X, y, method=method, random_state=0)
-    Z, report = model._fitted.predictor.encoding.scaler.scale(X)[:, :-1], model.report
+    Z, report = model.scaled_inputs(X), model.report
     total = sum(n.share * boosted_twins.network_outputs(Z, n) for n in model.networks)
-    offsets = model._fitted.decision.offsets
-    np.testing.assert_allclose((total - offsets).squeeze(), model.decision_function(X), atol=1e-5)
+    np.testing.assert_allclose(
+        (total + model.intercept).squeeze(), model.decision_function(X), atol=1e-5
+    )
     assert [n.share for n in model.networks] == report.shares[report.shares > 0].tolist()
     assert report.shares.sum() == pytest.approx(1)
     assert report.fold_scores.shape == (len(report.shares), 5) == (len(report.alphas), 5)
@@ -216,7 +218,7 @@ def test_the_direct_links_are_a_class_balanced_ridge_solve(counts):
     X, y = blobs(counts)
     folds = fastelm.stratified_folds(y, 4, random_state=0)
     model = fastelm.fit(X, y, method="boosted", cv=folds, random_state=0)
-    Z, T = model._fitted.predictor.encoding.scaler.scale(X)[:, :4], twins.targets(y, len(counts))
+    Z, T = model.scaled_inputs(X)[:, :4], twins.targets(y, len(counts))
     expected = 0
     for rows in (folds != fold for fold in range(4)):
         weight = twins.balanced_weights(y[rows], np.ones(200)[rows])
@@ -244,7 +246,7 @@ def test_auto_leaves_very_many_classes_to_balanced():
 
 @each_method
 def test_a_sample_too_large_for_memory_is_refused(method, monkeypatch):
-    monkeypatch.setattr("fastelm._training.budget.usable_memory", lambda: 40_000)
+    monkeypatch.setattr("fastelm._training.learner.usable_memory", lambda: 40_000)
     with pytest.raises(ValueError, match=r"200 rows, with 8 inputs .* Lower max_rows"):
         fastelm.fit(*blobs(), method=method)
 
@@ -268,7 +270,7 @@ def test_a_round_on_a_weighted_sample_learns_as_one_on_all_the_rows(monkeypatch)
     (X, y), (new_X, new_y) = blobs((11_000, 1000)), blobs((22_000, 2000), seed=1)
     X[:, 1], new_X[:, 1] = np.abs(X[:, 1] - 1), np.abs(new_X[:, 1] - 1)  # past the links' reach
     whole = fastelm.fit(X, y, method="boosted", random_state=0)
-    monkeypatch.setattr("fastelm._training.boosted.plan._KEPT_ROWS", 3000)
+    tune(monkeypatch, "boosted", kept_rows=3000)
     one, two = (fastelm.fit(X, y, method="boosted", random_state=0, n_jobs=n) for n in (1, 2))
     np.testing.assert_array_equal(one.predict_proba(X), two.predict_proba(X))
     assert not np.array_equal(one.predict_proba(X), whole.predict_proba(X))
@@ -276,7 +278,7 @@ def test_a_round_on_a_weighted_sample_learns_as_one_on_all_the_rows(monkeypatch)
     assert areas[0] == pytest.approx(areas[1], abs=0.01)
     assert out_of_fold_auc(one) == pytest.approx(areas[0], abs=0.03)
     # Were the sample's rows not weighted back, the common class's log odds would be far off.
-    raw = [m._fitted.predictor.scores(new_X).mean() / 0.1 for m in (one, whole)]
+    raw = [(m.decision_function(new_X) - m.intercept).mean() / 0.1 for m in (one, whole)]
     assert raw[0] == pytest.approx(raw[1], abs=0.1)
 
 
@@ -284,7 +286,7 @@ def test_tiny_data_gets_a_small_model():
     X, y = blobs((20, 4), 8)
     model = fastelm.fit(X, y, random_state=0)
     assert model.report.n_hidden == 48
-    assert model._fitted.predictor.ensemble.networks[-1].stages.biases.shape[1] == 15
+    assert np.flatnonzero(model.networks[-1].parents < 0)[2] == 2 * 15  # the second stage starts
 
 
 @pytest.mark.parametrize("method", [*METHODS, "balanced"])
@@ -294,6 +296,7 @@ def test_a_split_whose_few_training_rows_miss_the_sample(fit, method):
     first = [np.flatnonzero(y == code)[0] for code in (0, 1)]
     cv = [(first, np.arange(1000, 20_000)), (np.arange(20_000), np.arange(20_000, 40_000))]
     with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings(action="error"):
-        patch.setattr("fastelm._training.boosted.plan._KEPT_ROWS", 200)
+        for name in METHODS:
+            tune(patch, name, kept_rows=200)
         model = fit(X, y, method=method, cv=cv, max_rows=1000, random_state=0)
     assert np.mean((model.predict(X) > 0.5) == y) > 0.8

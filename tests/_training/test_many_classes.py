@@ -29,7 +29,7 @@ def test_a_fit_holds_few_scores_for_each_row_and_class():
 def test_the_number_of_rows_at_a_time_changes_nothing(monkeypatch):
     X, y = clusters(600, 6)
     expected = fastelm.fit(X, y, **OPTIONS)
-    monkeypatch.setattr("fastelm._training.spans._MOST_CELLS", 1000)
+    monkeypatch.setattr("fastelm._training.threshold.MOST_CELLS", 1000)
     model = fastelm.fit(X, y, **OPTIONS)
     np.testing.assert_allclose(model.report.fold_scores, expected.report.fold_scores)
     np.testing.assert_allclose(model.decision_function(X), expected.decision_function(X), atol=1e-9)

@@ -10,7 +10,7 @@ SMALL = dict(n_hidden=15, n_networks=3, random_state=0, updatable=True)
 
 
 def assert_one_ridge_solve(model, X, y, weight):
-    Z = model._fitted.predictor.encoding.scaler.scale(X)[:, :-1]
+    Z = model.scaled_inputs(X)
     T, rows = twins.targets(y, len(model.classes)), twins.balanced_weights(y, weight)
     alphas = model.report.alphas[model.report.shares > 0]
     for network, alpha in zip(model.networks, alphas, strict=True):

@@ -68,7 +68,7 @@ def training_rows(monkeypatch, X, y, **options):
     """What a fit hands to its method."""
 
     def stop(*arguments):
-        raise StopIteration(prepare(*arguments)[0])
+        raise StopIteration(prepare(*arguments))
 
     prepare = train.prepare
     with monkeypatch.context() as patch, pytest.raises(StopIteration) as stopped:

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from fastelm._training.boosted.directions import Inputs, start_search
-from fastelm._training.boosted.plan import Plan
+from fastelm._training.boosted.member import Plan
+from fastelm._training.boosted.settings import BoostSettings
 from fastelm.kernels import crosses, directions, gates, gradients, rounds, stages
 from fastelm.kernels._compile import OPTIONS
 from fastelm.kernels._vectors import PIECE
@@ -103,7 +104,8 @@ def test_differentiate(seed, has_targets):
     y, weight = codes(rng.integers(0, n_classes, n)), singles(rng.integers(0, 4, n))
     targets = singles(rng.normal(size=(len(scores) * has_targets, n)))
     derivatives, importance = blank(2 * len(scores), n), blank(n)
-    whole = gradients.differentiate(scores, y, targets, weight, derivatives, importance)
+    address = (gradients.squared_error if has_targets else gradients.cross_entropy).address
+    whole = gradients.differentiate(address, scores, y, targets, weight, derivatives, importance)
     if has_targets:
         gradient, curvature, expected = twins.error_derivatives(scores, targets, weight)
     else:
@@ -216,6 +218,15 @@ def random_directions(rng, count, n_inputs):
     return terms, shares
 
 
+def search_of(**arrays):
+    inputs = Inputs(codes(np.zeros((2, 20))), codes(np.zeros((20, 3))), blank(20, 3))
+    return start_search(inputs, np.arange(1), BoostSettings())._replace(**arrays)
+
+
+def remembering(credit, past, past_gains):
+    return search_of(credit=credit, past_terms=past[0], past_shares=past[1], past_gains=past_gains)
+
+
 def as_lists(terms, shares):
     rows = zip(terms.tolist(), shares.tolist(), strict=True)
     return [[(i, w) for i, w in zip(*row, strict=True) if i >= 0] for row in rows]
@@ -231,8 +242,8 @@ def test_draw_directions(seed):
     pairs = codes(rng.integers(0, 20, (20, 3))), singles(rng.normal(size=(20, 3)))
     past, past_gains = random_directions(rng, 8, 20), np.maximum(0, seed - np.arange(8.0))
     drawn = random_directions(rng, LANES, 20)
-    given = uniform.ravel(), credit, *pairs, *past, past_gains
-    directions.draw_directions(*given, np.empty(20), *drawn)
+    search = remembering(credit, past, past_gains)._replace(partners=pairs[0], contrasts=pairs[1])
+    directions.draw_directions(uniform.ravel(), search, np.empty(20), *drawn)
     expected = [
         twins.direction(u, lane < 16, credit, *pairs, as_lists(*past), past_gains)
         for lane, u in enumerate(uniform)
@@ -245,7 +256,7 @@ def test_list_terms(seed):
     given, views = random_directions(rng, LANES, 20), codes(rng.permutation(40).reshape(2, 20))
     size = LANES * MAX_TERMS
     listed = codes([9] * (LANES + 1)), np.empty(size, np.int32), blank(size)
-    directions.list_terms(*given, views, *listed)
+    directions.list_terms(*given, search_of(views=views), *listed)
     lists = enumerate(as_lists(*given))
     expected = [[(views[int(lane >= 16), i], w) for i, w in terms] for lane, terms in lists]
     np.testing.assert_array_equal(twins.dense(*listed, 40), as_matrix(expected, 40))
@@ -259,7 +270,7 @@ def test_credit_directions(seed):
     expected_credit, gains, kept = twins.credit_directions(
         lanes, ramps[:, 2], as_lists(*current), credit, as_lists(*past), past_gains
     )
-    directions.credit_directions(lanes, ramps, *current, credit, *past, past_gains)
+    directions.credit_directions(lanes, ramps, *current, remembering(credit, past, past_gains))
     np.testing.assert_allclose(credit, expected_credit, **CLOSE)
     np.testing.assert_allclose(past_gains, gains, **CLOSE)
     assert as_lists(*past) == list(kept)
@@ -273,8 +284,10 @@ def test_grow_stages(seed):
     pairs = codes((np.arange(d)[:, None] + [1, 2, 3]) % d), singles(rng.normal(size=(d, 3)))
     uniform, steepness = singles(rng.random((2, 5000)) * [[1], [10]])
     chance = rounds.Chance(rng.random((3, 4)), codes([[0]] * 3), uniform, steepness)
-    plan = Plan(SimpleNamespace(n_rows=n, weight=weight, Z=Z), 1)
-    plan.n_gates = 3  # deeper gates have few rows, and so ties that rounding decides
+    # Deeper gates have few rows, and so ties that rounding decides.
+    settings = BoostSettings(depth=2, full_depth_rows=0, round_stages=3)
+    layout = SimpleNamespace(n_rows=n, n_outputs=1, width=2 * d, weight=weight, Z=Z)
+    plan = Plan(layout, None, settings)
 
     def window(table, offset, *shape):
         return table[int(offset * (5000 - LANES * DRAWS)) :][: np.prod(shape)].reshape(shape)
@@ -293,11 +306,13 @@ def test_grow_stages(seed):
 
     inputs, strips = singles(twins.strips(Z[sources], STRIP)), codes(np.arange(12))
     rows = rounds.Rows(Z, sources, inputs, strips, y[sources], blank(0, n), weight, scores)
-    search = start_search(Inputs(codes([np.arange(d) + d, np.arange(d)]), *pairs), np.arange(2 * d))
+    search = start_search(
+        Inputs(codes([np.arange(d) + d, np.arange(d)]), *pairs), np.arange(2 * d), settings
+    )
     new = plan.blank_stages()
-    new = new._replace(biases=new.biases[:3], leaves=new.leaves[:3])
+    step = rounds.Step(gradients.cross_entropy.address, plan.n_searched, 2.0, 0.25, 1.0)
     with plan.borrow_work() as work:
-        rounds.grow_stages(rows, search, chance, plan.n_searched, 2.0, 0.25, 1.0, work, new)
+        rounds.grow_stages(rows, search, chance, step, work, new)
     np.testing.assert_allclose(scores[0], expected, **CLOSE)
     np.testing.assert_allclose(search.credit, credit, rtol=1e-3, atol=1e-3)
 

@@ -20,26 +20,23 @@ from fastelm._rows.classes import balanced_weights
 from fastelm._rows.splits import sides
 from fastelm._solve.least_squares import solve_networks
 from fastelm._solve.problem import ResidentFeed
-from fastelm._training.loss import pose
+from fastelm._training.learner import FitContext
+from fastelm._training.rows import pose
 from fastelm.kernels.activations import Activation
-from ..method import Run
 from ..rows import ScaledBlock, TrainingRows
 from .nodes import Anchors, Directions, centred, dense_nodes, sparse_nodes
+from .settings import BalancedSettings
 
-# With fewer distinct rows, in all or in a class, pilots would leave too few to be scored.
-_MIN_ROWS, _MIN_CLASS_ROWS = 2_000, 100
-_PILOT_SHARE = 0.6  # of the splits
-_ROUNDS = 3  # pilots for the columns, and as many for the directions
-_MOST_ROWS, _NODE_ALPHA = 16_000, 7e-7
-_SPARSE_SCALE, _DENSE_SCALE = 3.0, 1.5
 _GRADIENT_ROWS = 256  # a tile of gradients then stays in the cache
 
 
-def reserve_pilots(rows: TrainingRows) -> tuple[TrainingRows, np.ndarray | None]:
+def reserve_pilots(
+    rows: TrainingRows, settings: BalancedSettings
+) -> tuple[TrainingRows, np.ndarray | None]:
     """The sample alone, with only its scored splits; and the pilots' rows, in its sorted order."""
     block, order, support, n_splits = rows.sample, rows.order, rows.support, len(rows.splits)
-    dropped, pilot = int(_PILOT_SHARE * n_splits), None
-    if support.sum() >= _MIN_ROWS and support.min() >= _MIN_CLASS_ROWS:
+    dropped, pilot = int(settings.pilot_share * n_splits), None
+    if support.sum() >= settings.pilot_rows and support.min() >= settings.pilot_class_rows:
         pilot = _pilot_mask(block, range(dropped, n_splits))
     if pilot is None:
         return rows.last_splits(n_splits), None
@@ -60,13 +57,20 @@ def _pilot_mask(block: ScaledBlock, scored_splits: range) -> np.ndarray | None:
 
 class Pilots:
     def __init__(
-        self, sample: ScaledBlock, rows: np.ndarray, activation: Activation, n_hidden: int, run: Run
+        self,
+        sample: ScaledBlock,
+        rows: np.ndarray,
+        activation: Activation,
+        n_hidden: int,
+        settings: BalancedSettings,
+        context: FitContext,
     ) -> None:
-        rows = _thin(rows, sample.codes)
+        rows = _thin(rows, sample.codes, settings.most_pilot_rows)
+        self.settings = settings
         codes, self.plain_weight = sample.codes[rows], sample.weight[rows]
         self.Z, self.weight = sample.Z[rows], balanced_weights(codes, self.plain_weight)
         self.anchors = Anchors(self.Z, np.arange(len(rows)), self.weight.cumsum(), activation)
-        self.n_hidden, self.rng, self.pool = n_hidden, run.rng, run.pool
+        self.n_hidden, self.rng, self.pool = n_hidden, context.rng, context.pool
         # Two subsets, only so that two threads can work on a pilot.
         targets = fewer_targets(sample.targets[rows])
         block = ScaledBlock(self.Z, codes, self.weight, np.arange(len(rows)) % 2, targets)
@@ -75,8 +79,10 @@ class Pilots:
     def learn_columns(self, chances: np.ndarray, scaler: Scaler) -> np.ndarray:
         """Each column's chance of being read by a sparse node."""
         d, first_rank = scaler.n_scaled, scaler.first_rank
-        for _ in range(_ROUNDS):
-            weights = sparse_nodes(chances, self.n_hidden, self.rng) * _SPARSE_SCALE
+        for _ in range(self.settings.pilot_rounds):
+            weights = (
+                sparse_nodes(chances, self.n_hidden, self.rng) * self.settings.pilot_sparse_scale
+            )
             energy = self._gradients(weights, weights, lambda g: np.einsum("ij,ij->j", g, g))
             energy[:d] = energy[first_rank:-1] = energy[:d] + energy[first_rank:-1]  # both views
             chances = _saturate(energy)
@@ -91,10 +97,12 @@ class Pilots:
 
         def shrunk(keep: np.ndarray) -> Directions:
             spread = np.sqrt(max((covariance @ keep * keep).sum(), 1e-20))
-            return blind._replace(shape=blind.shape @ keep * (_DENSE_SCALE / spread))
+            return blind._replace(
+                shape=blind.shape @ keep * (self.settings.pilot_dense_scale / spread)
+            )
 
         directions = shrunk(to_whitened.T @ (chances[:d, None] ** 2 * blind.shape))
-        for _ in range(_ROUNDS):
+        for _ in range(self.settings.pilot_rounds):
             weights = dense_nodes(directions, self.n_hidden, self.rng)
             moments = self._gradients(weights, weights[:, :d] @ to_whitened, lambda g: g.T @ g)
             energy, axes = np.linalg.eigh(moments)
@@ -107,7 +115,8 @@ class Pilots:
         Gradients are taken in the coordinates in which node j's weights are coordinates[j].
         """
         layer = self.anchors.place(weights, self.rng)
-        (betas,) = solve_networks(self.problem, [layer], (_NODE_ALPHA * self.n_hidden,), self.pool)
+        alpha = self.settings.pilot_alpha * self.n_hidden
+        (betas,) = solve_networks(self.problem, [layer], (alpha,), self.pool)
         pulls = betas[-1, 0, :, :-1, None] * coordinates
 
         def of_tile(start: int) -> np.ndarray:
@@ -125,11 +134,11 @@ def _saturate(energy: np.ndarray) -> np.ndarray:
     return (energy + 1e-300) / (energy + energy.mean() + 1e-300)
 
 
-def _thin(rows: np.ndarray, codes: np.ndarray) -> np.ndarray:
+def _thin(rows: np.ndarray, codes: np.ndarray, size: int) -> np.ndarray:
     """Evenly spaced rows of each class. They come sorted by a projection, so all regions show."""
     n_classes, kept = codes.max() + 1, []
     for code in range(n_classes):
         own = rows[codes[rows] == code]
-        count = min(len(own), _MOST_ROWS // n_classes)
+        count = min(len(own), size // n_classes)
         kept.append(own[np.arange(count) * len(own) // count])
     return np.concatenate(kept)

@@ -38,12 +38,13 @@ class Screen(NamedTuple):
         return (1 - focus) * even + focus * self.evidence / self.evidence.sum()
 
 
-def screen_columns(rows: TrainingRows) -> Screen:
+def screen_columns(rows: TrainingRows, is_on: bool) -> Screen:
     """A column's evidence is that of its own test or of its best pair's, in both of its views.
 
     A target is tested as two classes, above and below its mean. The best target's evidence counts.
     """
-    return Screen(_each_evidence(rows).max(axis=0), np.ptp(rows.sample.Z, axis=0) > 0)
+    varying = np.ptp(rows.sample.Z, axis=0) > 0
+    return Screen(_each_evidence(rows).max(axis=0) if is_on else np.zeros(len(varying)), varying)
 
 
 def labels_read_alike(rows: TrainingRows) -> bool:

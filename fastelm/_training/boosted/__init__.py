@@ -1,97 +1,160 @@
-"""The method "boosted": small ELMs of gated nodes, each solved for what the earlier ones miss."""
+"""The method "boosted": small ELMs of gated nodes, each solved for what the earlier ones miss.
 
-from dataclasses import replace
+The model is the mean of a few members. Each trains on one split, and starts from direct links. It
+then adds stages, a round at a time, until the members' pooled held-out loss stops falling.
+"""
+
+from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import cycle, islice, takewhile
+from threading import Event
 
 import numpy as np
 
 from fastelm._base.errors import named
+from fastelm._base.pool import Pool
+from fastelm._columns.encoder import TrainingEncoder
+from fastelm._columns.encoding import Encoding
 from fastelm._columns.fitting.encodings import encode_for_boosting
+from fastelm._data.features import Raw
 from fastelm._fitted.boosted import BoostedNetwork, join_stages
 from fastelm._fitted.ensemble import Ensemble
+from fastelm._rows.classes import Census
+from fastelm._rows.partitions import Partitions
+from fastelm._rows.sample import Sample
 from fastelm._rows.splits import TRAIN
 from fastelm._solve.problem import Subsets
+from fastelm._training.learner import FitContext, Learner, Options, check_memory
+from fastelm._training.objectives import Objective
+from fastelm._training.rows import FitResult, NetworkRecord, TrainingRows
 from fastelm.kernels.stages import Stages
-from ..budget import check_bytes, describe_outputs
-from ..loss import SquaredLoss
-from ..method import Method, Options, Run
-from ..rows import TrainingRows
-from ..score import scored_subsets
-from ..select import Learnt
-from ..threshold import best_offsets
 from .directions import find_inputs
-from .layout import MOST_MEMBERS, Layout, Side, lay_out, row_bytes, rows_within_memory
-from .losses import CrossEntropy, SquaredError, StageLoss
-from .member import Member
-from .plan import RIDGE, Plan
-from .rounds import grow_together
+from .layout import Layout, Side, lay_out, row_bytes, rows_within_memory
+from .links import fit_links
+from .member import Grown, Member, Plan
+from .settings import BoostSettings
 
-_FINAL_MEMBERS = 3
 _COMPARED_ROWS = 4_096
 _MOST_DISAGREEMENT = 0.5  # beyond it the scores are all but constant, and the share says nothing
 
 
+@dataclass(frozen=True)
+class Boosted(Learner):
+    settings: BoostSettings = field(default_factory=BoostSettings)
+    sample_dtype = "float32"
+
+    def suited_to(self, objective: Objective, census: Census) -> Learner:
+        return (
+            self if objective.has_classes else replace(self, settings=self.settings.for_targets())
+        )
+
+    def sample_rows(self, census: Census, width: int) -> int:
+        return rows_within_memory(census, width)
+
+    def encode(
+        self, raw: Raw, sample: Sample, data: Partitions, updatable: bool, pool: Pool
+    ) -> tuple[Encoding, TrainingEncoder]:
+        return encode_for_boosting(raw, sample, data, updatable, pool)
+
+    def learn(
+        self, rows: TrainingRows, objective: Objective, options: Options, context: FitContext
+    ) -> FitResult:
+        return boost(rows, objective, self.settings, context)[0]
+
+
 def boost(
-    given: TrainingRows, loss: SquaredLoss, options: Options, run: Run
-) -> tuple[Learnt, float]:
-    """Also returns the stages' gain, as `grow_together` measures it."""
-    _check_memory(given)
-    n_splits = len(given.splits)
-    rows = given.last_splits(n_splits if given.splits.complement else min(n_splits, MOST_MEMBERS))
-    layout = lay_out(rows)
-    stage_loss = (SquaredError if rows.n_targets else CrossEntropy)(layout, rows, loss)
+    given: TrainingRows, objective: Objective, settings: BoostSettings, context: FitContext
+) -> tuple[FitResult, float]:
+    """Also returns the stages' gain, as `_grow` measures it."""
+    (n_rows, width), n_splits = given.all_versions.shape, len(given.splits)
+    request = f"{n_rows:,} rows, with {width - 1:,} inputs and {given.census.describe_outputs()},"
+    check_memory(n_rows * row_bytes(width, given.n_outputs), request, named("max_rows"))
+
     # Folds' members have between them learnt from every row. Under other splits, such as those
     # in time order, they only find when to stop, and further members learn from all the rows.
-    n_final = 0 if rows.splits.complement and n_splits >= _FINAL_MEMBERS else _FINAL_MEMBERS
-    plan, kept = Plan(layout, rows.n_outputs), slice(-n_final, None)
-    members = _start_members(rows, layout, plan, stage_loss, n_final, run)
-    scores, gain = grow_together(members, stage_loss, plan.round_flops, run.pool)
-    run.lap("boost")
+    are_folds, n_final = given.splits.complement, settings.final_members
+    rows = given.last_splits(n_splits if are_folds else min(n_splits, settings.most_members))
+    n_final = 0 if are_folds and n_splits >= n_final else n_final
+    layout, kept = lay_out(rows, objective, settings), slice(-n_final, None)
+    plan = Plan(layout, objective, settings)
+    members = _start_members(rows, plan, n_final, context)
+    scores, gain = _grow(members, plan, context.pool)
+    context.lap("boost")
+
+    # From scores under the members' class weights to those under the caller's.
+    totals, own = rows.splits.train_weight[-1], np.bincount(layout.codes, layout.weight)
+    factors = 1 / totals if rows.class_factors is None else rows.class_factors
+    shift = objective.start(np.log(factors) + np.log(totals) - np.log(own))
 
     # The members' layout is large, so what outlives this call holds only their weights.
-    mean = partial(_mean_network, stage_loss.shift, stage_loss.score_unit)
+    mean = partial(_mean_network, shift, objective.score_unit)
     weights, n_validators = [(each.links, each.rounds) for each in members], len(layout.roles)
-    network, subsets = mean(weights[kept]), scored_subsets(rows)
-    held_out = _out_of_fold(scores, kept, subsets, layout)
-    held_out = (held_out + stage_loss.shift) * stage_loss.score_unit
-    fold_scores, selection = stage_loss.measure(held_out, subsets)
-    run.lap("score")
-    ensemble = Ensemble((network,), held_out.shape[1], vote=False)
-    learnt = Learnt(
+    network, subsets = mean(weights[kept]), rows.scored_subsets()
+    held_out = (_out_of_fold(scores, kept, subsets, layout) + shift) * objective.score_unit
+    fold_scores, selection = objective.scorer(rows, subsets)(held_out[:, None])
+    alpha = settings.ridge / float(layout.weight.sum())
+    context.lap("score")
+    ensemble = Ensemble((network,), layout.n_outputs, vote=False)
+    result = FitResult(
         ensemble=ensemble,
         of_split=lambda split: replace(ensemble, networks=(mean([weights[split % n_validators]]),)),
         rows=rows,
         scored_rows=subsets.rows,
         held_out_scores=held_out,
-        dtype=options.dtype,
-        n_hidden=network.n_nodes,
-        fold_scores=fold_scores[None],
-        selection_scores=selection,
-        alphas=np.array([RIDGE / float(layout.weight.sum())]),
-        shares=np.ones(1),
+        records=[NetworkRecord(network.n_nodes, alpha, 1.0, fold_scores[:, 0], selection[0])],
         best=0,
         averaged_away=_disagreement(scores[kept], layout),
     )
-    return learnt, gain
-
-
-def _check_memory(rows: TrainingRows) -> None:
-    n_rows, width = rows.all_versions.shape
-    request = f"{n_rows:,} rows, with {width - 1:,} inputs and {describe_outputs(rows)},"
-    check_bytes(n_rows * row_bytes(width, rows.n_outputs), request, named("max_rows"))
+    return result, gain
 
 
 def _start_members(
-    rows: TrainingRows, layout: Layout, plan: Plan, loss: StageLoss, n_final: int, run: Run
+    rows: TrainingRows, plan: Plan, n_final: int, context: FitContext
 ) -> list[Member]:
+    layout, settings = plan.layout, plan.settings
     sides = list(map(Side, layout.roles, rows.split_columns))
     sides += [Side((layout.weight > 0) * np.int8(TRAIN), rows.split_columns[-1])] * n_final
-    inputs, links = (
-        find_inputs(layout, rows.encoding.scaler),
-        loss.fit_links(layout, sides, run.pool),
-    )
-    each = zip(sides, links, run.rng.spawn(len(sides)), strict=True)
-    return [Member(layout, plan, loss, inputs, *own) for own in each]
+    inputs = find_inputs(layout, rows.encoding.scaler, settings.partners)
+    links = fit_links(layout, sides, plan.objective, settings, context.pool)
+    each = zip(sides, links, context.rng.spawn(len(sides)), strict=True)
+    return [Member(plan, inputs, *own) for own in each]
+
+
+def _grow(members: list[Member], plan: Plan, pool: Pool) -> tuple[list[np.ndarray], float]:
+    """Grow the members side by side. Each keeps its rounds up to the best.
+
+    Returns each one's scores for all rows at that point, and the stages' gain: how far they have
+    lowered the summed out-of-fold loss, in which a row of the rarest class weighs 1.
+    """
+    start, stopped, settings = sum(member.grown.loss for member in members), Event(), plan.settings
+    best, kept, progressed, scores = np.inf, 0, 0, [member.grown.scores for member in members]
+    class_weights = np.bincount(plan.layout.codes, plan.layout.weight)
+
+    def grow(member: Member) -> Grown:
+        return member.grown if stopped.is_set() else member.grow()
+
+    # A free thread starts on the next round, or one of two would idle through every fifth member.
+    # No more tasks are in hand than there are members, so a member is never in two at once.
+    turns = islice(cycle(members), len(members) * settings.most_rounds)
+    turns_left = takewhile(lambda _: not stopped.is_set(), turns)
+    results = pool.map(grow, turns_left, plan.round_flops, ahead=len(members))
+    pool.progress.start("boosting", settings.most_rounds)
+    for count in range(1, settings.most_rounds + 1):
+        grown = list(islice(results, len(members)))
+        loss = sum(each.loss for each in grown)
+        pool.progress.advance(1)
+        if loss < best - plan.objective.least_gain(class_weights, loss):
+            progressed = count
+        if loss <= best:
+            best, kept, scores = loss, count, [each.scores for each in grown]
+        del grown  # or a further set of scores would be held through the next round
+        if count - progressed >= settings.patience:
+            break
+    stopped.set()
+    list(results)  # waits for any that has started
+    for member in members:
+        del member.rounds[kept:]
+    return scores, start - best
 
 
 def _mean_network(
@@ -121,17 +184,3 @@ def _disagreement(scores: list[np.ndarray], layout: Layout) -> float:
     chosen = np.array([own[:, rows[:: 1 + len(rows) // _COMPARED_ROWS]] for own in scores], float)
     between, whole = chosen.var(axis=0).mean(), chosen.var(axis=2).mean()
     return min(_MOST_DISAGREEMENT, float(between / whole)) if whole > 0 else 0.0
-
-
-BOOSTED = Method(
-    name="boosted",
-    n_folds=5,
-    stratified=True,
-    encode=encode_for_boosting,
-    loss=SquaredLoss,
-    learn=lambda *arguments: boost(*arguments)[0],
-    threshold=best_offsets,
-    presets=dict(combine="weighted", class_weight="balanced"),
-    sample_rows=rows_within_memory,
-    sample_dtype="float32",
-)

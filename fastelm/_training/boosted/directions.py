@@ -6,13 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fastelm._columns.scaling import Scaler
-from fastelm.kernels.directions import MAX_TERMS
-from fastelm.kernels.rounds import Rows, Search
+from fastelm.kernels.directions import MAX_TERMS, Search
+from fastelm.kernels.rounds import Rows
 from fastelm.kernels.stages import STRIP
 from .layout import Layout
+from .settings import BoostSettings
 
-_PARTNERS, _PAST_WINNERS = 3, 16
-_HINTS, _HINT_WEIGHT = 16, 10  # a hint comes once a round, and must last for its stages
 _HINT_STRIPS = 8  # at a time, since each gives a product of all the columns by all the targets
 _NEIGHBOURS = 4_096  # among which partners are sought, which keeps the time linear in the columns
 _CORRELATION_ROWS, _CORRELATION_FLOPS = 2_000, 2e9
@@ -24,7 +23,7 @@ class Inputs(NamedTuple):
     contrasts: np.ndarray
 
 
-def find_inputs(layout: Layout, scaler: Scaler) -> Inputs:
+def find_inputs(layout: Layout, scaler: Scaler, n_partners: int) -> Inputs:
     """The columns that vary, and for each the few that are most correlated with it."""
     scaled, flags = np.arange(scaler.n_scaled), np.arange(scaler.n_scaled, scaler.first_rank)
     views = np.array([np.append(scaled + scaler.first_rank, flags), np.append(scaled, flags)])
@@ -37,43 +36,46 @@ def find_inputs(layout: Layout, scaler: Scaler) -> Inputs:
     values -= values.mean(axis=1, keepdims=True)
     spread = np.maximum(np.sqrt(np.einsum("ij,ij->i", values, values)), 1e-6)
     values /= spread[:, None]
-    partners, correlations = _most_correlated(values)
+    partners, correlations = _most_correlated(values, n_partners)
     contrasts = -np.sign(correlations) * np.clip(spread[:, None] / spread[partners], 1e-3, 1e3)
     views, partners = (np.ascontiguousarray(each, np.int32) for each in (views, partners))
     return Inputs(views, partners, contrasts.astype(np.float32))
 
 
-def _most_correlated(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    partners = np.empty((len(values), _PARTNERS), int)
+def _most_correlated(values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    partners = np.empty((len(values), count), int)
     correlations = np.empty(partners.shape)
     for start in range(0, len(values), 256):
         first = max(0, min(start - _NEIGHBOURS // 2, len(values) - _NEIGHBOURS))
         matrix = values[start : start + 256] @ values[first : first + _NEIGHBOURS].T
         own = np.arange(len(matrix))
         matrix[own, start + own - first] = 0
-        for k in range(_PARTNERS):
+        for k in range(count):
             best = np.abs(matrix).round(9).argmax(axis=1)
             partners[start + own, k] = first + best
             correlations[start + own, k], matrix[own, best] = matrix[own, best], 0
     return partners, correlations
 
 
-def start_search(inputs: Inputs, columns: np.ndarray) -> Search:
+def start_search(inputs: Inputs, columns: np.ndarray, settings: BoostSettings) -> Search:
     """A member's memory of what has gained, which starts empty. `columns` are its `Side`'s."""
-    shape = _PAST_WINNERS, MAX_TERMS
-    past = np.full(shape, -1, np.int32), np.zeros(shape, np.float32), np.zeros(_PAST_WINNERS)
+    shape = settings.past_winners, MAX_TERMS
+    past = np.full(shape, -1, np.int32), np.zeros(shape, np.float32), np.zeros(shape[0])
     inputs = inputs._replace(views=np.ascontiguousarray(columns[inputs.views], np.int32))
-    return Search(*inputs, np.full(len(inputs.partners), 1e-30), *past)
+    # The kernels take exactly these types.
+    tuned = {
+        name: kind(getattr(settings, name))
+        for name, kind in Search.__annotations__.items()
+        if kind in (int, float)
+    }
+    return Search(*inputs, np.full(len(inputs.partners), 1e-30), *past, **tuned)
 
 
-def hint(search: Search, rows: Rows) -> None:
-    """Favour the inputs whose ranks would gain most as a line through the targets' errors.
-
-    Among hundreds of inputs, even draws alone would stop before they had found the few.
-    """
-    gradients = ((rows.targets - rows.scores) * rows.weight).T.reshape(-1, STRIP, len(rows.scores))
+def hint(search: Search, rows: Rows, gradients: np.ndarray, settings: BoostSettings) -> None:
+    """Favour the inputs whose ranks would gain most as a line through these (outputs, rows)."""
+    gradients = gradients.T.reshape(-1, STRIP, len(rows.scores))
     parts = [slice(first, first + _HINT_STRIPS) for first in range(0, len(gradients), _HINT_STRIPS)]
     pulls = reduce(np.add, ((rows.inputs[own] @ gradients[own]).sum(axis=0) for own in parts))
     gains = (pulls[search.views[0]] ** 2).max(axis=1) / (rows.weight.sum() + 1e-30)
-    best = np.argsort(-gains, kind="stable")[:_HINTS]
-    search.credit[best] += _HINT_WEIGHT * gains[best]
+    best = np.argsort(-gains, kind="stable")[: settings.hints]
+    search.credit[best] += settings.hint_weight * gains[best]

@@ -8,11 +8,10 @@ from fastelm._fitted.boosted import as_inputs, padded
 from fastelm._fitted.outputs import output_count
 from fastelm._rows.classes import Census
 from fastelm._rows.splits import TRAIN, VALIDATE
+from fastelm._training.objectives import Objective
 from ..rows import TrainingRows
+from .settings import BoostSettings
 
-MOST_MEMBERS = 10
-# The classes' totals move this far toward balance, on a log scale.
-_BALANCING = 0.25
 _WEIGHT_RANGE = 1e-6, 1e6  # keeps squared gradients well within float32
 _SAMPLE_BYTES, _BYTES_AN_INPUT_ROW = 128 << 20, 16  # the memory that the sample may take
 _MOST_SAMPLE_BYTES = 144 << 20  # so that a huge file can be fitted under a small cap on memory
@@ -28,12 +27,13 @@ class Layout(NamedTuple):
     inputs: np.ndarray
     sources: np.ndarray  # positions in Z
     codes: np.ndarray
-    targets: np.ndarray  # (targets, rows), of which there are none where classes are learnt
+    responses: np.ndarray  # (targets, rows), as the objective gives them
     weight: np.ndarray  # 1 for a typical row of the rarest class
     roles: np.ndarray  # (validating members, rows), holding TRAIN, VALIDATE or 0
     places: np.ndarray  # of the sample's rows
     n_rows: int  # before the padding
     n_classes: int
+    n_outputs: int
     n_linear: int  # the columns of Z before its ranks
     width: int  # of one version of Z
 
@@ -62,10 +62,10 @@ def rows_within_memory(census: Census, width: int) -> int:
     return max(_FEWEST_ROWS, _FEWEST_CLASS_ROWS * n_classes, budget // row_bytes(width, n_outputs))
 
 
-def lay_out(rows: TrainingRows) -> Layout:
+def lay_out(rows: TrainingRows, objective: Objective, settings: BoostSettings) -> Layout:
     """Neither the order of the input, nor repeats in the place of weights, changes the result."""
     Z, (_, codes, weight, folds, targets) = rows.all_versions, rows.sample
-    roles = _deal_members(folds, len(rows.splits))
+    roles = _deal_members(folds, len(rows.splits), settings.most_members)
     pattern = np.zeros(len(codes), np.int64)
     for role in roles:
         pattern = 3 * pattern + role
@@ -79,18 +79,20 @@ def lay_out(rows: TrainingRows) -> Layout:
 
     codes, weight = codes[first], np.bincount(places, weight)
     totals = np.bincount(codes, weight)
-    weight *= ((totals.min() / totals) ** _BALANCING)[codes]
+    weight *= ((totals.min() / totals) ** settings.balancing)[codes]
     weight = np.clip(weight / np.median(weight[codes == totals.argmin()]), *_WEIGHT_RANGE)
-    known = widened(codes, np.int32), widened(targets[first].T, np.float32)
+    responses = objective.responses(targets[first], rows.census)
+    known = widened(codes, np.int32), widened(responses.T, np.float32)
     arrays = *known, widened(weight, np.float32), widened(roles[:, first], np.int8)
-    sizes = len(first), len(totals), rows.encoding.scaler.first_rank, rows.sample.Z.shape[1]
+    scaler = rows.encoding.scaler
+    sizes = len(first), len(totals), rows.n_outputs, scaler.first_rank, scaler.width
     return Layout(Z, as_inputs(Z, sources), sources, *arrays, places, *sizes)
 
 
-def _deal_members(folds: np.ndarray, n_splits: int) -> np.ndarray:
-    """Member m validates on split m, and of many folds on every `MOST_MEMBERS`th from there."""
+def _deal_members(folds: np.ndarray, n_splits: int, most: int) -> np.ndarray:
+    """Member m validates on split m, and of many folds on every `most`th from there."""
     if folds.ndim == 2:
         return folds.T
-    n_members = min(n_splits, MOST_MEMBERS)
+    n_members = min(n_splits, most)
     own = np.where(folds < 0, -1, folds % n_members) == np.arange(n_members)[:, None]
     return np.where(own, np.int8(VALIDATE), np.int8(TRAIN))

@@ -1,23 +1,102 @@
 """One member of a boosted ensemble, which grows by a round of stages at a time."""
 
-from functools import cache
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
+from fastelm._fitted.boosted import as_inputs, padded
 from fastelm._rows.splits import TRAIN, VALIDATE
-from fastelm.kernels._vectors import aligned_empty
-from fastelm.kernels.rounds import Chance, Rows, grow_stages
+from fastelm._training.objectives import Objective
+from fastelm.kernels._vectors import PIECE, aligned_empty
+from fastelm.kernels.directions import LANES, MAX_TERMS
+from fastelm.kernels.gates import RAMPS, SCRATCH_ROWS
+from fastelm.kernels.gradients import differentiate, sample_rows
+from fastelm.kernels.rounds import Chance, Rows, Step, Work, grow_stages
 from fastelm.kernels.stages import STRIP, Stages, add_stages
 from .directions import Inputs, hint, start_search
 from .layout import Layout, Side
-from .losses import StageLoss
-from .plan import RIDGE, ROUND_STAGES, Plan, cut
-from .thinning import thin
+from .settings import BoostSettings
 
-_STEEPNESS = 0.5, 30.0  # from nearly linear to nearly a step, for each standard deviation
 _TABLE_SIZE = 1 << 16  # random numbers, of which each stage takes a window
-_WARM_ROUNDS = 4  # over which the rate rises: a weak signal is used up early, and wants small steps
+# A stage takes about as long as this many operations in BLAS, for a row, a searched row and a gate.
+_ROW_FLOPS, _SEARCH_FLOPS, _GATE_FLOPS = 200, 2_000, 30_000
+
+
+class Plan:
+    """What the members share: their stages' sizes, which follow from the rows, and scratch."""
+
+    def __init__(self, layout: Layout, objective: Objective, settings: BoostSettings) -> None:
+        self.layout, self.objective, self.settings = layout, objective, settings
+        n_rows, n_outputs, (fewest, most) = layout.n_rows, layout.n_outputs, settings.searched_rows
+        self.n_gates = 2 ** (settings.depth - (n_rows < settings.full_depth_rows)) - 1
+        rate = settings.rate * min(1, n_rows / settings.full_rate_rows) ** 0.5
+        self.rate = max(settings.least_rate, rate)
+        self.n_searched = min(most, max(fewest, int(settings.searched_share * n_rows)))
+        self.searched_outputs = min(n_outputs, settings.searched_outputs)
+        self.is_thinned = n_rows > 2 * settings.kept_rows and layout.width <= settings.kept_width
+        flops = n_outputs * n_rows * _ROW_FLOPS + self.n_searched * _SEARCH_FLOPS
+        self.round_flops = settings.round_stages * (flops + self.n_gates * _GATE_FLOPS)
+        self._shape, self._width = (n_outputs, len(layout.weight)), layout.Z.shape[1]
+        self._idle: list[Work] = []
+
+    def step(self, n_rounds: int) -> Step:
+        """For a member that has so many rounds already."""
+        objective, settings = self.objective, self.settings
+        rate = self.rate * min(1, (n_rounds + 1) / settings.warm_rounds)
+        sizes = map(float, (settings.ridge, rate, objective.max_step))
+        return Step(objective.gradient_kernel.address, self.n_searched, *sizes)
+
+    def blank_stages(self) -> Stages:
+        n_stages, n_outputs = self.settings.round_stages, self._shape[0]
+        n_terms = n_stages * self.n_gates * MAX_TERMS
+        return Stages(
+            bounds=np.zeros(n_stages * self.n_gates + 1, np.int32),
+            columns=np.empty(n_terms, np.int32),
+            weights=np.empty(n_terms, np.float32),
+            biases=np.empty((n_stages, self.n_gates), np.float32),
+            leaves=np.empty((n_stages, n_outputs, self.n_gates + 1), np.float32),
+        )
+
+    @contextmanager
+    def borrow_work(self) -> Iterator[Work]:
+        """Members share their scratch, so there is one for each running thread."""
+        try:
+            work = self._idle.pop()
+        except IndexError:
+            work = self._new_work()
+        yield work
+        self._idle.append(work)
+
+    def _new_work(self) -> Work:
+        (n_outputs, n_rows), n_gates, room = self._shape, self.n_gates, self.n_searched + 2
+        n_leaves, n_terms = n_gates + 1, LANES * MAX_TERMS
+        return Work(
+            derivatives=aligned_empty(2 * n_outputs, n_rows),
+            importance=aligned_empty(n_rows),
+            rows=np.empty(room, np.int32),
+            sampled=np.empty((2 * self.searched_outputs, room), np.float32),
+            cumulative=np.empty(self._width),
+            terms=np.empty((LANES, MAX_TERMS), np.int32),
+            shares=np.empty((LANES, MAX_TERMS), np.float32),
+            bounds=np.empty(LANES + 1, np.int32),
+            columns=np.empty(n_terms, np.int32),
+            weights=np.empty(n_terms, np.float32),
+            used=np.empty(n_terms, np.int32),
+            matrix=aligned_empty(n_terms, PIECE),
+            values=aligned_empty(room, LANES),
+            order=np.empty((2, room), np.int32),
+            spans=np.empty((2 * n_leaves, 2), np.int32),
+            tried=aligned_empty(SCRATCH_ROWS, RAMPS),
+            lanes=np.empty(n_gates, np.int32),
+            ramps=np.empty((n_gates, 3), np.float32),
+            reach=aligned_empty(n_gates, STRIP),
+            partial=aligned_empty(2 * n_outputs, n_leaves, PIECE),
+            sums=np.empty((2 * n_outputs, n_gates + n_leaves)),
+            gram=np.empty((n_leaves, n_leaves)),
+        )
 
 
 class Grown(NamedTuple):
@@ -31,65 +110,90 @@ class Member:
     """It learns from the rows whose role is TRAIN, and keeps a score for every row."""
 
     def __init__(
-        self,
-        layout: Layout,
-        plan: Plan,
-        loss: StageLoss,
-        inputs: Inputs,
-        side: Side,
-        links: np.ndarray,
-        rng: np.random.Generator,
+        self, plan: Plan, inputs: Inputs, side: Side, links: np.ndarray, rng: np.random.Generator
     ) -> None:
-        role, columns = side
-        self._layout, self._plan, self._role, self._rng = layout, plan, role, rng
-        self._search, self._cap = start_search(inputs, columns), loss.most_move
+        (role, columns), layout = side, plan.layout
+        self._plan, self._role, self._rng = plan, role, rng
+        self._search = start_search(inputs, columns, plan.settings)
         self._columns_of_z = np.zeros(layout.Z.shape[1], np.int32)
         self._columns_of_z[columns] = np.arange(len(columns))
         used = (role == TRAIN).reshape(-1, STRIP).any(axis=1)
         self._strips = np.flatnonzero(used).astype(np.int32)
-        self._validate = loss.over(np.flatnonzero(role == VALIDATE))
+        self._valid = rows = np.flatnonzero(role == VALIDATE)
+        self._valid_y = layout.codes[rows], layout.responses.take(rows, axis=1)
+        self._valid_weight = layout.weight[rows].astype(np.float64)
         self.links = links
         self.rounds: list[Stages] = []
         scores = aligned_empty(len(links), len(role))
         wide = np.zeros((len(links), layout.Z.shape[1]), np.float32)
         wide[:, columns] = links
         np.matmul(wide, layout.inputs, out=scores.reshape(len(links), -1, STRIP).swapaxes(0, 1))
-        self.grown = Grown(scores, self._validate(scores))
+        self.grown = self._validate(scores)
 
     def grow(self) -> Grown:
         """Add a round of stages. The arrays of earlier rounds aren't changed."""
-        layout, plan = self._layout, self._plan
-        scores = aligned_empty(*self.grown.scores.shape)
+        plan, layout, settings = self._plan, self._plan.layout, self._plan.settings
+        scores, step = aligned_empty(*self.grown.scores.shape), plan.step(len(self.rounds))
         scores[:] = self.grown.scores
-        known = layout.codes, layout.targets, layout.weight * (self._role == TRAIN), scores
+        known = layout.codes, layout.responses, layout.weight * (self._role == TRAIN), scores
         every = Rows(layout.Z, layout.sources, layout.inputs, self._strips, *known)
-        rate = plan.rate * min(1, (len(self.rounds) + 1) / _WARM_ROUNDS)
         with plan.borrow_work() as work:
             rows, new = every, plan.blank_stages()
-            if plan.n_kept and len(self._strips):
-                rows = thin(every, plan.n_kept, work, self._rng)
-                work = cut(work, len(rows.weight))
-            if len(layout.targets):
-                hint(self._search, rows)
-            settings = plan.n_searched, RIDGE, rate, self._cap
-            grow_stages(rows, self._search, self._draw(), *settings, work, new)
+            if plan.is_thinned and len(self._strips):
+                rows, work = self._thin(every, step, work)
+            if settings.hints:
+                _differentiate(rows, step, work)
+                hint(self._search, rows, work.derivatives[: len(scores)], settings)
+            grow_stages(rows, self._search, self._draw(), step, work, new)
             if rows is not every:
                 add_stages(layout.inputs, *new, work.reach, scores)
         used = slice(new.bounds[-1])
         columns = self._columns_of_z[new.columns[used]]
         self.rounds.append(new._replace(columns=columns, weights=new.weights[used].copy()))
-        self.grown = Grown(scores, self._validate(scores))
+        self.grown = self._validate(scores)
         return self.grown
+
+    def _validate(self, scores: np.ndarray) -> Grown:
+        losses = self._plan.objective.loss(scores.take(self._valid, axis=1), *self._valid_y)
+        return Grown(scores, float(self._valid_weight @ losses))
 
     def _draw(self) -> Chance:
         rng, n_outputs, n_chosen = self._rng, len(self.links), self._plan.searched_outputs
-        outputs = np.arange(n_outputs, dtype=np.int32)[None].repeat(ROUND_STAGES, axis=0)
+        n_stages, steepness = self._plan.settings.round_stages, self._plan.settings.steepness
+        outputs = np.arange(n_outputs, dtype=np.int32)[None].repeat(n_stages, axis=0)
         if n_outputs > n_chosen:
             outputs = rng.permuted(outputs, axis=1)[:, :n_chosen].copy()
-        return Chance(rng.random((ROUND_STAGES, 4)), outputs, *_random_tables())
+        return Chance(rng.random((n_stages, 4)), outputs, *_random_tables(*steepness))
+
+    def _thin(self, rows: Rows, step: Step, work: Work) -> tuple[Rows, Work]:
+        """A sample of the rows, by how much each has to teach; and the scratch, cut to its size.
+
+        Most rows of a common class are soon scored well, and a few, weighted up, can stand for them
+        all. A stage then makes its three passes over these, and the round just one over all rows.
+        """
+        settings, chances = self._plan.settings, work.importance
+        chances *= np.float32(settings.kept_rows / _differentiate(rows, step, work))
+        chances.clip((rows.weight > 0) * np.float32(settings.least_chance), 1, out=chances)
+        found, no_outputs = np.empty(len(chances) + 1, np.int32), np.empty(0, np.int32)
+        given = chances, 1.0, self._rng.random(), work.derivatives, no_outputs
+        found = found[: sample_rows(*given, found, work.sampled)]
+        n_kept, n_outputs = len(kept := padded(found)), len(rows.scores)
+        weight, scores = np.zeros(n_kept, np.float32), aligned_empty(n_outputs, n_kept)
+        weight[: len(found)] = rows.weight[found] / chances[found]
+        rows.scores.take(kept, axis=1, out=scores)
+        sources, strips = rows.sources[kept], np.arange(n_kept // STRIP, dtype=np.int32)
+        known = rows.codes[kept], rows.targets.take(kept, axis=1), weight, scores
+        derivatives = work.derivatives.reshape(-1)[: 2 * n_outputs * n_kept].reshape(-1, n_kept)
+        work = work._replace(derivatives=derivatives, importance=work.importance[:n_kept])
+        return Rows(rows.Z, sources, as_inputs(rows.Z, sources), strips, *known), work
 
 
-@cache
-def _random_tables() -> tuple[np.ndarray, np.ndarray]:
+def _differentiate(rows: Rows, step: Step, work: Work) -> float:
+    known = rows.scores, rows.codes, rows.targets, rows.weight
+    return differentiate(step.gradient_kernel, *known, work.derivatives, work.importance)
+
+
+@lru_cache(8)
+def _random_tables(gentlest: float, steepest: float) -> tuple[np.ndarray, np.ndarray]:
     uniform, powers = np.random.default_rng(0).random((2, _TABLE_SIZE), np.float32)
-    return uniform, _STEEPNESS[0] * (_STEEPNESS[1] / _STEEPNESS[0]) ** powers
+    return uniform, gentlest * (steepest / gentlest) ** powers

@@ -1,4 +1,4 @@
-"""The networks' shares, from a logistic fit to their out-of-fold scores.
+"""Stacking: the networks' shares, from a fit to their out-of-fold scores.
 
 A G-mean sees only the rows near the boundary. But squared loss flattens a network's output at ±1,
 so two networks of equal G-mean may order the surest rows very differently. The log loss sees all
@@ -8,7 +8,7 @@ the rows, and also what one network adds to another.
 import numpy as np
 
 from fastelm._rows.classes import balanced_weights
-from ..rows import TrainingRows
+from .rows import TrainingRows
 
 # The pull toward the prior shares, in rows of the rarest class. Tuned on the KEEL tasks.
 _PRIOR_ROWS = 2.0
@@ -26,8 +26,13 @@ _LONGEST_STEP, _MAX_STEPS, _TOLERANCE = 2.0, 20, 1e-8
 # A network with less than this part of the largest coefficient isn't worth its time in prediction.
 _LEAST_PART = 0.01
 
+# Networks' errors are taken to be this much less alike than they look, over the root of the rows.
+# Few rows then give a mix near the inverse of each one's squared error.
+_DOUBT = 1.0
+_LEAST_SHARE = 0.01  # a network with less isn't worth its time in prediction
 
-def stack(
+
+def stack_by_log_loss(
     linear: np.ndarray,
     outputs: np.ndarray,
     rows: TrainingRows,
@@ -103,3 +108,23 @@ def _solve_without_negatives(matrix: np.ndarray, target: np.ndarray, k: int) -> 
         if not solution[:k].min() < 0:
             return solution
         free[solution[:k].argmin()] = False
+
+
+def stack_by_least_squares(
+    outputs: np.ndarray, rows: TrainingRows, scored: np.ndarray
+) -> np.ndarray:
+    """Shares from 0 up, adding up to 1, for `outputs` of (networks, scored rows, targets)."""
+    weight = rows.sample.weight[scored]
+    errors = (outputs - rows.sample.targets[scored]) * np.sqrt(weight / weight.sum())[:, None]
+    errors = errors.reshape(len(outputs), -1)
+    products = errors @ errors.T
+    products += np.diag(products.diagonal() * _DOUBT / rows.support.sum() ** 0.5 + 1e-20)
+    kept = np.ones(len(outputs), bool)
+    while True:
+        shares = np.zeros(len(outputs))
+        shares[kept] = np.linalg.solve(products[np.ix_(kept, kept)], np.ones(kept.sum()))
+        shares /= shares.sum()
+        least = int(np.where(kept, shares, np.inf).argmin())
+        if shares[least] >= _LEAST_SHARE * shares.max():
+            return shares
+        kept[least] = False

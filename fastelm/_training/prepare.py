@@ -9,17 +9,17 @@ from fastelm._base.errors import ParameterError, named
 from fastelm._base.pool import Pool
 from fastelm._columns.fitting.scale import Scale
 from fastelm._columns.fitting.wide import MAX_DENSE_COLUMNS
-from fastelm._data.features import Features
+from fastelm._data.features import Features, Raw
 from fastelm._data.hashing import row_hashes
 from fastelm._data.inputs import as_features
 from fastelm._rows.classes import Census, shuffle_rows
-from fastelm._rows.cross_folds import NO_SOURCES, Sources, assign_cross_folds
-from fastelm._rows.duplicates import find_copies, find_repeats, merge_copies
+from fastelm._rows.cross_folds import NO_SOURCES, assign_cross_folds
+from fastelm._rows.duplicates import Repeats, find_copies, find_repeats, merge_copies
 from fastelm._rows.partitions import Partitions, RowInfo
-from fastelm._rows.sample import SAMPLE_ROWS, draw_sample, take_sample, thin_sample
+from fastelm._rows.sample import SAMPLE_ROWS, Sample, draw_sample, take_sample, thin_sample
 from fastelm._rows.splits import Splits, assign_splits, is_fold_count
 from fastelm._rows.time import find_clock, group_by_period
-from .method import Options, Run
+from .learner import FitContext, Learner, Options
 from .rows import ScaledBlock, StreamedFeed, TrainingRows, sort_rows
 from .ties import find_ties
 
@@ -33,48 +33,50 @@ class LabelsHaveCopies(Exception):
 
 
 def prepare(
-    given: Partitions, census: Census, options: Options, run: Run
-) -> tuple[TrainingRows, Census]:
-    """Deal the rows into folds, draw the sample, and learn from it how to encode and scale.
-
-    The census that it returns counts a row's copies once, if they were merged.
-    """
-    method, pool = options.method, run.pool
+    given: Partitions,
+    census: Census,
+    class_factors: np.ndarray | None,
+    learner: Learner,
+    options: Options,
+    context: FitContext,
+) -> TrainingRows:
+    """Deal the rows into folds, draw the sample, and learn from it how to encode and scale."""
     _check_room(options.max_rows, census)
-    first_size = options.max_rows or method.sample_rows(census, _least_width(given))
+    pool, is_free = context.pool, is_fold_count(options.cv) and not given.grouped
+    first_size = options.max_rows or learner.sample_rows(census, _least_width(given))
     first_size = min(SAMPLE_ROWS, first_size)
-    data, splits, sources = _deal(given, census, options, run)
-    raw, sample = draw_sample(data, census, first_size, pool)
-    repeats = find_repeats(raw, sample)
-    if copies := find_copies(raw, sample, repeats, census):
-        if method.merges_copies and is_fold_count(options.cv) and not data.grouped:
-            if census.n_targets and not census.is_regression:
-                raise LabelsHaveCopies
-            data, census = merge_copies(given, census, copies, pool)
-            run.warnings += _merge_warnings(census)
-            run.rng = np.random.default_rng(options.random_state)  # as for the distinct rows
-            data, splits, sources = _deal(data, census, options, run)
-            raw, sample = draw_sample(data, census, first_size, pool)
-            repeats = find_repeats(raw, sample)
-        else:
-            run.warnings.append(
-                f"Rows{census.of_class(copies.codes)} have copies on both "
-                "sides of a fold. Unless new rows will repeat them too, the selection scores, and "
-                "all that rests on them, flatter the model. Drop the copies, or put "
-                "each row in one group with its copies."
-            )
-    clock = find_clock(raw, sample) if method.cross_fitted else None
-    is_free = is_fold_count(options.cv) and not data.grouped
-    if (
-        clock
-        and is_free
-        and (grouped := group_by_period(data, census, clock, sample, len(splits), pool))
-    ):
-        data, splits, sources = _deal(grouped, census, options, run)
+
+    def deal(data: Partitions) -> tuple[Partitions, Splits, Raw, Sample, Repeats | None]:
+        data, sources = shuffle_rows(data, census, context.rng), NO_SOURCES
+        how = context.rng, learner.n_folds, learner.stratifies
+        data, splits = assign_splits(data, census, options.cv, *how)
+        if not learner.is_plain:
+            data, sources = assign_cross_folds(data, census, splits, options.cv)
         raw, sample = draw_sample(data, census, first_size, pool)
-        repeats = find_repeats(raw, sample)
-    sample = sample._replace(sources=sources, clock=clock.name if clock else None)
-    encoding, encoder = method.encode(raw, sample, data, options.updatable, pool)
+        return data, splits, raw, sample._replace(sources=sources), find_repeats(raw, sample)
+
+    # The sample may show copies of rows, or a clock. Either calls for other folds.
+    data, splits, raw, sample, repeats = deal(given)
+    if (copies := find_copies(raw, sample, repeats, census)) and is_free and not learner.is_plain:
+        if census.n_targets and not census.is_regression:
+            raise LabelsHaveCopies
+        data, census = merge_copies(given, census, copies, pool)
+        context.warnings += _merge_warnings(census)
+        context.rng = np.random.default_rng(options.random_state)  # as for the distinct rows
+        data, splits, raw, sample, repeats = deal(data)
+    elif copies:
+        context.warnings.append(
+            f"Rows{census.of_class(copies.codes)} have copies on both sides of a fold. Unless new "
+            "rows will repeat them too, the selection scores, and all that rests on them, flatter "
+            "the model. Drop the copies, or put each row in one group with its copies."
+        )
+    if clock := None if learner.is_plain else find_clock(raw, sample):
+        if is_free and (grouped := group_by_period(data, census, clock, sample, len(splits), pool)):
+            data, splits, raw, sample, repeats = deal(grouped)
+        sample = sample._replace(clock=clock.name)
+
+    encoding, encoder = learner.encode(raw, sample, data, options.updatable, pool)
+    sources = sample.sources
     ties = find_ties(raw, sample.codes, repeats, encoding.profile.encoder)
 
     probe = None
@@ -82,8 +84,8 @@ def prepare(
         kept, thinned = thin_sample(sample, _PROBE_ROWS)
         probe = as_features(raw).take(kept), thinned
     # Only now is it known how wide a row is, and so how many fit in memory.
-    size = options.max_rows or method.sample_rows(census, encoding.scaler.width)
-    scale = Scale(encoder, encoding.scaler, method.sample_dtype, sources)
+    size = options.max_rows or learner.sample_rows(census, encoding.scaler.width)
+    scale = Scale(encoder, encoding.scaler, learner.sample_dtype, sources)
     if size != first_size and census.counts.sum() > min(size, first_size):
         del raw
         ids = ties.ids if ties else None
@@ -91,7 +93,7 @@ def prepare(
         Z = np.concatenate([block for blocks, _ in parts for block in blocks])
         ties = ties and ties._replace(sample_keys=np.concatenate([keys for _, keys in parts]))
         del parts
-    elif method.sample_dtype == "float64":
+    elif learner.sample_dtype == "float64":
         Z = scale.whole(raw, sample.cross_folds)
     else:  # a narrower type is to save memory, so the sample is never all in float64
         every = np.arange(len(sample.codes))
@@ -100,8 +102,8 @@ def prepare(
     order, block = sort_rows(block), block._replace(Z=Z[:, : encoding.scaler.width])
     stream = None if sample.complete else StreamedFeed(data, encoding)
     versions = Z, scale.split_columns(len(splits)), probe
-    rows = TrainingRows(block, *order, encoding, splits, stream, scale, ties, data, *versions)
-    return rows, census
+    every_row = data, census, class_factors
+    return TrainingRows(block, *order, encoding, splits, stream, scale, ties, *every_row, *versions)
 
 
 def _read(
@@ -115,18 +117,6 @@ def _read(
     """With the rows' hashes, less the columns `ids`, unless that is None."""
     keys = None if ids is None else row_hashes(features, rows, ids)
     return scale.blocks(features, rows, info.cross_folds_of(rows), pool), keys
-
-
-def _deal(
-    data: Partitions, census: Census, options: Options, run: Run
-) -> tuple[Partitions, Splits, Sources]:
-    method, rng = options.method, run.rng
-    data = shuffle_rows(data, census, rng)
-    data, splits = assign_splits(data, census, options.cv, rng, method.n_folds, method.stratified)
-    if not method.cross_fitted:
-        return data, splits, NO_SOURCES
-    data, sources = assign_cross_folds(data, census, splits, options.cv)
-    return data, splits, sources
 
 
 def _merge_warnings(merged: Census) -> list[str]:

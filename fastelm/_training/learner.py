@@ -1,0 +1,114 @@
+"""What a learner is, and what a fit gives it besides the rows."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from fastelm._base.errors import ParameterError
+from fastelm._base.pool import Pool
+from fastelm._base.resources import usable_memory
+from fastelm._columns.encoder import TrainingEncoder
+from fastelm._columns.encoding import Encoding
+from fastelm._data.features import Raw
+from fastelm._rows.classes import Census
+from fastelm._rows.partitions import Partitions
+from fastelm._rows.sample import SAMPLE_ROWS, Sample
+from fastelm.kernels.activations import ACTIVATIONS, Activation
+from .objectives import Objective
+from .rows import FitResult, TrainingRows
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Those arguments of `fastelm.fit` that say how to learn, with the same defaults.
+
+    `check_options` puts each in its plain form. If one is then None, the learner chooses it.
+    """
+
+    method: str = "auto"
+    n_hidden: int | None = None
+    n_networks: int | None = None
+    activation: str | None = None
+    combine: str | None = None
+    cv: Any = None
+    class_weight: str | Mapping[Any, float] | None = None
+    alpha: Any = None
+    random_state: Any = None
+    n_jobs: int | None = None
+    dtype: Any = "float64"
+    progress: bool = False
+    updatable: bool = False
+    max_rows: int | None = None
+    with_successor: bool = False  # for the estimators, as `Fitted` describes it
+
+    @property
+    def node_activation(self) -> Activation:
+        return ACTIVATIONS[self.activation or "sigmoid"]
+
+
+class FitContext:
+    """One fit's random numbers, threads, stopwatch and warnings."""
+
+    def __init__(self, seed: int, pool: Pool) -> None:
+        self.rng, self.pool = np.random.default_rng(seed), pool
+        self.timings: dict[str, float] = {}
+        self.warnings: list[str] = []
+        self._last = time.perf_counter()
+
+    def lap(self, stage: str) -> None:
+        now = time.perf_counter()
+        self.timings[stage] = self.timings.get(stage, 0.0) + now - self._last
+        self._last = now
+
+
+@dataclass(frozen=True)
+class Learner(ABC):
+    """Makes networks from scaled rows. `train` does all that comes before and after."""
+
+    name: str
+    n_folds: ClassVar[int] = 5  # unless `cv` is given
+    sample_dtype: ClassVar[str] = "float64"
+    # A plain learner gets the rows as they were given, and its outputs are taken as they are. So no
+    # encoding uses labels, no copies are merged, no threshold is tuned, and no sign is kept.
+    is_plain: ClassVar[bool] = False
+
+    @property
+    def presets(self) -> Mapping[str, Any]:
+        """For the options that the caller leaves as None."""
+        return dict(combine="weighted", class_weight="balanced")
+
+    @property
+    def stratifies(self) -> bool:
+        return True
+
+    def suited_to(self, objective: Objective, census: Census) -> "Learner":
+        """The learner that fits such data: this one, this with other settings, or another."""
+        return self
+
+    def sample_rows(self, census: Census, width: int) -> int:
+        """The sample's size unless `max_rows` is given, where Z has this width."""
+        return SAMPLE_ROWS
+
+    @abstractmethod
+    def encode(
+        self, raw: Raw, sample: Sample, data: Partitions, updatable: bool, pool: Pool
+    ) -> tuple[Encoding, TrainingEncoder]:
+        """The encoding of new rows, and the encoder of training rows."""
+
+    @abstractmethod
+    def learn(
+        self, rows: TrainingRows, objective: Objective, options: Options, context: FitContext
+    ) -> FitResult: ...
+
+
+def check_memory(n_bytes: int, request: str, to_lower: str) -> None:
+    """Refuse, before any work, a fit that can't fit in memory."""
+    if n_bytes > usable_memory():
+        raise ParameterError(
+            f"{request} need about {n_bytes / 1e9:,.1f} GB of memory, and this process may "
+            f"use {usable_memory() / 1e9:,.1f} GB. Lower {to_lower}."
+        )

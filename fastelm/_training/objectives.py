@@ -1,0 +1,398 @@
+"""Objectives: what y holds, the loss that is lowered, and what the scores then mean.
+
+Learners ask an objective, and so need no code for each task. To add a loss for numbers, subclass
+`Regression`. Unless it says otherwise, a method takes scores as (outputs, rows).
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, ClassVar
+
+import numpy as np
+
+from fastelm._base import labels
+from fastelm._base.errors import ParameterError, named
+from fastelm._base.pool import Pool
+from fastelm._columns.fitting.supervision import are_whole
+from fastelm._data.known_classes import check_spelt_like
+from fastelm._fitted.decision import Decision
+from fastelm._fitted.measures import geometric_mean
+from fastelm._fitted.outputs import signs
+from fastelm._fitted.predictor import Predictor
+from fastelm._fitted.readout import IDENTITY, Link, Readout
+from fastelm._rows.classes import Census, encode_classes, find_classes, take_census
+from fastelm._rows.partitions import Partitions, read_classes
+from fastelm._rows.sample import resample
+from fastelm._rows.target_census import (
+    count_labels,
+    count_rows,
+    measure_units,
+    stratify_labels,
+    target_range,
+)
+from fastelm._rows.targets import Targets
+from fastelm._solve.problem import Subsets
+from fastelm.kernels.confusion import count_hits
+from fastelm.kernels.gradients import cross_entropy, squared_error
+from .calibration import calibrate, log_odds_slope
+from .held_out import hold_out, refine
+from .rows import FitResult, TrainingRows
+from .stacking import stack_by_least_squares, stack_by_log_loss
+from .threshold import MOST_CELLS, SmoothedGmean, best_offsets
+
+# From out-of-fold outputs, as (scored rows, candidates, outputs), to each candidate's score on each
+# fold, as (splits, candidates), and to its score over them all. The best is 1.
+Scorer = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+_USUAL_SCORES, _FEWEST_USUAL_ROWS = 2_048, 256  # with which `check` compares new predictions
+_WORST_R2 = -1.0  # below this, chance alone seldom takes a model that has learnt nothing
+_STEEPEST = 3.0  # slope for a target: enough to undo a ridge, and not to magnify mere noise
+_FURTHEST_TARGET = 1e12  # in standard deviations, of an update
+
+
+class Objective(ABC):
+    has_classes: ClassVar[bool]
+    suits_least_squares: ClassVar[bool]  # flat networks can lower no other loss
+    gradient_kernel: ClassVar[Any]  # as `kernels.gradients` describes it
+    max_step: ClassVar[float] = 1.0  # of any row's score, by one boosted stage
+    score_unit: ClassVar[float] = 1.0  # a boosted network's outputs are its scores times this
+
+    # What y holds
+
+    @abstractmethod
+    def read_y(self, y: Any, n_rows: int | None, first_row: int) -> np.ndarray:
+        """Check and convert y, or the part of it that a partition has."""
+
+    @abstractmethod
+    def count(self, data: Partitions) -> tuple[Partitions, Census]:
+        """Give the rows their class codes, and any targets their units."""
+
+    @abstractmethod
+    def count_update(self, data: Partitions, head: Any) -> tuple[Partitions, Census, Any]:
+        """As `count`, in the terms of a fitted model's head. Also returns the head's new form."""
+
+    def cautions(self, data: Partitions) -> list[Warning]:
+        """About y, before any fit."""
+        return []
+
+    # The loss
+
+    def responses(self, targets: np.ndarray, census: Census) -> np.ndarray:
+        """Standardised targets, (rows, targets), as the gradient kernel and `loss` read them."""
+        return targets
+
+    @abstractmethod
+    def loss(self, scores: np.ndarray, codes: np.ndarray, responses: np.ndarray) -> np.ndarray:
+        """Each row's loss."""
+
+    @abstractmethod
+    def least_gain(self, class_weights: np.ndarray, loss: float) -> float:
+        """A fall in the weighted sum of losses, to `loss`, by less than this is no progress."""
+
+    @abstractmethod
+    def start(self, log_class_weights: np.ndarray) -> np.ndarray:
+        """The best constant scores, where the classes have these total weights."""
+
+    @abstractmethod
+    def linear_targets(
+        self, codes: np.ndarray, responses: np.ndarray, n_outputs: int
+    ) -> np.ndarray:
+        """What a least-squares line should follow, as (rows, outputs)."""
+
+    @abstractmethod
+    def fit_slope(
+        self, lines: np.ndarray, codes: np.ndarray, wanted: np.ndarray, weight: np.ndarray
+    ) -> np.ndarray:
+        """The factors, (outputs, 1), that best turn such lines' held-out values into scores.
+
+        `lines` and `wanted`, their `linear_targets`, are (rows, outputs).
+        """
+
+    # Choosing among networks
+
+    @abstractmethod
+    def scorer(self, rows: TrainingRows, subsets: Subsets) -> Scorer: ...
+
+    @abstractmethod
+    def stack(
+        self,
+        outputs: np.ndarray,
+        rows: TrainingRows,
+        scored: np.ndarray,
+        prior: np.ndarray,
+        is_linear: np.ndarray,
+    ) -> np.ndarray:
+        """The networks' shares, from their out-of-fold `outputs`, (networks, rows, outputs)."""
+
+    # What the scores mean
+
+    @abstractmethod
+    def head(
+        self,
+        result: FitResult,
+        rows: TrainingRows,
+        predictor: Predictor,
+        is_plain: bool,
+        pool: Pool,
+    ) -> Any:
+        """The step from the predictor's scores to answers. `Learner` describes `is_plain`."""
+
+    @abstractmethod
+    def warnings(self, result: FitResult) -> list[str]:
+        """Why a fit can't be trusted."""
+
+
+class Classification(Objective):
+    """Boosting lowers the cross-entropy, and the G-mean chooses among networks."""
+
+    has_classes = suits_least_squares = True
+    gradient_kernel = cross_entropy
+    max_step = 1.0  # in log odds: a lone rare row would otherwise get a huge step
+    score_unit = 0.1  # keeps log odds where calibration's arcsinh is nearly linear
+
+    def read_y(self, y: Any, n_rows: int | None, first_row: int) -> np.ndarray:
+        return read_classes(y, n_rows, first_row)
+
+    def count(self, data: Partitions) -> tuple[Partitions, Census]:
+        return take_census(data)
+
+    def count_update(self, data: Partitions, head: Decision) -> tuple[Partitions, Census, Decision]:
+        check_spelt_like(found := find_classes(data), head.classes, "To add a class, fit again.")
+        data, census = encode_classes(data, head.classes, found)
+        stale = replace(head, is_stale=True, unlabelled=None)
+        return data, census, stale if census.counts.any() else head
+
+    def loss(self, scores: np.ndarray, codes: np.ndarray, responses: np.ndarray) -> np.ndarray:
+        if len(scores) == 1:
+            wrong = scores[0] * (1 - 2 * codes.astype(np.float32))
+            return np.maximum(wrong, 0) + np.log1p(np.exp(-np.abs(wrong)))
+        scores = scores - scores.max(axis=0)
+        return np.log(np.exp(scores).sum(axis=0)) - scores[codes, np.arange(len(codes))]
+
+    def least_gain(self, class_weights: np.ndarray, loss: float) -> float:
+        """A small share of the loss of constant scores."""
+        return float(2e-4 * class_weights @ np.log(class_weights.sum() / class_weights))
+
+    def start(self, log_class_weights: np.ndarray) -> np.ndarray:
+        logs = log_class_weights
+        return logs[1:] - logs[0] if len(logs) == 2 else logs - logs.mean()
+
+    def linear_targets(
+        self, codes: np.ndarray, responses: np.ndarray, n_outputs: int
+    ) -> np.ndarray:
+        return signs(codes, n_outputs)
+
+    def fit_slope(
+        self, lines: np.ndarray, codes: np.ndarray, wanted: np.ndarray, weight: np.ndarray
+    ) -> np.ndarray:
+        return np.full((1, 1), log_odds_slope(lines, codes, weight))
+
+    def scorer(self, rows: TrainingRows, subsets: Subsets) -> Scorer:
+        """Each fold's G-mean, which is NaN if it lacks a class; and the smoothed G-mean."""
+        codes, weight = rows.sample.codes[subsets.rows], rows.sample.weight[subsets.rows]
+        smoothed, totals = SmoothedGmean(codes, weight), rows.splits.valid_weight
+        totals = np.where(totals > 0, totals, np.nan)[:, None]
+
+        def score(outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            hits = np.zeros((len(totals) + 1, outputs.shape[1], len(rows.support)))
+            count_hits(outputs.reshape(len(outputs), -1), subsets.bounds, codes, weight, hits)
+            by_output = outputs.transpose(1, 2, 0)
+            if outputs.size <= MOST_CELLS:  # a copy keeps the inner loops long
+                by_output = by_output.copy()
+            folds = geometric_mean(np.minimum(hits[:-1] / totals, 1))
+            return folds, smoothed.at_midpoints(by_output)
+
+        return score
+
+    def stack(
+        self,
+        outputs: np.ndarray,
+        rows: TrainingRows,
+        scored: np.ndarray,
+        prior: np.ndarray,
+        is_linear: np.ndarray,
+    ) -> np.ndarray:
+        return (
+            stack_by_log_loss(is_linear, outputs, rows, scored, prior) if is_linear.any() else prior
+        )
+
+    def head(
+        self,
+        result: FitResult,
+        rows: TrainingRows,
+        predictor: Predictor,
+        is_plain: bool,
+        pool: Pool,
+    ) -> Decision:
+        census = rows.census
+        held_out, offsets = hold_out(result, census), np.zeros(result.ensemble.n_outputs)
+        # A dict of class weights states the user's own trade-off, which a threshold would undo.
+        if not is_plain and rows.class_factors is None:
+            offsets = best_offsets(held_out, rows.support)
+        n_observed = census.weights if are_whole(census.weights) else census.counts
+        calibration = calibrate(held_out, offsets, rows.support, n_observed)
+        head = Decision(census.classes, offsets, calibration, held_out, None, result.averaged_away)
+        return refine(head, predictor, result, rows, pool).in_score_order()
+
+    def warnings(self, result: FitResult) -> list[str]:
+        if not (lacking := result.rows.splits.valid_weight == 0).any():
+            return []
+        return [
+            f"{lacking.any(axis=1).sum()} of {len(lacking)} folds have no validation rows of class "
+            f"{labels.show(result.rows.census.classes[lacking.any(axis=0)])}, so the selection "
+            "scores, threshold and probabilities rest on few rows and can't be trusted far."
+        ]
+
+
+@dataclass(frozen=True)
+class MultiLabel(Classification):
+    """A 0/1 matrix. Each label is a classification of its own, which `train_labels` runs."""
+
+    labels: Targets
+    dtype: np.dtype  # of each label's classes, 0 and 1
+
+    @property
+    def classes(self) -> np.ndarray:
+        return np.arange(2).astype(self.dtype)
+
+    def read_y(self, y: Any, n_rows: int | None, first_row: int) -> np.ndarray:
+        return self.labels.read_labels(y, n_rows, first_row)
+
+    def count(self, data: Partitions) -> tuple[Partitions, Census]:
+        return stratify_labels(data, count_labels(data, self.labels))
+
+    def cautions(self, data: Partitions) -> list[Warning]:
+        if not all(data.survey(lambda info: bool((info.y.sum(axis=1) == 1).all()))):
+            return []
+        message = (
+            "Every row of y has exactly one label, yet each is learnt apart, so a row may get none "
+            "or several. If they are classes, pass y.argmax(axis=1)."
+        )
+        return [UserWarning(message)]
+
+
+@dataclass(frozen=True)
+class Regression(Objective):
+    """A y of numbers. A subclass gives `gradient_kernel` and `loss`, and perhaps a `link`.
+
+    The rows are all of one class, so folds, samples and weights work as they do for classes.
+    """
+
+    targets: Targets
+    link: ClassVar[Link] = IDENTITY
+    has_classes = suits_least_squares = False
+
+    def read_y(self, y: Any, n_rows: int | None, first_row: int) -> np.ndarray:
+        return self.targets.read(y, n_rows, first_row)
+
+    def count(self, data: Partitions) -> tuple[Partitions, Census]:
+        data, census = count_rows(data, measure_units(data))
+        if census.counts.sum() < 2:
+            raise ValueError(
+                "There is only 1 sample with a weight above zero. A fit needs two rows."
+            )
+        return data, census
+
+    def count_update(self, data: Partitions, head: Readout) -> tuple[Partitions, Census, Readout]:
+        extremes = target_range(data)
+        if np.abs(head.units.standardise(extremes)).max() > _FURTHEST_TARGET:
+            raise ParameterError(
+                f"{named('y')} has a value over {_FURTHEST_TARGET:g} standard deviations from the "
+                "targets of the fit. Check its unit, or fit again."
+            )
+        return *count_rows(data, head.units), head.having_seen(extremes)
+
+    def responses(self, targets: np.ndarray, census: Census) -> np.ndarray:
+        assert census.units
+        return self.link.responses(targets, census.units)
+
+    def least_gain(self, class_weights: np.ndarray, loss: float) -> float:
+        """A small share of the loss that is left, since a target may have almost no noise."""
+        return 1e-3 * loss
+
+    def start(self, log_class_weights: np.ndarray) -> np.ndarray:
+        return np.zeros(1)
+
+    def linear_targets(
+        self, codes: np.ndarray, responses: np.ndarray, n_outputs: int
+    ) -> np.ndarray:
+        """The residuals of the start."""
+        return responses.T - self.link.inverse(np.zeros(1, np.float32))
+
+    def fit_slope(
+        self, lines: np.ndarray, codes: np.ndarray, wanted: np.ndarray, weight: np.ndarray
+    ) -> np.ndarray:
+        slopes = weight @ (lines * wanted) / (weight @ lines**2 + 1e-20)
+        return slopes.clip(0, _STEEPEST)[:, None]
+
+    def scorer(self, rows: TrainingRows, subsets: Subsets) -> Scorer:
+        """R², always against the variance of all the training rows."""
+        weight, targets = rows.sample.weight[subsets.rows], rows.sample.targets[subsets.rows]
+        responses = self.responses(targets, rows.census)[:, None]
+        deviation = np.subtract(*self.responses(np.array([[1.0], [0.0]]), rows.census))
+        folds = [slice(*ends) for ends in pairwise(subsets.bounds[:-1])]
+
+        def score(outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            errors = (self.link.inverse(outputs) - responses) / deviation
+            squares = (errors**2).mean(axis=2) * weight[:, None]
+            each = [squares[own].sum(axis=0) / (weight[own].sum() or np.nan) for own in folds]
+            return 1 - np.array(each), 1 - squares.sum(axis=0) / weight.sum()
+
+        return score
+
+    def stack(
+        self,
+        outputs: np.ndarray,
+        rows: TrainingRows,
+        scored: np.ndarray,
+        prior: np.ndarray,
+        is_linear: np.ndarray,
+    ) -> np.ndarray:
+        return stack_by_least_squares(outputs, rows, scored)
+
+    def head(
+        self,
+        result: FitResult,
+        rows: TrainingRows,
+        predictor: Predictor,
+        is_plain: bool,
+        pool: Pool,
+    ) -> Readout:
+        sample, scored, (low, high) = (
+            result.rows.sample,
+            result.scored_rows,
+            target_range(rows.data),
+        )
+        size = min(len(scored), max(_FEWEST_USUAL_ROWS, _USUAL_SCORES // self.targets.width))
+        drawn = resample(sample.weight[scored], size)
+        own = predictor.ensemble.outputs(sample.Z[scored[drawn]].astype(np.float64))
+        usual = np.array([result.held_out_scores[drawn], own], np.float64)
+        usual.sort(axis=1)  # so that no score can be traced to its row
+        kept_signs = np.select([low >= 0, high <= 0], [1, -1]).astype(np.int32) * (not is_plain)
+        assert rows.census.units
+        units = self.link.units(rows.census.units)
+        return Readout(self.targets, units, usual, result.averaged_away, kept_signs, self.link)
+
+    def warnings(self, result: FitResult) -> list[str]:
+        if (r2 := max(record.selection_score for record in result.records)) >= _WORST_R2:
+            return []
+        return [
+            f"Out of fold, the model predicts far worse than the mean does (R² = {r2:.3g}). It may "
+            "have too many nodes for its rows, or too weak a ridge; or the target may drift."
+        ]
+
+
+class SquaredError(Regression):
+    suits_least_squares = True
+    gradient_kernel = squared_error
+    max_step = np.inf  # its Newton step is exact
+
+    def loss(self, scores: np.ndarray, codes: np.ndarray, responses: np.ndarray) -> np.ndarray:
+        return ((scores - responses) ** 2).sum(axis=0)
+
+
+def objective_of(head: Decision | Readout) -> Objective:
+    """That of a model of flat networks, which an update carries on with."""
+    return SquaredError(head.targets) if isinstance(head, Readout) else Classification()
