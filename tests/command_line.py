@@ -29,3 +29,8 @@ class Result(NamedTuple):
 
 def run_line(line, capsys):
     return Result(main(shlex.split(line)), *capsys.readouterr())
+
+
+def use_small_blocks(monkeypatch, n_bytes):
+    """Have files read and written so little at a time that a small one takes many blocks."""
+    monkeypatch.setattr("fastelm._files.source.Source.block_bytes", n_bytes)

@@ -13,15 +13,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     try:
         return run_guarded(lambda: _run(argv))
-    except SystemExit as stop:  # how argparse ends after --help or a usage error
+    except SystemExit as stop:  # how argparse ends after --help or --version
         return int(stop.code or Exit.OK)
 
 
 def _run(argv: Sequence[str] | None) -> None:
     with leaving_at_once_on_interrupt(argv is None):
-        from . import commands, reviews
+        from . import commands
         from .arguments import parse_arguments
 
     arguments = parse_arguments(argv)
-    home = commands if hasattr(commands, arguments.command) else reviews
-    getattr(home, arguments.command)(arguments)
+    getattr(commands, arguments.command)(arguments)

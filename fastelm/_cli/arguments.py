@@ -1,29 +1,25 @@
-"""The commands and their flags."""
+"""The commands and their flags, as tables. The library checks each value's bounds.
+
+A flag is stored under the name of the library's parameter, if it has one, and is None unless given.
+"""
 
 import argparse
+import io
 import sys
-from collections.abc import Sequence
-from functools import partial
+from argparse import ArgumentTypeError, Namespace
+from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
 from fastelm import __version__
 from fastelm._api.fit import check_methods
+from fastelm._base import parameters
 from fastelm._base.errors import ParameterError
-from fastelm._base.parameters import (
-    ACTIVATION_NAMES,
-    CHECKS,
-    COMBINES,
-    DTYPES,
-    METHOD_NAMES,
-    PERIODS,
-    PRIORS,
-    TASKS,
-    check,
-)
+from fastelm._base.parameters import RATES
+from fastelm._data.date_text import check_format
 from fastelm._data.spelling import tidy
-from . import flags
-from .exits import Exit
+from .exits import UsageError, flag, with_flags
 
+_LAST_HEADER_LINE = 100_000
 _EXAMPLES = """examples:
   fastelm evaluate keel:yeast5
   fastelm fit history.csv --target fraud --ignore note -o fraud.model
@@ -37,10 +33,265 @@ exit codes:
   129 hung up, 130 interrupted, 141 output closed, 143 terminated
 
 Run `fastelm COMMAND --help` for a command's flags."""
-_DATA_HELP = (
-    "a CSV, TSV, .xlsx, JSON Lines, Parquet, Feather, KEEL or ARFF file; a folder of Parquet "
-    "parts; keel:NAME; or - for standard input"
-)
+
+Flags = dict[str, dict[str, Any]]  # by name, the options of `add_argument`
+
+
+def _value(metavar: str, help: str, type: Any = str, **options: Any) -> dict[str, Any]:
+    return dict(metavar=metavar, help=help, type=type, **options)
+
+
+def _choice(choices: Sequence[str], help: str, **options: Any) -> dict[str, Any]:
+    return dict(choices=choices, help=help, **options)
+
+
+def _switch(help: str) -> dict[str, Any]:
+    return dict(action="store_true", default=None, help=help)
+
+
+def _columns(help: str) -> dict[str, Any]:
+    return _value("COLUMN[,COLUMN]", help, action="append")
+
+
+def _output(metavar: str, help: str, required: bool = True) -> Flags:
+    return {"output": _value(metavar, help, required=required)}
+
+
+def _dates(help: str) -> Flags:
+    help += ", in ISO 8601 or in a strptime format such as %%d/%%m/%%Y (may be repeated)"
+    return {
+        "date": _value("COLUMN[=FORMAT]", help, action="append"),
+        "date_format": _value(
+            "FORMAT", "for each --date column that has no format of its own", date_format
+        ),
+    }
+
+
+def _number(text: str, expected: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise ArgumentTypeError(f"expected {expected}, not {text!r}") from None
+
+
+def _share(text: str) -> float:
+    return _number(text, "a share, such as 0.05")
+
+
+def _numbers(text: str) -> list[float]:
+    return [_number(item, "numbers, such as 0.1 or 0.1,10") for item in text.split(",")]
+
+
+def _methods(text: str) -> list[str]:
+    names = [name.strip() for name in text.split(",")]
+    if not set(names) <= set(parameters.METHOD_NAMES):
+        raise ArgumentTypeError(f"choose from {', '.join(parameters.METHOD_NAMES)}, not {text!r}")
+    return names
+
+
+def _class_weights(text: str) -> str | dict[str, float]:
+    if text in ("balanced", "none"):
+        return {} if text == "none" else text
+    pairs = [item.rpartition("=") for item in text.split(",")]
+    if not all(label.strip() for label, _, _ in pairs):
+        raise ArgumentTypeError(f"expected balanced, none or such as fraud=20,ok=1, not {text!r}")
+    by_label = {label.strip(): _number(weight, "a weight") for label, _, weight in pairs}
+    if len(by_label) < len(pairs):
+        raise ArgumentTypeError(f"a class has two weights in {text!r}")
+    return by_label
+
+
+def _delimiter(text: str) -> str:
+    character = "\t" if text in ("tab", r"\t") else text
+    if len(character) != 1 or not character.isascii() or character in '"\r\n\0':
+        raise ArgumentTypeError(f"expected one ASCII character, or the word tab, not {text!r}")
+    return character
+
+
+def _encoding(text: str) -> str:
+    try:
+        io.TextIOWrapper(io.BytesIO(), text)
+    except LookupError:
+        raise ArgumentTypeError(f"{text!r} is unknown; try utf-8, cp1252 or utf-16") from None
+    return text
+
+
+def date_format(text: str) -> str:
+    try:
+        check_format(text)
+    except ValueError as error:
+        raise ArgumentTypeError(str(error)) from None
+    return text
+
+
+def _header_line(text: str) -> int:
+    if not text.isdecimal() or int(text) > _LAST_HEADER_LINE:
+        raise ArgumentTypeError(f"expected a whole number from 0 to {_LAST_HEADER_LINE:,}")
+    return int(text)
+
+
+# `fit` and `evaluate` pass each of these on to the library, so a new option is one more line.
+FIT_OPTIONS: Flags = {
+    "n_hidden": _value("N", "hidden nodes in each network", int),
+    "n_networks": _value("N", "networks to train", int),
+    "activation": _choice(parameters.ACTIVATION_NAMES, "of flat networks (default: sigmoid)"),
+    "cv": _value("N", "folds on which the networks are scored", int),
+    "random_state": _value("N", "repeats a run exactly (default: a fresh one, reported)", int),
+    "combine": _choice(parameters.COMBINES, "how the networks make one prediction"),
+    "alpha": _value("A[,A]", "ridge strength, or several to search", _numbers, action="extend"),
+    "class_weight": _value("WEIGHTS", "balanced, none, or such as fraud=20,ok=1", _class_weights),
+    "dtype": _choice(parameters.DTYPES, "default: float64; float32 is faster"),
+    "max_rows": _value("N", "rows to hold in memory (default: as many as about 128 MB holds)", int),
+}
+READ_OPTIONS: Flags = {
+    "sheet": _value("NAME", "of a workbook (default: the first that holds anything)"),
+    "delimiter": _value("CHAR", "between cells, or the word tab", _delimiter),
+    "decimal": _value("MARK", "the decimal mark: . or ,", choices=[".", ","]),
+    "encoding": _value("NAME", "such as cp1252 (default: UTF-8)", _encoding),
+    "header_line": _value(
+        "N", "the line of the column names, or 0 to name the columns 1, 2, ...", _header_line
+    ),
+    "missing": _value(
+        "WORD",
+        "one more way to write no value, which a model remembers (may be repeated)",
+        tidy,
+        action="append",
+    ),
+}
+_OPERATING_POINT: Flags = {
+    "recall": _value("SHARE", "catch at least this share of the positive rows", _share),
+    "precision": _value("SHARE", "be right about at least this share of the flagged rows", _share),
+    "false_positive_rate": _value("SHARE", "flag at most this share of the other rows", _share),
+    "flag_rate": _value("SHARE", "flag at most this share of rows like the training rows", _share),
+    "positive": _value("LABEL", "the class to flag (default: the rarest)"),
+}
+_MODEL: Flags = {"model": _value("MODEL", "a model file, from `fastelm fit` or Model.save")}
+_DATA: Flags = {
+    "data": _value(
+        "DATA",
+        "a CSV, TSV, .xlsx, JSON Lines, Parquet, Feather, KEEL or ARFF file; a folder of Parquet "
+        "parts; keel:NAME; or - for standard input",
+    ),
+    "n_jobs": _value("N", "threads (default: the cores that this process may use)", int),
+    **READ_OPTIONS,
+}
+_TRAINING_COLUMNS: Flags = {
+    "target": _columns(
+        "what to predict (default: the declared output, or the last column). Several are labels "
+        "of 0 or 1, or numbers for regression"
+    ),
+    "groups": _value("COLUMN", "rows with one value here are never split across folds"),
+    "time": _value("COLUMN[=FORMAT]", "dates or numbers: every split then tests on later rows"),
+    "sample_weight": _value("COLUMN", "each row's weight"),
+    "ignore": _columns("columns that are not features"),
+    "id": _columns("columns that identify a row, and so are not features"),
+    "categorical": _columns("columns to take as categories, whatever they look like"),
+    **_dates("a column of dates or times whose format its values don't show"),
+}
+_TASK: Flags = {"task": _choice(parameters.TASKS, "default: classification")}
+_TRAINING = _DATA | _TRAINING_COLUMNS | _TASK | FIT_OPTIONS | _OPERATING_POINT
+_MODEL_AND_DATA: Flags = {
+    **_MODEL,
+    **_DATA,
+    "id": _columns("columns that identify a row, which `predict` copies into its output"),
+    "ignore": _columns("columns to skip, if the model has no column names"),
+    **_dates("a date column that is not written as it was for fit"),
+}
+_LABELLED: Flags = {
+    **_MODEL_AND_DATA,
+    "target": _columns("the labels (default: the fit's, or the last column with no other use)"),
+    "sample_weight": _value("COLUMN", "each row's weight"),
+}
+_ASSESSING: Flags = {
+    **_LABELLED,
+    "by": _value("COLUMN", "also measure the rows of each value here"),
+    "period": _choice(parameters.PERIODS, "group the dates of --by"),
+    **_OPERATING_POINT,
+}
+_UNLABELLED: Flags = {"unlabelled": _switch("use no labels, even if DATA has them")}
+_MODEL_OUTPUT = _output("MODEL", "the file to write, which may be the model's own")
+
+_FIT: Flags = {
+    **_output("MODEL", "the file to write"),
+    "method": _choice(parameters.METHOD_NAMES, "default: auto"),
+    "updatable": _switch("keep what `fastelm update` needs; the method auto is then balanced"),
+    **_TRAINING,
+}
+_EVALUATE: Flags = {
+    **_output("FILE", "a .csv, .tsv or .parquet file for the held-out predictions", False),
+    "method": _value(
+        "NAME[,NAME]",
+        f"{', '.join(parameters.METHOD_NAMES)} (default: auto); several are compared",
+        _methods,
+        action="extend",
+    ),
+    "outer_cv": _value("N", "held-out folds (default: 5)", int),
+    "n_repeats": _value("N", "fresh splits (default: 1)", int),
+    **_TRAINING,
+}
+_PREDICT: Flags = {
+    **_MODEL_AND_DATA,
+    **_output("FILE", "a .csv, .tsv or .parquet file (default: CSV on standard output)", False),
+    "prior": _choice(
+        parameters.PRIORS,
+        "observed: probabilities at the real prevalence (default); decision: reweighted, so that "
+        "the likeliest class is the prediction",
+    ),
+    "strict": _switch("if the rows differ from the training rows, fail and write nothing"),
+    "reasons": _value(
+        "N",
+        "add the N columns that speak most for each prediction; with --top or --positive, for the "
+        "positive class",
+        int,
+    ),
+    "top": _value("N", "write only the N likeliest positive rows, best first", int),
+    "only_alerts": _switch("write only the rows that are flagged"),
+    **_OPERATING_POINT,
+}
+_CHECK: Flags = {
+    **_MODEL_AND_DATA,
+    "strict": _switch("exit with code 3 if a column, the scores or the alerts have moved"),
+}
+_REPORT = _ASSESSING | _UNLABELLED | _output("PAGE", "the .html file to write")
+_RECALIBRATE = _LABELLED | _UNLABELLED | _MODEL_OUTPUT | _OPERATING_POINT
+_UPDATE: Flags = {
+    **_LABELLED,
+    **_MODEL_OUTPUT,
+    "forgetting": _value("SHARE", "multiply earlier rows' weight by this (default: 1)", _share),
+}
+_EXPORT = _MODEL | _output("GRAPH", "the .onnx file to write") | _OPERATING_POINT
+_WARMUP: Flags = {
+    "activation": _choice(
+        parameters.ACTIVATION_NAMES, "compile for this one too (may be repeated)", action="append"
+    )
+}
+# Each is run by the function of that name in commands.py.
+_COMMANDS = {
+    "fit": ("train a model and save it", _FIT),
+    "predict": ("score rows with a saved model", _PREDICT),
+    "evaluate": ("measure scores on held-out rows", _EVALUATE),
+    "assess": ("measure a saved model on labelled rows", _ASSESSING),
+    "check": ("compare rows with a model's training rows", _CHECK),
+    "report": ("write a page on a model for a reviewer", _REPORT),
+    "recalibrate": ("set a model's probabilities and threshold on recent rows", _RECALIBRATE),
+    "update": ("teach an updatable model more rows", _UPDATE),
+    "export": ("write a model as an ONNX graph", _EXPORT),
+    "inspect": ("describe a saved model", _MODEL),
+    "warmup": ("compile the kernels now, so that later runs start quickly", _WARMUP),
+}
+_HELP_SECTIONS = {
+    "columns": tuple(_TRAINING_COLUMNS),
+    "model (the method sets the other defaults)": ("task", "method", "updatable", *FIT_OPTIONS),
+    "operating point (one share, from 0 to 1)": tuple(_OPERATING_POINT),
+    "reading a file (an error says when one is needed)": tuple(READ_OPTIONS),
+}
+_EXCLUSIVE = RATES, ("groups", "time"), ("target", "unlabelled")
+# A flag that has no use without one of some others. `assess` and `report` can use --positive alone.
+_NEEDS = {
+    "positive": (*RATES, "top", "only_alerts", "reasons"),
+    "period": ("by",),
+    "date_format": ("date", "time"),
+}
 
 
 class _Once(argparse.Action):
@@ -62,10 +313,10 @@ class _Parser(argparse.ArgumentParser):
         self.register("action", None, _Once)
 
     def error(self, message: str) -> NoReturn:
-        self.exit(Exit.USAGE, f"fastelm: error: {message}\nSee `{self.prog} --help`.\n")
+        raise UsageError(f"{message}\nSee `{self.prog} --help`.")
 
 
-def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
+def parse_arguments(argv: Sequence[str] | None) -> Namespace:
     parser = _Parser(
         prog="fastelm",
         description="Classification and regression with ensembles of extreme learning machines.",
@@ -75,232 +326,56 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--version", action="version", version=f"fastelm {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     words = sys.argv[1:] if argv is None else argv
-    for name, summary, add_flags in (
-        ("fit", "train a model and save it", _add_fit),
-        ("predict", "score rows with a saved model", _add_predict),
-        ("evaluate", "measure scores on held-out rows", _add_evaluate),
-        ("assess", "measure a saved model on labelled rows", _add_assess),
-        ("check", "compare rows with a model's training rows", _add_check),
-        ("report", "write a page on a model for a reviewer", _add_report),
-        (
-            "recalibrate",
-            "set a model's probabilities and threshold on recent rows",
-            _add_recalibrate,
-        ),
-        ("update", "teach an updatable model more rows", _add_update),
-        ("export", "write a model as an ONNX graph", _add_export),
-        ("inspect", "describe a saved model", _add_model),
-        ("warmup", "compile the kernels now, so that later runs start quickly", _add_warmup),
-    ):
+    for name, (summary, flags) in _COMMANDS.items():
         command = commands.add_parser(
             name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
         )
         if name in words:  # the other commands' flags would take 10 ms to build
-            add_flags(command)
-        command.add_argument("--json", action="store_true", help="print the result as JSON")
+            _add_flags(command, flags | {"json": _switch("print the result as JSON")})
     arguments = parser.parse_args(argv)
-    try:  # before any file is read. Methods and activations were checked, and may be lists.
-        for name, value in vars(arguments).items():
-            if name in CHECKS and name not in ("method", "activation") and value is not None:
-                check(name, value)
-        if hasattr(arguments, "method"):
-            methods = arguments.method or "auto"
-            names = [methods] if isinstance(methods, str) else list(dict.fromkeys(methods))
-            check_methods(names, {"updatable": False, **vars(arguments)})
-    except ParameterError as error:
-        commands.choices[arguments.command].error(flags.with_flags(error))
+    try:
+        _check(arguments)
+    except (ParameterError, UsageError) as error:
+        commands.choices[arguments.command].error(with_flags(error))
     return arguments
 
 
-def _add(group: Any, name: str, metavar: str | None, purpose: str, **options: Any) -> None:
-    """A flag whose value is stored under `name`, which is the library's parameter if it has one."""
-    shown = {} if metavar is None else {"metavar": metavar}
-    group.add_argument(flags.flag(name), dest=name, help=purpose, **shown, **options)
+def _add_flags(command: argparse.ArgumentParser, flags: Flags) -> None:
+    sections: dict[str, Any] = {}
+    for title, names in _HELP_SECTIONS.items():
+        sections |= dict.fromkeys(names, command.add_argument_group(title))
+    for name, options in flags.items():
+        if name in ("model", "data"):
+            command.add_argument(name, **options)
+        else:
+            spellings = ["-o", "--output"] if name == "output" else [flag(name)]
+            sections.get(name, command).add_argument(*spellings, dest=name, **options)
 
 
-def _add_output(command: Any, metavar: str, purpose: str, required: bool = True) -> None:
-    command.add_argument("-o", "--output", required=required, metavar=metavar, help=purpose)
+def _check(arguments: Namespace) -> None:
+    """Find the mistakes that don't depend on any file."""
+    for name, value in given(arguments, parameters.CHECKS).items():
+        if name not in ("method", "activation"):  # which were checked, and may be lists
+            parameters.check(name, value)
+    for rivals in _EXCLUSIVE:
+        if len(both := list(map(flag, given(arguments, rivals)))) > 1:
+            raise UsageError(f"{both[1]} is not allowed with {both[0]}.")
+    for name, others in _NEEDS.items():
+        is_measured = name == "positive" and arguments.command in ("assess", "report")
+        if given(arguments, [name]) and not given(arguments, others) and not is_measured:
+            listing = " or ".join(flag(other) for other in others if other in arguments)
+            raise UsageError(f"{flag(name)} needs {listing}.")
+    if "method" in arguments:
+        methods = arguments.method or "auto"
+        names = [methods] if isinstance(methods, str) else list(dict.fromkeys(methods))
+        check_methods(names, vars(arguments) | {"updatable": bool(given(arguments, ["updatable"]))})
 
 
-def _add_columns(group: Any, name: str, purpose: str) -> None:
-    _add(group, name, "COLUMN[,COLUMN]", purpose, action="append", default=[])
+def given(arguments: Namespace, names: Iterable[str]) -> dict[str, Any]:
+    """The values of those of these flags that the command has and the user gave."""
+    return {name: value for name in names if (value := vars(arguments).get(name)) is not None}
 
 
-def _add_dates(group: Any, purpose: str) -> None:
-    purpose += ", in ISO 8601 or in a strptime format such as %%d/%%m/%%Y (may be repeated)"
-    _add(group, "date", "COLUMN[=FORMAT]", purpose, action="append", default=[])
-    _add(group, "date_format", "FORMAT", "for each --date column that has no format of its own")
-
-
-def _add_fit(command: argparse.ArgumentParser) -> None:
-    command.add_argument("data", metavar="DATA", help=_DATA_HELP)
-    _add_output(command, "MODEL", "the file to write")
-    purpose = "keep what `fastelm update` needs; the method auto is then balanced"
-    _add(command, "updatable", None, purpose, action="store_true")
-    _add_training(command, None, "default: auto", choices=METHOD_NAMES)
-    _add_operating_point(command)
-    _add_running(command)
-
-
-def _add_evaluate(command: argparse.ArgumentParser) -> None:
-    command.add_argument("data", metavar="DATA", help=_DATA_HELP)
-    _add(command, "outer_cv", "N", "held-out folds (default: 5)", type=int, default=5)
-    _add(command, "n_repeats", "N", "fresh splits (default: 1)", type=int, default=1)
-    _add_output(
-        command, "FILE", "a .csv, .tsv or .parquet file for the held-out predictions", False
-    )
-    purpose = f"{', '.join(METHOD_NAMES)} (default: auto); several are compared"
-    listing = partial(flags.methods, METHOD_NAMES)
-    _add_training(command, "NAME[,NAME]", purpose, type=listing, action="extend")
-    _add_operating_point(command)
-    _add_running(command)
-
-
-def _add_model(command: argparse.ArgumentParser) -> None:
-    purpose = "a model file, from `fastelm fit` or Model.save"
-    command.add_argument("model", metavar="MODEL", help=purpose)
-
-
-def _add_predict(command: argparse.ArgumentParser) -> None:
-    _add_model_and_data(command, "columns to copy into the output")
-    purpose = "a .csv, .tsv or .parquet file to write (default: CSV on standard output)"
-    _add_output(command, "FILE", purpose, required=False)
-    purpose = "observed: probabilities at the real prevalence (default); "
-    purpose += "decision: reweighted, so that the likeliest class is the prediction"
-    _add(command, "prior", None, purpose, choices=PRIORS)
-    purpose = "if the rows differ from the training rows, fail and write nothing"
-    _add(command, "strict", None, purpose, action="store_true")
-    purpose = "add the N columns that speak most for each prediction; "
-    purpose += "with --top or --positive, for the positive class"
-    _add(command, "reasons", "N", purpose, type=int)
-    _add(command, "top", "N", "write only the N likeliest positive rows, best first", type=int)
-    _add(command, "only_alerts", None, "write only the rows that are flagged", action="store_true")
-    _add_operating_point(command)
-    _add_running(command)
-
-
-def _add_model_and_data(
-    command: argparse.ArgumentParser, of_ids: str = "columns that identify a row"
-) -> None:
-    _add_model(command)
-    command.add_argument("data", metavar="DATA", help=_DATA_HELP)
-    _add_columns(command, "id", of_ids)
-    _add_columns(command, "ignore", "columns to skip, if the model has no column names")
-    _add_dates(command, "a date column that is not written as it was for fit")
-
-
-def _add_labels(command: argparse.ArgumentParser, optional: bool = False) -> None:
-    group = command.add_mutually_exclusive_group()
-    purpose = "the labels (default: those of the fit, or else the last column with no other use)"
-    _add(group, "target", "COLUMN[,COLUMN]", purpose, action="append")
-    if optional:
-        _add(group, "unlabelled", None, "use no labels, even if DATA has them", action="store_true")
-    _add(command, "weight", "COLUMN", "each row's weight")
-
-
-def _add_assess(command: argparse.ArgumentParser, optional_labels: bool = False) -> None:
-    _add_model_and_data(command)
-    _add_labels(command, optional_labels)
-    _add(command, "by", "COLUMN", "also measure the rows of each value here")
-    _add(command, "period", None, "group the dates of --by", choices=PERIODS)
-    _add_operating_point(command)
-    _add_running(command)
-
-
-def _add_check(command: argparse.ArgumentParser) -> None:
-    _add_model_and_data(command)
-    purpose = "exit with code 3 if a column, the scores or the alerts have moved"
-    _add(command, "strict", None, purpose, action="store_true")
-    _add_running(command)
-
-
-def _add_report(command: argparse.ArgumentParser) -> None:
-    _add_output(command, "PAGE", "the .html file to write")
-    _add_assess(command, optional_labels=True)
-
-
-def _add_recalibrate(command: argparse.ArgumentParser) -> None:
-    _add_model_and_data(command)
-    _add_output(command, "MODEL", "the file to write, which may be the model's own")
-    _add_labels(command, optional=True)
-    _add_operating_point(command)
-    _add_running(command)
-
-
-def _add_update(command: argparse.ArgumentParser) -> None:
-    _add_model_and_data(command)
-    _add_output(command, "MODEL", "the file to write, which may be the model's own")
-    _add_labels(command)
-    purpose = "first multiply the weight of all earlier rows by this (default: 1)"
-    _add(command, "forgetting", "SHARE", purpose, type=flags.share, default=1.0)
-    _add_running(command)
-
-
-def _add_export(command: argparse.ArgumentParser) -> None:
-    _add_model(command)
-    _add_output(command, "GRAPH", "the .onnx file to write")
-    _add_operating_point(command)
-
-
-def _add_warmup(command: argparse.ArgumentParser) -> None:
-    purpose = "compile for this one too (may be repeated)"
-    _add(command, "activation", None, purpose, choices=ACTIVATION_NAMES, action="append")
-
-
-def _add_training(command: argparse.ArgumentParser, *method: Any, **options: Any) -> None:
-    """The arguments after `command` are those of `_add`, for `--method`."""
-    group = command.add_argument_group("columns")
-    purpose = "what to predict (default: the declared output, or the last column). Several are "
-    purpose += "labels of 0 or 1, or numbers for regression"
-    _add(group, "target", "COLUMN[,COLUMN]", purpose, action="append")
-    splits = group.add_mutually_exclusive_group()
-    _add(splits, "group", "COLUMN", "rows with one value here are never split across folds")
-    purpose = "dates or numbers: every split then trains on earlier rows than it tests"
-    _add(splits, "time", "COLUMN[=FORMAT]", purpose)
-    _add(group, "weight", "COLUMN", "each row's weight")
-    _add_columns(group, "ignore", "columns that are not features")
-    _add_columns(group, "id", "columns that identify a row, and so are not features")
-    _add_columns(group, "categorical", "columns to take as categories, whatever they look like")
-    _add_dates(group, "a column of dates or times whose format its values don't show")
-
-    add = partial(_add, command.add_argument_group("model (the method sets the other defaults)"))
-    add("task", None, "default: classification", choices=TASKS, default=TASKS[0])
-    add("method", *method, **options)
-    add("n_hidden", "N", "hidden nodes in each network", type=int)
-    add("n_networks", "N", "networks to train", type=int)
-    add("activation", None, "of flat networks' nodes (default: sigmoid)", choices=ACTIVATION_NAMES)
-    add("cv", "N", "folds on which the networks are scored", type=int)
-    add("random_state", "N", "repeats a run exactly (default: a fresh one, reported)", type=int)
-    add("combine", None, "how the networks make one prediction", choices=COMBINES)
-    add(
-        "alpha", "A[,A]", "ridge strength, or several to search", type=flags.alphas, action="extend"
-    )
-    add("class_weight", "WEIGHTS", "balanced, none, or such as fraud=20,ok=1", type=flags.weights)
-    add("dtype", None, "default: float64; float32 is faster", choices=DTYPES)
-    add(
-        "max_rows", "N", "rows to hold in memory (default: as many as about 128 MB holds)", type=int
-    )
-
-
-def _add_operating_point(command: argparse.ArgumentParser) -> None:
-    group = command.add_argument_group("operating point (one share, from 0 to 1)")
-    add = partial(_add, group.add_mutually_exclusive_group(), type=flags.share)
-    add("recall", "SHARE", "catch at least this share of the positive rows")
-    add("precision", "SHARE", "be right about at least this share of the flagged rows")
-    add("false_positive_rate", "SHARE", "flag at most this share of the other rows")
-    add("flag_rate", "SHARE", "flag at most this share of rows like the training rows")
-    _add(group, "positive", "LABEL", "the class to flag (default: the rarest)")
-
-
-def _add_running(command: argparse.ArgumentParser) -> None:
-    _add(command, "n_jobs", "N", "threads (default: the cores that this process may use)", type=int)
-    group = command.add_argument_group("reading a file (an error says when one is needed)")
-    add = partial(_add, group)
-    add("sheet", "NAME", "of a workbook (default: the first that holds anything)")
-    add("delimiter", "CHAR", "between cells, or the word tab", type=flags.delimiter)
-    add("decimal", "MARK", "the decimal mark: . or ,", choices=[".", ","])
-    add("encoding", "NAME", "such as cp1252 (default: UTF-8)", type=flags.encoding)
-    purpose = "the line of the column names, or 0 to name the columns 1, 2, ..."
-    add("header_line", "N", purpose, type=flags.header_line)
-    purpose = "one more way to write no value, which a model remembers (may be repeated)"
-    add("missing", "WORD", purpose, type=tidy, action="append", default=[])
+def refuse_flags(arguments: Namespace, names: Iterable[str], subject: str) -> None:
+    for name in given(arguments, names):
+        raise UsageError(f"{flag(name)} has no meaning for {subject}.")

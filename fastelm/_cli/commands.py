@@ -1,47 +1,28 @@
-"""The commands that make a model, describe it and score rows with it."""
+"""What each command does: read its files, call the library, and show or save the result."""
 
+import os
 import textwrap
 import warnings
 from argparse import Namespace
+from collections.abc import Sequence
 from typing import Any
 
 import fastelm
 from fastelm import Model, MultiLabelModel, kernels
+from fastelm._api import inspection
 from fastelm._api.batches import unchecked_note
-from fastelm._api.inspection import (
-    input_columns,
-    missing_words,
-    stale_warnings,
-    target_columns,
-    with_date_formats,
-    with_missing_words,
-    with_target_column,
-)
 from fastelm._api.load import AnyModel
-from fastelm._base.labels import plain
-from .columns import find_label, open_data
+from fastelm._base import labels
+from fastelm._base.errors import import_extra
+from fastelm._base.files import atomic_write, write_all
+from fastelm._base.parameters import RATES
+from fastelm._data.spelling import tidy
+from .arguments import FIT_OPTIONS, given, refuse_flags
 from .exits import UsageError
-from .goals import aim, check_positive, moved, operating_point
-from .held_out import describe_results, write_held_out
-from .model_columns import open_for
-from .output import check_file_output, show, shows_progress
-from .scoring import score
-from .targets import as_json, name_targets
-from .training import TrainingData, read_training
-from .writers import check_table_output
+from .output import check_file_output, check_table_output, show, shows_progress
+from .predictions import write_held_out, write_predictions
+from .rows import LabelUse, Rows, name_targets, open_data, read_for_fit, read_for_model
 
-_PASSED_ON = (
-    "n_hidden",
-    "n_networks",
-    "activation",
-    "combine",
-    "alpha",
-    "random_state",
-    "n_jobs",
-    "dtype",
-    "max_rows",
-    "updatable",
-)
 _SHOWN_IMPORTANCES = 10
 _KIND_TITLES = {
     "number": "Numbers",
@@ -52,65 +33,55 @@ _KIND_TITLES = {
     "empty": "Empty",
     "left out": "Left out",
 }
+_NOT_FOR_MODELS = ".csv", ".tsv", ".parquet", ".feather", ".xlsx", ".jsonl", ".onnx", ".html"
+_REFIT = "A regressor has no threshold or probabilities to set: update it, or fit it again"
 
 
 def fit(arguments: Namespace) -> None:
-    check_positive(arguments)
     check_file_output(arguments.output, "a model", arguments.data)
-    with open_data(arguments) as source:
-        data = read_training(source, arguments)
-        point = operating_point(arguments, data.classes, len(data.targets))
-        train: Any = fastelm.fit_regressor if arguments.task == "regression" else fastelm.fit
-        model = train(data.X, data.y, **_fit_options(arguments, data, arguments.method))
-    model = with_missing_words(with_date_formats(model, data.date_formats), arguments.missing)
-    if len(data.targets) == 1:
-        model = with_target_column(model, *data.targets)
+    rows = read_for_fit(arguments)
+    point = _operating_point(arguments, rows.classes, len(rows.targets) > 1)
+    train: Any = fastelm.fit_regressor if arguments.task == "regression" else fastelm.fit
+    model = train(rows.X, rows.y, **_fit_options(arguments, rows))
+    model = inspection.with_date_formats(model, rows.date_formats)
+    model = inspection.with_missing_words(model, arguments.missing or ())
+    if len(rows.targets) == 1:
+        model = inspection.with_target_column(model, *rows.targets)
     if point:
         model = model.at_operating_point(**point)
     model.save(arguments.output)
     text, document = _describe(model)
-    show(
-        f"{_heading(source.name, data)}\n{text}\nSaved to {arguments.output}",
-        {"model": arguments.output, "target": as_json(data.targets), "rows": data.y.shape[0]}
-        | document,
-        arguments.json,
-    )
+    summary = {"model": arguments.output, "target": _as_json(rows.targets), "rows": rows.n_rows}
+    show(f"{rows.heading}\n{text}\nSaved to {arguments.output}", summary | document, arguments.json)
 
 
 def evaluate(arguments: Namespace) -> None:
-    check_positive(arguments)
     if arguments.output == "-":
         raise UsageError("a list of held-out predictions needs a file: give its name with -o.")
     if arguments.output is not None:
         check_table_output(arguments.output, [], arguments.data)
-    methods = list(dict.fromkeys(arguments.method or [None]))
-    with open_data(arguments) as source:
-        data = read_training(source, arguments)
-        options = _fit_options(arguments, data, methods if len(methods) > 1 else methods[0])
-        options["operating_point"] = operating_point(arguments, data.classes, len(data.targets))
-        options["task"] = arguments.task
-        result = fastelm.evaluate(
-            data.X, data.y, arguments.outer_cv, arguments.n_repeats, **options
-        )
+    rows = read_for_fit(arguments)
+    options = _fit_options(arguments, rows) | given(arguments, ("task", "outer_cv", "n_repeats"))
+    if methods := list(dict.fromkeys(arguments.method or [])):
+        options["method"] = methods if len(methods) > 1 else methods[0]
+    options["operating_point"] = _operating_point(arguments, rows.classes, len(rows.targets) > 1)
+    result = fastelm.evaluate(rows.X, rows.y, **options)
     if arguments.output is not None:
-        write_held_out(arguments.output, result, data.y)
-    text, document = describe_results(result)
-    show(f"{_heading(source.name, data)}\n{text}", document, arguments.json)
+        write_held_out(arguments.output, result, rows.y)
+    text, document = _describe_results(result)
+    show(f"{rows.heading}\n{text}", document, arguments.json)
 
 
 def predict(arguments: Namespace) -> None:
-    if not (arguments.top or arguments.only_alerts or arguments.reasons):
-        check_positive(arguments)
-    to_file = arguments.output not in (None, "-")
-    if to_file:
-        check_table_output(arguments.output, arguments.id, arguments.data, arguments.model)
+    if to_file := arguments.output not in (None, "-"):
+        check_table_output(arguments.output, arguments.id or [], arguments.data, arguments.model)
     elif arguments.json:
         raise UsageError("--json prints a summary, so the predictions need a file: add -o FILE.")
-    model = moved(fastelm.load(arguments.model), arguments)
-    for note in [] if aim(arguments) else stale_warnings(model):
+    model = _moved(_load(arguments), arguments)
+    for note in [] if given(arguments, RATES) else inspection.stale_warnings(model):
         warnings.warn(note, stacklevel=1)
-    with open_for(model, arguments) as (model, source):
-        n_rows, counts = score(model, source, arguments)
+    with open_data(arguments, model) as source:
+        n_rows, counts = write_predictions(model, source, arguments, _positive(model, arguments))
     if to_file and (arguments.json or not arguments.output.startswith("/dev/")):
         tally = ", ".join(f"{count:,} of {label!r}" for label, count in counts.items())
         show(
@@ -118,6 +89,72 @@ def predict(arguments: Namespace) -> None:
             {"output": arguments.output, "rows": n_rows, "predicted": counts},
             arguments.json,
         )
+
+
+def assess(arguments: Namespace) -> None:
+    model, rows, options = _prepare_to_measure(arguments, "needed")
+    text, document = _describe_results(model.assess(rows.X, rows.y, **options))
+    show(f"{rows.heading}\n{text}", document, arguments.json)
+
+
+def check(arguments: Namespace) -> None:
+    rows = read_for_model(model := _load(arguments), arguments, "unused")
+    result = model.check(rows.X, n_jobs=arguments.n_jobs)
+    show(f"{rows.name}: {result}", result.to_dict(), arguments.json)
+    if arguments.strict and result.has_drifted:
+        raise ValueError(f"{rows.name} differs from the training rows.")
+
+
+def report(arguments: Namespace) -> None:
+    inputs = arguments.data, arguments.model
+    check_file_output(arguments.output, "a page", *inputs, suffixes=(".html", ".htm"))
+    for library in "jinja2", "matplotlib":
+        import_extra(library, "plot")
+    from fastelm._api.review import review
+    from .report import render
+
+    model, rows, options = _prepare_to_measure(arguments, "optional")
+    if rows.y is None and arguments.by is not None:
+        raise ValueError(f"--by needs labels, and {rows.name} gives none.")
+    result = review(model, rows.X, rows.y, **options)
+    page = render(result, model, arguments.model, rows, arguments.by)
+    with atomic_write(arguments.output) as file:
+        write_all(file, page.encode("utf-8", "backslashreplace"))
+    document = {"output": arguments.output, "rows": rows.n_rows, "target": _as_json(rows.targets)}
+    show(f"{rows.heading}\nWrote {arguments.output}", document, arguments.json)
+
+
+def recalibrate(arguments: Namespace) -> None:
+    _check_model_output(arguments)
+    if not isinstance(old := _load(arguments), Model):
+        advice = "Call its recalibrate in Python" if isinstance(old, MultiLabelModel) else _REFIT
+        raise ValueError(f"{arguments.model} doesn't predict one column of classes. {advice}.")
+    rows, rate = read_for_model(old, arguments, "optional"), given(arguments, RATES)
+    if rows.y is None and "flag_rate" not in (rate or inspection.goal_arguments(old) or {}):
+        raise ValueError(
+            f"{rows.name} gives no labels, and without them only a flag rate can be set. Name "
+            "their column with --target, or pass --flag-rate."
+        )
+    # The model's own goal may be out of reach on these rows, and is about to be replaced.
+    model = inspection.without_goal(old) if rate else old
+    model = model.recalibrate(rows.X, rows.y, n_jobs=arguments.n_jobs, **rows.options)
+    _warn_of_switch(old, model := _moved(model, arguments), arguments)
+    _save(model, rows, arguments)
+
+
+def update(arguments: Namespace) -> None:
+    _check_model_output(arguments)
+    if not (model := _load(arguments)).updatable:
+        raise ValueError(f"{arguments.model} can't be updated. Fit it with --updatable.")
+    rows = read_for_model(model, arguments, "needed")
+    options = rows.options | given(arguments, ("forgetting", "n_jobs"))
+    _save(model.update(rows.X, rows.y, **options), rows, arguments)
+
+
+def export(arguments: Namespace) -> None:
+    check_file_output(arguments.output, "a graph", arguments.model, suffixes=(".onnx",))
+    _moved(fastelm.load(arguments.model), arguments).to_onnx(arguments.output)
+    show(f"Wrote {arguments.output}", {"output": arguments.output}, arguments.json)
 
 
 def inspect(arguments: Namespace) -> None:
@@ -138,55 +175,158 @@ def warmup(arguments: Namespace) -> None:
     show(f"The kernels are compiled and cached in {folder}", {"cache": folder}, arguments.json)
 
 
-def _fit_options(arguments: Namespace, data: TrainingData, method: Any) -> dict[str, Any]:
-    class_weight = arguments.class_weight
-    if isinstance(class_weight, dict):
-        class_weight = dict.fromkeys(data.classes, 1.0) | {
-            find_label(text, data.classes, "--class-weight"): weight
-            for text, weight in class_weight.items()
+def _fit_options(arguments: Namespace, rows: Rows) -> dict[str, Any]:
+    options = given(arguments, (*FIT_OPTIONS, "method", "updatable", "n_jobs"))
+    if isinstance(weights := arguments.class_weight, dict):
+        options["class_weight"] = dict.fromkeys(rows.classes, 1.0) | {
+            _find_class(text, rows.classes, "--class-weight"): own for text, own in weights.items()
         }
-    options = {name: getattr(arguments, name, None) for name in _PASSED_ON}
-    options.update(method=method, class_weight=class_weight, progress=shows_progress())
-    options.update(groups=data.groups, sample_weight=data.weights, cv=arguments.cv, time=data.times)
-    return {name: value for name, value in options.items() if value is not None}
+    return options | rows.options | {"progress": shows_progress()}
 
 
-def _heading(name: str, data: TrainingData) -> str:
-    order = "" if data.times is None else ", split forward in time"
-    return f"{name}: {data.y.shape[0]:,} rows, {name_targets(data.targets)}{order}"
+def _load(arguments: Namespace) -> Any:
+    """The saved model, with any further words of --missing."""
+    model = fastelm.load(arguments.model)
+    words = [*inspection.missing_words(model), *(arguments.missing or ())]
+    return inspection.with_missing_words(model, words)
+
+
+def _prepare_to_measure(arguments: Namespace, use: LabelUse) -> tuple[Any, Rows, dict[str, Any]]:
+    """The model, the rows, and the other arguments of `assess`."""
+    model = _moved(_load(arguments), arguments)
+    rows = read_for_model(model, arguments, use)
+    options = dict.fromkeys(("by", "sample_weight")) | rows.options
+    options |= dict(period=arguments.period, n_jobs=arguments.n_jobs)
+    if isinstance(model, Model):
+        options["positive"] = _positive(model, arguments)
+    elif rows.is_guessed:  # a wrong guess at classes fails, but any numbers pass
+        guess = f"The model doesn't know its columns of y, so the {name_targets(rows.targets)}"
+        warnings.warn(f"{guess} is a guess. Give --target.", stacklevel=1)
+    return model, rows, options
+
+
+def _operating_point(
+    arguments: Namespace, classes: Sequence[Any], has_labels: bool
+) -> dict[str, Any] | None:
+    """The arguments of `at_operating_point`, or None. For regression, `classes` is empty."""
+    if not classes:
+        refuse_flags(arguments, (*RATES, "positive"), "regression")
+    elif has_labels:
+        refuse_flags(arguments, ["positive"], "several labels")
+    if (point := given(arguments, RATES)) and arguments.positive is not None:
+        point["positive"] = _find_class(arguments.positive, classes, "--positive")
+    return point or None
+
+
+def _moved(model: Any, arguments: Namespace) -> Any:
+    """The model at the operating point of the flags, or as it is if they give none."""
+    has_labels = isinstance(model, MultiLabelModel)
+    classes = model.classes.tolist() if isinstance(model, Model) else [0, 1] if has_labels else []
+    if not (point := _operating_point(arguments, classes, has_labels)):
+        return model
+    moved = model.at_operating_point(**point)
+    if not has_labels:
+        _warn_of_switch(model, moved, arguments)
+    return moved
+
+
+def _warn_of_switch(before: Model, after: Model, arguments: Namespace) -> None:
+    old, new = (
+        labels.show(own.classes[[inspection.positive_position(own, None)]])
+        for own in (before, after)
+    )
+    if arguments.positive is None and old != new:
+        message = f"The model flags class {old}, but this rate is for the rarest, {new}."
+        warnings.warn(f"{message} Name the class with --positive.", stacklevel=1)
+
+
+def _positive(model: Any, arguments: Namespace) -> Any:
+    """The class of --positive, which `_moved` has refused for any other kind of model."""
+    text = arguments.positive
+    return None if text is None else _find_class(text, model.classes.tolist(), "--positive")
+
+
+def _find_class(text: str, classes: Sequence[Any], flag: str) -> Any:
+    """The class that is written as `text`: a model's labels may be numbers or booleans."""
+    for label in classes:
+        spellings = (str(label), str(label).lower(), f"{label:.0f}" if type(label) is float else "")
+        if tidy(text) in ([tidy(label)] if isinstance(label, str) else spellings):
+            return label
+    listing = ", ".join(map(str, classes[:20]))
+    raise ValueError(f"{flag} names {text!r}, which is not one of the classes: {listing}.")
+
+
+def _check_model_output(arguments: Namespace) -> None:
+    if (suffix := os.path.splitext(arguments.output)[1].lower()) in _NOT_FOR_MODELS:
+        raise UsageError(f"a model can't be written as {suffix}. Use a name such as fraud.model.")
+    check_file_output(arguments.output, "a model", arguments.data)
+
+
+def _save(model: Any, rows: Rows, arguments: Namespace) -> None:
+    """For a model that has learnt from further rows."""
+    targets = _as_json(rows.targets)
+    if rows.is_guessed:
+        guess = f"The model doesn't know its labels' column, and {targets!r} is a guess"
+        if os.path.isfile(arguments.output) and os.path.samefile(arguments.output, arguments.model):
+            raise UsageError(f"{guess}. To replace the model, name the column with --target.")
+        warnings.warn(f"{guess}. Name it with --target.", stacklevel=1)
+    model.save(arguments.output)
+    lines = [rows.heading, f"Saved to {arguments.output}"]
+    if not isinstance(model, MultiLabelModel) and (point := model.report.operating_point):
+        lines.insert(1, f"Operating point: {point}")
+    summary = {"model": arguments.output, "target": targets, "rows": rows.n_rows}
+    show("\n".join(lines), summary | _describe_reports(model)[1], arguments.json)
 
 
 def _describe(model: AnyModel) -> tuple[str, dict[str, Any]]:
-    columns = input_columns(model)
+    """As text, and for JSON."""
+    columns = inspection.input_columns(model)
     kinds = {name: column.kind for name, column in columns.items()}
     formats = {name: column.date_format for name, column in columns.items() if column.date_format}
     shown = {name: f"{name} ({format})" for name, format in formats.items()}
-    text, predicted = _describe_fit(model)
+    text, reports = _describe_reports(model)
     lines = [str(model), text]
     for kind, title in _KIND_TITLES.items():
         if names := [shown.get(name, name) for name in kinds if kinds[name] == kind]:
             listing = f"{title} ({len(names):,}): {', '.join(names)}"
             lines.append(textwrap.fill(listing, 100, max_lines=4, subsequent_indent="  "))
-    if missing := missing_words(model):
+    if missing := inspection.missing_words(model):
         lines.append(f"Read as missing: {', '.join(map(repr, missing))}")
     if note := unchecked_note(model):
         lines.append(note)
     document = {
-        "target": as_json(target_columns(model)),
+        "target": _as_json(inspection.target_columns(model)),
         "n_features": model.n_features,
         "columns": kinds or None,
         "date_formats": formats,
         "missing": list(missing),
         "has_profile": note is None,
+        "task": "classification" if isinstance(model, Model | MultiLabelModel) else "regression",
     }
-    return "\n".join(lines), document | predicted
-
-
-def _describe_fit(model: AnyModel) -> tuple[str, dict[str, Any]]:
-    if isinstance(model, MultiLabelModel):
-        text, reports = describe_results({label: own.report for label, own in model.models.items()})
-        return text, {"task": "classification", "labels": list(model.labels), "reports": reports}
-    document: dict[str, Any] = {"task": "regression"}
     if isinstance(model, Model):
-        document = {"task": "classification", "classes": list(map(plain, model.classes))}
-    return str(model.report), document | {"report": model.report.to_dict()}
+        document["classes"] = list(map(labels.plain, model.classes))
+    elif isinstance(model, MultiLabelModel):
+        document["labels"] = list(model.labels)
+    return "\n".join(lines), document | reports
+
+
+def _describe_reports(model: AnyModel) -> tuple[str, dict[str, Any]]:
+    if isinstance(model, MultiLabelModel):
+        text, reports = _describe_results(
+            {label: own.report for label, own in model.models.items()}
+        )
+        return text, {"reports": reports}
+    return str(model.report), {"report": model.report.to_dict()}
+
+
+def _describe_results(result: Any) -> tuple[str, dict[str, Any]]:
+    """With several labels, `result` is a dict of each one's."""
+    if not isinstance(result, dict):
+        return str(result), result.to_dict()
+    text = "\n\n".join(f"Label {label!r}\n{own}" for label, own in result.items())
+    return text, {str(label): own.to_dict() for label, own in result.items()}
+
+
+def _as_json(columns: list[str]) -> Any:
+    """One name, a list of several, or null."""
+    return columns[0] if len(columns) == 1 else columns or None

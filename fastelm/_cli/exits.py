@@ -1,7 +1,11 @@
-"""Turn each way that a command can end into a message and an exit code."""
+"""Turn each way that a command can end into a message and an exit code.
+
+This loads before NumPy and Numba do, so that it can answer Ctrl-C while they load.
+"""
 
 import errno
 import os
+import shlex
 import signal
 import sys
 import threading
@@ -11,9 +15,26 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from enum import IntEnum
 from typing import Any
 
-from fastelm._base.errors import DriftWarning, SetupError
+from fastelm._base.errors import (
+    DriftWarning,
+    IdLikeWarning,
+    NamesParameters,
+    SetupError,
+    UnclearColumn,
+)
 from fastelm._base.files import naming_when_full
-from .flags import with_flags
+
+# The flags that aren't named after their parameters.
+_RENAMED = {
+    "n_hidden": "nodes",
+    "n_networks": "networks",
+    "n_jobs": "jobs",
+    "n_repeats": "repeats",
+    "random_state": "seed",
+    "sample_weight": "weight",
+    "groups": "group",
+    "y": "target",
+}
 
 
 class Exit(IntEnum):
@@ -93,6 +114,25 @@ def _fail(code: Exit, reason: object) -> Exit:
 def _say(level: str, message: object) -> None:
     with suppress(OSError):
         print(f"fastelm: {level}: {with_flags(message)}", file=sys.stderr)
+
+
+def with_flags(message: object) -> str:
+    """An error's text in the terms that the user typed."""
+    if isinstance(message, IdLikeWarning):
+        return f"{message.problem} To silence this, pass such columns to --id or --ignore."
+    if isinstance(message, UnclearColumn):
+        column, formats = message.column, message.formats
+        if len(formats) > 1:
+            fix = "pass " + " or ".join(f"--date {shlex.quote(f'{column}={f}')}" for f in formats)
+        else:
+            fix = "correct such values"
+        other = f"--categorical {shlex.quote(column)} or --ignore {shlex.quote(column)}"
+        return f"{message.problem} To go on, {fix}; or pass {other}"
+    return message.reworded(flag) if isinstance(message, NamesParameters) else str(message)
+
+
+def flag(parameter: str) -> str:
+    return "--" + _RENAMED.get(parameter, parameter).replace("_", "-")
 
 
 def _discard_output() -> None:

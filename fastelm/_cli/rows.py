@@ -1,237 +1,333 @@
-"""Read a file for a fitted model that goes over it with labels, or more than once."""
+"""Decide what each of a file's columns is for, by the flags and any model, and read its rows."""
 
-import re
 import warnings
-from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
-from typing import Any, Literal, NamedTuple
+from argparse import ArgumentTypeError, Namespace
+from collections.abc import Collection, Iterable
+from contextlib import AbstractContextManager
+from itertools import chain
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 
 from fastelm import Model, MultiLabelModel, RegressionModel
-from fastelm._api.inspection import input_columns, needed_columns, target_columns
+from fastelm._api.inspection import input_columns, missing_words, needed_columns, target_columns
 from fastelm._api.load import AnyModel
-from fastelm._base.labels import show
-from fastelm._data.known_classes import match_classes
-from fastelm._data.spelling import tidy
-from fastelm._data.tables import StreamedTable
-from fastelm._files import FileBlock, Source
-from fastelm._files.arff_source import ArffSource
-from .columns import find_column, find_columns
-from .dates import find_dates
-from .exits import UsageError
-from .model_columns import model_input, open_for, wanted_by
+from fastelm._base.errors import IdLikeWarning
+from fastelm._data.columns import Kind
+from fastelm._files import open_source
+from fastelm._files.arff import ArffSource
+from fastelm._files.source import Block, Feature, ReadOptions, Source, Wanted, folded
+from fastelm._rows.targets import NamedColumns
+from . import roles
+from .arguments import READ_OPTIONS, date_format, given
+from .exits import UsageError, flag
 from .output import row_counter
-from .targets import NumberColumns, name_targets, named_targets
-from .times import TimeColumn
-from .training import check_weights
 
-Labels = Literal["needed", "optional", "unused"]
-_PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.0)?|-?(0|[1-9][0-9]{0,6})\.[0-9]{0,7}[1-9]")
+LabelUse = Literal["needed", "optional", "unused"]
+Formats = dict[str, str | None]  # by column, how its dates are written. None is ISO 8601
+
+# The library's parameters that take a value for each row, whose flags name a column.
+_OPTION_ROLES: dict[str, Any] = {
+    "sample_weight": roles.Weights,
+    "groups": roles.Groups,
+    "time": roles.Times,
+    "by": roles.Segments,
+}
 
 
 class Rows(NamedTuple):
-    model: Any  # with any further words of --missing
     name: str
     n_rows: int
-    targets: list[str]
-    is_guessed: bool  # no flag, file or model names the targets
     X: Any
-    y: Any
-    weights: np.ndarray | None
-    segments: np.ndarray | None
+    y: Any  # None without targets
+    targets: list[str]
+    options: dict[str, np.ndarray]  # the library's other arguments with a value for each row
+    classes: list[Any]  # of a fit's target, or of each of its labels; none for regression
+    date_formats: Formats
+    is_guessed: bool = False  # no flag, file or model names the targets
 
     @property
     def heading(self) -> str:
         labels = name_targets(self.targets) if self.targets else "no labels"
-        return f"{self.name}: {self.n_rows:,} rows, {labels}"
+        order = ", split forward in time" if "time" in self.options else ""
+        return f"{self.name}: {self.n_rows:,} rows, {labels}{order}"
 
 
-@contextmanager
-def read_rows(model: AnyModel, arguments: Namespace, labels: Labels) -> Iterator[Rows]:
-    """X is kept in a temporary file, which lasts as long as the `with` statement."""
-    with open_for(model, arguments) as (model, source), ExitStack() as stack:
-        weight, by = (find_column(source, arguments, role) for role in ("weight", "by"))
-        targets = _find_targets(model, source, arguments, {weight, by}, labels)
-        known = _target_reader(model, source, targets, labels)
-        numbers = tuple(targets) if isinstance(known, NumberColumns) else ()
-        segments = _segment_column(model, source, arguments, by) if by else None
-        own_dates = [by] if by and isinstance(segments, TimeColumn) else []
-        verbatim = tuple(dict.fromkeys(filter(None, [*([] if numbers else targets), by])))
-        wanted = wanted_by(model, source, arguments, verbatim, weight, own_dates, numbers)
-        if clash := [name for name in targets if name in wanted.features]:
-            raise UsageError(f"{clash[0]!r} can't be the target, since the model reads it.")
-        weights: list[np.ndarray] = []
-        n_rows = 0
+def name_targets(columns: list[str]) -> str:
+    return f"target{'s' * (len(columns) > 1)} {', '.join(map(repr, columns))}"
 
-        def blocks() -> Iterator[Any]:
-            nonlocal n_rows
-            with row_counter("reading") as count:
-                for block in source.blocks(wanted):
-                    for column in known, segments:
-                        if column is not None:
-                            column.add(block)
-                    if block.weights is not None:
-                        weights.append(check_weights(source, block, block.weights))
-                    n_rows += len(block.places)
-                    count(len(block.places))
-                    yield model_input(model, source, block)
 
-        # An ARFF file is one block in memory, and needs no PyArrow.
-        (X,) = blocks() if isinstance(source, ArffSource) else [_spooled(blocks(), stack)]
-        if n_rows == 0:
-            raise ValueError(f"{source.name} has no rows.")
-        y, values = (None if own is None else own.finish() for own in (known, segments))
-        all_weights = np.concatenate(weights) if weights else None
-        is_guessed = bool(
-            targets and not (arguments.target or source.target or target_columns(model))
+def open_data(
+    arguments: Namespace, model: AnyModel | None = None
+) -> AbstractContextManager[Source]:
+    words = (*(missing_words(model) if model else ()), *(arguments.missing or ()))
+    options = ReadOptions(**given(arguments, READ_OPTIONS))
+    return open_source(arguments.data, options._replace(missing=words))
+
+
+def read_for_fit(arguments: Namespace) -> Rows:
+    with open_data(arguments) as source:
+        others = _option_roles(source, arguments, dates := _find_dates(source, arguments))
+        targets, features = _choose_for_fit(source, arguments, others, dates)
+        y: list[roles.Role]
+        if arguments.task == "regression":
+            y, classes = [roles.Numbers(source, name) for name in targets], []
+        elif len(targets) > 1:
+            y, classes = [roles.Labels(source, name) for name in targets], [0, 1]
+        else:
+            as_written = targets[0] in find_columns(source, arguments, "categorical")
+            y = [only := roles.Classes(source, targets[0], as_written)]
+            classes = only.classes  # which fills as the rows are read
+        is_saved = arguments.command == "fit"
+        as_array = isinstance(source, ArffSource) and source.fits_as_array(features, is_saved)
+        rows = _read(source, Wanted(features, as_array=as_array), y, others)
+    named = NamedColumns(rows.y, tuple(targets)) if len(targets) > 1 else rows.y
+    return rows._replace(y=named, classes=classes, date_formats=dates)
+
+
+def read_for_model(model: AnyModel, arguments: Namespace, use: LabelUse) -> Rows:
+    with open_data(arguments, model) as source:
+        known = {
+            source.find(name, "the model needs"): own.date_format
+            for name, own in needed_columns(model).items()
+        }
+        others = _option_roles(source, arguments, known | _find_dates(source, arguments))
+        taken = {role.column for role in others.values()}
+        targets = _find_targets(model, source, arguments, {*taken, *known}, use)
+        _refuse_clash(targets, known, "{!r} can't be the target, since the model reads it.")
+        own_dates = [role.column for role in others.values() if isinstance(role, roles.Dates)]
+        wanted = wanted_by(model, source, arguments, {*taken, *targets}, own_dates)
+
+        y: list[roles.Role]
+        advice = " Or pass --unlabelled." if use == "optional" else ""
+        if isinstance(model, Model):
+            y = [roles.KnownClasses(source, name, model.classes, advice) for name in targets]
+        elif isinstance(model, MultiLabelModel):
+            y = [roles.Labels(source, name, advice) for name in targets]
+        else:
+            y = [roles.Numbers(source, name) for name in targets]
+        rows = _read(source, wanted, y, others)
+    is_guessed = bool(targets) and not (arguments.target or source.target or target_columns(model))
+    return rows._replace(is_guessed=is_guessed)
+
+
+def _option_roles(source: Source, arguments: Namespace, dates: Formats) -> dict[str, roles.Role]:
+    """By the library's parameter, the reader of the column that its flag names."""
+    readers: dict[str, roles.Role] = {}
+    for name, text in given(arguments, _OPTION_ROLES).items():
+        text, format = _split_format(source, text, "--time") if name == "time" else (text, None)
+        column = source.find(text, f"{flag(name)} names")
+        if name == "time":
+            format = format or dates.get(column) or arguments.date_format
+            readers[name] = roles.Times(source, column, format)
+        elif name == "by" and arguments.period:
+            readers[name] = roles.Dates(source, column, dates.get(column))
+        else:
+            as_written = column in find_columns(source, arguments, "categorical")
+            readers[name] = _OPTION_ROLES[name](source, column, as_written)
+    return readers
+
+
+def _read(
+    source: Source, wanted: Wanted, y: list[roles.Role], others: dict[str, roles.Role]
+) -> Rows:
+    """Gather the roles' columns in memory. X is streamed, from the file or from a spool."""
+    readers, n_rows = [*y, *others.values()], 0
+    wanted = wanted._replace(
+        verbatim=tuple(role.column for role in readers if role.is_verbatim),
+        numbers=tuple(role.column for role in readers if not role.is_verbatim),
+    )
+
+    def visit(block: Block) -> None:
+        nonlocal n_rows
+        for role in readers:
+            role.add(block)
+        n_rows += len(block.places)
+        count(len(block.places))
+
+    with row_counter("reading") as count:
+        X = source.scan(wanted, visit)
+    if not n_rows:
+        raise ValueError(f"{source.name} has no rows.")
+    columns = [role.finish() for role in y]
+    values = np.column_stack(columns) if len(columns) > 1 else next(iter(columns), None)
+    options = {name: role.finish() for name, role in others.items()}
+    if source.weights is not None:
+        options["sample_weight"] = source.weights * options.get("sample_weight", 1)
+    return Rows(source.name, n_rows, X, values, [role.column for role in y], options, [], {})
+
+
+def _choose_for_fit(
+    source: Source, arguments: Namespace, others: dict[str, roles.Role], dates: Formats
+) -> tuple[list[str], dict[str, Feature]]:
+    """The targets and the features."""
+    categorical = find_columns(source, arguments, "categorical")
+    times = [role.column for name, role in others.items() if name == "time"]  # --date may name it
+    taken = _skipped(source, arguments) | {others[name].column for name in others.keys() - {"time"}}
+    free = [name for name in source.inputs if name not in taken and name not in times]
+    targets = find_columns(source, arguments, "target") or _default_target(source, free, dates)
+    are_classes = arguments.task != "regression" and len(targets) == 1
+    barred = {*taken, *times, *(() if are_classes else categorical)}
+    _refuse_clash(targets, barred, "{!r} can't be the target and have another role too.")
+    barred = {*taken, *targets, *categorical}
+    _refuse_clash(dates, barred, "{!r} can't be a --date column and have another role too.")
+
+    features = {name: Feature(name) for name in free if name not in targets}
+    features |= {name: Feature(name, "category") for name in categorical if name in features}
+    # A pandas index is not among the inputs, and is often the date.
+    features |= {name: Feature(name, "datetime", format) for name, format in dates.items()}
+    if not targets or not features:
+        raise ValueError(
+            f"{source.name} needs a target and at least one other column to learn from, but the "
+            f"columns on offer are {free}. {source.naming_advice}"
         )
-        # A wrong guess at classes fails, but any numbers pass. Commands that save warn as they do.
-        if is_guessed and numbers and arguments.command in ("assess", "report"):
-            guess = f"The model doesn't know its columns of y, so the {name_targets(targets)}"
-            warnings.warn(f"{guess} is a guess. Give --target.", stacklevel=1)
-        yield Rows(model, source.name, n_rows, targets, is_guessed, X, y, all_weights, values)
+    for name in source.index:
+        if name not in {*taken, *times, *features, *targets}:
+            left_out = f"Column {name!r} is a pandas index, so it is left out."
+            warnings.warn(IdLikeWarning(left_out), stacklevel=1)
+    return targets, features
 
 
-def _spooled(blocks: Iterator[Any], stack: ExitStack) -> StreamedTable:
-    import pyarrow as pa
-
-    from fastelm._files.spool import Spool
-
-    spool = stack.enter_context(closing(Spool()))
-    for X in blocks:
-        is_array = isinstance(X, np.ndarray)
-        spool.append(pa.table(list(X.T), list(map(str, range(X.shape[1])))) if is_array else X)
-    return StreamedTable(spool.tables, spool.n_rows)
+def _default_target(source: Source, free: list[str], dates: Formats) -> list[str]:
+    if not source.has_column_order:
+        raise UsageError(f"{source.name} has columns in its folders' names, so give --target.")
+    return [source.target] if source.target else [name for name in free if name not in dates][-1:]
 
 
 def _find_targets(
-    model: AnyModel, source: Source, arguments: Namespace, taken: set[str | None], labels: Labels
+    model: AnyModel, source: Source, arguments: Namespace, taken: set[str], use: LabelUse
 ) -> list[str]:
-    """The named columns; or those of the fit; or else the last that have no other use."""
-    if labels == "unused" or getattr(arguments, "unlabelled", False):
+    """The named columns; or the file's, or those of the fit; or the last with no other use."""
+    if use == "unused" or given(arguments, ["unlabelled"]):
         return []
-    remembered, width = target_columns(model), _y_width(model)
-    named, declared = named_targets(source, arguments), [source.target] * (width == 1)
-    ignored = find_columns(source, arguments.ignore, "--ignore")
-    expected = {tidy(name).casefold() for name in named or [*filter(None, declared)] or remembered}
-    if clash := [name for name in ignored if tidy(name).casefold() in expected]:
-        if named or labels == "needed":
-            raise UsageError(f"--ignore names {clash[0]!r}, which holds the labels.")
-        return []
+    width = len(model.labels) if isinstance(model, MultiLabelModel) else 1
+    width = len(model.targets) if isinstance(model, RegressionModel) else width
+    named, remembered = find_columns(source, arguments, "target"), target_columns(model)
+    declared = [source.target] if source.target and width == 1 else []
+    expected = set(map(folded, named or declared or remembered))
+    for name in find_columns(source, arguments, "ignore"):
+        if folded(name) in expected:
+            if named or use == "needed":
+                raise UsageError(f"--ignore names {name!r}, which holds the labels.")
+            return []
     if named:
         if len(named) != width:
             raise UsageError(
                 f"--target names {len(named)} columns, but the model predicts {width}."
             )
-        folded = {tidy(name).casefold(): name for name in named}
-        matched = [folded.get(tidy(name).casefold(), "") for name in remembered]
-        return matched if sorted(matched) == sorted(named) else named
-    if source.target and width == 1:
-        return [source.target]
-    skipped = [*ignored, *find_columns(source, arguments.id, "--id")]
-    if set(remembered) & set(skipped) and labels == "optional":
+        if expected == set(order := list(map(folded, remembered))):  # the fit's own, in any order
+            named.sort(key=lambda name: order.index(folded(name)))
+        return named
+    if declared:
+        return declared
+    skipped = _skipped(source, arguments)
+    if use == "optional" and not all(source.has(own) and own not in skipped for own in remembered):
         return []
     if remembered:
         try:
             return [source.find(name, "the model was fitted to predict") for name in remembered]
         except ValueError as error:
-            if labels == "optional":
-                return []
             raise ValueError(f"{error} Name the labels' column with --target.") from None
-    needed = (source.find(name, "the model needs") for name in needed_columns(model))
-    taken = {*taken, *skipped, *needed, *input_columns(model)}
+    taken = {*taken, *skipped, *input_columns(model)}
     free = [name for name in source.inputs if name not in taken]
     if len(free) >= width + (model.n_features if model.feature_names is None else 0):
         return free[-width:]
-    if labels == "needed":
+    if use == "needed":
         raise ValueError(f"{source.name} has no column left for the labels, which this needs.")
     return []
 
 
-def _y_width(model: AnyModel) -> int:
-    if isinstance(model, MultiLabelModel):
-        return len(model.labels)
-    return len(model.targets) if isinstance(model, RegressionModel) else 1
+def wanted_by(
+    model: AnyModel,
+    source: Source,
+    arguments: Namespace,
+    taken: Collection[str] = (),
+    own_dates: Collection[str] = (),
+) -> Wanted:
+    """The model's columns. `taken` have other roles, for which --date may name `own_dates`."""
+    dates = _find_dates(source, arguments)
+    if model.feature_names is None:
+        skipped = {*taken, *_skipped(source, arguments), source.target}
+        features = _by_position(model, source, [n for n in source.inputs if n not in skipped])
+    else:
+        features = _by_name(model, source, find_columns(source, arguments, "ignore"), dates)
+    for name in dates:
+        if name not in own_dates and not (name in features and features[name].is_date):
+            raise UsageError(f"--date names {name!r}, which the model doesn't take as dates.")
+    return Wanted(features, as_array=model.feature_names is None, for_model=True)
 
 
-def _target_reader(
-    model: AnyModel, source: Source, targets: list[str], labels: Labels
-) -> "_KnownLabels | NumberColumns | None":
-    if not targets:
-        return None
-    if isinstance(model, Model):
-        return _KnownLabels(source, targets[0], model, labels)
-    return NumberColumns(source, targets, are_labels=isinstance(model, MultiLabelModel))
+def _by_name(
+    model: AnyModel, source: Source, ignored: list[str], dates: Formats
+) -> dict[str, Feature]:
+    features: dict[str, Feature] = {}
+    for name, known in needed_columns(model).items():
+        column = source.find(name, "the model needs")
+        if column in ignored:
+            raise UsageError(f"--ignore names {column!r}, which the model needs.")
+        if column in features:
+            raise ValueError(f"{source.name} has no column {name!r}, which the model needs.")
+        if known.kind == "duration" and source.arrow_type(column) == "string":
+            raise ValueError(
+                f"{source.name}: the model needs durations in column {column!r}, which can't be "
+                "read from text. Give the rows as Parquet, with a column of that type."
+            )
+        # A category is handed over as it is written, with all its digits.
+        kind = "category" if known.is_long else cast(Kind, known.kind)
+        kind = "datetime" if kind == "empty" and column in dates else kind
+        features[column] = Feature(name, kind, dates.get(column, known.date_format))
+    return features
 
 
-class _KnownLabels:
-    """Gathers the target column as the model's own classes, at two bytes a row until the end."""
-
-    def __init__(self, source: Source, column: str, model: Model, labels: Labels) -> None:
-        self._source, self._column, self._classes = source, column, model.classes
-        self._advice = "Correct the row, or name another column with --target"
-        self._advice += ", or pass --unlabelled." if labels == "optional" else "."
-        self._codes: dict[Any, int] = {}
-        self._blocks: list[np.ndarray] = []
-
-    def add(self, block: FileBlock) -> None:
-        cells = block.verbatim[self._column]
-        for cell in dict.fromkeys(cells):
-            if cell not in self._codes:
-                self._codes[cell] = self._code(cell, self._source.where(block, cells.index(cell)))
-        self._blocks.append(np.fromiter(map(self._codes.__getitem__, cells), np.int16, len(cells)))
-
-    def finish(self) -> np.ndarray:
-        # An object array shares its strings, where a text array would pad a copy for each row.
-        classes = self._classes.astype(object) if self._classes.dtype.kind == "U" else self._classes
-        return classes[np.concatenate(self._blocks)]
-
-    def _code(self, cell: Any, place: str) -> int:
-        problem = "has no value"
-        if cell is not None and cell == cell:
-            label = tidy(cell) if self._source.is_text else cell
-            if (code := match_classes(np.array([label], object), self._classes)[0]) >= 0:
-                return int(code)
-            problem = f"has {cell!r:.40}, but the model's classes are {show(self._classes)}"
-        raise ValueError(f"{place}: the target {self._column!r} {problem}. {self._advice}")
+def _by_position(model: AnyModel, source: Source, columns: list[str]) -> dict[str, Feature]:
+    """For a model that was fitted on an array."""
+    if (width := source.array_width(columns)) != model.n_features:
+        raise ValueError(
+            f"The model has no column names and takes {model.n_features} columns in order, but "
+            f"{source.name} gives {width}. Name any others with --id or --ignore."
+        )
+    return {column: Feature(str(at), "number") for at, column in enumerate(columns)}
 
 
-class _Segments:
-    """Gathers a column whose values name segments."""
-
-    def __init__(self, source: Source, column: str) -> None:
-        self._source, self._column = source, column
-        self._codes: dict[Any, int] = {}
-        self._blocks: list[np.ndarray] = []
-
-    def add(self, block: FileBlock) -> None:
-        cells = (cell if cell == cell else None for cell in block.verbatim[self._column])
-        codes = [self._codes.setdefault(cell, len(self._codes)) for cell in cells]
-        self._blocks.append(np.array(codes, np.int32))
-
-    def finish(self) -> np.ndarray:
-        keys = [None if k is None or self._source.means_missing(k) else k for k in self._codes]
-        if self._source.is_text:
-            keys = [key and tidy(key) for key in keys]
-            # As numbers, month 10 comes after month 9. Text such as 007 must stay as it is.
-            if all(key is None or _PLAIN_NUMBER.fullmatch(key) for key in keys):
-                keys = [key and _as_number(key) for key in keys]
-        return np.fromiter(keys, object, len(keys))[np.concatenate(self._blocks)]
+def _refuse_clash(names: Iterable[str], barred: Collection[str], message: str) -> None:
+    for name in filter(barred.__contains__, names):
+        raise UsageError(message.format(name))
 
 
-def _as_number(text: str) -> int | float:
-    whole, _, fraction = text.partition(".")
-    return int(whole) if fraction in ("", "0") else float(text)
+def find_columns(source: Source, arguments: Namespace, name: str) -> list[str]:
+    """The columns of a flag that may be repeated, and may list several."""
+    each = (_listed(source, text, flag(name)) for text in vars(arguments).get(name) or [])
+    return list(dict.fromkeys(chain.from_iterable(each)))
 
 
-def _segment_column(
-    model: AnyModel, source: Source, arguments: Namespace, by: str
-) -> TimeColumn | _Segments:
-    if arguments.period is None:
-        return _Segments(source, by)
-    known = needed_columns(model).items()
-    formats = {source.find(name, "the model needs"): own.date_format for name, own in known}
-    format = (formats | find_dates(source, arguments)).get(by)
-    return TimeColumn(source, by, format, "--by", arguments.decimal)
+def _listed(source: Source, text: str, flag: str) -> list[str]:
+    """Commas separate names, unless they are part of one."""
+    names = [text] if source.has(text) else text.split(",")
+    return [source.find(name, f"{flag} names") for name in names]
+
+
+def _skipped(source: Source, arguments: Namespace) -> set[str]:
+    return {*find_columns(source, arguments, "ignore"), *find_columns(source, arguments, "id")}
+
+
+def _find_dates(source: Source, arguments: Namespace) -> Formats:
+    dates: Formats = {}
+    for text in arguments.date or []:
+        listing, format = _split_format(source, text, "--date")
+        format = format or arguments.date_format
+        for column in _listed(source, listing, "--date"):
+            if dates.setdefault(column, format) != format:
+                raise UsageError(f"--date gives {column!r} two formats.")
+    return dates
+
+
+def _split_format(source: Source, text: str, flag: str) -> tuple[str, str | None]:
+    """COLUMN[=FORMAT], where either may hold a `=`. The longest name that the file has wins."""
+    ends = [*(at for at, character in enumerate(text) if character == "="), len(text)]
+    end = max((at for at in ends if source.has(text[:at])), default=ends[0])
+    if end == len(text):
+        return text, None
+    try:
+        return text[:end], date_format(text[end + 1 :])
+    except ArgumentTypeError as error:
+        raise UsageError(f"{flag} {text[:end]}: {error}.") from None

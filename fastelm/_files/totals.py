@@ -14,7 +14,7 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 
-from .source import FileBlock, Source, Wanted
+from .source import Block, Source, Wanted
 
 _MAX_COLUMNS = 12
 _END_ROWS = 10_000  # kept from each end of the file; those between count as one row
@@ -24,9 +24,7 @@ _EXACT, _LARGE_COUNT = 1e-6, 1_000  # for a total that may stand anywhere
 _ENOUGH_LINKS, _ENOUGH_TERMS, _SMALL_COUNT = 8, 20, 10
 
 
-def refusing_totals(
-    source: Source, wanted: Wanted, blocks: Iterator[FileBlock]
-) -> Iterator[FileBlock]:
+def refusing_totals(source: Source, wanted: Wanted, blocks: Iterator[Block]) -> Iterator[Block]:
     """The same blocks, and after the last an error if some rows add up the others."""
     ends: dict[str, _Ends] = {}
     for block in blocks:
@@ -40,26 +38,26 @@ def refusing_totals(
             votes[place] += 1 if name in wanted.features else 2
             if votes[place] > 1:
                 raise ValueError(
-                    f"{source.name}, {source.place_name} {place}: column {name!r} is the sum of "
-                    "other rows, so this looks like a row of totals. Remove every total, subtotal "
-                    "and average or, if they are data, shuffle the rows."
+                    f"{source.where(place)}: column {name!r} is the sum of other rows, so this "
+                    "looks like a row of totals. Remove every total, subtotal and average "
+                    "or, if they are data, shuffle the rows."
                 )
 
 
 def _numbers(
-    block: FileBlock, wanted: Wanted, watched: dict[str, "_Ends"]
+    block: Block, wanted: Wanted, watched: dict[str, "_Ends"]
 ) -> Iterator[tuple[str, np.ndarray]]:
     """The columns of numbers, targets first. Once there are enough, only those `watched`."""
-    yield from zip(wanted.targets, block.targets, strict=True)
+    for name in wanted.numbers:
+        yield name, block.numbers(name)
     for name, cells in block.verbatim.items():
         with suppress(TypeError, ValueError):
-            yield name, np.array(cells, float)
+            yield name, np.array(cells.values, float)[cells.codes]
     for at, name in enumerate(wanted.features):
         if name in watched or len(watched) < _MAX_COLUMNS:
-            if wanted.as_array:
-                yield name, block.X[:, at]
-            elif pa.types.is_floating(kind := block.X[name].type) or pa.types.is_integer(kind):
-                yield name, block.X[name].to_numpy()
+            column = block.X.column(at)
+            if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
+                yield name, column.to_numpy()
 
 
 class _Ends:

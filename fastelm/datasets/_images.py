@@ -1,6 +1,5 @@
 """A folder of images for each class, as rows of pixels."""
 
-import os
 from numbers import Integral
 from pathlib import Path
 
@@ -8,33 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastelm._base.errors import import_extra
-from ._dataset import Dataset
 
 _MAX_SIDE = 4096
 
 
-def read_images(
-    folder: str | os.PathLike[str], *, size: tuple[int, int] = (32, 32), color: bool = True
-) -> Dataset:
-    """Read the images in each subfolder of `folder`, labelled with the subfolder's name.
-
-    Each is resized to `size`, given as (width, height), and flattened row by row into values from
-    0 to 1: red, green and blue for each pixel, or one grey level if `color` is false. Needs the
-    `images` extra.
-    """
-    width, height = _check_size(size)
-    if not isinstance(color, bool | np.bool_):
-        raise TypeError(f"color must be True or False, not {color!r}")
-    paths, labels = _list_images(Path(folder))
-    channels = ("_red", "_green", "_blue") if color else ("",)
-    X = np.empty((len(paths), height * width * len(channels)))
-    for row, path in zip(X, paths, strict=True):
-        row[:] = _read_pixels(path, (width, height), "RGB" if color else "L")
-    names = (f"y{y}_x{x}{c}" for y in range(height) for x in range(width) for c in channels)
-    return Dataset(X, np.array(labels), tuple(names))
-
-
-def _check_size(size: tuple[int, int]) -> tuple[int, int]:
+def check_size(size: tuple[int, int]) -> tuple[int, int]:
     is_pair = isinstance(size, tuple | list) and len(size) == 2
     if not is_pair or not all(isinstance(side, Integral) for side in size):
         raise TypeError(f"size must be (width, height) in whole pixels, not {size!r}")
@@ -43,7 +20,7 @@ def _check_size(size: tuple[int, int]) -> tuple[int, int]:
     return int(size[0]), int(size[1])
 
 
-def _list_images(folder: Path) -> tuple[list[Path], list[str]]:
+def list_images(folder: Path) -> tuple[list[Path], list[str]]:
     image = import_extra("PIL.Image", "images")
     formats = image.registered_extensions()
     paths, labels = [], []
@@ -61,7 +38,7 @@ def _list_images(folder: Path) -> tuple[list[Path], list[str]]:
     return paths, labels
 
 
-def _read_pixels(path: Path, size: tuple[int, int], mode: str) -> NDArray[np.float64]:
+def read_pixels(path: Path, size: tuple[int, int], mode: str) -> NDArray[np.float64]:
     image, operations = import_extra("PIL.Image", "images"), import_extra("PIL.ImageOps", "images")
     try:
         with image.open(path) as opened:

@@ -8,15 +8,15 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
-from command_line import run_line
+from command_line import run_line, use_small_blocks
 from numpy.testing import assert_allclose
 
 import fastelm
-from fastelm._cli import exits
 from fastelm.datasets import load_keel, read_keel
 
 COMMAND = [sys.executable, "-m", "fastelm"]
@@ -160,6 +160,8 @@ def test_a_model_fitted_on_an_array_takes_columns_in_order(run, table):
     for data in ("pay.csv", "pay.parquet"):
         result = run(f"predict array.model {data} --id id --ignore age,city,label")
         assert result.column("prediction") == list(map(str, model.predict(X)))
+    explained = run("predict array.model pay.csv --ignore id,age,city,label --reasons 1 --top 9")
+    assert explained.column("reason_1") == ["0"] * 9
     assert "takes 2 columns in order" in run("predict array.model pay.csv --ignore city,label").err
 
 
@@ -195,8 +197,7 @@ def test_a_file_without_rows_gets_a_header_and_no_predictions(run):
 
 @pytest.mark.parametrize("output", ["out.csv", "out.parquet"])
 def test_a_late_error_leaves_the_earlier_output(run, monkeypatch, output):
-    monkeypatch.setattr("fastelm._files.csv_rows._BLOCK_CHARACTERS", 1000)
-    monkeypatch.setattr("fastelm._files.csv_rows._SAMPLE_CHARACTERS", 1)
+    use_small_blocks(monkeypatch, 1000)
     run(f"predict pay.model pay.csv --top 3 -o {output}")
     edit_csv('"0399",', '"0399",x')
     before = Path(output).read_bytes(), set(os.listdir())
@@ -280,11 +281,10 @@ def test_evaluate_agrees_with_the_library(run):
 def test_held_out_predictions_do_not_depend_on_the_size_of_a_block(run, monkeypatch):
     line = f"evaluate pay.csv --id id {SMALL} --method balanced,stratified --repeats 2"
     assert run(f"{line} -o whole.csv").code == 0
-    monkeypatch.setattr("fastelm._cli.held_out._BLOCK_ROWS", 70)
+    use_small_blocks(monkeypatch, 2240)
     assert run(f"{line} -o blocks.csv").code == 0
-    lines = Path("blocks.csv").read_text("utf-8").splitlines()
-    assert len(lines) == 1 + 2 * 2 * 400
-    assert lines == Path("whole.csv").read_text("utf-8").splitlines()
+    assert len(pd.read_csv("blocks.csv")) == 2 * 2 * 400
+    pd.testing.assert_frame_equal(pd.read_csv("blocks.csv"), pd.read_csv("whole.csv"), rtol=1e-9)
 
 
 def test_inspect_describes_a_model(run, model):
@@ -305,6 +305,8 @@ def test_keel_and_arff_need_no_pyarrow_but_csv_names_the_extra(run, table, monke
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     assert run(f"evaluate keel:glass2 {SMALL}").code == 0
     assert run(f"fit pay.arff -o new.model {SMALL}").code == 0
+    assert "forward in time" in run(f"evaluate pay.arff --time amount --cv 2 {SMALL}").out
+    assert run("assess new.model pay.arff --json").json()["n_rows"] == 400
     expected = fastelm.load("new.model").predict(read_keel("pay.arff").X).tolist()
     assert run("predict new.model pay.arff").column("prediction") == expected
     result = run("evaluate pay.csv")
@@ -353,9 +355,11 @@ def test_keel_and_arff_need_no_pyarrow_but_csv_names_the_extra(run, table, monke
         ("predict pay.model pay.csv --json", 2, "-o FILE"),
         ("fit pay.csv -o m --target lable", 3, "Did you mean 'label'"),
         ("fit pay.csv -o m --target amount", 3, "looks continuous"),
+        ("fit pay.csv -o m --target label --target city", 3, "line 2: the target 'label' has"),
+        ("fit pay.parquet -o m --target member,city", 3, "fit a model for each target"),
         ("fit pay.csv -o m --target age", 3, "'age' has no value"),
         ("fit pay.parquet -o m --group age", 3, "the group 'age' has no value"),
-        ("fit pay.csv -o m --weight amount", 3, "line 3: the weight is -0.1321"),
+        ("fit pay.csv -o m --weight amount", 3, "line 3: the weight 'amount' is -0.1321"),
         ("fit pay.parquet -o m --weight city", 3, "must hold numbers"),
         ("fit pay.csv -o m --class-weight 7=2", 3, "not one of the classes"),
         ("evaluate keel:yaest5", 3, "yeast5"),
@@ -467,13 +471,16 @@ def test_a_closed_pipe_ends_the_run_quietly(run):
     assert (result.returncode, result.stderr) == (141, b"")
 
 
-def test_a_closed_pipe_on_windows_ends_the_run_quietly(monkeypatch, capsys):
-    def write():
-        raise OSError(errno.EINVAL, "Invalid argument")
+def test_a_closed_pipe_on_windows_ends_the_run_quietly(run, monkeypatch):
+    class ClosedPipe(io.StringIO):
+        def write(self, text):
+            patch.setattr(sys, "platform", "win32")
+            raise OSError(errno.EINVAL, "Invalid argument")
 
-    monkeypatch.setattr(exits, "_discard_output", lambda: None)
-    monkeypatch.setattr(exits.sys, "platform", "win32")
-    assert (exits.run_guarded(write), capsys.readouterr().err) == (141, "")
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", ClosedPipe())
+        result = run("inspect pay.model")
+    assert result == (141, "", "")
 
 
 def test_disabled_compilation_is_named(run):

@@ -2,17 +2,15 @@
 
 import io
 import json
-import shlex
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from command_line import run_line, use_small_blocks
 from numpy.testing import assert_allclose
 
 import fastelm
-from fastelm._cli import main
-from fastelm._files import csv_rows
 
 SMALL = "--nodes 20 --networks 2 --seed 0"
 DAY_FIRST = "%d/%m/%Y %H:%M"
@@ -26,11 +24,10 @@ Y = np.where(WHEN.dt.day_of_week >= 5, "weekend", "week")
 @pytest.fixture
 def run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(csv_rows, "_BLOCK_CHARACTERS", 500)
-    monkeypatch.setattr(csv_rows, "_SAMPLE_CHARACTERS", 1)
+    use_small_blocks(monkeypatch, 500)
 
     def run(line, code=0):
-        found, (out, err) = main(shlex.split(line)), capsys.readouterr()
+        found, out, err = run_line(line, capsys)
         assert found == code, err
         return err if code else out + err
 
@@ -187,6 +184,7 @@ def test_a_bad_value_is_named_with_its_line(run, good, bad, flag, advice):
     [
         ("--date-format %Y", 2, "needs --date"),
         ("--date when=%d/%M/%Y", 2, "%m is the month"),
+        ("--date when --date-format %d/%m", 2, "from the year down"),
         ("--date when=", 2, "date format"),
         ("--date when --date when=%Y", 2, "two formats"),
         ("--date when --ignore when", 2, "another role"),

@@ -1,4 +1,4 @@
-"""Each format gives the clean CSV's result, or is refused by name."""
+"""Each format gives the clean CSV's result, or is refused."""
 
 import bz2
 import gzip
@@ -22,10 +22,9 @@ import pyarrow.feather
 import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
-from command_line import run_line
+from command_line import run_line, use_small_blocks
 
 import fastelm
-from fastelm._files import json_source, workbook_source
 
 FIT = "--target label --id id --nodes 20 --networks 2 --seed 0"
 _rng = np.random.default_rng(0)
@@ -48,8 +47,7 @@ ROWS = [[*TABLE], *(list(row.values()) for row in ARROW.to_pylist())]
 @pytest.fixture
 def run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(json_source, "_BLOCK_CHARACTERS", 5000)
-    monkeypatch.setattr(workbook_source, "_BLOCK_CELLS", 1)
+    use_small_blocks(monkeypatch, 5000)
     Path("clean.csv").write_bytes(CSV)
     assert run_line(f"fit clean.csv {FIT} -o clean.model", capsys).code == 0
     return lambda line: run_line(line, capsys)
@@ -149,6 +147,7 @@ def database(name):
 
 
 LIBSVM = b"1 1:0.5 3:2\n0 2:1.5\n" * 9
+BINARY = "in a binary format"
 REFUSED = [
     ("t.txt", written(LIBSVM), "a LIBSVM file"),
     ("t.gz", written(gzip.compress(LIBSVM)), "a LIBSVM file"),
@@ -157,22 +156,22 @@ REFUSED = [
         for orient in ("records", "columns", "split", "index", "table", "values")
         for indent in (0, 2)
     ),
-    ("t.xls", written(b"\xd0\xcf\x11\xe0" + bytes(600)), "an old (.xls)"),
+    ("t.xls", written(b"\xd0\xcf\x11\xe0" + bytes(600)), BINARY),
     ("t.xls", written(TABLE.to_html().encode()), "an XML or HTML document"),
-    ("t.ods", lambda name: zipped(name, mimetype="", content=""), "an OpenDocument"),
+    ("t.ods", lambda name: zipped(name, mimetype="", content=""), "a zip archive of 2 files"),
     ("t.zip", lambda name: zipped(name, a=CSV, b=CSV), "a zip archive of 2 files"),
-    ("t.pkl", written(pickle.dumps(TABLE)), "a Python pickle"),
-    ("t.npy", lambda name: np.save(name, np.eye(3)), "a NumPy .npy file"),
-    ("t.npz", lambda name: np.savez(name, np.eye(3)), "a NumPy .npz file"),
-    ("t.dta", TABLE[["amount"]].to_stata, "a Stata file"),
-    ("t.db", database, "an SQLite database"),
-    ("t.bin", written(bytes(range(7, 256)) + bytes(9)), "a binary file"),
-    ("clean.model", lambda name: None, "a fastelm model"),
+    ("t.pkl", written(pickle.dumps(TABLE)), BINARY),
+    ("t.npy", lambda name: np.save(name, np.eye(3)), BINARY),
+    ("t.npz", lambda name: np.savez(name, np.eye(3)), BINARY),
+    ("t.dta", TABLE[["amount"]].to_stata, BINARY),
+    ("t.db", database, BINARY),
+    ("t.bin", written(bytes(range(7, 256)) + bytes(9)), BINARY),
+    ("clean.model", lambda name: None, BINARY),
 ]
 
 
 @pytest.mark.parametrize("name, write, format", REFUSED)
-def test_other_formats_are_refused_by_name(run, name, write, format):
+def test_other_formats_are_refused(run, name, write, format):
     write(name)
     message = run(f"fit {name} -o own.model").error()
     assert f"{name} is {format}" in message and "--" not in message
@@ -274,14 +273,16 @@ def test_dates_read_alike_in_every_format(run):
         ('{"id": "1", "amount": [1]}', "amount"),
         ('{"id": "1", "amount": 1', "not a whole object"),
         ('{"id": "1"}{"id": "2"}', "not one object"),
+        ('["id", "1"]', "not a whole object"),
+        (r'{"city": "\ud83d"}', "one JSON object"),
         ('{"amount": 1, "amount": 2}', "twice"),
     ],
 )
 def test_a_bad_json_line_is_named(run, line, problem):
     lines = JSON_LINES.decode().splitlines()
-    Path("t.jsonl").write_text("\n".join([*lines[:120], line, *lines[120:]]))
+    Path("t.jsonl").write_text("\n".join([*lines[:150], line, *lines[150:]]))
     message = run(f"fit t.jsonl {FIT} -o own.model").error()
-    assert "t.jsonl, line 121: " in message and problem in message
+    assert "t.jsonl, line 151: " in message and problem in message
 
 
 def test_json_keys_may_be_nested_absent_and_in_any_order(run):
@@ -291,6 +292,13 @@ def test_json_keys_may_be_nested_absent_and_in_any_order(run):
     assert run("fit t.csv --id p.id --nodes 20 -o own.model").code == 0
     same(run("predict own.model t.jsonl"), run("predict own.model t.csv"))
     assert "'tags' holds lists" in run("fit t.jsonl --target p.label -o own.model").error()
+
+
+def test_a_nested_object_may_be_null(run):
+    rows = [{"at": row["city"] and {"city": row.pop("city")}, **row} for row in ARROW.to_pylist()]
+    Path("t.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    columns = run(f"fit t.jsonl {FIT} --ignore city -o own.model --json").json()["columns"]
+    assert [*columns] == ["at.city", "amount", "age", "member"]
 
 
 def test_folder_names_of_parquet_parts_are_columns(run):

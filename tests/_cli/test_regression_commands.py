@@ -161,7 +161,7 @@ def test_mistakes_name_their_cause(run):
     fit(run, "price")
     for line, code, message in [
         ("fit all.csv -o n", 3, "--task regression"),
-        ("fit all.csv -o n --target price,cost", 3, "line 2: the target 'price' is"),
+        ("fit all.csv -o n --target price,cost", 3, "line 2: the target 'price' has"),
         ("fit all.csv -o n --task regression --target age", 3, "the target 'age' has no value"),
         (
             "fit all.csv -o n --task regression --target shop",

@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from command_line import main
 from samples import small
 
 import fastelm
-from fastelm._cli import main
 
 pytestmark = [pytest.mark.xdist_group("report"), pytest.mark.filterwarnings("ignore")]
 IS_CI = os.environ.get("CI") == "true"

@@ -9,11 +9,10 @@ import numpy as np
 import onnx
 import pandas as pd
 import pytest
-from command_line import run_line
+from command_line import run_line, use_small_blocks
 from samples import shop_table, small
 
 import fastelm
-from fastelm._files import csv_rows
 
 SMALL = "--method balanced --nodes 12 --networks 3 --seed 0"
 FEATURES = ["shop", "day", "amount", "age"]
@@ -36,8 +35,7 @@ def model():
 @pytest.fixture
 def run(tmp_path, monkeypatch, capsys, model):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(csv_rows, "_BLOCK_CHARACTERS", 15_000)
-    monkeypatch.setattr(csv_rows, "_SAMPLE_CHARACTERS", 1)
+    use_small_blocks(monkeypatch, 15_000)
     OLD.to_csv("old.csv", index=False)
     NEW.to_csv("new.csv", index=False)
     NEW[FEATURES].to_csv("unlabelled.csv", index=False)
@@ -181,14 +179,14 @@ def test_time_splits_show_what_shuffled_ones_hide(run):
         ("assess m new.csv --target w", 3, "line 2.*'w'.*classes are 0, 1"),
         ("assess m new.csv --target day", 2, "the model reads it"),
         ("assess m new.csv --target label --period month", 2, "--period needs --by"),
-        ("assess m new.csv --target label --by shop --period month", 3, "'shop'.*not a date"),
+        ("assess m new.csv --target label --by shop --period month", 3, "'shop'.*not a real date"),
         ("assess m new.csv --target label --by area", 3, "'area'"),
         ("report m unlabelled.csv --by shop -o a.html", 3, "--by needs labels"),
         ("report m new.csv -o new.csv", 2, "Use .html"),
         ("recalibrate m new.csv -o old.csv", 2, "can't be written as .csv"),
         ("export m -o m", 2, "overwrite|same|input"),
         ("predict m new.csv --top 0", 2, "--top"),
-        ("fit old.csv --target label --time shop -o a", 3, "line 2.*'shop'.*not a date"),
+        ("fit old.csv --target label --time shop -o a", 3, "line 2.*'shop'.*not a real date"),
         ("fit old.csv --target label --time age -o a", 3, "'age' has no value"),
         ("evaluate old.csv --target w --time label", 3, "two different times"),
         ("fit old.csv --time when --group shop -o a", 2, "not allowed with"),
@@ -241,6 +239,18 @@ def test_dates_that_look_like_numbers_need_a_format(run, format):
     flag = f"--time when={format}"
     assert flag in run("fit a.csv --time when -o a").error()
     assert "forward in time" in run(f"fit a.csv {flag} {SMALL} -o a").out
+
+
+def test_times_that_are_numbers_are_written_as_the_files_others_are(run):
+    table = OLD[[*FEATURES, "label"]].assign(hour=np.arange(900) * 2.25)
+    table.to_csv("a.csv", index=False)
+    hours = table["hour"].map("{:_}".format).str.replace(".", ",").str.replace("_", ".")
+    table.assign(hour=hours).to_csv("b.csv", index=False, sep=";", decimal=",")
+    for name in "ab":
+        assert run(f"fit {name}.csv --time hour {SMALL} -o {name}").code == 0
+    assert_same("b", fastelm.load("a"))
+    table.assign(hour=[*range(899), "2024-01-31"]).to_csv("a.csv", index=False)
+    assert "line 901: column 'hour'" in run("fit a.csv --time hour -o a").error()
 
 
 def test_no_part_of_an_input_is_replaced(run):

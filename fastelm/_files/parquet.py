@@ -1,20 +1,30 @@
-"""Parquet files, folders of Parquet parts, and Feather files."""
+"""Parquet files, folders of Parquet parts, and Feather files: tables whose columns have types.
+
+They need no parsing, so they are read again from disk for each pass.
+"""
 
 import os
 import re
+from abc import abstractmethod
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from .formats import refusal
-from .source import ReadOptions
-from .typed_source import TypedSource
+from fastelm._data.arrow_types import plain_column, plain_type
+from fastelm._data.spelling import level_text
+from fastelm._data.tables import StreamedTable
+from .cells import as_floats, trim
+from .source import Block, DateParser, Distinct, ReadOptions, Source, Wanted, refusal
+from .totals import refusing_totals
 
 _BUFFER_BYTES = 1 << 16  # for each column; without it, a whole row group is read at once
 _NO_KEY = "__HIVE_DEFAULT_PARTITION__"
@@ -27,21 +37,120 @@ _KEY_TYPES = {
 _TABLE_LOGS = {"_delta_log": "a Delta Lake table", ".hoodie": "a Hudi table"}
 
 
-class ParquetSource(TypedSource):
+class _TypedSource(Source):
+    place_name = "row"
+
+    def __init__(self, name: str, schema: pa.Schema, options: ReadOptions) -> None:
+        super().__init__(name, schema.names, options)
+        index = (schema.pandas_metadata or {}).get("index_columns", [])
+        self.index = [column for column in self.columns if column in index]
+        self.inputs = [column for column in self.columns if column not in index]
+        self._schema = schema
+
+    @abstractmethod
+    def _batches(self, names: list[str], n_rows: int) -> Iterator[pa.RecordBatch]:
+        """These columns, at most so many rows at a time."""
+
+    def blocks(self, wanted: Wanted) -> Iterator[Block]:
+        return refusing_totals(self, wanted, self._blocks(wanted))
+
+    def scan(self, wanted: Wanted, visit: Callable[[Block], None]) -> Any:
+        n_rows, features = 0, wanted._replace(verbatim=(), numbers=())
+        # A fit always has a target to show rows of totals, so this pass can skip its features.
+        for block in self.blocks(wanted if wanted.for_model else wanted._replace(features={})):
+            visit(block)
+            n_rows += len(block.places)
+        return StreamedTable(lambda: (block.X for block in self._blocks(features)), n_rows)
+
+    def arrow_type(self, column: str) -> Any:
+        if (field := self._schema.field(column)).type == pa.uuid():
+            return field.type  # its values come as text, and an id is written back as it was stored
+        kind = plain_type(field)
+        return kind.value_type if pa.types.is_dictionary(kind) else kind
+
+    def _blocks(self, wanted: Wanted) -> Iterator[Block]:
+        dates = {name: own.date_format for name, own in wanted.features.items() if own.is_date}
+        for name in *wanted.verbatim, *dates:
+            if pa.types.is_nested(kind := self.arrow_type(name)):
+                raise ValueError(
+                    f"{self.name}: column {name!r} must hold single values, not {kind}."
+                )
+        parsers = {  # for dates that are stored as text, or as numbers such as 20241231
+            name: DateParser(self, name, format)
+            for name, format in dates.items()
+            if not pa.types.is_temporal(self.arrow_type(name))
+        }
+        fields = {name: self._schema.field(name) for name in wanted.columns}
+        start, n_rows = 1, max(256, self.block_bytes // max(32, 4 * len(fields)))
+        for batch in self._batches(list(fields), n_rows):
+            places, start = np.arange(start, start + len(batch)), start + len(batch)
+            columns = {name: plain_column(field, batch[name]) for name, field in fields.items()}
+            verbatim = {
+                name: Distinct.of_arrow(_hashable(columns[name])) for name in wanted.verbatim
+            }
+            if self.markers.words:
+                columns = {name: self._unmarked(values) for name, values in columns.items()}
+            X = {}
+            for name, feature in wanted.features.items():
+                values = columns[name]
+                if name in parsers:
+                    values = parsers[name](trim(values.cast(pa.string())), places)
+                elif feature.kind == "category":
+                    values = _as_category(values)
+                X[feature.name] = as_floats(self, name, values) if wanted.as_array else values
+            yield Block(pa.table(X), places, verbatim, partial(self._numbers, columns))
+
+    def _numbers(self, columns: dict[str, pa.Array], name: str) -> np.ndarray:
+        return as_floats(self, name, columns[name]).to_numpy(zero_copy_only=False)
+
+    def _unmarked(self, column: pa.Array) -> pa.Array:
+        """The column, with no value wherever it has one of the words of --missing."""
+        kind = column.type
+        if pa.types.is_temporal(kind) or pa.types.is_nested(kind):
+            return column
+        if pa.types.is_integer(kind) or pa.types.is_floating(kind):
+            numbers = column.cast(pa.float64(), safe=False)
+            is_marked = np.array(pc.is_in(numbers, pa.array(self.markers.numbers)))
+        else:
+            cells = Distinct.of_arrow(_hashable(column))
+            marked = [self.markers.covers(level_text(value)) for value in cells.values]
+            is_marked = np.array(marked, bool)[cells.codes]
+        return column.take(pa.array(np.arange(len(column)), mask=is_marked))
+
+
+def _as_category(column: pa.Array) -> pa.Array:
+    if pa.types.is_temporal(column.type):
+        column = column.cast(pa.string())
+    is_number = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
+    if is_number or pa.types.is_decimal(column.type) or "string" in str(column.type).split("<")[0]:
+        return _hashable(column).dictionary_encode()
+    return column
+
+
+def _hashable(column: pa.Array) -> pa.Array:
+    """In a type that Arrow can make a dictionary of."""
+    if pa.types.is_dictionary(kind := column.type):
+        return _hashable(column.dictionary_decode())
+    if pa.types.is_decimal(kind) and kind.bit_width < 128:
+        return column.cast(pa.decimal128(kind.precision, kind.scale))
+    if pa.types.is_null(kind):
+        return column.cast(pa.string())
+    return column.cast(pa.float32()) if pa.types.is_float16(kind) else column
+
+
+class ParquetSource(_TypedSource):
     format = "Parquet"
 
     def __init__(self, name: str, options: ReadOptions) -> None:
         self._parts, keys = _find_parts(name) if os.path.isdir(name) else ({name: {}}, [])
-        schemas, n_rows = {}, 0
+        schemas = {}
         for path in self._parts:
             with _open_parquet(path) as file:
-                schemas[path], n_rows = file.schema_arrow, n_rows + file.metadata.num_rows
-                if len(self._parts) > 1:
-                    schemas[path] = _schema_of_part(file)
+                schemas[path] = _schema_of_part(file) if len(self._parts) > 1 else file.schema_arrow
         schema = _common_schema(name, schemas)
         self.has_column_order = not keys  # the target may be one of them
         fields = [*(key for key in keys if key.name not in schema.names), *schema]
-        super().__init__(name, pa.schema(fields, schema.metadata), n_rows, options)
+        super().__init__(name, pa.schema(fields, schema.metadata), options)
 
     def _batches(self, names: list[str], n_rows: int) -> Iterator[pa.RecordBatch]:
         schema = pa.schema(map(self._schema.field, names))
@@ -146,27 +255,23 @@ def _open_parquet(path: str) -> Iterator[pq.ParquetFile]:
         yield file
 
 
-class FeatherSource(TypedSource):
+class FeatherSource(_TypedSource):
     format = "Feather"
 
     def __init__(self, name: str, options: ReadOptions) -> None:
-        self.name = name
         with _reading(name, "Feather"), pa.OSFile(name) as raw:
             schema = pa.ipc.open_file(raw).schema
-        super().__init__(name, schema, sum(map(len, self._stored_batches([0]))), options)
+        super().__init__(name, schema, options)
 
     def _batches(self, names: list[str], n_rows: int) -> Iterator[pa.RecordBatch]:
-        for batch in self._stored_batches(sorted(map(self._schema.get_field_index, names))):
-            for start in range(0, len(batch), n_rows):
-                yield batch.slice(start, n_rows)
-
-    def _stored_batches(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
+        positions = sorted(map(self._schema.get_field_index, names))
         options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=positions)
         with _reading(self.name, "Feather"), pa.OSFile(self.name) as raw:
             file = pa.ipc.open_file(raw, options=options)
             for batch in map(file.get_batch, range(file.num_record_batches)):
                 batch.validate(full=True)  # the reader trusts the file's offsets
-                yield batch
+                for start in range(0, len(batch), n_rows):
+                    yield batch.slice(start, n_rows)
 
 
 @contextmanager

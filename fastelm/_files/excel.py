@@ -3,7 +3,6 @@
 import re
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from datetime import date, time
 from functools import partial
 from itertools import islice
@@ -14,16 +13,15 @@ import numpy as np
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from fastelm._data.spelling import tidy
 from fastelm._data.tables import list_names
-from .layout import lay_out
-from .limits import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES
-from .repeated_headers import Cells
-from .source import ReadOptions, Wanted
-from .text_source import TextSource
+from .cells import Notation
+from .source import ReadOptions, Wanted, folded
+from .text import Cells, TextSource, find_header
 
+# A sheet is held whole, at 32 bytes for each cell from A1 to the furthest that has a value.
+_MAX_SHEET_CELLS = 50_000_000
+_MAX_WORKBOOK_BYTES = 1 << 31  # unpacked
 _SAMPLE_ROWS = 2_000
-_BLOCK_CELLS = 1 << 18
 _UNCALCULATED = re.compile(rb'fullCalcOnLoad="(1|true)"')  # as libraries that write workbooks ask
 _FILLED_CELL = re.compile(rb' r="([A-Z]{1,3})(\d+)"[^>]*>\s*<(?:\w+:)?(?:v|is|f)\b')
 
@@ -33,7 +31,7 @@ class WorkbookSource(TextSource):
     place_name = "row"
     naming_advice = "If those are not the names, give --header-line or --sheet."
 
-    def __init__(self, archive: ZipFile, name: str, options: ReadOptions, stack: ExitStack) -> None:
+    def __init__(self, archive: ZipFile, name: str, options: ReadOptions) -> None:
         if _check_sheets(archive, name) and _UNCALCULATED.search(archive.read("xl/workbook.xml")):
             warnings.warn(
                 f"{name} has formulas that may never have been calculated, and would be read as "
@@ -45,11 +43,12 @@ class WorkbookSource(TextSource):
                 self._sheet = _choose(CalamineWorkbook.from_filelike(file), name, options.sheet)
         except CalamineError as error:
             raise ValueError(f"{name} can't be read as a workbook: {error}") from None
-        sample = list(islice(self._rows(options.header_line or 1), _SAMPLE_ROWS))
-        records = [(number, [_text(value).strip() for value in row]) for number, row in sample]
+        rows = list(islice(self._rows(options.header_line or 1), _SAMPLE_ROWS))
+        sample = [(number, [_text(value).strip() for value in row]) for number, row in rows]
+        header = find_header(sample, name, options.header_line)
         # Only cells of text can show the decimal mark.
-        texts = [(number, [v.strip() for v in row if type(v) is str]) for number, row in sample]
-        super().__init__(name, lay_out(records, texts, "", name, options), options, stack)
+        texts = [v.strip() for at, row in rows if at > header.line for v in row if type(v) is str]
+        super().__init__(name, header, Notation(options, texts), options)
 
     def _rows(self, first: int, header: Sequence[str] = ()) -> Iterator[tuple[int, list[Any]]]:
         """Those that hold anything, with their numbers.
@@ -76,10 +75,11 @@ class WorkbookSource(TextSource):
                 yield at + 1, row
 
     def _cells(self, wanted: Wanted) -> Iterator[Cells]:
-        header, decimal = self._layout.header, self._layout.decimal
-        rows = self._rows(self._layout.header_line + 1, header)
-        while block := dict(islice(rows, max(64, _BLOCK_CELLS // len(header)))):
-            formats, columns = map(wanted.dates.get, header), zip(*block.values(), strict=True)
+        names, decimal = self._header.names, self._notation.decimal
+        formats = [own.date_format if own else None for own in map(wanted.features.get, names)]
+        rows = self._rows(self._header.line + 1, names)
+        while block := dict(islice(rows, max(64, self.block_bytes // 8 // len(names)))):
+            columns = zip(*block.values(), strict=True)
             cells = [
                 pa.array([_text(value, decimal, format) for value in column], pa.string())
                 for column, format in zip(columns, formats, strict=True)
@@ -101,7 +101,7 @@ def _choose(workbook: CalamineWorkbook, name: str, wanted: str | None) -> Any:
     load = partial(workbook.get_sheet_by_name, load_merged_cells=True)
     if wanted is not None:
         for sheet in sheets:
-            if tidy(sheet.name).casefold() == tidy(wanted).casefold():
+            if folded(sheet.name) == folded(wanted):
                 return load(sheet.name)
         listing = list_names([sheet.name for sheet in sheets])
         raise ValueError(f"{name} has no sheet {wanted!r}. Its sheets are {listing}.")
@@ -124,8 +124,8 @@ def _check_sheets(archive: ZipFile, name: str) -> bool:
     calamine ends the process if a sheet doesn't fit in memory, as one stray cell can cause.
     """
     advice, has_formula = "Save the table as CSV or Parquet.", False
-    if (size := sum(member.file_size for member in archive.infolist())) > MAX_WORKBOOK_BYTES:
-        limit = f"over the limit of {MAX_WORKBOOK_BYTES:,}"
+    if (size := sum(member.file_size for member in archive.infolist())) > _MAX_WORKBOOK_BYTES:
+        limit = f"over the limit of {_MAX_WORKBOOK_BYTES:,}"
         raise ValueError(f"{name} unpacks to {size:,} bytes, {limit}. {advice}")
     for member in archive.namelist():
         if member.lower().startswith("xl/worksheets/"):
@@ -137,10 +137,10 @@ def _check_sheets(archive: ZipFile, name: str) -> bool:
                     has_formula |= b"</f>" in content
                     width = max([width, *map(_column_number, {letters for letters, _ in cells})])
                     height = max([height, *(int(row) for _, row in cells[-1:])])
-                    if width * height > MAX_SHEET_CELLS:
+                    if width * height > _MAX_SHEET_CELLS:
                         raise ValueError(
                             f"{name} has a sheet whose values span {height:,} rows and {width:,} "
-                            f"columns, over the limit of {MAX_SHEET_CELLS:,} cells. Clear any "
+                            f"columns, over the limit of {_MAX_SHEET_CELLS:,} cells. Clear any "
                             f"stray cell far from the table. Or else: {advice}"
                         )
     return has_formula

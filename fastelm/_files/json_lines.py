@@ -1,10 +1,12 @@
-"""JSON Lines files. A nested object's fields become columns such as "card.country"."""
+"""JSON Lines. A nested object's fields become columns such as "card.country".
+
+PyArrow parses the lines, since the `json` module is much slower.
+"""
 
 import json
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
 from typing import TextIO
 
 import numpy as np
@@ -13,16 +15,10 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from fastelm._data.long_numbers import LONG
-from .formats import refusal
-from .layout import Layout
-from .limits import check_columns
-from .repeated_headers import Cells
-from .source import ReadOptions, Wanted
-from .spool import Spool
-from .streams import to_utf8
-from .text_source import TextSource
+from .cells import Notation
+from .source import ReadOptions, Wanted, check_columns, refusal
+from .text import Cells, Header, LineReader, Spool, TextSource
 
-_BLOCK_CHARACTERS = 1 << 22
 _SAFE_DEPTH = 500
 _TEXT_OR_BARE = re.compile(rb'("(?:[^"\\]++|\\.)*+")|-?\d[\d.eE+-]*|true|false|NaN|-?Infinity')
 
@@ -32,35 +28,30 @@ class JsonLinesSource(TextSource):
 
     format, settled_by = "JSON Lines", ("decimal", "encoding")
 
-    def __init__(self, file: TextIO, name: str, options: ReadOptions, stack: ExitStack) -> None:
-        self.name, self._spool = name, stack.enter_context(closing(Spool()))
-        header: dict[str, None] = {}
-        first_line, last = 1, []
-        while lines := file.readlines(_BLOCK_CHARACTERS):
-            to_utf8(lines, name, first_line, file.encoding)
-            if filled := {n: line for n, line in enumerate(lines, first_line) if line.strip()}:
-                table = self._parse_lines([*filled.values()], [*filled])
-                if not header:  # the default target is the first record's last key
-                    last = _flatten(_read([next(iter(filled.values()))])).column_names[-1:]
-                header |= dict.fromkeys(table.column_names)
-                check_columns(name, header)
-                # Floats lose how they were written, which matters if they turn out to be ids.
-                has_floats = any(map(pa.types.is_floating, table.schema.types))
-                texts = pa.array(filled.values()) if has_floats else pa.nulls(len(table))
-                columns = [[*filled], texts, *table.columns]
-                self._spool.append(pa.table(columns, ["", "", *table.schema.names]))
-            first_line += len(lines)
-        if not header:
+    def __init__(self, file: TextIO, name: str, options: ReadOptions) -> None:
+        self.name, self._spool, reader = name, Spool(), LineReader(file, name)
+        columns: dict[str, None] = {}
+        start, last = 1, []
+        while text := reader.read(2 * self.block_bytes):
+            lines = {n: line for n, line in enumerate(text.split("\n"), start) if line.strip()}
+            start = reader.n_lines + 1
+            if not lines:
+                continue
+            table = self._parse_lines([*lines.values()], [*lines])
+            if not columns:  # the default target is the first line's last key
+                last = _flatten(_read([next(iter(lines.values()))])).column_names[-1:]
+            columns |= dict.fromkeys(table.column_names)
+            check_columns(name, columns)
+            # Floats lose how they were written, which matters if they turn out to be ids.
+            has_floats = any(map(pa.types.is_floating, table.schema.types))
+            texts = pa.array(lines.values()) if has_floats else pa.nulls(len(table))
+            self._spool.append(
+                pa.table([[*lines], texts, *table.columns], ["", "", *table.schema.names])
+            )
+        if not columns:
             raise ValueError(f"{name} is empty.")
-        # No line is the header. JSON's own numbers have points, so only text can have commas.
-        layout = Layout(
-            delimiter="",
-            header=sorted(header, key=last.__contains__),
-            header_line=-1,
-            decimal=options.decimal or ".",
-            is_decimal_certain=bool(options.decimal),
-        )
-        super().__init__(name, layout, options, stack)
+        header = Header(sorted(columns, key=last.__contains__), -1)
+        super().__init__(name, header, Notation(options, []), options)
 
     def _parse_lines(self, lines: list[str], numbers: list[int]) -> pa.Table:
         if isinstance(table := _read(lines), str):
@@ -68,12 +59,11 @@ class JsonLinesSource(TextSource):
             if is_one_value or (numbers[0] == 1 and lines[0].rstrip()[-1] in "{["):
                 raise refusal(self.name, "a JSON document")
             # PyArrow seldom says where, so find the fewest lines that fail.
-            at = bisect_left(range(len(lines)), True, key=lambda n: _fails(lines[: n + 1]))
-            problem = re.sub(
-                r"^JSON parse error: |\.? in row \d+$", "", str(_read(lines[: at + 1]))
-            )
+            counts = range(1, len(lines) + 1)
+            at = bisect_left(counts, True, key=lambda n: isinstance(_read(lines[:n]), str))
+            problem = re.sub(r"^JSON parse error: |\.? in row \d+$", "", _read(lines[: at + 1]))
             raise ValueError(
-                f"{self.name}, line {numbers[at]}: {problem}. Each line must be one JSON object, "
+                f"{self.where(numbers[at])}: {problem}. Each line must be one JSON object, "
                 "and no column may mix single values with lists or objects."
             )
         if numbers == [1] and any(map(pa.types.is_nested, table.schema.types)):
@@ -86,19 +76,19 @@ class JsonLinesSource(TextSource):
         return table
 
     def _cells(self, wanted: Wanted) -> Iterator[Cells]:
-        needed = {*wanted.features, *wanted.verbatim, *wanted.targets, wanted.weight}
+        needed = set(wanted.columns)
         for table in self._spool.tables():
             lines, texts = table[0].to_numpy(), table[1]
             columns = zip(table.column_names[2:], table.columns[2:], strict=True)
             values = {name: column for name, column in columns if name in needed}
             if inexact := [name for name in values if _needs_digits(name, values[name], wanted)]:
-                as_written = _flatten(_parse(_quoted("".join(texts.to_pylist()).encode())))
+                as_written = _flatten(_parse(_quoted("\n".join(texts.to_pylist()).encode())))
                 values |= {name: as_written[name] for name in inexact}
             cells = {
                 name: self._as_text(name, own.combine_chunks()) for name, own in values.items()
             }
             blank = pa.repeat("", len(lines))
-            yield [cells.get(name, blank) for name in self._layout.header], lines
+            yield [cells.get(name, blank) for name in self._header.names], lines
 
     def _as_text(self, name: str, values: pa.Array) -> pa.Array:
         if pa.types.is_nested(values.type):
@@ -106,8 +96,8 @@ class JsonLinesSource(TextSource):
                 f"{self.name}: column {name!r} holds lists. Leave it out with --ignore."
             )
         text = values.cast(pa.string())
-        if pa.types.is_floating(values.type):
-            text = pc.replace_substring(text, ".", self._layout.decimal)
+        if pa.types.is_floating(values.type):  # only text can have had decimal commas
+            text = pc.replace_substring(text, ".", self._notation.decimal)
         return text.fill_null("")
 
 
@@ -115,7 +105,9 @@ def _needs_digits(name: str, values: pa.ChunkedArray, wanted: Wanted) -> bool:
     """Whether floats stand for names, or for whole numbers that a float can't tell apart."""
     if not pa.types.is_floating(values.type):
         return False
-    if name in wanted.verbatim or wanted.features.get(name) == "category":
+    if name in wanted.verbatim or (
+        name in wanted.features and wanted.features[name].kind == "category"
+    ):
         return True
     sizes = np.abs(values.to_numpy())
     return bool((sizes >= LONG).any() and not (np.modf(sizes)[0] > 0).any())
@@ -132,7 +124,7 @@ def _read(lines: list[str]) -> pa.Table | str:
         return "this is not a whole object"
     if any(map(_is_too_deep, lines)):
         return "this is nested too deeply"
-    table = _parse(content := "".join(lines).encode())
+    table = _parse(content := "\n".join(lines).encode())
     if isinstance(table, str):
         # A column may mix numbers with words such as "NA", and Python writes a bare NaN. In quotes
         # they all have one type, and are then judged as a CSV's cells are.
@@ -155,17 +147,13 @@ def _parse(content: bytes, schema: pa.Schema | None = None) -> pa.Table | str:
 
 
 def _is_too_deep(line: str) -> bool:
-    """Such a line overflows the stack of some releases of PyArrow, where Python's parser stops."""
+    """Such a line may overflow PyArrow's stack, where Python's parser stops."""
     try:
         if len(line) > _SAFE_DEPTH and line.count("{") + line.count("[") > _SAFE_DEPTH:
             json.loads(line)
     except (RecursionError, ValueError) as error:
         return isinstance(error, RecursionError)
     return False
-
-
-def _fails(lines: list[str]) -> bool:
-    return isinstance(_read(lines), str)
 
 
 def _without_timestamps(kind: pa.DataType) -> pa.DataType:

@@ -1,28 +1,30 @@
-"""Stream a file's rows through a model, and write its predictions."""
+"""Write predictions: a model's for a file's rows, and the held-out ones of `evaluate`."""
 
 import warnings
 from argparse import Namespace
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastelm import Model, MultiLabelModel
+from fastelm import Comparison, Evaluation, Model, MultiLabelModel, RegressionEvaluation
 from fastelm._api.batches import Batch, unchecked_note
 from fastelm._api.inspection import positive_position
 from fastelm._api.load import AnyModel
-from fastelm._base.labels import plain
+from fastelm._base.labels import encode, plain
 from fastelm._data.inputs import as_features, concat
-from fastelm._files import Source
-from .columns import find_columns
+from fastelm._files.source import Source
+from fastelm._rows.targets import NamedColumns
+from .arguments import refuse_flags
 from .exits import UsageError
-from .goals import positive_label, refuse_flags
-from .model_columns import model_input, wanted_by
-from .output import row_counter
-from .writers import open_writer
+from .output import open_writer, row_counter
+from .rows import find_columns, wanted_by
 
 _LABEL_TYPES = {bool: "bool", int: "int64", float: "float64"}
 _REASON_TYPES = {"reason": "string", "value": "string", "contribution": "float64"}
+
+_Columns = dict[str, tuple[str, np.ndarray]]  # by name: the Arrow type, and the values
 
 
 class _Scored(NamedTuple):
@@ -49,12 +51,11 @@ class _Layout(NamedTuple):
     counted: list[Any]  # what the summary counts: the classes, the labels or nothing
 
 
-def _lay_out(model: AnyModel, arguments: Namespace) -> _Layout:
+def _lay_out(model: AnyModel, arguments: Namespace, positive: Any) -> _Layout:
     if isinstance(model, Model):
-        labels, label_type = output_labels(model.classes)
+        labels, label_type = _output_labels(model.classes)
         types = {"prediction": label_type} | {f"probability_{label}": "float64" for label in labels}
-        code = positive_position(model, positive_label(arguments, model.classes.tolist()))
-        return _Layout(types, labels, code, labels)
+        return _Layout(types, labels, positive_position(model, positive), labels)
     if isinstance(model, MultiLabelModel):
         refuse_flags(arguments, ("top", "reasons"), "several labels")
         types = {f"prediction_{label}": "int64" for label in model.labels}
@@ -67,11 +68,13 @@ def _lay_out(model: AnyModel, arguments: Namespace) -> _Layout:
     return _Layout({f"prediction_{target}": "float64" for target in model.targets}, [], 0, [])
 
 
-def score(model: AnyModel, source: Source, arguments: Namespace) -> tuple[int, dict[Any, int]]:
+def write_predictions(
+    model: AnyModel, source: Source, arguments: Namespace, positive: Any
+) -> tuple[int, dict[Any, int]]:
     """Write the wanted rows' predictions. Returns their number, and how many got each label."""
-    ids = tuple(find_columns(source, arguments.id, "--id"))
-    wanted = wanted_by(model, source, arguments, ids)
-    types, labels, code, counted = _lay_out(model, arguments)
+    ids = tuple(find_columns(source, arguments, "id"))
+    wanted = wanted_by(model, source, arguments)._replace(verbatim=ids)
+    types, labels, code, counted = _lay_out(model, arguments, positive)
     is_numbered = bool(arguments.top or arguments.only_alerts) and not ids
     n_reasons = min(arguments.reasons or 0, model.n_features)
     types |= {f"{k}_{n + 1}": kind for n in range(n_reasons) for k, kind in _REASON_TYPES.items()}
@@ -81,17 +84,17 @@ def score(model: AnyModel, source: Source, arguments: Namespace) -> tuple[int, d
 
     n_written, counts = 0, np.zeros(len(counted), int)
     batch = Batch(model, arguments.prior or "observed", code, arguments.n_jobs)
-    strict = arguments.strict
+    strict = bool(arguments.strict)
     output = None if arguments.output == "-" else arguments.output
     explained = code if arguments.top or arguments.positive is not None else None
 
     def blocks() -> Iterator[_Scored]:
         start = 1
         for block in source.blocks(wanted):
-            X, size = model_input(model, source, block), len(block.places)
+            X, size = block.X, len(block.places)
             own_ids = np.empty((size, len(ids)), object)
-            for position, name in enumerate(ids):
-                own_ids[:, position] = np.fromiter(block.verbatim[name], object, size)
+            for position, cells in enumerate(block.verbatim.values()):
+                own_ids[:, position] = np.fromiter(cells.values, object)[cells.codes]
             rows = _Scored(
                 X if n_reasons else None, start + np.arange(size), own_ids, *batch.score(X)
             )
@@ -141,7 +144,52 @@ def _highest(blocks: Iterator[_Scored], count: int) -> list[_Scored]:
     return kept and [best(kept)]
 
 
-def output_labels(classes: np.ndarray) -> tuple[list[Any], str]:
+def write_held_out(path: str, result: Any, y: Any) -> None:
+    """A row for each method and test row; with several labels, for each of those too."""
+    blocks = _held_out_blocks(result, y)
+    first = next(blocks)
+    types = {name: kind for name, (kind, _) in first.items()}
+    with open_writer(path, types, all_or_nothing=False) as write:
+        for block in chain([first], blocks):
+            write([values.tolist() for _, values in block.values()])
+
+
+def _held_out_blocks(result: Any, y: Any) -> Iterator[_Columns]:
+    by_label = isinstance(result, dict)
+    for at, (label, results) in enumerate(result.items() if by_label else [(None, result)]):
+        truth = y.values[:, at] if by_label else y
+        for own in results.values() if isinstance(results, Comparison) else [results]:
+            held_out, size = own.predictions or {}, Source.block_bytes // 32
+            for start in range(0, len(held_out["row"]), size):
+                block = {name: v[start : start + size] for name, v in held_out.items()}
+                yield _held_out_columns(own, block, truth, label)
+
+
+def _held_out_columns(
+    result: Evaluation | RegressionEvaluation,
+    held_out: dict[str, np.ndarray],
+    y: Any,
+    label: str | None,
+) -> _Columns:
+    rows, predicted = held_out["row"], held_out["predicted"]
+    constants = {"method": result.method} | ({} if label is None else {"target": label})
+    columns = {name: ("string", np.broadcast_to(v, len(rows))) for name, v in constants.items()}
+    columns |= {"split": ("int64", held_out["split"]), "row": ("int64", rows + 1)}
+    if isinstance(y, NamedColumns):
+        for at, name in enumerate(y.names):
+            columns[f"target_{name}"] = "float64", y.values[rows, at]
+            columns[f"prediction_{name}"] = "float64", predicted[:, at]
+        return columns
+    if isinstance(result, RegressionEvaluation):
+        return columns | {"target": ("float64", y[rows]), "prediction": ("float64", predicted)}
+    labels, kind = _output_labels(result.classes)
+    for name, own in ("label", y[rows]), ("prediction", predicted):
+        columns[name] = kind, np.array(labels, object)[encode(own, result.classes)]
+    chances = zip(labels, held_out["probabilities"].T, strict=True)
+    return columns | {f"probability_{own}": ("float64", values) for own, values in chances}
+
+
+def _output_labels(classes: np.ndarray) -> tuple[list[Any], str]:
     """The labels as Python values of one type, and that type's Arrow name."""
     labels = [plain(label) for label in classes]
     kinds = set(map(type, labels))
