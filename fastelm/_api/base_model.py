@@ -10,7 +10,6 @@ from fastelm._base.forking import no_fork
 from fastelm._base.parameters import check
 from fastelm._base.pool import open_pool
 from fastelm._base.records import freeze
-from fastelm._columns.table import TableEncoder
 from fastelm._fitted.fitted import AnyFitted, Head, Parts
 from fastelm._fitted.report import Report
 from fastelm._fitted.views import HiddenOutputs, ScaledInputs
@@ -53,8 +52,7 @@ class BaseModel(ABC, Generic[Head]):
     @property
     def feature_names(self) -> tuple[str, ...] | None:
         """The columns' names, if the model was fitted on a table."""
-        encoder = self._fitted.predictor.encoding.encoder.base
-        return encoder.names if isinstance(encoder, TableEncoder) else None
+        return self._fitted.predictor.encoding.encoder.names
 
     @property
     def updatable(self) -> bool:

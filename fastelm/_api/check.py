@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from fastelm._base.records import text_table, to_json
-from fastelm._columns.drift import NO_PROFILE, show_share
-from fastelm._columns.encoder import Encoder, Watched
-from fastelm._columns.table import TableEncoder
+from fastelm._columns.drift import show_share
+from fastelm._columns.profile import NO_PROFILE
 from fastelm._fitted.fitted import AnyFitted, Fitted, FittedRegressor
 from fastelm._fitted.operating import watched_code
 from fastelm._fitted.readout import Readout
@@ -151,34 +150,16 @@ def compare(fitted: Fitted, given: Pass, code: int) -> Check:
 def compare_columns(watch: BinningWatch, of_scores: Stability) -> Check:
     """A check without flag rates."""
     moved = {name for warning in watch.notes() for name in getattr(warning, "columns", ())}
-    columns, profile, base = {}, watch.profile, watch.profile.encoder
+    columns, profile = {}, watch.profile
     new_rates = np.vstack([watch.rates[:FAINT], watch.n_out_of_range / watch.n_rows])
     # Training's two ways to be out of range overlap. As in a warning, these rows' own way counts.
     is_faint = watch.rates[FAINT] > watch.rates[OUTSIDE]
     old_out = np.where(is_faint, profile.rates[FAINT], profile.rates[OUTSIDE])
     old_rates = np.vstack([profile.rates[:FAINT], old_out])
-    for watched in _listed(base):
-        index, has_moved = watch.stability(watched)
-        own = _rates(base, watched, new_rates)
-        if isinstance(base, TableEncoder) and base.codings[watched.input] == "empty":
-            index, own = np.nan, dict.fromkeys(own, np.nan)  # the model doesn't read it
-        old = {f"training_{k}": v for k, v in _rates(base, watched, old_rates).items()}
-        columns[watched.name] = {"psi": index, **own, **old}
-        moved |= {watched.name} if has_moved else set()
+    for input, drift in profile.drifts.values():
+        index, has_moved = watch.stability(input, drift)
+        rates = new_rates[:, input.start], old_rates[:, input.start]
+        columns[input.name] = drift.figures(index, *rates)
+        moved |= {input.name} if has_moved else set()
     drifted = sorted(filter(moved.__contains__, columns), key=lambda c: -columns[c]["psi"])
     return Check(watch.n_rows, columns, drifted, *of_scores, np.nan, np.nan)
-
-
-def _listed(base: Encoder) -> list[Watched]:
-    """Also the columns that were empty in training, of which a prediction gives no warning."""
-    if not isinstance(base, TableEncoder):
-        return base.watched()
-    named = ((input, name) for input, name in enumerate(base.names) if name not in base.left_out)
-    return [Watched(name, input, base.starts[input], False) for input, name in named]
-
-
-def _rates(base: Encoder, watched: Watched, rates: np.ndarray) -> dict[str, float]:
-    missing, outside, out_of_range = rates[:, watched.column].tolist()
-    if watched.input in base.categories:
-        return {"missing": missing, "unseen": outside, "out_of_range": 0.0}
-    return {"missing": missing, "unseen": 0.0, "out_of_range": out_of_range}

@@ -12,25 +12,19 @@ from fastelm._base.forking import cached_property, no_fork
 from fastelm._base.parameters import CHECKS, check, check_count
 from fastelm._base.pool import open_pool
 from fastelm._base.records import freeze
-from fastelm._columns.calendar import CalendarCoding
-from fastelm._columns.drift import Watch
-from fastelm._columns.encoder import Encoder, dense_numbers
+from fastelm._columns.encoders import Encoder
+from fastelm._columns.profile import Watch
 from fastelm._columns.scaling import InfiniteInput
-from fastelm._columns.table import Coding, LeftOut, TableEncoder
-from fastelm._data.features import Features, block_rows
-from fastelm._data.inputs import as_features, as_table, is_dask
-from fastelm._data.known_classes import find_known_class
-from fastelm._data.long_numbers import LONG
-from fastelm._data.number_text import NumberFormat
-from fastelm._data.tables import list_names
-from fastelm._data.times import local_times
+from fastelm._data.arrays import Features, block_rows
+from fastelm._data.numbers import LONG
+from fastelm._data.spelling import find_known_class
+from fastelm._data.tables import as_features, is_dask, list_names
 from fastelm._fitted.decision import Decision
 from fastelm._fitted.fitted import AnyFitted
 from fastelm._fitted.operating import watched_code
 from fastelm._fitted.outputs import winners
 from fastelm._fitted.readout import Readout
-from fastelm._review.explaining.background import given_typical, guessed_typical
-from fastelm._review.explaining.explainer import Explainer
+from fastelm._review.explainer import Explainer, given_typical, guessed_typical
 from .applying import check_result_size
 
 NO_TYPICAL_ROWS = (
@@ -205,7 +199,7 @@ class Explanations:
             values=values[:, :, 0] if is_flat else values,
             columns=tuple(self._columns),
             data=_own_values(self._base, features),
-            categories=tuple(self._columns[input] for input in self._base.categories),
+            categories=self._categories,
             **_subjects(decision),
         )
         freeze(why)
@@ -225,8 +219,11 @@ class Explanations:
 
     @property
     def _columns(self) -> Any:
-        base = self._base
-        return base.names if isinstance(base, TableEncoder) else range(base.n_features)
+        return self._base.names or range(self._base.n_features)
+
+    @cached_property
+    def _categories(self) -> tuple[Any, ...]:
+        return tuple(own.name for own in self._base.inputs if not own.coding.is_ordered)
 
     @cached_property
     def _explainer(self) -> Explainer:
@@ -274,26 +271,7 @@ def explain_labels(
 
 def _own_values(base: Encoder, features: Features) -> np.ndarray:
     """Floats if the model reads only numbers, and otherwise objects. Text gives what it means."""
-    codings = dict(enumerate(base.codings)) if isinstance(base, TableEncoder) else {}
-    plain = [at for at, own in codings.items() if _is_float(own)]
-    coded = {at: c for at, c in codings.items() if not (_is_float(c) or isinstance(c, LeftOut))}
-    data = np.full((features.n_rows, base.n_features), np.nan, object if coded else float)
+    data: np.ndarray = np.empty((features.n_rows, base.n_features), base.value_type)
     for span, raw in features.placed_blocks(block_rows(base.n_features)):
-        if not isinstance(base, TableEncoder):
-            data[span] = dense_numbers(raw, base.n_features)
-            continue
-        others = {base.names[at]: LeftOut("id") for at in coded}
-        data[span, plain] = base.recoded(others).encode(raw)
-        for at, coding in coded.items():
-            table, times = as_table(raw), None
-            assert table is not None
-            if isinstance(coding, CalendarCoding):
-                column = table.column(base.names[at], base.markers)
-                times = column.times_written_as(coding.text_format)
-            data[span, at] = local_times(times) if times else table.column(base.names[at]).values()
+        data[span] = base.values(raw)
     return data
-
-
-def _is_float(coding: Coding) -> bool:
-    """Numbers with an offset are too long for one."""
-    return isinstance(coding, str) or (isinstance(coding, NumberFormat) and not coding.offset)

@@ -1,6 +1,7 @@
 """The model behind `ELMTransformer`."""
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -8,8 +9,7 @@ import numpy as np
 
 from fastelm._base.parameters import check
 from fastelm._base.pool import open_pool
-from fastelm._columns.drift import id_warnings
-from fastelm._columns.profile import Profile
+from fastelm._columns.profile import Profile, id_warnings
 from fastelm._rows.partitions import UNLABELLED
 from fastelm._rows.reading import as_partitions
 from fastelm._rows.targets import Targets
@@ -17,8 +17,6 @@ from fastelm._training.features import FEATURES
 from fastelm._training.regression import train_regressor
 from .fit import check_options, fit
 from .regression_model import RegressionModel
-
-_LEAST_FLAGGED_SHARE = 0.8  # of a category's rows
 
 
 def draw_features(
@@ -33,18 +31,12 @@ def draw_features(
         data = data.with_y(lambda y: np.zeros((len(y), 1)))
         fitted = train_regressor(data, Targets(1, None, is_flat=True), options, pool)
     profile = fitted.predictor.encoding.profile
-    for warning in [*id_warnings(profile)] or _unflagged_warnings(profile):
+    for warning in [*id_warnings(profile)] or _caveats(profile):
         warnings.warn(warning, stacklevel=3)
     return RegressionModel(fitted)
 
 
-def _unflagged_warnings(profile: Profile) -> list[Warning]:
-    names = {own.input: own.name for own in profile.watched}
-    return [
-        UserWarning(
-            f"Column {names[input]!r} has too many levels for a flag each, so {1 - share:.0%} "
-            "of the rows are told apart only by how common their level is. Encode it first."
-        )
-        for input, coding in profile.encoder.categories.items()
-        if (share := profile.level_shares[input][: coding.n_flags].sum()) < _LEAST_FLAGGED_SHARE
-    ]
+def _caveats(profile: Profile) -> Iterator[Warning]:
+    for input, drift in profile.drifts.values():
+        if caveat := input.coding.unlabelled_caveat(drift.training.level_shares):
+            yield UserWarning(f"Column {input.name!r} {caveat}.")

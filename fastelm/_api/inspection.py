@@ -2,21 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from fastelm._base import labels
-from fastelm._columns.calendar import CalendarCoding
-from fastelm._columns.categories import CategoryCoding
-from fastelm._columns.encoder import Encoder
-from fastelm._columns.table import Coding, TableEncoder
-from fastelm._data.columns import Kind
-from fastelm._data.date_text import check_format
-from fastelm._data.known_classes import match_classes
-from fastelm._data.number_text import NumberFormat
-from fastelm._data.spelling import Markers, spelling_key, spells_number
-from fastelm._data.times import KIND_NAMES
+from fastelm._columns.coding import InputColumn
+from fastelm._columns.encoders import Encoder, TableEncoder
+from fastelm._data.spelling import Markers, match_classes, spelling_key, spells_number
 from fastelm._fitted.fitted import AnyFitted, Fitted, Head, Parts
 from fastelm._fitted.operating import stale_point_warnings, watched_code
 from fastelm._fitted.predictor import Predictor
@@ -27,12 +20,6 @@ from .model import Model
 from .regression_model import RegressionModel
 
 Same = TypeVar("Same", bound=AnyModel)
-
-
-class InputColumn(NamedTuple):
-    kind: Kind | Literal["left out"]
-    date_format: str | None = None  # how its dates are written in text; None is ISO 8601
-    is_long: bool = False  # whole numbers, whose digits a float would lose
 
 
 def fitted_parts(model: BaseModel[Head]) -> Parts[Head]:
@@ -57,38 +44,24 @@ def input_columns(model: AnyModel) -> dict[str, InputColumn]:
     """How the model takes each column. Empty unless it was fitted on a table."""
     if not isinstance(encoder := _base(model), TableEncoder):
         return {}
-    return dict(zip(encoder.names, map(_input_column, encoder.codings), strict=True))
+    return {name: coding.describe() for name, coding in encoder.codings.items()}
 
 
 def needed_columns(model: AnyModel) -> dict[str, InputColumn]:
     """Those of `input_columns` that it reads."""
-    return {name: own for name, own in input_columns(model).items() if own.kind != "left out"}
-
-
-def _input_column(coding: Coding) -> InputColumn:
-    if isinstance(coding, CategoryCoding):
-        return InputColumn("category")
-    if isinstance(coding, CalendarCoding):
-        return InputColumn(coding.kind, date_format=coding.text_format)
-    if isinstance(coding, NumberFormat):
-        return InputColumn("number", is_long=bool(coding.offset))
-    return InputColumn(coding if isinstance(coding, str) else coding.kind)
+    left_out = _base(model).left_out
+    return {name: own for name, own in input_columns(model).items() if name not in left_out}
 
 
 def with_date_formats(model: Same, formats: Mapping[str, str | None]) -> Same:
     """A model that remembers how its date columns are written. It predicts as before."""
 
-    def recoded(encoder: TableEncoder) -> TableEncoder:
-        codings = {}
-        for name, coding in encoder.calendars.items():
-            format = formats.get(name, coding.text_format)
-            if format and check_format(format) != coding.kind:
-                held = KIND_NAMES[coding.kind]
-                raise ValueError(
-                    f"Column {name!r} holds {held}, which {format!r} is no format for."
-                )
-            codings[name] = replace(coding, text_format=format)
-        return encoder.recoded(codings)
+    def recoded(table: TableEncoder) -> TableEncoder:
+        codings = {
+            name: own.with_date_format(name, formats[name]) if name in formats else own
+            for name, own in table.codings.items()
+        }
+        return TableEncoder(codings, table.markers)
 
     return _with_table(model, recoded)
 
@@ -101,7 +74,7 @@ def missing_words(model: AnyModel) -> tuple[str, ...]:
 def with_missing_words(model: Same, words: Sequence[str]) -> Same:
     """A model that reads these as missing, from any kind of input. An array's model can't."""
     markers = Markers(tuple(dict.fromkeys(words)))
-    return _with_table(model, lambda own: replace(own, markers=markers)) if words else model
+    return _with_table(model, lambda own: TableEncoder(own.codings, markers)) if words else model
 
 
 def _with_table(model: Any, change: Callable[[TableEncoder], TableEncoder]) -> Any:

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastelm._base.errors import DriftWarning
-from fastelm._data.features import Features, Raw
-from fastelm._data.inputs import as_features
+from fastelm._columns.drift import Shift
+from fastelm._data.arrays import Features, Raw
+from fastelm._data.tables import as_features
 from fastelm._fitted.decision import Goal
 from fastelm._fitted.fitted import AnyFitted, Fitted, FittedRegressor
 from fastelm._fitted.operating import watched_code
@@ -18,8 +19,7 @@ from fastelm._fitted.report import Report
 from fastelm._review.effects import Effect, column_effects
 from fastelm._review.groups import FEWEST_ROWS, Groups, group_segments, merge_neighbours
 from fastelm._review.scored import ROWS, Scored
-from fastelm._review.shifts import Shift, typical_values
-from fastelm._review.stability import BinningWatch
+from fastelm._review.stability import BinningWatch, typical_values
 from fastelm._rows.partitions import UNLABELLED
 from .assessment import Assessment, absence_warnings, summarise
 from .check import Check, caveats, compare, compare_columns, join_checks
@@ -248,14 +248,14 @@ def _means(predicted: np.ndarray, truth: np.ndarray) -> np.ndarray:
 
 
 def _explain(fitted: AnyFitted, given: _Given, notes: list[Warning]) -> Explanation:
-    """Of the sample, in whose `data` a level that the model doesn't know loses its name."""
+    """Of the sample, whose `data` has only what a report may name."""
     explanations, profile = Explanations(fitted), fitted.predictor.encoding.profile
     why, _ = explanations.explain(given.sampled, None, given.options["n_jobs"])
     notes += explanations.notes
     data = why.data.copy()
-    for input, match in profile.encoder.read(given.sampled)[1].items() if why.categories else ():
-        oddities = profile.level_oddities[input][match.found[match.codes]]
-        data[oddities == 1, input], data[oddities == 2, input] = None, "(unseen levels)"
+    for position, match in profile.encoder.read(given.sampled)[1].items() if why.categories else ():
+        coding = profile.drifts[position][0].coding
+        data[:, position] = coding.reported(data[:, position], match)
     return replace(why, data=data)
 
 

@@ -1,191 +1,206 @@
-"""Compare a batch with the training rows, a block at a time, and say which columns differ."""
+"""Measure how far one input column of a batch has drifted from the training rows.
+
+There are two measures. Every prediction counts *oddities*: values that are missing, outside the
+usual range, or too near 0. A check also compares histograms, whose bins are the training deciles.
+"""
 
 import math
-import threading
-from collections import defaultdict
-from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastelm._base.errors import DriftWarning, IdLikeWarning
-from fastelm._data.ids import ID_LIKE
-from fastelm.kernels.oddities import FAINT, MISSING, OUTSIDE, count_oddities
-from .categories import Match
-from .encoder import Matches, Watched
-from .profile import FEWEST_ODD_ROWS, LEAST_SURPRISE, ODDS_RATIO, Profile
+from fastelm.kernels.oddities import FAINT, MISSING, OUTSIDE
 
-NO_PROFILE = (
-    "This model has no profile of its training rows, so it can't check ranges, except against "
-    "the extremes in its scaling. Fit it again to give it one."
-)
+FEWEST_ODD_ROWS = 5  # fewer are no pattern, however small the batch
+ODDS_RATIO = 3  # "far more often" is at least this many times the odds in training
+LEAST_SURPRISE = math.log(1e6)  # a column's chance of a false alarm is below one in this many
 # A rare class may lie in very few rows, so a small rise counts too, if its odds ratio is stark.
-_STARK_ODDS_RATIO, _SMALL_RISE, _SMALL_UNSEEN_RISE = 10, 0.05, 0.02
-_MERGED_CHANCE = 0.01  # few models have lookalike levels, so they can have a lower bar
+SMALL_RISE, _STARK_ODDS_RATIO = 0.05, 10
 _FEWEST_BLANK_ROWS = 100  # to call a column blanked, if it is unknown how often it was missing
-_MOST_TRACKED_LEVELS = 256
-_MOST_LISTED = 12
-_LEFT_OUT = {
-    "id": "looks like an id, being nearly all distinct, so it is left out",
-    "row number": "looks like a saved row number, so it is left out (rename it if it is a feature)",
-}
+
+N_EDGES = 9
+N_BINS = N_EDGES + 2  # the last is for missing values
+# An edge lies this far from its value, relative to it, so that float32 gives the same bin.
+_CLEARANCE = 1e-6
+_CAPPING_ROUNDS = 12
+_LARGEST = np.finfo(float).max
+
+Shift = tuple[str, str]  # a column's typical value in training, and now
 
 
-class Watch:
-    """The counts of one batch. Its blocks may come in any order, and from several threads."""
+class Histograms(NamedTuple):
+    edges: np.ndarray  # (edges, columns)
+    shares: np.ndarray  # (bins, columns)
+    n_rows: float  # as many rows of equal weight would give shares this sure
 
-    def __init__(self, profile: Profile) -> None:
-        self.profile, self.n_rows = profile, 0
-        self._counts = np.zeros(profile.rates.shape)
-        self._lookalike_rows: dict[tuple[int, int], int] = defaultdict(int)  # by input, position
-        self._examples: dict[int, str] = {}  # by input: an unseen level
-        self._present: dict[int, set[int]] = {}  # by input: the positions of the levels found
-        self._lock = threading.Lock()
 
-    def add(self, encoded: np.ndarray, matches: Matches) -> None:
-        """`encoded` is contiguous float64."""
-        with self._lock:
-            self.n_rows += len(encoded)
-            count_oddities(encoded, self.profile.limits, self._counts)
-            for input, match in matches.items():
-                self._add_category(input, match)
+class LevelShares(NamedTuple):
+    """Shares of the training rows, for a coding that has levels."""
 
-    def tallies(self) -> Any:
-        """What `absorb` adds to another watch, such as one in another process."""
-        return self.n_rows, self._counts, self._lookalike_rows, self._examples, self._present
+    shares: np.ndarray  # of each level
+    missing: float
+    unseen: float  # of new rows like them, whose level it is expected not to know
 
-    def absorb(self, tallies: Any) -> None:
-        n_rows, counts, lookalike_rows, examples, present = tallies
-        self.n_rows += n_rows
-        self._counts += counts
-        for key, count in lookalike_rows.items():
-            self._lookalike_rows[key] += count
-        for input, example in examples.items():
-            self._examples[input] = min(example, self._examples.get(input, example))
-        for input, positions in present.items():
-            self._present.setdefault(input, set()).update(positions)
 
-    @property
-    def rates(self) -> np.ndarray:
-        """As the profile's, for the rows so far."""
-        return self._counts / self.n_rows
+class ColumnProfile(NamedTuple):
+    """One input column's part of a `Profile`."""
 
-    def _add_category(self, input: int, match: Match) -> None:
-        profile, found = self.profile, match.found
-        oddity_of = profile.level_oddities[input]
-        if len(oddity_of) <= _MOST_TRACKED_LEVELS:
-            self._present.setdefault(input, set()).update(found.tolist())
-        oddities = oddity_of[found]
-        _, n_missing, n_unseen = np.bincount(oddities[match.codes], minlength=3).tolist()
-        if n_missing:
-            self._counts[MISSING, profile.encoder.starts[input]] += n_missing
-        if n_unseen:
-            self._counts[OUTSIDE, profile.encoder.starts[input]] += n_unseen
-            example = match.values[oddities.argmax()] or ""
-            self._examples[input] = min(example, self._examples.get(input, example))
-        for each in profile.lookalikes:
-            for position in each.positions if each.input == input else ():
-                n_rows = np.count_nonzero((found == position)[match.codes])
-                self._lookalike_rows[input, position] += int(n_rows)
+    limits: np.ndarray  # these two are of its first encoded column
+    rates: np.ndarray
+    n_rows: float
+    level_shares: np.ndarray
+    histograms: Histograms | None  # of all its encoded columns
 
-    def notes(self) -> list[Warning]:
-        """The `warning`, if there is one and the batch is large enough to show a pattern."""
-        warning = self.n_rows >= FEWEST_ODD_ROWS and self.warning()
-        return [warning] if warning else []
 
-    def warning(self, advice: str | None = None) -> DriftWarning | None:
-        # Most batches end here, which keeps a small one's check to a few microseconds.
-        suspects = self._counts >= self.profile.suspect_counts
-        if np.count_nonzero(suspects):
-            suspects &= self._counts >= self.n_rows * self.profile.suspect_rates
-        if not self._lookalike_rows and not np.count_nonzero(suspects):
-            return None
-        lines = dict(self._merged_levels())
-        suspected = set(suspects.nonzero()[1].tolist())
-        for each in self.profile.watched:
-            if each.column in suspected and (line := self._describe(each)):
-                lines[each.name] = line
-        if not lines:
-            return None
-        listed = [f"- Column {name!r}: {line}." for name, line in lines.items()][:_MOST_LISTED]
-        if len(lines) > len(listed):
-            listed.append(f"- {len(lines) - len(listed):,} more columns.")
-        advice = advice or "Their predictions may be wrong."
-        heading = f"These {self.n_rows:,} rows differ from the training rows. {advice}"
-        note = [] if self.profile.is_measured else [NO_PROFILE]
-        return DriftWarning("\n".join([heading, *listed, *note]), tuple(lines))
+class ColumnCounts(NamedTuple):
+    """One input column of a batch."""
 
-    def _describe(self, watched: Watched) -> str | None:
-        """The column's first oddity that is far more common than it was."""
+    n_rows: int
+    oddities: np.ndarray  # the rows that have each, in its first encoded column
+    own: Any  # what `ColumnDrift.count` gave
+
+
+class Binned(NamedTuple):
+    """Training rows and new rows in the same bins."""
+
+    old_shares: np.ndarray
+    n_old: float
+    counts: np.ndarray
+
+
+class ColumnDrift:
+    """Judges an input column by its first encoded column. A kind of column may refine that.
+
+    A report shows the column's median if there is a `unit`: its size, and what follows a number.
+    """
+
+    def __init__(self, training: ColumnProfile, unit: tuple[float, str] | None = None) -> None:
+        self.training, self._unit = training, unit
+
+    def count(self, match: Any, own: Any, oddities: np.ndarray) -> Any:
+        """Add a block's match to `own`, a summary that starts as None and that `+` merges.
+
+        Oddities that the encoded columns don't show are written into `oddities`.
+        """
+        return own
+
+    def problem(self, batch: ColumnCounts) -> str | None:
+        """The first oddity that is far more common than it was, in words."""
         for oddity in MISSING, OUTSIDE, FAINT:
-            count = self._counts.item(oddity, watched.column)
-            usual = self.profile.rates.item(oddity, watched.column)
+            count, usual = batch.oddities.item(oddity), self.training.rates.item(oddity)
             if math.isnan(usual):
-                if count == self.n_rows >= _FEWEST_BLANK_ROWS:
+                if count == batch.n_rows >= _FEWEST_BLANK_ROWS:
                     return "100% are missing, against only some in training"
-            elif self._is_far_more(count, usual, watched.input, oddity):
-                rates = show_share(count / self.n_rows), show_share(usual)
-                return f"{rates[0]} {self._phrase(watched, oddity)}, against {rates[1]} in training"
+            elif self.is_far_more(batch, oddity):
+                new, old = show_share(count / batch.n_rows), show_share(usual)
+                return f"{new} {self.phrase(batch, oddity)}, against {old} in training"
         return None
 
-    def _phrase(self, watched: Watched, oddity: int) -> str:
-        low, high, least, _ = self.profile.limits[:, watched.column]
+    def hidden_problem(self, own: Any) -> str | None:
+        """A problem that no oddity shows. Every prediction asks, so this must be quick."""
+        return None
+
+    def phrase(self, batch: ColumnCounts, oddity: int) -> str:
+        low, high, least, _ = self.training.limits
         if oddity == MISSING:
             return "are missing"
         if oddity == FAINT:
             return f"are out of range, being nearer to 0 than {least:.3g}"
-        if watched.input in self.profile.encoder.categories:
-            return f"are unseen levels, such as {self._examples.get(watched.input, '')[:40]!r}"
         return f"are outside the usual range of {low:.6g} to {high:.6g}"
 
-    def _has_lost_a_level(self, input: int) -> bool:
-        """Beside new or missing values, that shows a renamed level, however rare it is."""
-        if input not in self._present:
+    def is_far_more(self, batch: ColumnCounts, oddity: int) -> bool:
+        return self.has_risen(batch, oddity, SMALL_RISE) and self.is_surprising(batch, oddity)
+
+    def has_risen(self, batch: ColumnCounts, oddity: int, small_rise: float) -> bool:
+        count, usual = batch.oddities.item(oddity), self.training.rates.item(oddity)
+        if count < FEWEST_ODD_ROWS or (rate := count / batch.n_rows) <= usual:
             return False
-        absent = np.delete(
-            self.profile.level_shares[input], [p for p in self._present[input] if p >= 0]
-        )
-        return bool(self.n_rows * absent.max(initial=0) > LEAST_SURPRISE)
+        is_small = rate < usual + min(small_rise, (1 - usual) / 2)
+        ratio = _STARK_ODDS_RATIO if is_small else ODDS_RATIO
+        return rate * (1 - usual) >= ratio * usual * (1 - rate)
 
-    def _is_far_more(self, count: float, usual: float, input: int, oddity: int) -> bool:
-        are_unseen = oddity == OUTSIDE and input in self.profile.encoder.categories
-        if count < FEWEST_ODD_ROWS or (are_unseen and usual >= ID_LIKE):
-            return False
-        rate, m = count / self.n_rows, self.profile.n_rows
-        rise = min(_SMALL_UNSEEN_RISE if are_unseen else _SMALL_RISE, (1 - usual) / 2)
-        ratio = _STARK_ODDS_RATIO if rate < usual + rise else ODDS_RATIO
-        if rate <= usual or rate * (1 - usual) < ratio * usual * (1 - rate):
-            return False
-        if self._has_lost_a_level(input):
-            return True
-        # The likelihood ratio of two rates against one, since training was only a sample too.
-        pooled = (count + usual * m) / (self.n_rows + m)
-        surprise = self.n_rows * _divergence(rate, pooled) + m * _divergence(usual, pooled)
-        return surprise > LEAST_SURPRISE
+    def is_surprising(self, batch: ColumnCounts, oddity: int) -> bool:
+        """By the likelihood ratio of two rates against one: training was only a sample too."""
+        count, usual = batch.oddities.item(oddity), self.training.rates.item(oddity)
+        n, m = batch.n_rows, self.training.n_rows
+        pooled = (count + usual * m) / (n + m)
+        return n * _divergence(count / n, pooled) + m * _divergence(usual, pooled) > LEAST_SURPRISE
 
-    def _merged_levels(self) -> Iterator[tuple[str | int, str]]:
-        for input, positions, shares in self.profile.lookalikes:
-            n_rows = np.array([self._lookalike_rows[input, position] for position in positions])
-            vanished = (n_rows == 0) & ((1 - shares) ** n_rows.sum() < _MERGED_CHANCE)
-            if vanished.any() and n_rows.sum() >= FEWEST_ODD_ROWS:
-                levels = dict(enumerate(self.profile.encoder.categories[input].levels))
-                lost, kept = (_show(levels.get(positions[a.argmax()])) for a in (vanished, n_rows))
-                name = next(each.name for each in self.profile.watched if each.input == input)
-                problem = f"no value is {lost}, which training kept apart from {kept}"
-                yield name, f"{problem}, so a file or its reader may have merged the two"
+    def histograms(self, bins: np.ndarray, spans: np.ndarray, own: Any) -> list[Binned]:
+        """What a check compares, given each encoded column's `count_bins` and length of range."""
+        old = self.training.histograms
+        assert old is not None
+        return [Binned(old.shares[:, 0], old.n_rows, bins[:, 0])]
 
+    def figures(self, psi: float, new: np.ndarray, old: np.ndarray) -> dict[str, float]:
+        """The column's entry in `Check.columns`, from the oddities' rates now and in training."""
+        in_training = {f"training_{name}": rate for name, rate in self.named_rates(old).items()}
+        return {"psi": psi, **self.named_rates(new), **in_training}
 
-def id_warnings(profile: Profile) -> Iterator[IdLikeWarning]:
-    """One for all the columns that the model leaves out."""
-    left_out = profile.encoder.left_out
-    if lines := [f"Column {name!r} {_LEFT_OUT[own.reason]}." for name, own in left_out.items()]:
-        more = f" So are {len(lines) - _MOST_LISTED:,} more." * (len(lines) > _MOST_LISTED)
-        yield IdLikeWarning(" ".join(lines[:_MOST_LISTED]) + more)
+    def named_rates(self, rates: np.ndarray) -> dict[str, float]:
+        return {"missing": rates.item(MISSING), "unseen": 0.0, "out_of_range": rates.item(FAINT)}
+
+    def shift(self, values: np.ndarray, match: Any, fewest_rows: int) -> Shift | None:
+        """From new rows' first encoded column. No figure may rest on under `fewest_rows`."""
+        if self._unit is None or (old := self.training.histograms) is None:
+            return None
+        size, unit = self._unit
+        new = np.sort(values[values == values].astype(float) / size)
+        edges, shares = np.sort(old.edges[:, 0]) / size, old.shares[:-1, 0]
+        return _median_shift(edges, shares, new, unit, fewest_rows) if shares.any() else None
 
 
 def _divergence(rate: float, expected: float) -> float:
     pairs = (rate, expected), (1 - rate, 1 - expected)
     return sum(p * math.log(p / q) for p, q in pairs if p > 0 and q > 0)
+
+
+def _median_shift(
+    edges: np.ndarray, shares: np.ndarray, new: np.ndarray, unit: str, fewest_rows: int
+) -> Shift:
+    """Where most rows have one value, its share and then the median of the others."""
+    shares = shares / shares.sum()
+    largest = shares[1:-1].argmax()  # a bin between two edges
+    low, high = edges[largest : largest + 2]
+    if shares[largest + 1] < 0.5 or not math.isclose(low, high, rel_tol=1e-5, abs_tol=1e-200):
+        return _old_median(edges, shares, new) + unit, _new_median(new, unit, fewest_rows)
+    is_usual, usual = (low < new) & (new <= high), show_number(float(f"{low / 2 + high / 2:.6g}"))
+    old = f"{usual}{unit} in {shares[largest + 1]:.0%}"
+    now = f"{usual}{unit} in {is_usual.mean():.0%}" if len(new) else "-"
+    shares[largest + 1] = 0
+    if 2 * max(shares[0], shares[-1]) >= shares.sum():  # the edges don't reach the others' median
+        return old, now
+    return (
+        f"{old}; others {_old_median(edges, shares / shares.sum(), new)}{unit}",
+        f"{now}; others {_new_median(new[~is_usual], unit, fewest_rows)}",
+    )
+
+
+def _old_median(edges: np.ndarray, shares: np.ndarray, new: np.ndarray) -> str:
+    low, median, high = np.interp([0.25, 0.5, 0.75], shares.cumsum()[:-1], edges)
+    if len(new) and not (new % 1).any():  # a bin of whole numbers has them at its upper edge
+        median = np.ceil(median - 0.1)
+    return _rounded(median, high - low)
+
+
+def _new_median(values: np.ndarray, unit: str, n_middle: int) -> str:
+    """The mean of the middle ones, since the median itself is one row's value."""
+    if (n := len(values)) < n_middle:
+        return "-"
+    middle = values[(n - n_middle) // 2 :][:n_middle] / n_middle
+    return _rounded(middle.sum(), values[3 * n // 4] - values[n // 4]) + unit
+
+
+def _rounded(value: float, spread: float) -> str:
+    """To the second digit of the spread."""
+    value = float(f"{value:.6g}")
+    return show_number(
+        round(value, 1 - math.floor(math.log10(spread))) if 0 < spread < np.inf else value
+    )
+
+
+def show_number(value: float) -> str:
+    return f"{value + 0.0:,.12g}" if abs(value) >= 1e4 else f"{value + 0.0:.12g}"
 
 
 def show_share(share: float) -> str:
@@ -194,5 +209,54 @@ def show_share(share: float) -> str:
     return f"{round(100 * share, 3 if share < 0.001 else 1):g}%"
 
 
-def _show(level: str | None) -> str:
-    return "missing" if level is None else repr(level[:40])
+def decile_edges(values: np.ndarray) -> np.ndarray:
+    """Of (rows, columns) of equal weight. A value that fills two deciles gets a bin to itself."""
+    return _edges(_deciles(np.sort(values.T)))
+
+
+def column_edges(values: np.ndarray) -> np.ndarray:
+    """As `decile_edges`, but no value fills more than two, so the others keep bins of their own."""
+    ordered = np.sort(values.T)
+    deciles = _deciles(ordered)
+    is_tied = (deciles[:-1] == deciles[1:]).any(axis=0) & (ordered[:, 0] == ordered[:, 0])
+    if is_tied.any():
+        deciles[:, is_tied] = _capped_deciles(ordered[is_tied])
+    return _edges(deciles)
+
+
+def _deciles(ordered: np.ndarray) -> np.ndarray:
+    """Of (columns, rows), sorted with NaN last."""
+    n_present = np.count_nonzero(ordered == ordered, axis=1)
+    places = np.arange(1, N_EDGES + 1)[:, None] * n_present // (N_EDGES + 1)
+    return np.nan_to_num(ordered[np.arange(len(ordered)), places])
+
+
+def _capped_deciles(ordered: np.ndarray) -> np.ndarray:
+    """Each value's count is cut to two tenths of its column's total, which falls in turn."""
+    is_first = np.ones(ordered.shape, bool)
+    is_first[:, 1:] = (ordered[:, 1:] != ordered[:, :-1]) & (ordered[:, :-1] == ordered[:, :-1])
+    starts = np.flatnonzero(is_first)
+    values, columns = ordered.ravel()[starts], starts // ordered.shape[1]
+    counts = np.diff(starts, append=ordered.size) * (values == values)
+    for _ in range(_CAPPING_ROUNDS):
+        caps = np.ceil(np.bincount(columns, counts) * 2 / (N_EDGES + 1)).astype(np.intp)
+        counts = np.minimum(counts, caps[columns])
+    totals = np.bincount(columns, counts).astype(np.intp)
+    places = totals.cumsum() - totals + np.arange(1, N_EDGES + 1)[:, None] * totals // (N_EDGES + 1)
+    return values[counts.cumsum().searchsorted(places, "right")]
+
+
+def _edges(deciles: np.ndarray) -> np.ndarray:
+    is_repeated = np.zeros(deciles.shape, bool)
+    is_repeated[:-1] = deciles[:-1] == deciles[1:]
+    clearance = _CLEARANCE * np.abs(deciles) + 1e-300
+    with np.errstate(over="ignore"):
+        return (deciles + np.where(is_repeated, -clearance, clearance)).clip(-_LARGEST, _LARGEST)
+
+
+def count_bins(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """(bins, columns). A value's bin is the number of its column's edges that it is above."""
+    columns = np.ascontiguousarray(values.T)
+    present = np.count_nonzero(columns == columns, axis=1)
+    above = [present, *((columns > edge[:, None]).sum(axis=1) for edge in np.sort(edges, axis=0))]
+    return np.vstack([-np.diff(above, axis=0), above[-1], len(values) - present])

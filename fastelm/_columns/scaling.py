@@ -1,13 +1,21 @@
-"""Scale encoded columns, by statistics of the training rows alone."""
+"""Scale encoded columns, by statistics of the training rows alone.
+
+A model goes to other people, and must give away no row's value. So whatever it stores of a column,
+such as its quantiles, is taken from the *pooled* column, in which values that few rows have are
+merged with their neighbours. That also keeps one odd row from setting a column's scale.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
+from fastelm._base.fields import Document, Fields, expect
 from fastelm._base.forking import cached_property
-from fastelm.kernels.scaling import SCALED_ROWS, find_knots, scale_rows, widen_range
-from .pooling import pool_size, pooled_columns, row_counts
+from fastelm._base.onnx_graph import Graph, Value
+from fastelm._data.numbers import LONG
+from fastelm.kernels.scaling import SCALED_ROWS, find_knots, pool_values, scale_rows, widen_range
 
 Range = tuple[np.ndarray, np.ndarray]
 _RAMPS = 16
@@ -21,6 +29,8 @@ _ODD_ROWS = 30  # that differ from a column's usual value, for it to get its who
 _END_STEP = 0.2  # a column's ends are rounded outwards, by up to this much of its range's logarithm
 _CACHED_CELLS = 1 << 17  # of Z that `Scaler.map` makes at a time: 1 MB
 _FEWEST_CACHED_ROWS = 192  # however wide they are
+_POOL_ROWS = 3
+_FEWEST_POOLS = 10  # a table of a few dozen rows has smaller pools, or nothing could be learnt
 
 
 class InfiniteInput(ValueError):
@@ -88,6 +98,67 @@ class Scaler:
             result[start : start + step] = function(self.scale(encoded[start : start + step]))
         return result
 
+    def to_fields(self) -> Document:
+        return {"linear": self.linear, "flagged": self.flagged, "ramps": self.ramps}
+
+    @classmethod
+    def from_fields(cls, fields: Fields) -> Self:
+        """The dimension "inputs" is the number of encoded columns."""
+        linear = fields.array("linear", "4 inputs")
+        expect(linear.size and np.abs(linear[2:]).max() <= LIMIT, "its scaling has no limits")
+        flagged = fields.array("flagged", "flags", "int64", 0, linear.shape[1] - 1)
+        return cls(linear, flagged, fields.array("ramps", "ramps 4 inputs"))
+
+    def to_onnx(self, graph: Graph, encoded: Value) -> Value:
+        """As `scale`.
+
+        It subtracts by `Sum`, as ONNX Runtime drops a `Sub` of one value that is 0 as a float32.
+        """
+        is_missing = graph("IsNaN", encoded)
+        half = graph("Mul", graph("Where", is_missing, 0.0, encoded), 0.5)
+        centre, gain, lowest, highest = self.linear
+        scaled = graph("Mul", graph("Sum", half, -centre), gain)
+        scaled = graph("Where", graph("Or", is_missing, graph("IsNaN", scaled)), 0.0, scaled)
+        parts = [graph("Max", graph("Min", scaled, highest), lowest)]
+        flags = graph.cast(is_missing, np.float64)
+        if len(self.flagged):
+            parts.append(graph("Gather", flags, self.flagged, axis=1))
+        if len(self.ramps):
+            rank = graph.constant(self.ramps[:, 3].sum(axis=0))
+            for start, width, slope, _ in self.ramps:
+                run = graph("Min", graph("Max", graph("Sum", half, -start), 0.0), width)
+                rank = graph("Add", rank, graph("Mul", run, slope))
+            parts.append(graph("Where", is_missing, 0.0, rank))
+        ones = graph("Max", graph.columns(flags, 0, 1), 1.0)
+        return graph("Concat", *parts, ones, axis=1)
+
+
+def _pool_size(counts: np.ndarray) -> float:
+    """The rows that a pool needs."""
+    return float(min(_POOL_ROWS, counts.sum() // _FEWEST_POOLS))
+
+
+def row_counts(weight: np.ndarray) -> np.ndarray:
+    """Whole weights, in any unit, are repeated rows. Under any others, a row is one row."""
+    if not (weight == np.floor(weight)).all() or weight.max(initial=0) > LONG:
+        weight = (weight / weight[weight > 0].min()).round(9)
+    return weight if (weight == np.floor(weight)).all() else np.ones(len(weight))
+
+
+def pool_columns(values: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of (rows, columns): the pooled values as (columns, rows), and the order that sorts each."""
+    columns = np.ascontiguousarray(values.T, np.float64)
+    order, result = np.argsort(columns), columns.copy()
+    pool_values(
+        columns, order, np.ascontiguousarray(counts, np.float64), _pool_size(counts), result
+    )
+    return result, order
+
+
+def pooled(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """(rows, columns), where neighbours that are too few to hide among share a value of no row."""
+    return pool_columns(values, counts)[0].T
+
 
 def column_range(encoded: np.ndarray, mask: np.ndarray | None = None) -> Range:
     low, high = np.full(encoded.shape[1], np.inf), np.full(encoded.shape[1], -np.inf)
@@ -108,9 +179,15 @@ def range_scaler(encoded: np.ndarray, extent: Range) -> Scaler:
 
 
 def two_view_scaler(
-    encoded: np.ndarray, weight: np.ndarray, balanced: np.ndarray, is_open: bool
+    encoded: np.ndarray,
+    pools: tuple[np.ndarray, np.ndarray],
+    weight: np.ndarray,
+    balanced: np.ndarray,
+    is_open: bool,
 ) -> Scaler:
     """Each column twice: standardised, and as its class-balanced rank, which tames heavy tails.
+
+    `pools` is the `pool_columns` of the encoded rows.
 
     Columns are standardised under the plain weights, so one in which a rare class stands far out
     keeps its pull. Each view as a whole then gets a class-balanced mean square of 1.
@@ -119,7 +196,7 @@ def two_view_scaler(
     A number to predict often grows with such a column, where a class's odds level off.
     """
     counts, d = row_counts(weight), encoded.shape[1]
-    columns, order = pooled_columns(encoded, counts)
+    columns, order = pools
     knots, ranks = np.zeros((2, d, _RAMPS + 1))
     find_knots(columns, order, balanced, knots, ranks)
     widths = np.diff(knots / 2)
@@ -132,7 +209,7 @@ def two_view_scaler(
     present = ~np.isnan(encoded) if len(ranged.flagged) else None
     if present is not None:  # a flag that one or two rows raise would only learn their labels
         n_present = counts @ present[:, ranged.flagged]
-        is_shared = np.minimum(n_present, counts.sum() - n_present) >= pool_size(counts)
+        is_shared = np.minimum(n_present, counts.sum() - n_present) >= _pool_size(counts)
         ranged = replace(ranged, flagged=ranged.flagged[is_shared])
     ranged.linear[2:] = [[-1], [1]]
     Z = replace(ranged, ramps=ramps).scale(encoded)

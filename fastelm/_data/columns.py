@@ -13,10 +13,18 @@ from uuid import UUID
 import numpy as np
 
 from fastelm._base.forking import cached_property, no_fork
+from fastelm._base.labels import is_missing
 from .arrays import NUMBER_TYPES
-from .date_text import date_reader, find_date_formats, format_name, may_be_dates
-from .long_numbers import LONG, cell_remainder, less_offset
-from .number_text import PLAIN, NumberFormat, check_bare, find_number_format, read_numbers
+from .numbers import (
+    LONG,
+    PLAIN,
+    NumberFormat,
+    cell_remainder,
+    check_bare,
+    find_number_format,
+    less_offset,
+    read_numbers,
+)
 from .spelling import GAP_WORDS, NO_MARKERS, Markers
 from .times import (
     KIND_NAMES,
@@ -24,13 +32,18 @@ from .times import (
     TimeKind,
     Times,
     arrow_times,
+    date_reader,
+    find_date_format,
+    format_name,
     local_times,
+    may_be_dates,
     object_times,
     pandas_times,
     polars_times,
 )
 
 Kind = Literal["number", "category", "empty"] | TimeKind
+_PLAIN_NUMBERS = {float, int, bool, type(None)}
 
 
 class Levels(NamedTuple):
@@ -41,7 +54,7 @@ class Levels(NamedTuple):
 class Column:
     def __init__(self, name: str, series: Any, markers: Markers = NO_MARKERS) -> None:
         """`markers` are read as missing among numbers and dates."""
-        self.name, self._markers = name, markers
+        self.name, self.markers = name, markers
         self._series = series
         self._native = series.to_native()
         self._library = series.implementation
@@ -51,7 +64,7 @@ class Column:
         if self._is_stored_as_numbers():
             return "empty" if np.isnan(self.numbers()).all() else "number"
         if not self.is_categorical() and self.times is not None:
-            return "empty" if np.isnan(self.times.fraction).all() else self.times.kind
+            return "empty" if self.times.is_missing.all() else self.times.kind
         if not self.levels.values:
             return "empty"
         if self.is_categorical() or not self.holds_numbers():
@@ -74,7 +87,7 @@ class Column:
             numbers = check_bare(self.name, self._stored_numbers(), format)
         else:
             numbers = self._parsed_numbers(format)
-        numbers = self._markers.as_gaps(numbers)
+        numbers = self.markers.as_gaps(numbers)
         if not format.offset:
             return numbers
         return less_offset(self.name, numbers, self.remainders(numbers), format.offset)
@@ -101,18 +114,18 @@ class Column:
         codes, values = self.distinct
         return np.fromiter([*values, None], object)[codes]
 
-    def find_times(self) -> tuple[Times, str | None] | None:
+    @cached_property
+    def found_times(self) -> tuple[Times, str | None] | None:
         """The column's dates or times, and the format of any text, where None is ISO 8601."""
         if self._is_stored_as_numbers():
             return None
         if self.times is not None:
             return self.times, None
-        if not self.may_spell_times():
+        texts = list(self._texts.values()) if self.may_spell_times() else []
+        if not texts or (found := find_date_format(self.name, texts)) is None:
             return None
-        for format in find_date_formats(self.name, list(self._texts.values())):
-            if (times := self.times_written_as(format)) is not None:
-                return times, format
-        return None
+        format, parsed = found
+        return None if (times := self._with_parsed(parsed)) is None else (times, format)
 
     def may_spell_times(self) -> bool:
         """A quick test of the first few texts."""
@@ -122,16 +135,23 @@ class Column:
         """As `times`, where text is read in this format. With offsets, its zone is UTC."""
         if self._is_stored_as_numbers() or self._is_stored_as_times():
             return self.times
-        (codes, values), read = self.distinct, date_reader(format)
-        cells = np.fromiter([*(None if isinstance(v, str) else v for v in values), None], object)
-        for position, text in self._texts.items():
+        read, parsed = date_reader(format), []
+        for text in self._texts.values():
             try:
-                cells[position] = read(text)
+                parsed.append(read(text))
             except ValueError:
                 problem = f"holds {text[:40]!r}, which is not a date or time"
                 raise ValueError(
                     f"Column {self.name!r} of X {problem} in {format_name(format)}."
                 ) from None
+        return self._with_parsed(parsed)
+
+    def _with_parsed(self, parsed: list[Any]) -> Times | None:
+        """The column's times, given the value of each of its `_texts`."""
+        codes, values = self.distinct
+        cells = np.fromiter([*(None if isinstance(v, str) else v for v in values), None], object)
+        for position, value in zip(self._texts, parsed, strict=True):
+            cells[position] = value
         missing = np.array([cell is None for cell in cells])
         if missing.all():
             return Times("datetime", np.zeros(len(codes), np.int64), np.full(len(codes), np.nan))
@@ -165,11 +185,11 @@ class Column:
             if self._series.null_count() == len(self._series):
                 return Levels(np.full(len(self._series), -1), [])
             self._refuse_times("categories")
-            raise type_error(self.name, f"has type {dtype}")
+            raise column_type_error(self.name, f"has type {dtype}")
         try:
-            return _without_nan(with_uuids_as_text(self._factorize()))
+            return _without_nan(_with_uuids_as_text(self._factorize()))
         except (TypeError, NotImplementedError) as error:
-            raise type_error(self.name, "holds lists, dicts or other objects") from error
+            raise column_type_error(self.name, "holds lists, dicts or other objects") from error
 
     @cached_property
     def _texts(self) -> dict[int, str]:
@@ -179,8 +199,8 @@ class Column:
         """The distinct texts that aren't gaps, without padding, after their positions."""
         values = enumerate(self.distinct.values)
         texts = ((at, value.strip()) for at, value in values if isinstance(value, str))
-        if self._markers.words:
-            texts = ((at, text) for at, text in texts if not self._markers.covers(text))
+        if self.markers.words:
+            texts = ((at, text) for at, text in texts if not self.markers.covers(text))
         return ((at, text) for at, text in texts if text not in GAP_WORDS)
 
     def _parsed_numbers(self, format: NumberFormat) -> np.ndarray:
@@ -216,7 +236,7 @@ class Column:
         return pandas_times(native)
 
     def _refuse_times(self, fitted_on: str) -> None:
-        if self.times is not None and not np.isnan(self.times.fraction).all():
+        if self.times is not None and not self.times.is_missing.all():
             raise ValueError(
                 f"Column {self.name!r} of X holds {KIND_NAMES[self.times.kind]}, but the model "
                 f"was fitted on {fitted_on} there. Convert the column to those, or fit again."
@@ -283,7 +303,7 @@ class Column:
                     f"and {_show(example)}. Convert them all to one type, or drop it."
                 )
             problem = f"holds values of type {type(example).__name__}, such as {_show(example)}"
-            raise type_error(self.name, problem)
+            raise column_type_error(self.name, problem)
         numbers = (v for v in values if type(v) not in text and v == v)
         if text and text != kinds and (number := next(numbers, None)) is not None:
             word = next(value for value in values if type(value) in text)
@@ -294,11 +314,63 @@ class Column:
             )
 
 
+class ListColumn(Column):
+    """Python objects in a list, whose rows may each write their value in another way."""
+
+    def __init__(self, name: str, cells: list[Any], markers: Markers = NO_MARKERS) -> None:
+        self.name, self._series, self.markers = name, cells, markers
+
+    def numbers(self, format: NumberFormat = PLAIN) -> np.ndarray:
+        is_plain = not (format.bare_limit or format.offset or self.markers.words)
+        if is_plain and _PLAIN_NUMBERS.issuperset(map(type, self._series)):
+            try:
+                return np.array(self._series, np.float64)
+            except OverflowError:
+                pass  # the slower way names the column
+        return super().numbers(format)
+
+    def first_infinity(self) -> int | None:
+        found = (isinstance(v, float | np.floating) and np.isinf(v) for v in self._series)
+        return next((row for row, is_infinite in enumerate(found) if is_infinite), None)
+
+    def values(self) -> np.ndarray:
+        return np.fromiter(self._series, object, len(self._series))
+
+    @cached_property
+    def distinct(self) -> Levels:
+        seen: dict[Any, int] = {}
+        try:
+            codes = [-1 if is_missing(v) else seen.setdefault(v, len(seen)) for v in self._series]
+        except (TypeError, ValueError) as error:
+            raise column_type_error(self.name, "holds lists, dicts or other objects") from error
+        return _with_uuids_as_text(Levels(np.array(codes, np.intp), list(seen)))
+
+    @cached_property
+    def times(self) -> Times | None:
+        if _PLAIN_NUMBERS.union([str]).issuperset(map(type, self._series)):
+            return None
+        missing = [not np.ndim(cell) and is_missing(cell) for cell in self._series]
+        return object_times(self.name, self.values(), np.array(missing, bool))
+
+    def _cells(self) -> list[Any]:
+        return self._series
+
+    def _is_stored_as_times(self) -> bool:
+        """Some rows may have text, and others dates."""
+        return str not in map(type, self._series) and self.times is not None
+
+    def is_categorical(self) -> bool:
+        return False
+
+    def _is_stored_as_numbers(self) -> bool:
+        return False
+
+
 def are_numbers(values: list[Any]) -> bool:
     return all(issubclass(kind, NUMBER_TYPES) for kind in set(map(type, values)))
 
 
-def type_error(name: str, problem: str) -> TypeError:
+def column_type_error(name: str, problem: str) -> TypeError:
     return TypeError(
         f"Column {name!r} of X {problem}, which fastelm can't use. "
         "Convert it to columns of numbers, booleans, text or dates, or drop it."
@@ -341,7 +413,7 @@ def _factorize_polars(series: Any) -> Levels:
     return Levels(np.array(positions, dtype=np.intp), list(seen))
 
 
-def with_uuids_as_text(levels: Levels) -> Levels:
+def _with_uuids_as_text(levels: Levels) -> Levels:
     if UUID not in map(type, levels.values):
         return levels
     return levels._replace(values=[str(v) if type(v) is UUID else v for v in levels.values])

@@ -1,7 +1,8 @@
 """What makes two levels, or two missing values, the same. Every library and file comes here.
 
 Training keeps apart all levels whose `level_text` differs. A later value is then matched to them
-by `LevelIndex`, so it needn't be spelt as its reader spelt it in training.
+by `LevelIndex`, so it needn't be spelt as its reader spelt it in training. Labels are matched to a
+model's classes in the same way.
 """
 
 import re
@@ -16,9 +17,11 @@ from typing import Any
 
 import numpy as np
 
+from fastelm._base import labels
+from fastelm._base.errors import ParameterError
 from fastelm._base.forking import cached_property
 from .arrays import NUMBER_TYPES
-from .date_text import date_reader
+from .times import date_reader
 
 Level = str | None  # None is a missing value
 UNSEEN, UNSEEN_GAP = -1, -2  # in place of a position: a new level; a gap where training had none
@@ -183,3 +186,52 @@ def confusable(levels: Sequence[Level]) -> list[list[int]]:
             merged = spelling_key(level) if spells_number(level) else tidy(level)
         sets.setdefault(merged, []).append(position)
     return [positions for positions in sets.values() if len(positions) > 1]
+
+
+def match_classes(found: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Each label's code: of its equal, or else of the one class that is spelt like it, or -1.
+
+    A model that was fitted on a CSV has the class "1" where a table has the label 1.
+    """
+    codes = labels.encode(found, classes)
+    if (codes < 0).any():
+        by_key: dict[str, int] = {}
+        for code, label in enumerate(classes):
+            key = spelling_key(level_text(label))
+            by_key[key] = -1 if key in by_key else code
+        codes[codes < 0] = [by_key.get(spelling_key(level_text(x)), -1) for x in found[codes < 0]]
+    return codes
+
+
+def check_spelt_like(found: np.ndarray, classes: np.ndarray, remedy: str) -> None:
+    labels.check_known(found[match_classes(found, classes) < 0], classes, remedy)
+
+
+def class_order(y: Any, classes: np.ndarray) -> list[int]:
+    """The codes in the order that y declares for its labels, if it does, and then any others."""
+    declared = declared_order(y)
+    codes = match_classes(np.fromiter(declared, object, len(declared)), classes)
+    return list(dict.fromkeys([*codes[codes >= 0].tolist(), *range(len(classes))]))
+
+
+def find_known_class(label: Any, classes: np.ndarray, name: str) -> int:
+    """As `labels.find_class`, in any spelling."""
+    try:
+        return labels.find_class(label, classes, name)
+    except ParameterError:
+        is_plain = isinstance(label, str | int | float | np.generic)
+        if is_plain and (code := match_classes(np.array([label], object), classes)[0]) >= 0:
+            return int(code)
+        raise
+
+
+def declared_order(values: Any) -> list[Any]:
+    """The levels of an ordered categorical column, of any table library or of Dask."""
+    dtype: Any = getattr(values, "dtype", getattr(values, "type", None))
+    is_ordered = getattr(dtype, "ordered", False) or type(dtype).__name__ == "Enum"  # of Polars
+    if not is_ordered:
+        return []
+    if hasattr(dtype, "categories"):
+        return list(dtype.categories)
+    chunks = getattr(values, "chunks", [values])  # of Arrow
+    return list(dict.fromkeys(level for own in chunks for level in own.dictionary.to_pylist()))

@@ -1,18 +1,35 @@
-"""pandas, Polars and Arrow tables, held in memory or read again for each pass."""
+"""X with named columns, and `as_features`, which recognises every kind of X.
+
+A pandas, Polars or Arrow table is held in memory, or read again for each pass. A list of dicts, as
+a web service holds its rows, is read without any table library.
+"""
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from itertools import compress
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from difflib import get_close_matches
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
 
 from fastelm._base.forking import cached_property, no_fork
-from .columns import Column, plain_arrow, type_error
-from .features import BLOCK_CELLS, Features, Raw, check_shape, infinity_error
-from .long_numbers import LONG
-from .number_text import PLAIN, NumberFormat
+from .arrays import (
+    BLOCK_CELLS,
+    ArrayFeatures,
+    Features,
+    Raw,
+    SparseFeatures,
+    as_array,
+    as_csr,
+    as_floats,
+    check_shape,
+    check_width,
+    infinity_error,
+    is_sparse,
+)
+from .columns import Column, ListColumn, column_type_error, plain_arrow
+from .numbers import LONG, PLAIN, NumberFormat
 from .spelling import NO_MARKERS, Markers
 
 _PASS_ROWS = 1 << 18  # a pass copies one column of this many rows at a time
@@ -23,6 +40,8 @@ _TABLE_CLASSES = (
     ("pyarrow", "RecordBatch"),
     ("narwhals", "DataFrame"),
 )
+
+_ALIKE = 0.8  # the share of their letters that a misspelt key has in common with the right one
 
 
 def is_table(X: Any) -> bool:
@@ -84,6 +103,14 @@ class Table:
         for values, name in zip(by_column, names, strict=True):
             values[:] = self.column(name, markers).numbers(format)
         return np.ascontiguousarray(by_column.T)
+
+    def check_names(self, needed: Sequence[str], known: Set[str]) -> None:
+        """Refuse a table that lacks some of the columns that a model needs, of those it knows."""
+        if missing := [name for name in needed if name not in self._positions]:
+            raise ValueError(
+                f"X is missing columns that the model was fitted on: {list_names(missing)}. "
+                f"Columns are matched by name; X has {list_names(self.names)}."
+            )
 
     def _plain_numbers(self, names: Sequence[str]) -> np.ndarray:
         native = self.frame.to_native()
@@ -214,5 +241,158 @@ def _gather(table: Table, rows: np.ndarray) -> Raw:
         try:
             columns[name] = plain_arrow(column).take(rows)
         except NotImplementedError as error:
-            raise type_error(name, f"has type {column.type}") from error
+            raise column_type_error(name, f"has type {column.type}") from error
     return sys.modules["pyarrow"].table(columns)
+
+
+def is_records(X: Any) -> bool:
+    return isinstance(X, list | tuple) and len(X) > 0 and isinstance(X[0], Mapping)
+
+
+class Records(Features):
+    """The rows, and also each block of them, which has the members of a `Table`.
+
+    A key that a row lacks is a missing value, whatever the other rows have.
+    """
+
+    def __init__(self, rows: Sequence[Mapping[Any, Any]], keys: dict[str, Any] | None = None):
+        self._rows, self._keys = rows, _find_keys(rows) if keys is None else keys
+        self.names, self.n_rows = tuple(self._keys), len(rows)
+        self.shape = self.n_rows, len(self.names)
+
+    def check(self) -> None:
+        for name in self.names:
+            if (row := self.column(name).first_infinity()) is not None:
+                raise infinity_error(row, name)
+
+    def blocks(self, max_rows: int) -> Iterator["Records"]:
+        for start in range(0, self.n_rows, max_rows):
+            yield Records(self._rows[start : start + max_rows], self._keys)
+
+    def take(self, rows: np.ndarray) -> "Records":
+        return Records([self._rows[row] for row in rows.tolist()], self._keys)
+
+    def column(self, name: str, markers: Markers = NO_MARKERS) -> Column:
+        key = self._keys.get(name, name)
+        return ListColumn(name, [row.get(key) for row in self._rows], markers)
+
+    def numbers(
+        self, names: Sequence[str], format: NumberFormat = PLAIN, markers: Markers = NO_MARKERS
+    ) -> np.ndarray:
+        out = np.empty((self.n_rows, len(names)))
+        for position, name in enumerate(names):
+            out[:, position] = self.column(name, markers).numbers(format)
+        return out
+
+    def check_names(self, needed: Sequence[str], known: Set[str]) -> None:
+        """Refuse a row that lacks a key and has one much like it, or has none of the keys."""
+        unknown = {
+            str(key).casefold(): key for name, key in self._keys.items() if name not in known
+        }
+        for keys in dict.fromkeys(map(tuple, self._rows)) if unknown else ():
+            names = set(map(str, keys))
+            lacking = [name for name in needed if name not in names]
+            if keys and len(known) > 1 and names.isdisjoint(known):
+                raise ValueError(
+                    f"A row of X has none of the model's columns, {list_names(needed)}. "
+                    f"Its keys are {list_names(list(map(str, keys)))}."
+                )
+            own = [text for text, key in unknown.items() if key in keys] if lacking else []
+            for name in lacking if own else ():
+                for text in get_close_matches(name.casefold(), own, 1, _ALIKE):
+                    raise ValueError(
+                        f"A row of X lacks {name!r}, but has {unknown[text]!r}. Correct that key, "
+                        f"or give {name!r} as None if it has no value."
+                    )
+
+
+def _find_keys(rows: Sequence[Any]) -> dict[str, Any]:
+    """By their text, as a table's columns are named."""
+    if others := [kind for kind in set(map(type, rows)) if not issubclass(kind, Mapping)]:
+        row = next(at for at, row in enumerate(rows) if type(row) in others)
+        raise TypeError(f"X is a list of dicts, but row {row} is a {type(rows[row]).__name__}.")
+    keys = dict.fromkeys(chain.from_iterable(rows))
+    by_name = {str(key): key for key in keys}
+    if len(by_name) < len(keys):
+        twin = next(key for key in keys if by_name[str(key)] != key)
+        raise ValueError(
+            f"X has the keys {twin!r} and {by_name[str(twin)]!r}, which name one column."
+        )
+    return by_name
+
+
+def as_features(X: Any) -> Features:
+    """Wrap the caller's X, without copying or changing it."""
+    if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "fiub" and X.shape[1]:
+        return ArrayFeatures(X)  # predicting one row takes microseconds: skip the other tests
+    if isinstance(X, Features):
+        return X
+    if is_table(X):
+        return TableFeatures(X)
+    if is_sparse(X):
+        return SparseFeatures(X)
+    if is_records(X):
+        return Records(X)
+    if isinstance(X, Mapping):
+        raise TypeError(
+            "X is a dict. Put one row in a list, as in [row]; or make a table of a dict of columns."
+        )
+    if hasattr(type(X), "columns"):
+        _refuse_lazy_table(X)
+    return ArrayFeatures(as_array(X))
+
+
+def as_table(X: Any) -> Table | Records | None:
+    """The columns by name, if X has names."""
+    if isinstance(X, Records):
+        return X
+    return Table(X) if is_table(X) else Records(X) if is_records(X) else None
+
+
+def is_dask(value: Any) -> bool:
+    """Told without importing Dask, which most callers don't use."""
+    return hasattr(type(value), "__dask_graph__")
+
+
+def concat(blocks: list[Raw]) -> Raw:
+    """Join one or more blocks of one input, in order."""
+    if is_table(blocks[0]):
+        return concat_tables(blocks)
+    if is_sparse(blocks[0]):
+        from scipy.sparse import vstack
+
+        return vstack([as_csr(block) for block in blocks], format="csr")
+    arrays = list(map(as_array, blocks))
+    are_whole = all(type(own) is np.ndarray and own.dtype.kind in "iu" for own in arrays)
+    return np.concatenate(arrays if are_whole else list(map(as_floats, arrays)))
+
+
+def _refuse_lazy_table(X: Any) -> None:
+    import narwhals.stable.v2 as nw
+
+    if isinstance(nw.from_native(X, pass_through=True), nw.LazyFrame):
+        raise TypeError(
+            f"X is a lazy table ({type(X).__name__}), whose rows are not computed yet. Load it as "
+            "a pandas, Polars or Arrow table first, for example with X.collect()."
+        )
+
+
+def dense_numbers(raw: Raw, n_columns: int) -> np.ndarray:
+    """Read any input's columns by position, as floats."""
+    if type(raw) is not np.ndarray or raw.ndim != 2 or raw.dtype.kind != "f":
+        if is_table(raw):
+            table = Table(raw)
+            check_width(len(table.names), n_columns)
+            return table.numbers(table.names)
+        if isinstance(raw, Records):
+            raise TypeError(
+                "X is a list of dicts, but the model was fitted without column names. Give each "
+                "row as a list of numbers, in the order of training."
+            )
+        if is_sparse(raw):
+            raw = as_csr(raw)
+            check_width(raw.shape[1], n_columns)
+            return as_floats(raw.toarray())
+        raw = as_array(raw)
+    check_width(raw.shape[1], n_columns)
+    return as_floats(raw)

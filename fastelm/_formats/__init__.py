@@ -1,45 +1,29 @@
 """Save and load models. Nothing in a file is run, or trusted before it is checked.
 
-Each format version has a codec that names every field by hand, so no rename in the package can
-change what is written. A released codec keeps its layout for good. For a new layout, add a codec
-to `_READERS`, and write with it the models that the older ones can't hold.
+Models are written in the current version, by `document.py`. Once a version is released, any other
+layout needs a new number, and the old one a reader in `migrations.py`.
 """
 
 import io
 import os
 import stat
-from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
+from fastelm._base.fields import Fields
 from fastelm._base.files import atomic_write, check_replaceable, kind_of, write_all
-from fastelm._fitted.fitted import AnyFitted, FittedLabels
-from . import container, version1, version2, version2_labels
-from .fields import Fields
+from . import container
+from .document import Stored, read_document, write_document
+from .migrations import read_version1, read_version2
 
-Stored = AnyFitted | FittedLabels
-
-
-def _read_version2(document: Fields) -> Stored:
-    return version2_labels.read(document) if document.has("labels") else version2.read(document)
-
-
-# Version 3 is version 2 with further fields, each of which may be absent. So one codec serves both.
-_READERS: dict[int, Callable[[Fields], Stored]] = {
-    1: version1.read,
-    2: _read_version2,
-    3: _read_version2,
-}
+_VERSION = 3
+_READERS = {1: read_version1, 2: read_version2, _VERSION: read_document}
+# What a document that isn't a model's can make a reader raise.
+_DAMAGE = ValueError, TypeError, AttributeError, IndexError, OverflowError, RecursionError
 
 
 def write_model(file: Any, fitted: Stored) -> None:
-    if isinstance(fitted, FittedLabels):
-        version, document = 3, version2_labels.write(fitted)
-    elif version2.is_needed(fitted):
-        version, document = 3, version2.write(fitted)
-    else:
-        version, document = 1, version1.write(fitted)
-    write_contents(file, container.pack(version, document))
+    write_contents(file, container.pack(_VERSION, write_document(fitted)))
 
 
 def write_contents(file: Any, contents: list[Any]) -> None:
@@ -67,7 +51,7 @@ def read_model(file: Any, max_bytes: int) -> Stored:
 
 
 def _read(stream: Any, name: object, max_bytes: int) -> Stored:
-    body = container.read_checked(stream, name, max_bytes, newest=max(_READERS))
+    body = container.read_checked(stream, name, max_bytes, newest=_VERSION)
     try:
         version, document = container.unpack(body)
         if version not in _READERS:
@@ -75,7 +59,7 @@ def _read(stream: Any, name: object, max_bytes: int) -> Stored:
         return _READERS[version](Fields(document))
     except KeyError as error:
         raise ValueError(f"{name} is inconsistent: it lacks {error}.") from error
-    except (ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+    except _DAMAGE as error:
         raise ValueError(f"{name} is inconsistent: {str(error).rstrip('.')}.") from error
 
 

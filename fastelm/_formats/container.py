@@ -1,6 +1,6 @@
 """The bytes of a model file: a JSON header, raw arrays and a checksum. See docs/model-files.md.
 
-A codec sees them as a *document*: a dict of plain values, arrays, and dicts of those two.
+They hold a *document*, in which an array is named by its path, such as "encoder.columns.2.scores".
 """
 
 import hashlib
@@ -14,6 +14,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from fastelm._base.errors import ParameterError, named
+from fastelm._base.fields import Document
 
 _MAGIC = b"\x89FASTELM"
 _PREFIX = struct.Struct("<8sIQ")  # magic, version, header length
@@ -24,8 +25,6 @@ _READ_BYTES = 2**20
 _DTYPE = re.compile(r"[<|]([biufSU][1-9]\d{0,6}|[mM]8\[\w{1,8}\])")
 _SURROGATE_PAIR = re.compile(r"[\ud800-\udbff][\udc00-\udfff]")
 
-Document = dict[str, Any]
-
 
 def can_hold(dtype: np.dtype) -> bool:
     return bool(_DTYPE.fullmatch(dtype.newbyteorder("<").str))
@@ -35,13 +34,18 @@ def pack(version: int, document: Document) -> list[Any]:
     """The buffers that make up the file, in order."""
     arrays: dict[str, np.ndarray] = {}
 
-    def without_arrays(values: Document, prefix: str) -> Document:
+    def without_arrays(value: Any, path: str) -> Any:
+        """An array may be a dict's value, at any depth."""
+        if isinstance(value, list):
+            return [without_arrays(own, f"{path}{at}.") for at, own in enumerate(value)]
+        if not isinstance(value, dict):
+            return value
         rest = {}
-        for key, value in values.items():
-            if isinstance(value, np.ndarray):
-                arrays[prefix + key] = np.ascontiguousarray(value, value.dtype.newbyteorder("<"))
+        for key, own in value.items():
+            if isinstance(own, np.ndarray):
+                arrays[path + key] = np.ascontiguousarray(own, own.dtype.newbyteorder("<"))
             else:
-                rest[key] = without_arrays(value, f"{key}.") if isinstance(value, dict) else value
+                rest[key] = without_arrays(own, f"{path}{key}.")
         return rest
 
     header = without_arrays(document, "")
@@ -101,8 +105,10 @@ def unpack(body: memoryview) -> tuple[int, Document]:
         stop = start + math.prod(shape) * dtype.itemsize
         # The copy is aligned and in this machine's byte order, as the kernels need.
         array = np.frombuffer(body[start:stop], dtype).astype(dtype.newbyteorder("="))
-        section, _, key = entry["name"].rpartition(".")
-        (document[section] if section else document)[key], start = array.reshape(shape), stop
+        (*path, key), section = entry["name"].split("."), document
+        for step in path:
+            section = section[int(step) if isinstance(section, list) else step]
+        section[key], start = array.reshape(shape), stop
     if start != len(body):
         raise ValueError("its arrays don't fill the file")
     return version, document

@@ -9,9 +9,9 @@ import numpy as np
 from fastelm._base.labels import plain
 from fastelm._fitted.decision import Decision
 from fastelm._fitted.fitted import Fitted, FittedLabels
-from . import Stored, read_model, write_model
+from . import read_model, write_model
 from .container import can_hold
-from .version1 import LABEL_TYPES
+from .document import LABEL_TYPES, Stored
 
 State = tuple[bytes, np.ndarray | None]
 _HUGE = 1e300  # Python refuses to write an integer of thousands of digits as text

@@ -4,29 +4,27 @@ It is Σ (new − old) ln(new / old) over the shares of the rows in each bin. Be
 one population it is about χ² × (1/n + 1/m), so a small batch has a large one by chance.
 """
 
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import chdtri, ndtr
 
-from fastelm._columns.calendar import CalendarCoding
-from fastelm._columns.drift import Watch
-from fastelm._columns.encoder import Matches, Watched
-from fastelm._columns.histograms import N_BINS, count_bins, decile_edges
-from fastelm._columns.profile import Profile
-from fastelm._columns.table import TableEncoder
+from fastelm._columns.coding import Matches
+from fastelm._columns.drift import N_BINS, ColumnDrift, Shift, count_bins, decile_edges
+from fastelm._columns.encoders import Input
+from fastelm._columns.profile import Profile, Watch
+from fastelm._data.arrays import Raw
 from fastelm._fitted.decision import Decision
 from fastelm._fitted.outputs import class_margin
 from fastelm._rows.sample import resample
+from .groups import FEWEST_ROWS
 from .scored import ROWS, Scored
 
 _MOVED = 0.1  # the customary start of a shift that matters
 _CHANCE = 1e-4  # a column has moved only if chance alone would give its index less often than this
-_OWN_BINS, _SHARED_BINS = 20, 10  # for a category's commonest levels, and for its other ones
-_FEWEST_LEVEL_ROWS = 5  # a level with fewer in training shares a bin with the unseen ones
 # Shares of the training rows: in one bin, and in all lighter ones.
 _HEAVY_BIN, _MOST_LIGHT = 0.2, 0.6
-_FEWEST_DAYS = {"hour": 4, "weekday": 26}  # that rows must span, for such a part to be compared
 _SCORE_ROWS, _BLUR = 20_000, 0.25
 # Out-of-fold scores have an index of up to about 0.1 against the model's own, with no drift.
 _MOVED_OUT_OF_FOLD = 0.2
@@ -68,8 +66,6 @@ class BinningWatch(Watch):
         self._bins = np.zeros((N_BINS, profile.encoder.width))
         self.n_out_of_range = np.zeros(profile.encoder.width)
         self._lowest, self._highest = np.full((2, profile.encoder.width), np.nan)
-        # By input, and then by what `LevelIndex.find` gives, whose two negative values wrap round.
-        self._levels = {at: np.zeros(len(own)) for at, own in profile.level_oddities.items()}
 
     def add(self, encoded: np.ndarray, matches: Matches) -> None:
         super().add(encoded, matches)
@@ -81,8 +77,6 @@ class BinningWatch(Watch):
             self._bins += bins
             self.n_out_of_range += is_out.sum(axis=0)
             self._widen(values)
-            for input, match in matches.items():
-                np.add.at(self._levels[input], match.found[match.codes], 1)
 
     def _widen(self, values: np.ndarray) -> None:
         self._lowest = np.fmin(self._lowest, np.fmin.reduce(values, initial=np.nan))
@@ -90,47 +84,36 @@ class BinningWatch(Watch):
 
     def tallies(self) -> Any:
         extremes = np.array([self._lowest, self._highest])
-        return super().tallies(), self._bins, self._levels, self.n_out_of_range, extremes
+        return super().tallies(), self._bins, self.n_out_of_range, extremes
 
     def absorb(self, tallies: Any) -> None:
-        super().absorb(tallies[0])
-        self._bins += tallies[1]
-        self.n_out_of_range += tallies[3]
-        self._widen(tallies[4])
-        for input, counts in tallies[2].items():
-            self._levels[input] += counts
+        inherited, bins, n_out_of_range, extremes = tallies
+        super().absorb(inherited)
+        self._bins += bins
+        self.n_out_of_range += n_out_of_range
+        self._widen(extremes)
 
-    def stability(self, watched: Watched) -> Stability:
-        profile, base = self.profile, self.profile.encoder
-        if profile.histograms is None:
+    def stability(self, input: Input, drift: ColumnDrift) -> Stability:
+        """The worst of the column's histograms."""
+        if self.profile.histograms is None:
             return _UNKNOWN
-        if watched.input in base.categories:
-            return self._of_category(watched.input)
-        shares, counts = profile.histograms.shares.T, self._bins.T
-        pairs = [(shares[watched.column], counts[watched.column])]
-        coding = base.codings[watched.input] if isinstance(base, TableEncoder) else None
-        if isinstance(coding, CalendarCoding) and coding.kind == "datetime":
-            # Dates move on, so only their gaps count, and the cycles that the rows go through.
-            cycles = [(shares[at], counts[at]) for at in self._whole_cycles(coding, watched.column)]
-            pairs = [tuple(np.array([own[:-1].sum(), own[-1]]) for own in pairs[0]), *cycles]
-        each = [column_stability(old, profile.histograms.n_rows, new) for old, new in pairs]
-        return max(each, key=lambda own: (own.has_moved, own.psi))
+        own = input.columns
+        with np.errstate(over="ignore"):
+            spans = self._highest[own] - self._lowest[own]
+        binned = drift.histograms(self._bins[:, own], spans, self.counts(input).own)
+        return max(starmap(column_stability, binned), key=lambda own: (own.has_moved, own.psi))
 
-    def _whole_cycles(self, coding: CalendarCoding, start: int) -> list[int]:
-        """The encoded columns of those parts that repeat several times within these rows."""
-        n_days = self._highest[start] - self._lowest[start] if coding.parts[0] == "days" else 0
-        parts = enumerate(coding.parts, start)
-        return [at for at, part in parts if n_days >= _FEWEST_DAYS.get(part, np.inf)]
 
-    def _of_category(self, input: int) -> Stability:
-        profile, shares = self.profile, self.profile.level_shares[input]
-        shares = np.append(shares, [0, max(0, 1 - shares.sum() - 1e-9)])
-        ranks = np.argsort(np.argsort(-shares, kind="stable"))
-        bins = 2 + np.where(ranks < _OWN_BINS, ranks, _OWN_BINS + ranks % _SHARED_BINS)
-        bins[shares * profile.n_rows < _FEWEST_LEVEL_ROWS] = bins[-1] = 1
-        bins[profile.level_oddities[input] == 1] = 0
-        old, counts = (np.bincount(bins, own) for own in (shares, self._levels[input]))
-        return column_stability(old, profile.n_rows, counts)
+def typical_values(profile: Profile, raw: Raw) -> dict[Any, Shift]:
+    """Each column's, in training and in these rows, to show which way it has moved."""
+    if not (profile.is_measured and profile.drifts):
+        return {}
+    encoded, matches = profile.encoder.read(raw)
+    return {
+        input.name: shift
+        for input, drift in profile.drifts.values()
+        if (shift := drift.shift(encoded[:, input.start], matches.get(input.position), FEWEST_ROWS))
+    }
 
 
 def score_stability(decision: Decision, scored: Scored, positive: int) -> Stability:

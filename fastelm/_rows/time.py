@@ -13,12 +13,10 @@ import numpy as np
 
 from fastelm._base.errors import ParameterError, named
 from fastelm._base.pool import Pool
-from fastelm._data.features import Features, Raw
-from fastelm._data.inputs import as_table
-from fastelm._data.records import Records
-from fastelm._data.tables import Table, is_table, list_names
-from fastelm._data.times import Times
-from fastelm._data.zones import DAY
+from fastelm._data.arrays import Features, Raw
+from fastelm._data.columns import ListColumn
+from fastelm._data.tables import Table, as_table, is_table, list_names
+from fastelm._data.times import DAY, Times
 from .classes import Census
 from .partitions import Partitions, RowInfo
 from .sample import Sample
@@ -71,8 +69,8 @@ def _as_numbers(name: str, values: np.ndarray) -> np.ndarray:
     if values.dtype.kind in "fiub":
         return values.astype(np.float64)
     # A pandas period counts from its start.
-    column = Records([{name: getattr(own, "start_time", own)} for own in values]).column(name)
-    if found := column.find_times():
+    column = ListColumn(name, [getattr(own, "start_time", own) for own in values])
+    if found := column.found_times:
         return _seconds(found[0])
     try:
         return column.numbers()
@@ -85,7 +83,7 @@ def _as_numbers(name: str, values: np.ndarray) -> np.ndarray:
 def _seconds(times: Times) -> np.ndarray:
     if times.kind == "time":
         raise ParameterError(f"{_TIME} holds times of day, which don't say which row came first.")
-    return times.seconds + times.fraction
+    return times.total_seconds
 
 
 class Clock(NamedTuple):
@@ -107,10 +105,10 @@ def find_clock(raw: Raw, sample: Sample) -> Clock | None:
     if not outcomes.size:
         outcomes = (sample.codes == np.bincount(sample.codes).argmin())[:, None]
     for column in (table.column(name) for name in table.names if name not in plain):
-        if column.is_categorical() or (read := column.find_times()) is None:
+        if column.is_categorical() or (read := column.found_times) is None:
             continue
         times, format = read
-        is_known = ~np.isnan(seconds := times.seconds + times.fraction)
+        is_known = ~np.isnan(seconds := times.total_seconds)
         known = seconds[is_known]
         if times.kind != "datetime" or is_known.mean() < 0.5 or len(np.unique(known)) < _STRETCHES:
             continue
@@ -178,6 +176,6 @@ def _periods(
     periods = (info.places % len(ends)).astype(np.int32)
     for span, raw in features.placed_blocks(_READ_ROWS):
         if (times := Table(raw).column(name).times_written_as(format)) is not None:
-            found = ends.searchsorted(times.seconds + times.fraction)
-            np.copyto(periods[span], found, where=~np.isnan(times.fraction))
+            found = ends.searchsorted(times.total_seconds)
+            np.copyto(periods[span], found, where=~times.is_missing)
     return [periods]

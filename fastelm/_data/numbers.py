@@ -1,4 +1,10 @@
-"""Numbers that are written as text: 1,234.5, 13,5 %, ($5). Tables and files share these rules."""
+"""Numbers that a cast to float gets wrong. Tables and files share these rules.
+
+Some are written as text: 1,234.5, 13,5 % or ($5). Others are whole numbers past 2⁵³, such as
+account numbers, of which a float holds only the first digits. Each of those is carried as its
+nearest float and a remainder. A model takes an offset from such a column before it adds the two,
+which leaves numbers that a float holds exactly.
+"""
 
 import math
 import re
@@ -7,8 +13,10 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from itertools import compress, islice
-from typing import Any, ClassVar, Literal
+from numbers import Integral
+from typing import Any
 
 import numpy as np
 
@@ -31,15 +39,24 @@ _PROBED = 50  # distinct values, which are enough to tell most text from numbers
 _FEW_LEVELS = 50  # among more, 12.5 and 12.50 are one amount, typed in two ways
 _NUMBERS_A_STRAY = 20  # with fewer distinct numbers for each word, they are codes, as in ICD-9
 
+_AMBIGUOUS = re.compile(AMBIGUOUS)
+_AS_PYTHON = {
+    ".": str.maketrans("", "", f",{SPACES}"),
+    ",": str.maketrans(",", ".", f".{SPACES}"),
+}
+
+LONG = 2.0**53
+_LOW_BITS = 2047  # without these, any 64-bit integer is exact as a float
+_OFFSET_STEP = 1e9  # so that an offset is no row's own number
+# Times in nanoseconds have a close pair now and then, and lose nothing by it.
+_HARMLESS_SHARE = 0.001
+
 
 @dataclass(frozen=True)
 class NumberFormat:
     """How a column of numbers was written in training."""
 
-    kind: ClassVar[Literal["number"]] = "number"
-    width: ClassVar[int] = 1
-
-    sign: str | None = ""  # of percent or a currency. None takes any: older models don't know
+    sign: str | None = ""  # of percent or a currency. None takes any: released models don't know
     decimal: str | None = None  # the mark, if there were commas
     bare_limit: float | None = None  # 0.135 may stand for 13.5%, but not numbers above this
     offset: float = 0.0  # taken from whole numbers that are too long for a float
@@ -56,11 +73,6 @@ def number_pattern(decimal: str) -> str:
 
 
 _NUMBERS = {mark: re.compile(number_pattern(mark), re.ASCII) for mark in ".,"}
-_AMBIGUOUS = re.compile(AMBIGUOUS)
-_AS_PYTHON = {
-    ".": str.maketrans("", "", f",{SPACES}"),
-    ",": str.maketrans(",", ".", f".{SPACES}"),
-}
 
 
 def split_sign(text: str) -> tuple[str | None, str]:
@@ -191,3 +203,51 @@ def _amount(amount: str, decimal: str | None, is_strict: bool = False) -> float:
             number = float(amount.translate(_AS_PYTHON[mark]))
             return number if math.isfinite(number) else math.nan
     return math.nan
+
+
+def long_columns(numbers: np.ndarray) -> list[int]:
+    """The columns of a matrix that reach 2⁵³."""
+    is_long = np.abs(numbers) >= LONG
+    return np.flatnonzero(is_long.any(axis=0)).tolist() if is_long.any() else []
+
+
+def cell_remainder(cell: Any, number: float) -> float:
+    """NaN for a float, whose last digits are gone already."""
+    is_exact = isinstance(cell, Integral | Decimal) or str(cell).strip().lstrip("+-").isdecimal()
+    return float(int(cell) - int(number)) if is_exact else np.nan
+
+
+def array_remainders(array: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """`numbers` is the array as floats."""
+    if array.dtype.kind not in "iu" or array.dtype.itemsize < 8:
+        return np.where(np.abs(numbers) > LONG, np.nan, 0.0)
+    low = np.asarray(array) & _LOW_BITS
+    return np.nan_to_num((np.asarray(array) - low).astype(np.float64) - numbers + low)
+
+
+def are_merged(numbers: np.ndarray, remainders: np.ndarray, offset: float = 0.0) -> bool:
+    """Whether neighbours are one float, even after the offset is taken from them."""
+    is_known = ~np.isnan(numbers + remainders)
+    numbers, remainders = numbers[is_known], remainders[is_known]
+    n_distinct = len(np.unique(numbers + 1j * remainders))
+    return len(np.unique(numbers - offset + remainders)) < (1 - _HARMLESS_SHARE) * n_distinct
+
+
+def find_offset(numbers: np.ndarray, remainders: np.ndarray) -> float:
+    """0 if floats keep the numbers apart as they are."""
+    if not are_merged(numbers, remainders):
+        return 0.0
+    middle = np.quantile(numbers[np.abs(numbers) >= LONG], 0.5, method="lower")
+    return float(np.round(middle / _OFFSET_STEP) * _OFFSET_STEP)
+
+
+def less_offset(
+    column: str | int, numbers: np.ndarray, remainders: np.ndarray, offset: float
+) -> np.ndarray:
+    if np.isnan(remainders).any():
+        raise ValueError(
+            f"Column {column!r} of X holds floats, such as {numbers[np.isnan(remainders)][0]:.17g}"
+            ", which have lost the last digits of the whole numbers that the model was fitted on "
+            "there. Give them as integers: in pandas, Int64 allows gaps."
+        )
+    return numbers - offset + remainders

@@ -1,15 +1,34 @@
-"""Deal the walks among a model's networks and stages, and run them."""
+"""Shapley values of a model's inputs, estimated from a fixed set of walks.
 
-from collections.abc import Callable
+A walk starts at a typical row, and gives its inputs the explained row's values, one at a time in
+a random order. Each input is credited with the change in the score that it makes. The mean credit
+over all typical rows and all orders is the input's Shapley value (Štrumbelj and Kononenko, 2014).
+
+Each order is also walked backwards, which makes the credits exact, given the typical row, for any
+interaction of two inputs. The score is a sum of networks or stages, so each of those needs only a
+few of the walks: their errors average out. The same walks serve every row, so a row's values
+don't depend on its batch.
+
+Here a walk is planned as moves of the columns of Z, which `kernels.walks` describes and runs.
+"""
+
+from collections.abc import Callable, Iterator
 from functools import partial
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from fastelm._columns.coding import Matches
+from fastelm._columns.crosses import Cross
+from fastelm._columns.encoding import Encoding
+from fastelm._columns.sparse import WideEncoder
 from fastelm._fitted.boosted import BoostedNetwork
 from fastelm._fitted.ensemble import DenseNetwork, Ensemble
 from fastelm.kernels._vectors import aligned_zeros
 from fastelm.kernels.walks import WALKED_ROWS, walk_nodes, walk_stages
-from .walks import N_WALKS, Walks
+
+N_WALKS = 256  # an even walk and the next share a start, and go in opposite orders
+_CHOICES = 8  # candidates for each row that `herd` picks
 
 # From `Walks.changes` to the mean credits, as (rows, players, outputs).
 Walker = Callable[[np.ndarray], np.ndarray]
@@ -24,6 +43,122 @@ _BATCHED_STEPS = 16  # whose nodes stay in the first cache
 # Single precision is twice as fast, and will do unless the output weights are so large, in all,
 # that they must cancel.
 _MOST_SINGLE_WEIGHT = 1e3
+
+
+class Rows(NamedTuple):
+    """Rows as the walks need them."""
+
+    encoded: np.ndarray
+    digits: list[np.ndarray]  # each cross's, as (factors, rows): they add up to a row's cell
+
+    @classmethod
+    def of(cls, encoding: Encoding, encoded: np.ndarray, matches: Matches) -> Self:
+        """From what the base encoder has read."""
+        encoder = encoding.encoder
+        digits = [cross.digits(encoder, encoded, matches) for cross in encoding.crosses]
+        return cls(encoder.extend(encoded, matches), digits)
+
+    def part(self, rows: slice) -> "Rows":
+        return Rows(self.encoded[rows], [own[:, rows] for own in self.digits])
+
+
+class _CrossWalk(NamedTuple):
+    """A cross changes once for each of its inputs, through cells that mix the two rows."""
+
+    cross: Cross
+    table: np.ndarray  # (its columns of Z, its known cells and then an unknown one)
+    is_moved: np.ndarray  # (2, walks, its inputs, factors): before and after each input's turn
+    unmoved: np.ndarray  # (2, walks, its inputs, 1): what the start's factors add to the cell then
+
+
+class Walks:
+    """Every walk makes the same moves in its own order. A player is an input column, except that
+    wide sparse input has too many, and plays with its encoded columns."""
+
+    def __init__(self, encoding: Encoding, typical: Rows) -> None:
+        encoder, Z = encoding.encoder, encoding.scaler.scale(typical.encoded)
+        is_wide = isinstance(encoder, WideEncoder)
+        self.n_players = encoder.width if is_wide else encoder.n_features
+        rng, n_typical = np.random.default_rng(0), len(Z)
+        turns = rng.permuted(np.tile(np.arange(self.n_players), (N_WALKS // 2, 1)), axis=1)
+        turns = np.stack([turns, -turns], axis=1).reshape(N_WALKS, -1)
+        self._start_rows = herd(Z, n_typical)[np.arange(N_WALKS) // 2 % n_typical]
+        self.starts = Z[self._start_rows]
+
+        shown = np.array(encoding.scaler.encoded_columns())
+        plain = np.flatnonzero(shown < encoder.base.width)
+        owners = shown if is_wide else np.array([own[0] for own in encoding.origins()[:-1]])
+        columns, players = [plain], [owners[plain]]
+        sources, befores = [np.tile(plain, (N_WALKS, 1))], [self.starts[:, plain]]
+        self.n_sources, self._crosses = encoding.scaler.width, []
+        for (cross, own, table), digits in zip(
+            _cross_tables(encoding), typical.digits, strict=True
+        ):
+            inputs = np.unique([factor.input for factor in cross.factors])
+            self._crosses.append(self._plan_cross(cross, table, inputs, turns, digits))
+            places = np.arange(len(own) * N_WALKS * len(inputs)).reshape(len(own), N_WALKS, -1)
+            columns.append(own.repeat(len(inputs)))
+            players.append(np.tile(inputs, len(own)))
+            sources.append(self.n_sources + np.hstack(list(places)))
+            befores.append(np.zeros(sources[-1].shape))
+            self.n_sources += places.size
+        # These two have an entry for each move, and the next three a row of them for each walk.
+        self.columns, self.players = np.concatenate(columns), np.concatenate(players)
+        self.sources, self.befores = np.hstack(sources), np.hstack(befores)
+        self.turns = turns[:, self.players]
+
+    def changes(self, rows: Rows, Z: np.ndarray) -> np.ndarray:
+        """(sources, rows): the columns of Z, and then each cross's change at each of its moves."""
+        changes = [Z.T]
+        for (cross, table, is_moved, unmoved), digits in zip(
+            self._crosses, rows.digits, strict=True
+        ):
+            cells = is_moved @ digits + unmoved
+            before, after = cross.lookup[cells.astype(np.intp)]
+            change = table.take(after, axis=1) - table.take(before, axis=1)
+            changes.append(change.reshape(-1, len(Z)))
+        return np.vstack(changes)
+
+    def _plan_cross(
+        self,
+        cross: Cross,
+        table: np.ndarray,
+        inputs: np.ndarray,
+        turns: np.ndarray,
+        typical: np.ndarray,
+    ) -> _CrossWalk:
+        """`typical` has the typical rows' digits."""
+        of_factors = turns[:, None, [factor.input for factor in cross.factors]]
+        own = turns[:, inputs, None]
+        is_moved = np.array([of_factors < own, of_factors <= own], float)
+        digits = typical.T[self._start_rows]
+        return _CrossWalk(cross, table, is_moved, (1 - is_moved) @ digits[:, :, None])
+
+
+def herd(Z: np.ndarray, count: int, n_choices: int = _CHOICES) -> np.ndarray:
+    """`count` rows, in an order in which any run of them has about the mean of all.
+
+    Each is the one of a few candidates that best cancels the error so far (Chen et al., 2010).
+    """
+    centred, error = Z - Z.mean(axis=0), np.zeros(Z.shape[1])
+    waiting, chosen = np.random.default_rng(0).permutation(len(Z)).tolist(), []
+    for _ in range(count):
+        choices, waiting = waiting[:n_choices], waiting[n_choices:]
+        chosen.append(choices.pop(int((centred[choices] @ error).argmin())))
+        error += centred[chosen[-1]]
+        waiting += choices
+    return np.array(chosen)
+
+
+def _cross_tables(encoding: Encoding) -> Iterator[tuple[Cross, np.ndarray, np.ndarray]]:
+    """Each cross, its columns of Z, and their values in each of its cells."""
+    scaler = encoding.scaler
+    shown, start = np.array(scaler.encoded_columns()), encoding.encoder.base.width
+    for cross in encoding.crosses:
+        stop = start + cross.scores.shape[1]
+        table = scaler.narrowed(start, stop).scale(cross.padded_scores)[:, :-1]
+        yield cross, np.flatnonzero((start <= shown) & (shown < stop)), table.T.copy()
+        start = stop
 
 
 def plan_walkers(ensemble: Ensemble, walks: Walks) -> list[Walker]:

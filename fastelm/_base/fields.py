@@ -1,14 +1,41 @@
 """Read a stored document's fields, trusting none. Kernels trust shapes, so all are checked here."""
 
 import math
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
+
+# What a model file holds: plain values and arrays, in dicts and lists.
+Document = dict[str, Any]
 
 
 def expect(condition: object, problem: str) -> None:
     if not condition:
         raise ValueError(problem)
+
+
+def text_fields(key: str, texts: Sequence[str | None]) -> Document:
+    """Many texts as two arrays: their bytes end to end, and their lengths, where None has -1."""
+    each = [None if text is None else text.encode("utf-8", "surrogatepass") for text in texts]
+    return {
+        f"{key}_text": np.frombuffer(b"".join(filter(None, each)), np.uint8),
+        f"{key}_lengths": np.array([-1 if own is None else len(own) for own in each], np.int64),
+    }
+
+
+class Cutter:
+    """Hands out consecutive pieces of an array that holds several things end to end."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        self.rest = array
+
+    def cut(self, *shape: int) -> np.ndarray:
+        size = math.prod(shape)
+        expect(size <= len(self.rest), "an array ends before its last piece")
+        piece, self.rest = self.rest[:size], self.rest[size:]
+        return piece.reshape(shape)
 
 
 class Fields:
@@ -24,6 +51,11 @@ class Fields:
 
     def section(self, key: str) -> "Fields":
         return Fields(self.values.get(key), f"{self._prefix}{key}.", self.sizes)
+
+    def entries(self, key: str) -> list["Fields"]:
+        """A list of sections, each with dimensions of its own."""
+        listed = enumerate(self.value(key, list))
+        return [Fields(entry, f"{self._prefix}{key}.{at}.") for at, entry in listed]
 
     def value(self, key: str, *kinds: type) -> Any:
         value = self.values.get(key)
@@ -42,6 +74,17 @@ class Fields:
         expect(low <= self.value(key, int, float) <= high, f"{self._prefix}{key} is out of range")
         return float(self.values[key])
 
+    def texts(self, key: str) -> list[str | None]:
+        """As `text_fields` wrote them."""
+        text = self.array(f"{key}_text", f"{key}_bytes", "uint8").tobytes()
+        lengths = self.array(f"{key}_lengths", f"{key}s", "int64", low=-1).tolist()
+        bounds = [0, *accumulate(max(length, 0) for length in lengths)]
+        expect(bounds[-1] == len(text), f"{self._prefix}{key}_text is cut")
+        return [
+            None if length < 0 else text[start:stop].decode("utf-8", "surrogatepass")
+            for length, (start, stop) in zip(lengths, pairwise(bounds), strict=True)
+        ]
+
     def array(
         self,
         key: str,
@@ -51,9 +94,15 @@ class Fields:
         high: float = math.inf,
         gaps: bool = False,
     ) -> np.ndarray:
-        """A finite array, or with `gaps` one that may hold NaN. A dimension's first use sets it."""
+        """A finite array, or with `gaps` one that may hold NaN.
+
+        Each of `dimensions` is a length, or a name whose first use sets its length.
+        """
         array, name, names = self.value(key, np.ndarray), self._prefix + key, dimensions.split()
-        wanted = tuple(map(self.sizes.setdefault, names, array.shape))
+        wanted = tuple(
+            int(own) if own.isdigit() else self.sizes.setdefault(own, length)
+            for own, length in zip(names, array.shape, strict=False)
+        )
         fits = array.dtype == dtype and array.shape == wanted and array.ndim == len(names)
         if not fits:
             raise ValueError(f"{name} is {array.dtype}{array.shape}, not {dtype} ({dimensions})")

@@ -1,22 +1,87 @@
-"""64-bit hashes of cells and rows, which are equal in any block or partition if the values are."""
+"""What sets one row apart from another: its hash, less the columns that only name it.
 
+Those are ids, and row numbers that were saved as a column. A model leaves them out: in a table
+that is sorted by label, a row's number gives its label. Hashes have 64 bits, and are equal in any
+block or partition if the values are.
+"""
+
+import re
 import zlib
+from contextlib import suppress
 
 import numpy as np
 
-from .arrays import as_array, as_floats
+from .arrays import Features, Raw, as_array, as_floats, block_rows, canonical, entry_rows, is_sparse
 from .columns import Column
-from .features import Features, Raw, block_rows
-from .ids import without_columns
-from .inputs import as_features
-from .long_numbers import array_remainders, long_columns
-from .sparse import canonical, entry_rows, is_sparse
+from .numbers import array_remainders, long_columns
 from .spelling import level_texts
-from .tables import Table, is_table
+from .tables import Table, as_features, is_table
+
+# What pandas, Dask, Spark and R call a column that has no name.
+_NAMELESS = re.compile(
+    r"\s*|Unnamed: \d+(\.\d+)*(_level_\d+)?|__index_level_\d+__|__null_dask_index__|_c0|\.\.\.1"
+)
+# What libraries call the row numbers that they add. A real feature may be called so too.
+_NUMBERING = re.compile(r"index|level_0|row[_. ]?(n[or]|num|number|id|index|names?)", re.IGNORECASE)
+_FEWEST_DISTINCT = 20
+_RISING_SHARE = 0.99  # of the steps, in tables of a hundred rows or more that were stacked
+_OF_CHANCE = 0.7  # stacking k tables gives (k - 1) / k of the equal pairs that chance would
+
+ID_LIKE = 0.9  # the share of rows whose level no other row has
+_FEWEST_IDS = 20  # in fewer rows, the levels of any category may all differ
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio
 _READ_ROWS = 1 << 14
 _HALF = np.uint64(32)
+
+
+def may_be_row_numbers(name: str) -> bool:
+    return bool(_NAMELESS.fullmatch(name) or _NUMBERING.fullmatch(name))
+
+
+def are_row_numbers(name: str, numbers: np.ndarray) -> bool:
+    """Rows may since have been filtered, shuffled or stacked.
+
+    Even so their numbers repeat less often than even draws from their range, and a measurement's
+    repeat at least as often.
+    """
+    values, counts = np.unique(numbers, return_counts=True)
+    if len(values) < _FEWEST_DISTINCT or values[0] < 0 or (values % 1 != 0).any():
+        return False
+    if _NAMELESS.fullmatch(name) or np.mean(np.diff(numbers) > 0) >= _RISING_SHARE:
+        return True
+    by_chance = len(numbers) * (len(numbers) - 1) / (np.ptp(values) + 1)
+    return bool(counts @ (counts - 1) <= _OF_CHANCE * by_chance)
+
+
+def are_ids(n_levels: int, n_rows: int) -> bool:
+    return n_levels >= max(ID_LIKE * n_rows, _FEWEST_IDS)
+
+
+def id_columns(raw: Raw) -> tuple[str, ...]:
+    """The ids and saved row numbers of a sample, unless it has nothing else."""
+    if not is_table(raw):
+        return ()
+    table = Table(raw)
+    plain = table.plain_pandas_names()
+    suspects = (name for name in table.names if name not in plain or may_be_row_numbers(name))
+    found = tuple(name for name in suspects if _names_rows(table.column(name), table.n_rows))
+    return found if len(found) < len(table.names) else ()
+
+
+def without_columns(raw: Raw, names: tuple[str, ...]) -> Raw:
+    return Table(raw).frame.drop(names).to_native() if names else raw
+
+
+def _names_rows(column: Column, n_rows: int) -> bool:
+    with suppress(TypeError, ValueError):  # the encoder says what is wrong with a column
+        if column.kind() == "category":
+            return are_ids(len(column.levels.values), n_rows) and (
+                column.is_categorical()
+                or not (column.may_spell_times() or column.find_number_format())
+            )
+        return may_be_row_numbers(column.name) and are_row_numbers(column.name, column.numbers())
+    return False
 
 
 def row_hashes(
@@ -49,6 +114,7 @@ def nonzero_cells(raw: Raw) -> tuple[np.ndarray, np.ndarray]:
 
 
 def dense_cells(raw: Raw) -> np.ndarray:
+    """The hash of each cell, as (rows, columns)."""
     remainders = {}
     if is_table(raw):
         table = Table(raw)
@@ -83,7 +149,7 @@ def _stand_ins(column: Column) -> np.ndarray:
             codes, values = column.levels
             return np.array([*map(_checksum, level_texts(values)), np.nan])[codes]
     assert column.times is not None
-    return column.times.seconds + column.times.fraction
+    return column.times.total_seconds
 
 
 def _mixed_stand_ins(column: Column) -> np.ndarray:

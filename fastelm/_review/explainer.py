@@ -1,0 +1,186 @@
+"""From walks to each input's contribution to a model's margins, and to its importance.
+
+The walks start at the profile's typical rows, at the caller's, or at a guess from the model's
+scaling. Those of wide sparse input start at a row of zeros, and move its encoded columns.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from fastelm._base.pool import Pool
+from fastelm._columns.encoding import Encoding
+from fastelm._columns.profile import Typical, Watch, compact, compact_columns, expand
+from fastelm._columns.sparse import WideEncoder
+from fastelm._data.arrays import Features, Raw, SparseFeatures, canonical, entry_rows
+from fastelm._fitted.decision import Decision
+from fastelm._fitted.fitted import AnyFitted
+from fastelm._rows.sample import resample
+from fastelm.kernels.walks import WALKED_ROWS
+from .walks import N_WALKS, Rows, Walks, herd, plan_walkers
+
+_BLOCK_CELLS, _MOST_BLOCK_ROWS = 1 << 21, 256
+_SLOWER_THAN_PREDICTING = 20
+_COST_ORDERS = 4  # in which the inputs' shares of the scores are passed through a cost matrix
+_GUESSED_ROWS = N_WALKS // 2
+_CHOICES = 4  # for each background row that is kept. Many more would favour outlying rows.
+
+
+class Contributions(NamedTuple):
+    inputs: Any  # indexes the input columns that have values here. The others' are 0.
+    values: np.ndarray  # (rows, those inputs, outputs)
+
+
+class Explainer:
+    """A row's margins, or a regressor's scores, are `base` plus its contributions.
+
+    It is safe to share between threads.
+    """
+
+    def __init__(self, fitted: AnyFitted, typical: Typical) -> None:
+        self._encoding, self._ensemble = fitted.predictor.encoding, fitted.predictor.ensemble
+        self._decision, self._typical = fitted.decision, typical
+        self._base_encoder = base = self._encoding.encoder.base
+        self._wide = base if isinstance(base, WideEncoder) else None
+        start = (np.zeros((1, base.width)), {}) if self._wide else expand(base, typical.usual)
+        usual = Rows.of(self._encoding, *start)
+        self._walks = Walks(self._encoding, usual)
+        self._walkers = plan_walkers(self._ensemble, self._walks)
+        cells = max(self._walks.n_sources, len(self._walks.players) * self._ensemble.n_outputs)
+        self._block_rows = max(
+            WALKED_ROWS, min(_MOST_BLOCK_ROWS, _BLOCK_CELLS // cells) // WALKED_ROWS * WALKED_ROWS
+        )
+        # True Shapley values average 0 over the typical rows, so their mean there is pure error.
+        Z = self._encoding.scaler.scale(usual.encoded)
+        self._bias = self._credits(usual, Z).mean(axis=0)
+        self._mean_scores = self._ensemble.outputs(Z).mean(axis=0)
+        self.base, self._has_costs = self._mean_scores, False
+        if isinstance(self._decision, Decision):
+            self.base = self._decision.margins(self._mean_scores[None])[0]
+            self._has_costs = self._decision.costs is not None
+
+    def stream(
+        self, features: Features, pool: Pool, watch: Watch | None = None
+    ) -> Iterator[Contributions]:
+        """Each block's, in order."""
+        flops = _SLOWER_THAN_PREDICTING * self._block_rows * self._ensemble.row_cost[0]
+        flops *= features.n_rows > self._block_rows
+        return pool.map(lambda part: self._explain(*part), self._read(features, watch), flops)
+
+    def importances(self, pool: Pool) -> tuple[np.ndarray, np.ndarray]:
+        """Some inputs, ascending, and the mean size of their contributions on the balanced rows."""
+        balanced, size = self._typical.balanced, self._block_rows
+        if self._wide:
+            blocks = self.stream(_as_features(self._wide, balanced), pool)
+        else:
+            parts = (balanced[start : start + size] for start in range(0, len(balanced), size))
+            rows = (Rows.of(self._encoding, *expand(self._base_encoder, part)) for part in parts)
+            blocks = (self._explain(None, own) for own in rows)
+        each = [(own.inputs, np.abs(own.values).sum(axis=(0, 2))) for own in blocks]
+        inputs, sizes = map(np.concatenate, zip(*each, strict=True))
+        inputs, places = np.unique(inputs, return_inverse=True)
+        return inputs, np.bincount(places, sizes)
+
+    def _read(self, features: Features, watch: Watch | None) -> Iterator[tuple[Raw, Rows]]:
+        """A table is slow to read in blocks as small as the walks want, so larger ones are cut."""
+        size, base = self._block_rows, self._base_encoder
+        for raw in features.blocks(size * max(1, min(32, _BLOCK_CELLS // (size * base.width)))):
+            encoded, matches = base.read(raw)
+            encoded = np.ascontiguousarray(encoded, np.float64)
+            if watch is not None:
+                watch.add(encoded, matches)
+            matrix: Any = self._wide and self._wide.as_matrix(raw)
+            rows = Rows.of(self._encoding, encoded, matches)
+            for start in range(0, len(encoded), size):
+                own = slice(start, start + size)
+                yield self._wide and matrix[own], rows.part(own)
+
+    def _explain(self, matrix: Raw, rows: Rows) -> Contributions:
+        Z = self._encoding.scaler.scale(rows.encoded)
+        values = self._credits(rows, Z) - self._bias
+        # The walks round otherwise than a prediction does. What they miss goes by size.
+        missed = self._ensemble.outputs(Z) - self._mean_scores - values.sum(axis=1)
+        sizes = np.abs(values)
+        values += sizes / np.maximum(sizes.sum(axis=1, keepdims=True), 1e-300) * missed[:, None]
+        if self._has_costs:
+            values = self._through_costs(values)
+        if self._wide:
+            return Contributions(*_spread(self._wide, matrix, values))
+        return Contributions(np.arange(values.shape[1]), values)
+
+    def _credits(self, rows: Rows, Z: np.ndarray) -> np.ndarray:
+        changes = self._walks.changes(rows, Z)
+        return np.sum([walk(changes) for walk in self._walkers], axis=0)
+
+    def _through_costs(self, values: np.ndarray) -> np.ndarray:
+        """Expected costs aren't linear in the scores, so the scores' parts take walks too."""
+        rng, result = np.random.default_rng(0), np.zeros_like(values)
+        orders = [rng.permutation(values.shape[1]) for _ in range(_COST_ORDERS)]
+        for order in [*orders, *(order[::-1] for order in orders)]:
+            steps = np.pad(values[:, order], ((0, 0), (1, 0), (0, 0)))
+            scores = self._mean_scores + steps.cumsum(axis=1)
+            margins = self._decision.margins(scores.reshape(-1, scores.shape[2]))
+            result[:, order] += np.diff(margins.reshape(scores.shape), axis=1)
+        return np.where(values.any(axis=2, keepdims=True), result / (2 * _COST_ORDERS), 0)
+
+
+def given_typical(encoding: Encoding, features: Features) -> Typical:
+    """As many of these rows as there are starts of walks."""
+    base = encoding.encoder.base
+    if isinstance(base, WideEncoder):
+        raise ValueError("Wide sparse input is explained against zeros, and takes no background.")
+    if features.n_rows == 0:
+        raise ValueError("background has no rows.")
+    size = min(features.n_rows, _CHOICES * N_WALKS // 2)
+    drawn = np.sort(np.random.default_rng(0).choice(features.n_rows, size, replace=False))
+    encoded, matches = base.read(features.take(drawn))
+    Z = encoding.scaler.scale(encoding.encoder.extend(encoded, matches))
+    rows = compact(base, encoded, matches)[herd(Z, min(size, N_WALKS // 2), _CHOICES)]
+    return Typical(rows, rows)
+
+
+def guessed_typical(encoding: Encoding) -> Typical:
+    """For a model without a profile: unrelated columns, as spread as its scaling says."""
+    base, rng = encoding.encoder.base, np.random.default_rng(0)
+    if isinstance(base, WideEncoder):
+        rows = np.arange(len(base.known)) % _GUESSED_ROWS
+        entries = np.column_stack([rows, base.known, base.scales])
+        return Typical(entries[:0], entries)
+    columns, inputs = compact_columns(base)
+    knots = encoding.scaler.knots()[:, columns]
+    levels = (np.arange(_GUESSED_ROWS) + 0.5) / _GUESSED_ROWS
+    steps, part = np.divmod(levels * (len(knots) - 1), 1)
+    low, high = knots[steps.astype(int)], knots[steps.astype(int) + 1]
+    values = np.nan_to_num(low + (high / 2 - low / 2) * 2 * part[:, None])
+    for input, shares in encoding.profile.level_shares.items():
+        shares = np.append(shares, max(0, 1 - shares.sum()))
+        positions = resample(shares, _GUESSED_ROWS)
+        values[:, inputs.searchsorted(input)] = np.where(positions < len(shares) - 1, positions, -1)
+    values = rng.permuted(values, axis=0)
+    return Typical(values, values)
+
+
+def _spread(encoder: WideEncoder, matrix: Any, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pass the encoded columns' contributions on to the inputs that these rows have.
+
+    A column is a sum of terms, one for each entry. Shares in proportion to the terms would be huge
+    where they cancel, so that rule fades there, and the rest goes by the terms' squares.
+    """
+    matrix = canonical(matrix)
+    inputs, places = np.unique(matrix.indices.astype(np.int64), return_inverse=True)
+    entries, columns, terms = encoder.terms(matrix)
+    rows = entry_rows(matrix)[entries]
+    cells = rows * encoder.width + columns
+    total, squares = (np.bincount(cells, own)[cells] for own in (terms, terms**2))
+    shares = (terms * total + terms**2) / np.maximum(total**2 + squares, 1e-300)
+    result = np.zeros((len(values), len(inputs), values.shape[2]))
+    np.add.at(result, (rows, places[entries]), shares[:, None] * values[rows, columns])
+    return inputs, result
+
+
+def _as_features(encoder: WideEncoder, entries: np.ndarray) -> Features:
+    rows, columns = entries[:, :2].T.astype(np.int64)
+    shape = rows.max(initial=0) + 1, encoder.n_features
+    return SparseFeatures(csr_array((entries[:, 2], (rows, columns)), shape=shape))
