@@ -126,8 +126,9 @@ class ColumnCoding(ABC):
     def cross_fitted(self, fold_fits: Any, match: Match, sets: np.ndarray) -> np.ndarray:
         """Its last encoded columns for training rows, which mustn't see their own labels.
 
-        They are at least the `n_informed` ones, on a new last axis of `sets`. That says, for each
-        row, which of `Sources.sets` its values are to come from.
+        `match` is what `encode` gave for the rows. `sets`, of shape (..., rows), says from which of
+        `Sources.sets` each row's values are to come. The result is (..., rows, columns), with at
+        least the `n_informed` ones.
         """
         raise NotImplementedError
 

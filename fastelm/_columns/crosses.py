@@ -36,12 +36,14 @@ from .target_encoding import (
     scored_codes,
 )
 
+# Candidates for a cross
 _MOST_CANDIDATES = 24  # which make 276 pairs
 _MOST_LEVELS = 300  # past this, a cross's cells would hold too few rows
 _MOST_VALUES = 64  # a number with up to this many has a bin for each
 _QUANTILES = 16
 _HUGE = 1e100  # values are clipped to this where they are squared
 
+# The search
 MOST_CROSSES = 4
 _MOST_CELLS = 1 << 17
 _FEWEST_ROWS = 1_000  # below this a cross can't be told from chance, and the search is skipped

@@ -58,7 +58,10 @@ class Input(NamedTuple):
 
 
 class Encoder(ABC):
-    """Turns raw rows into dense floats, by rules learnt from the training rows alone."""
+    """Turns raw rows into dense floats, by rules learnt from the training rows alone.
+
+    One encoder may add columns to another, its `base`, which alone has `values` and `left_out`.
+    """
 
     n_features: int  # the number of input columns
     names: tuple[str, ...] | None = None  # theirs, if it was fitted on a table
@@ -78,8 +81,9 @@ class Encoder(ABC):
         return dense_numbers(raw, self.n_features)
 
     def origins(self) -> Origins:
-        """The inputs behind each encoded column."""
-        return [(own.position,) for own in self.inputs for _ in range(own.coding.width)]
+        """The inputs behind each encoded column. One that no input owns may take in any."""
+        owned = [(own.position,) for own in self.inputs for _ in range(own.coding.width)]
+        return [*owned, *[range(self.n_features)] * (self.width - len(owned))]
 
     @cached_property
     def starts(self) -> dict[int, int]:

@@ -24,7 +24,7 @@ from fastelm._data.arrays import (
 from fastelm._data.tables import dense_numbers
 from fastelm._rows.cross_folds import Sources
 from .coding import Matches
-from .encoders import Encoder, Input, Origins, TrainingEncoder
+from .encoders import Encoder, Input, TrainingEncoder
 from .numeric import NumberCoding
 from .scaling import pooled, row_counts
 from .target_encoding import FEWEST_STORED_ROWS, MAX_CODES, Supervision
@@ -62,16 +62,6 @@ class WideEncoder(Encoder):
         self.inputs = [Input(at, at, plain, start) for start, at in enumerate(kept)]
         n_scores = self.by_presence.shape[1] + self.by_value.shape[1]
         self.width = len(kept) + self.n_buckets + n_scores
-
-    def origins(self) -> Origins:
-        """A sum of the sketch may take in any column, even one that training never saw."""
-        kept = [(column,) for column in self.known[self.kept].tolist()]
-        n_scores = self.width - len(kept) - self.n_buckets
-        return [
-            *kept,
-            *[range(self.n_features)] * self.n_buckets,
-            *[self.known.tolist()] * n_scores,
-        ]
 
     def read(self, raw: Raw) -> tuple[np.ndarray, Matches]:
         return self.encode_with(self.as_matrix(raw), self.by_presence, self.by_value), {}

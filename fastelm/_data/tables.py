@@ -218,8 +218,7 @@ def concat_tables(blocks: list[Raw]) -> Raw:
     if first.frame.implementation.is_pyarrow():
         return library.concat_tables(natives, promote_options="permissive")
     if first.frame.implementation.is_polars():
-        as_text = library.selectors.by_dtype(library.Enum).cast(library.String)
-        return library.concat([n.with_columns(as_text) for n in natives], how="vertical_relaxed")
+        return library.concat(natives, how="vertical_relaxed")
     # pandas turns categories that differ between blocks into plain values, so integer
     # categories would become quantities.
     categorical = {name for n in natives for name in n.select_dtypes("category")}

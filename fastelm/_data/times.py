@@ -8,6 +8,7 @@ month is never guessed: the values must prove it.
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from functools import cache, lru_cache
 from itertools import islice
@@ -33,6 +34,7 @@ DAY = 86_400  # seconds
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # Python can't convert an instant outside the years 1 to 9999, so the nearest one stands in.
 _FIRST, _LAST = -719_160 * DAY, 2_932_894 * DAY
+_SPAN = 512 * DAY  # clock changes are found, and cached, for this long a time at once
 _ZONE_FILE = re.compile(r"tzfile\('(?:.*zoneinfo/|(?!/))(.+)'\)")  # how dateutil shows a zone
 
 _OFFSET = r"( ?(Z|UTC|[+-]\d\d(:?\d\d){0,2}))?"
@@ -229,24 +231,35 @@ def find_zone(name: str) -> tzinfo:
         ) from None
 
 
-def utc_offsets(zone: str, seconds: np.ndarray) -> np.ndarray:
+def utc_offsets(name: str, seconds: np.ndarray) -> np.ndarray:
     """How many seconds the zone's clocks are ahead of UTC, at these seconds since 1970 in UTC."""
-
-    def look_up(instants: np.ndarray) -> np.ndarray:
-        return np.array([_utc_offset(zone, instant) for instant in instants.tolist()], np.int64)
-
-    # No zone changes its clocks twice in a day, so most rows share their day's one offset.
-    days, places = np.unique(seconds // DAY * DAY, return_inverse=True)
-    offsets = look_up(days)[places]
-    changing = np.flatnonzero(offsets != look_up(days + DAY)[places])
-    offsets[changing] = look_up(seconds[changing])
-    return offsets
+    if not len(seconds):
+        return np.zeros(0, np.int64)
+    seconds = seconds.clip(_FIRST, _LAST)
+    spans = np.unique(seconds // _SPAN).tolist()
+    starts, offsets = np.array([change for span in spans for change in _changes(name, span)]).T
+    return offsets[starts.searchsorted(seconds, "right") - 1]
 
 
-@lru_cache(maxsize=1 << 16)
-def _utc_offset(zone: str, second: int) -> int:
-    instant = _EPOCH + timedelta(seconds=min(max(second, _FIRST), _LAST))
-    return int((instant.astimezone(find_zone(zone)).utcoffset() or timedelta()).total_seconds())
+@lru_cache(maxsize=8192)
+def _changes(name: str, span: int) -> list[tuple[int, int]]:
+    """The span's first second and each second at which its clocks change, with the new offset."""
+    zone = find_zone(name)
+
+    def offset(second: int) -> int:
+        instant = _EPOCH + timedelta(seconds=min(max(second, _FIRST), _LAST))
+        return int((instant.astimezone(zone).utcoffset() or timedelta()).total_seconds())
+
+    start = span * _SPAN
+    changes = [(start, offset(start))]
+    for day in range(start, start + _SPAN, DAY):  # no zone changes its clocks twice in a day
+        before, after, old = day, day + DAY, changes[-1][1]
+        if offset(after) != old:
+            while after - before > 1:
+                middle = (before + after) // 2
+                before, after = (middle, after) if offset(middle) == old else (before, middle)
+            changes.append((after, offset(after)))
+    return changes
 
 
 def date_reader(format: str | None) -> Callable[[str], datetime | time]:
@@ -297,27 +310,18 @@ def find_date_format(name: str, texts: list[str]) -> tuple[str | None, list[Any]
     """
     shapes = Counter(filter(None, map(_formats_of, texts[:_PROBED])))
     formats = dict.fromkeys(format for shape, _ in shapes.most_common(2) for format in shape)
-    values: dict[str | None, list[Any]] = {}
+    values: dict[str | None, list[Any]] = {}  # in each format that reads them all
     for format in formats:
-        values[format] = _or_none(date_reader(format), texts)
-        if format is None and None not in values[format]:
+        with suppress(ValueError):
+            values[format] = list(map(date_reader(format), texts))
+        if None in values:
             return None, values[None]
-    best = min(values, key=lambda format: values[format].count(None))
-    if n_unread := values[best].count(None):
-        # Seasons such as 2012-13, and laps such as 45:10, only look like months and times.
-        if 2 * n_unread >= len(texts) or not any("%d" in (own or "") for own in formats):
-            return None
-        text = texts[values[best].index(None)]
-        problem = (
-            f"Column {name!r} of X holds dates in {format_name(best)}, but also {text[:40]!r}."
-        )
-        advice = "Correct such values, with None for a missing one"
-        raise UnclearColumn(problem, advice, name, (best,))
+    if not values:
+        _refuse_strays(name, texts, tuple(formats))
+        return None
     # Days that are read as years, as in 24/03/31, spread over decades.
     n_years = {
-        format: len({getattr(value, "year", 0) for value in own})
-        for format, own in values.items()
-        if None not in own
+        format: len({getattr(value, "year", 0) for value in own}) for format, own in values.items()
     }
     first, *others = (f for f, count in n_years.items() if count < 2 * min(n_years.values()))
     for other in others:
@@ -333,6 +337,18 @@ def find_date_format(name: str, texts: list[str]) -> tuple[str | None, list[Any]
         problem = f"Column {name!r} of X holds dates such as {text!r}, whose century is unclear."
         raise UnclearColumn(problem, "Write the years in full", name)
     return first, values[first]
+
+
+def _refuse_strays(name: str, texts: list[str], formats: Formats) -> None:
+    """Raise if most of the texts are dates in one of these formats, none of which reads all."""
+    unread = {format: _unread(date_reader(format), texts) for format in formats}
+    best = min(formats, key=lambda format: len(unread[format]))
+    # Seasons such as 2012-13, and laps such as 45:10, only look like months and times.
+    if 2 * len(unread[best]) < len(texts) and any("%d" in (own or "") for own in formats):
+        text = unread[best][0][:40]
+        problem = f"Column {name!r} of X holds dates in {format_name(best)}, but also {text!r}."
+        advice = "Correct such values, with None for a missing one"
+        raise UnclearColumn(problem, advice, name, (best,))
 
 
 def _formats_of(text: str) -> Formats:
@@ -360,15 +376,14 @@ def _is_whole(format: str) -> bool:
         return False
 
 
-def _or_none(read: Callable[[str], datetime | time], texts: list[str]) -> list[Any]:
-    """None for each text that can't be read."""
-    values: list[Any] = []
+def _unread(read: Callable[[str], datetime | time], texts: list[str]) -> list[str]:
+    unread = []
     for text in texts:
         try:
-            values.append(read(text))
+            read(text)
         except ValueError:
-            values.append(None)
-    return values
+            unread.append(text)
+    return unread
 
 
 def _read_iso(text: str) -> datetime | time:

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastelm._base.labels import is_missing
-from .groups import FEWEST_ROWS, round_edges, show_number
+from fastelm._columns.drift import show_number
+from .groups import FEWEST_ROWS, round_edges
 
 _MOST_LEVELS, _RANGES = 12, 8
 _LEAST_SHARE = 0.01  # a rarer level may be one person's, however many rows it has

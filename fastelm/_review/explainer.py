@@ -5,12 +5,13 @@ scaling. Those of wide sparse input start at a row of zeros, and move its encode
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from fastelm._base.pool import Pool
+from fastelm._columns.coding import Matches
 from fastelm._columns.encoding import Encoding
 from fastelm._columns.profile import Typical, Watch, compact, compact_columns, expand
 from fastelm._columns.sparse import WideEncoder
@@ -19,7 +20,7 @@ from fastelm._fitted.decision import Decision
 from fastelm._fitted.fitted import AnyFitted
 from fastelm._rows.sample import resample
 from fastelm.kernels.walks import WALKED_ROWS
-from .walks import N_WALKS, Rows, Walks, herd, plan_walkers
+from .walks import N_WALKS, Walks, herd, plan_walkers
 
 _BLOCK_CELLS, _MOST_BLOCK_ROWS = 1 << 21, 256
 _SLOWER_THAN_PREDICTING = 20
@@ -31,6 +32,23 @@ _CHOICES = 4  # for each background row that is kept. Many more would favour out
 class Contributions(NamedTuple):
     inputs: Any  # indexes the input columns that have values here. The others' are 0.
     values: np.ndarray  # (rows, those inputs, outputs)
+
+
+class _Rows(NamedTuple):
+    """Rows as the walks need them."""
+
+    encoded: np.ndarray
+    digits: list[np.ndarray]  # each cross's, as (factors, rows): they add up to a row's cell
+
+    @classmethod
+    def of(cls, encoding: Encoding, encoded: np.ndarray, matches: Matches) -> Self:
+        """From what the base encoder has read."""
+        encoder = encoding.encoder
+        digits = [cross.digits(encoder, encoded, matches) for cross in encoding.crosses]
+        return cls(encoder.extend(encoded, matches), digits)
+
+    def part(self, rows: slice) -> "_Rows":
+        return _Rows(self.encoded[rows], [own[:, rows] for own in self.digits])
 
 
 class Explainer:
@@ -45,16 +63,16 @@ class Explainer:
         self._base_encoder = base = self._encoding.encoder.base
         self._wide = base if isinstance(base, WideEncoder) else None
         start = (np.zeros((1, base.width)), {}) if self._wide else expand(base, typical.usual)
-        usual = Rows.of(self._encoding, *start)
-        self._walks = Walks(self._encoding, usual)
+        usual = _Rows.of(self._encoding, *start)
+        Z = self._encoding.scaler.scale(usual.encoded)
+        self._walks = Walks(self._encoding, Z, usual.digits)
         self._walkers = plan_walkers(self._ensemble, self._walks)
         cells = max(self._walks.n_sources, len(self._walks.players) * self._ensemble.n_outputs)
         self._block_rows = max(
             WALKED_ROWS, min(_MOST_BLOCK_ROWS, _BLOCK_CELLS // cells) // WALKED_ROWS * WALKED_ROWS
         )
         # True Shapley values average 0 over the typical rows, so their mean there is pure error.
-        Z = self._encoding.scaler.scale(usual.encoded)
-        self._bias = self._credits(usual, Z).mean(axis=0)
+        self._bias = self._credits(Z, usual.digits).mean(axis=0)
         self._mean_scores = self._ensemble.outputs(Z).mean(axis=0)
         self.base, self._has_costs = self._mean_scores, False
         if isinstance(self._decision, Decision):
@@ -76,14 +94,14 @@ class Explainer:
             blocks = self.stream(_as_features(self._wide, balanced), pool)
         else:
             parts = (balanced[start : start + size] for start in range(0, len(balanced), size))
-            rows = (Rows.of(self._encoding, *expand(self._base_encoder, part)) for part in parts)
+            rows = (_Rows.of(self._encoding, *expand(self._base_encoder, part)) for part in parts)
             blocks = (self._explain(None, own) for own in rows)
         each = [(own.inputs, np.abs(own.values).sum(axis=(0, 2))) for own in blocks]
         inputs, sizes = map(np.concatenate, zip(*each, strict=True))
         inputs, places = np.unique(inputs, return_inverse=True)
         return inputs, np.bincount(places, sizes)
 
-    def _read(self, features: Features, watch: Watch | None) -> Iterator[tuple[Raw, Rows]]:
+    def _read(self, features: Features, watch: Watch | None) -> Iterator[tuple[Raw, _Rows]]:
         """A table is slow to read in blocks as small as the walks want, so larger ones are cut."""
         size, base = self._block_rows, self._base_encoder
         for raw in features.blocks(size * max(1, min(32, _BLOCK_CELLS // (size * base.width)))):
@@ -92,14 +110,14 @@ class Explainer:
             if watch is not None:
                 watch.add(encoded, matches)
             matrix: Any = self._wide and self._wide.as_matrix(raw)
-            rows = Rows.of(self._encoding, encoded, matches)
+            rows = _Rows.of(self._encoding, encoded, matches)
             for start in range(0, len(encoded), size):
                 own = slice(start, start + size)
                 yield self._wide and matrix[own], rows.part(own)
 
-    def _explain(self, matrix: Raw, rows: Rows) -> Contributions:
+    def _explain(self, matrix: Raw, rows: _Rows) -> Contributions:
         Z = self._encoding.scaler.scale(rows.encoded)
-        values = self._credits(rows, Z) - self._bias
+        values = self._credits(Z, rows.digits) - self._bias
         # The walks round otherwise than a prediction does. What they miss goes by size.
         missed = self._ensemble.outputs(Z) - self._mean_scores - values.sum(axis=1)
         sizes = np.abs(values)
@@ -110,8 +128,8 @@ class Explainer:
             return Contributions(*_spread(self._wide, matrix, values))
         return Contributions(np.arange(values.shape[1]), values)
 
-    def _credits(self, rows: Rows, Z: np.ndarray) -> np.ndarray:
-        changes = self._walks.changes(rows, Z)
+    def _credits(self, Z: np.ndarray, digits: list[np.ndarray]) -> np.ndarray:
+        changes = self._walks.changes(Z, digits)
         return np.sum([walk(changes) for walk in self._walkers], axis=0)
 
     def _through_costs(self, values: np.ndarray) -> np.ndarray:

@@ -14,11 +14,10 @@ Here a walk is planned as moves of the columns of Z, which `kernels.walks` descr
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
-from fastelm._columns.coding import Matches
 from fastelm._columns.crosses import Cross
 from fastelm._columns.encoding import Encoding
 from fastelm._columns.sparse import WideEncoder
@@ -45,23 +44,6 @@ _BATCHED_STEPS = 16  # whose nodes stay in the first cache
 _MOST_SINGLE_WEIGHT = 1e3
 
 
-class Rows(NamedTuple):
-    """Rows as the walks need them."""
-
-    encoded: np.ndarray
-    digits: list[np.ndarray]  # each cross's, as (factors, rows): they add up to a row's cell
-
-    @classmethod
-    def of(cls, encoding: Encoding, encoded: np.ndarray, matches: Matches) -> Self:
-        """From what the base encoder has read."""
-        encoder = encoding.encoder
-        digits = [cross.digits(encoder, encoded, matches) for cross in encoding.crosses]
-        return cls(encoder.extend(encoded, matches), digits)
-
-    def part(self, rows: slice) -> "Rows":
-        return Rows(self.encoded[rows], [own[:, rows] for own in self.digits])
-
-
 class _CrossWalk(NamedTuple):
     """A cross changes once for each of its inputs, through cells that mix the two rows."""
 
@@ -72,18 +54,21 @@ class _CrossWalk(NamedTuple):
 
 
 class Walks:
-    """Every walk makes the same moves in its own order. A player is an input column, except that
-    wide sparse input has too many, and plays with its encoded columns."""
+    """Every walk makes the same moves in its own order, from one of the typical rows.
 
-    def __init__(self, encoding: Encoding, typical: Rows) -> None:
-        encoder, Z = encoding.encoder, encoding.scaler.scale(typical.encoded)
+    A *player* gets a move's credit. It is an input column, except that wide sparse input has too
+    many, and plays with its encoded columns. Rows are given as Z, and each cross's `digits`.
+    """
+
+    def __init__(self, encoding: Encoding, Z: np.ndarray, digits: list[np.ndarray]) -> None:
+        encoder = encoding.encoder
         is_wide = isinstance(encoder, WideEncoder)
         self.n_players = encoder.width if is_wide else encoder.n_features
         rng, n_typical = np.random.default_rng(0), len(Z)
         turns = rng.permuted(np.tile(np.arange(self.n_players), (N_WALKS // 2, 1)), axis=1)
         turns = np.stack([turns, -turns], axis=1).reshape(N_WALKS, -1)
-        self._start_rows = herd(Z, n_typical)[np.arange(N_WALKS) // 2 % n_typical]
-        self.starts = Z[self._start_rows]
+        start_rows = herd(Z, n_typical)[np.arange(N_WALKS) // 2 % n_typical]
+        self.starts = Z[start_rows]
 
         shown = np.array(encoding.scaler.encoded_columns())
         plain = np.flatnonzero(shown < encoder.base.width)
@@ -91,11 +76,9 @@ class Walks:
         columns, players = [plain], [owners[plain]]
         sources, befores = [np.tile(plain, (N_WALKS, 1))], [self.starts[:, plain]]
         self.n_sources, self._crosses = encoding.scaler.width, []
-        for (cross, own, table), digits in zip(
-            _cross_tables(encoding), typical.digits, strict=True
-        ):
+        for (cross, own, table), typical in zip(_cross_tables(encoding), digits, strict=True):
             inputs = np.unique([factor.input for factor in cross.factors])
-            self._crosses.append(self._plan_cross(cross, table, inputs, turns, digits))
+            self._crosses.append(_plan_cross(cross, table, inputs, turns, typical.T[start_rows]))
             places = np.arange(len(own) * N_WALKS * len(inputs)).reshape(len(own), N_WALKS, -1)
             columns.append(own.repeat(len(inputs)))
             players.append(np.tile(inputs, len(own)))
@@ -107,32 +90,25 @@ class Walks:
         self.sources, self.befores = np.hstack(sources), np.hstack(befores)
         self.turns = turns[:, self.players]
 
-    def changes(self, rows: Rows, Z: np.ndarray) -> np.ndarray:
+    def changes(self, Z: np.ndarray, digits: list[np.ndarray]) -> np.ndarray:
         """(sources, rows): the columns of Z, and then each cross's change at each of its moves."""
         changes = [Z.T]
-        for (cross, table, is_moved, unmoved), digits in zip(
-            self._crosses, rows.digits, strict=True
-        ):
-            cells = is_moved @ digits + unmoved
+        for (cross, table, is_moved, unmoved), own in zip(self._crosses, digits, strict=True):
+            cells = is_moved @ own + unmoved
             before, after = cross.lookup[cells.astype(np.intp)]
             change = table.take(after, axis=1) - table.take(before, axis=1)
             changes.append(change.reshape(-1, len(Z)))
         return np.vstack(changes)
 
-    def _plan_cross(
-        self,
-        cross: Cross,
-        table: np.ndarray,
-        inputs: np.ndarray,
-        turns: np.ndarray,
-        typical: np.ndarray,
-    ) -> _CrossWalk:
-        """`typical` has the typical rows' digits."""
-        of_factors = turns[:, None, [factor.input for factor in cross.factors]]
-        own = turns[:, inputs, None]
-        is_moved = np.array([of_factors < own, of_factors <= own], float)
-        digits = typical.T[self._start_rows]
-        return _CrossWalk(cross, table, is_moved, (1 - is_moved) @ digits[:, :, None])
+
+def _plan_cross(
+    cross: Cross, table: np.ndarray, inputs: np.ndarray, turns: np.ndarray, starts: np.ndarray
+) -> _CrossWalk:
+    """`starts` has the digits of each walk's first row."""
+    of_factors = turns[:, None, [factor.input for factor in cross.factors]]
+    own = turns[:, inputs, None]
+    is_moved = np.array([of_factors < own, of_factors <= own], float)
+    return _CrossWalk(cross, table, is_moved, (1 - is_moved) @ starts[:, :, None])
 
 
 def herd(Z: np.ndarray, count: int, n_choices: int = _CHOICES) -> np.ndarray:
