@@ -1,16 +1,15 @@
 """Dense input: arrays, memory maps and lists."""
 
-import subprocess
-import sys
 import tracemalloc
 from decimal import Decimal
 
 import numpy as np
 import pytest
-from encoders import fit, through_bytes
+from encoders import fit
 from numpy.testing import assert_array_equal
+from processes import run
 
-from fastelm._data.inputs import as_features, concat
+import fastelm
 
 VALUES = np.arange(21.0).reshape(7, 3)
 
@@ -26,23 +25,24 @@ VALUES = np.arange(21.0).reshape(7, 3)
         *(VALUES.astype(t) for t in (">f8", ">i2", "u1", "f2", "f4", np.longdouble, object)),
     ],
 )
-def test_every_layout_gives_native_floats(X):
+def test_every_layout_gives_the_same_numbers(X):
     encoder, sample = fit(X)
-    blocks = list(as_features(X).blocks(3))
-    assert [len(block) for block in blocks] == [3, 3, 1]
-    assert type(sample) is np.ndarray
-    assert sample.dtype in (np.dtype("=f8"), np.dtype("=f4"))
     assert_array_equal(sample, VALUES)
-    assert_array_equal(encoder.encode(concat([blocks[0][:0], *blocks])), VALUES)
-
-
-def test_floats_pass_through_untouched():
-    encoder = through_bytes(fit(VALUES)[0])
-    assert (encoder.n_features, encoder.width) == (3, 3)
-    for X in (VALUES, VALUES.astype(np.float32)):
-        assert encoder.encode(X) is X
+    assert encoder.model.n_features == 3
     with pytest.raises(ValueError, match=r"X has 2 features, but \w+ is expecting 3 features"):
         encoder.encode(VALUES[:, :2])
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_floats_are_scored_without_a_copy_of_them_all(dtype):
+    X = np.random.default_rng(0).random((400_000, 20), dtype)
+    model = fit(X[:500])[0].model
+    model.predict(X[:20_000], n_jobs=1)
+    tracemalloc.start()
+    model.predict(X, n_jobs=1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.nbytes / 2
 
 
 def test_none_and_masked_cells_are_missing():
@@ -51,7 +51,6 @@ def test_none_and_masked_cells_are_missing():
     assert_array_equal(fit([[1, None], [Decimal("2.5"), True]])[1], expected)
     assert_array_equal(fit(masked)[1], expected)
     assert_array_equal(fit(masked.astype(object))[1], expected)
-    assert_array_equal(concat([masked[:1], masked[1:]]), expected)
     assert masked.data[0, 1] == np.inf
 
 
@@ -75,30 +74,24 @@ def test_none_and_masked_cells_are_missing():
 )
 def test_bad_input_names_its_cause(X, error, message):
     with pytest.raises(error, match=message):
-        fit(X)
+        fastelm.fit(X, [0, 1])
 
 
 def test_a_memory_map_is_scanned_in_blocks(tmp_path):
     X = np.memmap(tmp_path / "X", dtype=">f4", mode="w+", shape=(1_000_000, 10))
     X[999_998, 7] = np.inf
+    fit, y = fastelm.fit, np.arange(len(X)) % 2 == 0
     tracemalloc.start()
     with pytest.raises(ValueError, match="row 999998, column 7"):
-        as_features(X).check()
+        fit(X, y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < X.nbytes / 2
 
 
-def test_arrays_import_no_table_or_sparse_library():
+def test_arrays_import_no_table_library(tmp_path):
     script = """
-import sys, numpy as np
-from fastelm._data.inputs import as_features
-from fastelm._data.sample import Sample
-from fastelm._columns.fitting import fit_encoder
-from fastelm._columns.fitting.supervision import supervise
-rows = np.arange(2)
-labels = supervise(Sample(rows, np.ones(2), rows, rows, None, True, np.ones((2, 0))), True)
-fit_encoder(as_features([[1], [2]]).take(rows), labels)
-assert not {"narwhals", "pandas", "polars", "pyarrow", "scipy.sparse"} & set(sys.modules)
-"""
-    subprocess.run([sys.executable, "-c", script], check=True)
+        fastelm.fit(X, y, method="elm").predict(X.tolist())
+        print({"narwhals", "pandas", "polars", "pyarrow"}.isdisjoint(sys.modules))
+    """
+    assert run(tmp_path, script) == ["True"]

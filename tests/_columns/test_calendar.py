@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 from encoders import fit
+from model_files import levels
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastelm
@@ -52,7 +53,7 @@ def assert_all_give(tables, expected):
     assert_allclose(first, expected, rtol=1e-14)
     for table in tables:
         own_encoder, sample = fit(table)
-        assert own_encoder.codings == encoder.codings
+        assert own_encoder.columns == encoder.columns
         assert_array_equal(sample, first)
         assert_array_equal(encoder.encode(table), first)
         assert encoder.encode(table[:0]).shape == (0, encoder.width)
@@ -116,10 +117,11 @@ def test_clock_changes_fall_on_the_right_second(zone):
     half_hours = pd.date_range("2011-01-01", "2012-06-01", freq="30min", tz="UTC", unit="s")
     instants = half_hours.append(half_hours - pd.Timedelta(seconds=1)).tz_convert(zone)
     table = pd.DataFrame({"t": instants})
-    sample = fit(table)[1]
+    encoder, _ = fit(table[::100])
+    sample = encoder.encode(table)
     assert_array_equal(sample[:, 2], instants.day)
     assert_allclose(sample[:, 5], instants.hour + instants.minute / 60 + instants.second / 3600)
-    assert_array_equal(fit(table.astype(object))[1], sample)
+    assert_array_equal(encoder.encode(table[::7].astype(object)), sample[::7])
 
 
 @pytest.mark.parametrize(
@@ -130,7 +132,7 @@ def test_the_zone_of_training_gives_the_parts(zone, name):
     instants = pd.to_datetime(["2024-01-31 23:30", "2024-07-01 01:00"], utc=True)
     local = instants.tz_convert(zone)
     encoder, sample = fit(pd.DataFrame({"t": local}))
-    assert encoder.codings[0].zone == name
+    assert encoder.columns[0]["zone"] == name
     assert_array_equal(sample[:, -1], local.hour + local.minute / 60)
     assert_array_equal(encoder.encode(pd.DataFrame({"t": local.tz_convert("Asia/Tokyo")})), sample)
 
@@ -138,17 +140,16 @@ def test_the_zone_of_training_gives_the_parts(zone, name):
 def test_objects_in_several_zones_are_read_in_utc():
     moments = [ZONED[0], ZONED[3].astimezone(ZoneInfo("Asia/Tokyo"))]
     encoder, sample = fit(pd.DataFrame({"t": pd.Series(moments, dtype=object)}))
-    assert encoder.codings[0].zone == "UTC"
+    assert encoder.columns[0]["zone"] == "UTC"
     assert_array_equal(sample[:, -1], [12.5, 4.25])
 
 
-def test_constant_parts_are_left_out_and_origins_follow():
+def test_constant_parts_are_left_out():
     mondays = [dt.datetime(2024, 1, day, 9) for day in (1, 8, 15)]
     table = pa.table({"x": [1, 2, 3], "t": mondays, "same": mondays[:1] * 3, "c": list("aba")})
     encoder, sample = fit(table)
-    assert encoder.codings[1].parts == ("days", "day", "day_of_year")
-    assert encoder.codings[2].parts == ("days",)
-    assert encoder.origins() == [(0,), (1,), (1,), (1,), (2,), (3,), (3,)]
+    assert encoder.columns[1]["parts"] == ["days", "day", "day_of_year"]
+    assert encoder.columns[2]["parts"] == ["days"]
     assert sample.shape == (3, 7)
 
 
@@ -156,7 +157,7 @@ def test_constant_parts_are_left_out_and_origins_follow():
 def test_empty_columns(make):
     no_dates = pa.table({"t": pa.array([None] * 4, pa.timestamp("us", "UTC"))})
     encoder, _ = fit(no_dates)
-    assert encoder.codings == ("empty",)
+    assert encoder.columns[0]["kind"] == "empty"
     assert np.isnan(encoder.encode(make({"t": MOMENTS}))).all()
     for values in (MOMENTS, TIMES, [1.0, 2.0]):
         encoder, _ = fit(make({"t": values}))
@@ -169,7 +170,7 @@ def test_a_categorical_of_dates_stays_a_category():
         pd.DataFrame({"t": pd.Categorical(DATES)}),
         pa.table({"t": pa.array(DATES).dictionary_encode()}),
     ):
-        assert fit(table)[0].codings[0].levels == ("1969-12-31", "2024-02-29", "2050-07-04", None)
+        assert levels(fit(table)[0].columns[0]) == ["1969-12-31", "2024-02-29", "2050-07-04", None]
 
 
 @each_library
@@ -201,7 +202,7 @@ def test_another_kind_at_predict_is_refused(make, fitted, given, message):
         ([DATES[0], "soon"], "mixes kinds"),
         (["soon", DATES[0]], "mixes kinds"),
         ([DATES[0], TIMES[0]], "mixes kinds"),
-        ([dt.time(3, tzinfo=dt.UTC)], "holds times of day with a time zone"),
+        ([dt.time(3, tzinfo=dt.UTC)] * 2, "holds times of day with a time zone"),
     ],
 )
 def test_unusable_objects_are_refused(values, message):

@@ -3,23 +3,20 @@
 import numpy as np
 import pandas as pd
 import pytest
+from model_files import stored
 from samples import shop_table
 
 import fastelm
 
 
-def crosses(model):
-    return getattr(model._fitted.predictor.encoding.encoder, "crosses", ())
-
-
 def crossed_inputs(model):
-    return [[factor.input for factor in cross.factors] for cross in crosses(model)]
+    crosses = stored(model)["encoder"].get("crosses", ())
+    return [[factor["input"] for factor in cross["factors"]] for cross in crosses]
 
 
 def test_a_cross_is_found_and_learnt():
     model, (table, y) = fastelm.fit(*shop_table(), random_state=0), shop_table(seed=1)
     assert crossed_inputs(model)[0] == [0, 1]
-    assert (0, 1) in model._fitted.predictor.encoding.encoder.origins()
     assert fastelm.gmean(y, model.predict(table)) > 0.96
     np.testing.assert_array_equal(model.predict(table.iloc[:, ::-1]), model.predict(table))
 
@@ -46,10 +43,15 @@ def test_effects_that_only_add_up_get_no_cross(seed):
     X = rng.integers(0, 15, (6000, 8))
     odds = rng.normal(0, 0.5, (8, 15))[np.arange(8), X].sum(axis=1)
     table = pd.DataFrame(X.astype(str), columns=list("abcdefgh"))
-    assert not crosses(fastelm.fit(table, odds + rng.logistic(size=6000) > 2, random_state=0))
+    assert not crossed_inputs(
+        fastelm.fit(table, odds + rng.logistic(size=6000) > 2, random_state=0)
+    )
 
 
 def test_cells_are_tallied_over_all_the_rows():
     table, y = shop_table(12_000)
     whole, sampled = (fastelm.fit(table, y, max_rows=n, random_state=0) for n in (None, 3000))
-    np.testing.assert_allclose(crosses(sampled)[0].scores, crosses(whole)[0].scores)
+    size = 2 * stored(whole)["encoder"]["crosses"][0]["n_cells"]
+    np.testing.assert_allclose(
+        *(stored(m)["encoder"]["cross_scores"][:size] for m in (sampled, whole))
+    )

@@ -11,7 +11,6 @@ from command_line import run_line
 from samples import blobs, small
 
 import fastelm
-from fastelm._files import csv_rows
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -86,8 +85,6 @@ def test_an_id_is_warned_of_in_training_and_not_after():
 @pytest.fixture
 def run(model, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(csv_rows, "_BLOCK_CHARACTERS", 400)  # too few rows to warn of alone
-    monkeypatch.setattr(csv_rows, "_SAMPLE_CHARACTERS", 1)
     warnings.simplefilter("default", UserWarning)  # as in a process of its own
     model.save("pay.model")
     NEW.to_csv("good.csv", index=False)
@@ -96,7 +93,10 @@ def run(model, tmp_path, monkeypatch, capsys):
 
 
 def test_a_streamed_file_is_judged_as_a_whole(run):
-    result = run("predict pay.model bad.csv")
+    Path("parts").mkdir()
+    for part, rows in pd.read_csv("bad.csv").groupby(np.arange(2000) // 40):
+        rows.to_parquet(f"parts/{part}.parquet", index=False)  # too few rows to warn of alone
+    result = run("predict pay.model parts")
     assert len(result.column("prediction")) == 2000
     assert result.err.count("These 2,000 rows differ") == result.err.count("'channel'") == 1
 

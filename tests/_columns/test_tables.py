@@ -1,38 +1,30 @@
 """Tables of the three libraries: reading, encoding, streaming and saving."""
 
 import datetime as dt
-import io
-import pickle
 import tracemalloc
 from decimal import Decimal
-from functools import partial
 
-import encoders
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
+from encoders import fit
+from model_files import levels, stored
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import roc_auc_score
 
 import fastelm
-from fastelm._data.inputs import as_features, concat
 from fastelm._data.tables import StreamedTable
-from fastelm._formats import container, version1
 
 NAN = np.nan
 LIBRARIES = [pd.DataFrame, pl.DataFrame, pa.table]
 each_library = pytest.mark.parametrize("make", LIBRARIES, ids=["pandas", "polars", "arrow"])
 
-fit = partial(encoders.fit, supervised=False)
 
-
-def encode(encoder, X, max_rows=3):
-    return np.vstack([encoder.encode(block) for block in as_features(X).blocks(max_rows)])
-
-
+QUICK = dict(method="elm", n_hidden=2, random_state=0)
 MESSY = {
     "amount": [1.5, None, 3.0, -2.0],
     "count": [1, 2**60 + 1, None, 4],
@@ -82,28 +74,34 @@ def messy_tables():
 def test_every_form_of_a_table_encodes_alike(form):
     tables = messy_tables()
     encoder, sample = fit(tables[form])
-    assert encoder.names == tuple(MESSY)
-    assert (encoder.n_features, encoder.width) == (7, 10)
+    assert encoder.model.feature_names == tuple(MESSY)
+    assert (encoder.model.n_features, encoder.width) == (7, 10)
     assert_array_equal(sample, ENCODED)
     for table in tables.values():
-        assert_array_equal(encode(encoder, table), ENCODED)
+        assert_array_equal(encoder.encode(table), ENCODED)
 
 
+@pytest.mark.filterwarnings("ignore:.*folds have no validation rows")
 @pytest.mark.parametrize("form", messy_tables())
-def test_taken_blocks_pickle_and_join(form):
-    features = as_features(messy_tables()[form])
-    encoder, _ = fit(pa.table(MESSY))
-    blocks = [features.take(np.array(rows, dtype=np.int64)) for rows in ([], [0, 2], [], [3])]
-    assert encoder.encode(blocks[0]).shape == (0, 10)
-    joined = concat(pickle.loads(pickle.dumps(blocks)))
-    assert_array_equal(encoder.encode(joined), ENCODED[[0, 2, 3]])
+def test_a_sample_of_any_form_encodes_alike(form):
+    """`evaluate` takes some rows to train on, and others to score."""
+    table = messy_tables()[form]
+    results = (fastelm.evaluate(X, [0, 0, 1, 1], 2, **QUICK) for X in (table, pa.table(MESSY)))
+    assert_array_equal(*(own.confusion_matrix for own in results))
 
 
-def test_joined_blocks_keep_their_categories():
-    blocks = [pd.DataFrame({"c": pd.Categorical(v)}) for v in ([30, 10], [20, None], [None])]
-    assert_array_equal(fit(concat(blocks))[1], np.eye(4)[[2, 0, 1, 3, 3]])
-    enums = [pl.DataFrame({"c": pl.Series([v], dtype=pl.Enum([v]))}) for v in "ba"]
-    assert_array_equal(fit(concat(enums))[1], [[0, 1], [1, 0]])
+@pytest.mark.filterwarnings("ignore:.*folds have no validation rows")
+def test_partitions_keep_their_categories():
+    parts = [pd.DataFrame({"c": pd.Categorical(v), "y": [0, 1]}) for v in ([30, 10], [20, None])]
+    table = dd.from_map(lambda at: parts[at], range(2), meta=parts[0][:0], enforce_metadata=False)
+    model = fastelm.fit(table[["c"]], table["y"], method="elm")
+    assert levels(stored(model)["encoder"]["columns"][0]) == ["10", "20", "30", None]
+
+
+def test_a_long_enum_stays_a_category():
+    sizes = pl.Series(["0.5", "1.5", "2.5"] * 100_000, dtype=pl.Enum(["0.5", "1.5", "2.5"]))
+    model = fastelm.fit(pl.DataFrame({"c": sizes}), np.arange(300_000) % 2, **QUICK, max_rows=500)
+    assert stored(model)["encoder"]["columns"][0]["kind"] == "category"
 
 
 @each_library
@@ -111,8 +109,7 @@ def test_columns_are_matched_by_name(make):
     encoder, _ = fit(pa.table(MESSY))
     extra = {"when": [dt.date(2020, 1, 1)] * 4, "tags": [[1], [], [2], [3]]}
     table = make(extra | dict(reversed(MESSY.items())))
-    as_features(table).check()
-    assert_array_equal(encode(encoder, table), ENCODED)
+    assert_array_equal(encoder.encode(table), ENCODED)
     with pytest.raises(ValueError, match=r"missing columns.*'price', 'shop'"):
         encoder.encode(make({k: v for k, v in MESSY.items() if k not in ("shop", "price")}))
 
@@ -134,13 +131,13 @@ def test_unusable_tables_are_refused():
         pa.table([[1], [2]], names=["1", "1"]),
     ):
         with pytest.raises(ValueError, match=r"duplicate column names: '1'"):
-            as_features(table)
+            fit(table)
     with pytest.raises(TypeError, match=r"lazy.*collect"):
-        as_features(pl.LazyFrame({"a": [1]}))
+        fit(pl.LazyFrame({"a": [1]}), [0])
     with pytest.raises(ValueError, match=r"0 feature"):
-        as_features(pd.DataFrame(index=range(3)))
+        fit(pd.DataFrame(index=range(3)))
     with pytest.raises(ValueError, match=r"Reshape your data"):
-        as_features(pl.Series([1.0, 2.0]))
+        fit(pl.Series([1.0, 2.0]))
 
 
 @each_library
@@ -173,7 +170,7 @@ def test_odd_pandas_columns():
 @pytest.mark.parametrize("make", [*LIBRARIES, lambda d: pd.DataFrame(d, dtype=object)])
 def test_infinity_is_placed(make):
     with pytest.raises(ValueError, match=r"inf.*row 2, column 'b'"):
-        as_features(make({"a": ["x", "y", "z"], "b": [1.0, None, -np.inf]})).check()
+        fit(make({"a": ["x", "y", "z"], "b": [1.0, None, -np.inf]}))
 
 
 @each_library
@@ -219,7 +216,7 @@ def test_numeric_tables_and_arrays_are_interchangeable(make):
     table = make(dict(zip("zyx", array.T, strict=True)))
     (by_name, sample), (by_position, _) = fit(table), fit(array)
     assert_array_equal(sample, array)
-    assert by_name.encode(array) is array
+    assert_array_equal(by_name.encode(array), array)
     assert_array_equal(by_position.encode(table), array)
     with pytest.raises(ValueError, match=r"X has 2 features.*expecting 3"):
         by_name.encode(array[:, :2])
@@ -239,21 +236,20 @@ def merchants(n_rows, n_levels, seed):
 
 def test_many_levels_are_scored_alike_in_every_library():
     (data, y), (new, new_y) = merchants(6000, 400, 0), merchants(3000, 400, 1)
-    encoder, sample = fit(pd.DataFrame(data), y, supervised=True)
+    encoder, sample = fit(pd.DataFrame(data), y, "balanced")
     assert encoder.width == 64 + 2
     held_out = roc_auc_score(new_y, encoder.encode(pd.DataFrame(new))[:, -1])
     assert held_out > 0.85
-    assert roc_auc_score(y, sample[:, -1]) == pytest.approx(held_out, abs=0.04)
     assert not encoder.encode(pa.table({"merchant": ["new"]})).any()
     for make in LIBRARIES[1:]:
-        assert_array_equal(fit(make(data), y, supervised=True)[1], sample)
+        assert_array_equal(fit(make(data), y, "balanced")[1], sample)
 
 
 def test_target_encoding_has_its_documented_value():
     table = pa.table({"c": ["a"] * 20 + [f"other{i}" for i in range(80)]})
     y = np.zeros(100, dtype=int)
     y[:8] = y[-2:] = 1
-    flag, frequency, odds = fit(table, y, supervised=True)[0].encode(table[:1])[0]
+    flag, frequency, odds = fit(table, y, "balanced")[1][0]
     assert (flag, frequency) == (1, pytest.approx(np.log(20 / 4)))
     assert odds == pytest.approx(np.log((8 + 1) / (12 + 9)) - np.log(1 / 9))
 
@@ -262,22 +258,21 @@ def test_target_encoding_has_its_documented_value():
 def test_no_row_sees_its_own_label(folds):
     data, _ = merchants(4000, 1500, 0)
     y = np.random.default_rng(5).integers(2, size=4000)
-    encoder, sample = fit(pa.table(data), y, folds=folds, supervised=True)
-    assert roc_auc_score(y, sample[:, -1]) == pytest.approx(0.5, abs=0.04)
-    assert roc_auc_score(y, encoder.encode(pa.table(data))[:, -1]) > 0.75
+    encoder, as_new_rows = fit(pa.table(data), y, "balanced", cv=folds, n_hidden=64)
+    assert roc_auc_score(y, as_new_rows[:, -1]) > 0.75
+    assert encoder.model.report.selection_scores[0] < 0.54
 
 
-@pytest.mark.parametrize("supervised", [False, True])
-def test_whole_weights_equal_repeated_rows(supervised):
+@pytest.mark.parametrize("method", ["elm", "balanced"])
+def test_whole_weights_equal_repeated_rows(method):
     data, y = merchants(600, 150, 0)
     table, folds = pa.table(data), np.arange(600) % 5
     weight = np.random.default_rng(1).integers(1, 4, size=600)
     rows = np.repeat(np.arange(600), weight)
-    weighted, sample = fit(table, y, weight.astype(float), folds, supervised=supervised)
-    repeated, expected = fit(table.take(rows), y[rows], None, folds[rows], supervised=supervised)
+    weighted, sample = fit(table, y, method, sample_weight=weight, cv=folds)
+    repeated, expected = fit(table.take(rows), y[rows], method, cv=folds[rows])
     assert_allclose(sample[rows], expected)
-    assert_allclose(weighted.encode(table), repeated.encode(table))
-    assert supervised or np.array_equal(sample, weighted.encode(table))
+    assert_allclose(*(own.model.scaled_inputs(table) for own in (weighted, repeated)), atol=1e-6)
 
 
 def test_width_is_bounded():
@@ -286,66 +281,34 @@ def test_width_is_bounded():
     assert fit(table)[0].width == 400 + 20
     assert fit(table.select([0]))[0].width == 60
     ids = pa.table({"id": (np.arange(3000) // 2).astype(str)})
-    assert fit(ids, np.arange(3000) % 300, supervised=True)[0].width == 1 + 16
+    assert fit(ids, np.arange(3000) % 20, "balanced")[0].width == 1 + 16
 
 
 def test_very_many_levels_fit_in_little_memory():
-    table = pa.table({"id": [f"id{i % 85_000}" for i in range(100_000)]})
+    table = pa.table({"id": [f"id{i % 50_000}" for i in range(100_000)]})
     tracemalloc.start()
-    encoder, _ = fit(table, supervised=True)
+    model = fastelm.fit(table, np.arange(100_000) % 2, **QUICK | dict(method="balanced"))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert encoder.width == 2
+    assert model.scaled_inputs(table[:1]).shape == (1, 4)
     assert peak < 80e6
 
 
-def test_a_stream_reads_like_its_table():
+def test_a_stream_reads_like_its_table_unless_it_changes():
+    """This is how the command line gives a file, which no test can change at the right moment."""
     table = messy_tables()["arrow dictionary"]
-    batches = [table[:0], *table.to_batches()]
-    stream = StreamedTable(lambda: iter(batches), 4)
-    encoder, sample = fit(stream)
-    assert_array_equal(sample, ENCODED)
-    assert [len(block) for block in stream.blocks(2)] == [1, 2, 1]
-    assert_array_equal(encoder.encode(stream.take(np.array([1, 3]))), ENCODED[[1, 3]])
+    batches, y = [table[:0], *table.to_batches()], np.arange(5) % 2
+    assert_array_equal(fit(StreamedTable(lambda: iter(batches), 4), y[:4])[1], ENCODED)
     for n_rows in (3, 5):
         with pytest.raises(ValueError, match=r"changed while it was being read"):
-            StreamedTable(lambda: iter(batches), n_rows).check()
+            fit(StreamedTable(lambda: iter(batches), n_rows), y[:n_rows])
     batches = pa.table({"a": [0, 1, 2, np.inf]}).to_batches(2)
     with pytest.raises(ValueError, match=r"row 3, column 'a'"):
-        stream.check()
+        fit(StreamedTable(lambda: iter(batches), 4), y[:4])
 
 
-@pytest.fixture
-def saved():
-    data, y = merchants(400, 100, 0)
-    table = pa.table(data | {"x": np.arange(400), "c": ["é\0", "", None, "猫"] * 100})
-    return fit(table, y, supervised=True)[0], table
-
-
-def test_state_and_pickle_round_trip(saved):
-    encoder, table = saved
-    for copy in (encoders.through_bytes(encoder), pickle.loads(pickle.dumps(encoder))):
-        assert copy.names == ("merchant", "x", "c")
-        assert_array_equal(copy.encode(table), encoder.encode(table))
-
-
-def test_inconsistent_state_is_refused(saved):
-    table = saved[1]
-    model = fastelm.fit(
-        table, np.arange(400) % 2, method="balanced", n_hidden=2, n_networks=1, random_state=0
-    )
-    whole = version1.write(model._fitted)
-    stored = whole["encoder"]
-    first, *others = stored["columns"]
-    edits = [{key: bad} for key in first for bad in (None, -1, 10**30, [], "x")]
-    edits += [{"n_levels": first["n_levels"] + 1}, {"n_scores": 1}, {"kind": "numeric"}]
-    broken = [stored | {"columns": [first | edit, *others]} for edit in edits]
-    broken += [None, {}, {"kind": "new"}, stored | {"columns": []}]
-    for name in ("level_text", "level_lengths", "level_scores"):
-        changed = (None, stored[name][:-1], stored[name][None], stored[name].astype(np.float32))
-        broken += [stored | {name: bad} for bad in changed]
-    broken.append(stored | {"level_scores": stored["level_scores"] * NAN})
-    broken.append(stored | {"level_text": np.full_like(stored["level_text"], 255)})
-    for section in broken:
-        with pytest.raises(ValueError, match="is inconsistent"):
-            fastelm.load(io.BytesIO(b"".join(container.pack(1, whole | {"encoder": section}))))
+def test_odd_levels_are_stored_as_they_are():
+    odd = ["", "é\0", "猫", None]
+    encoder, sample = fit(pa.table({"c": odd}))
+    assert levels(encoder.columns[0]) == odd
+    assert_array_equal(sample, np.eye(4))

@@ -1,11 +1,14 @@
 """Category statistics come from all the rows, in summaries that add up."""
 
+from functools import partial
+
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from model_files import levels, stored
 
 import fastelm
-from fastelm._columns.fitting import levels
 
 
 def merchants(n_rows=30_000, n_levels=1500):
@@ -16,8 +19,8 @@ def merchants(n_rows=30_000, n_levels=1500):
 
 
 def scores_by_level(model):
-    coding = model._fitted.predictor.encoding.encoder.base.codings[0]
-    return pd.DataFrame(coding.scores, coding.levels).sort_index()
+    column = stored(model)["encoder"]["columns"][0]
+    return pd.DataFrame(column["scores"], levels(column)).sort_index()
 
 
 @pytest.mark.parametrize(
@@ -42,12 +45,15 @@ def test_a_levels_scores_are_its_log_frequency_and_smoothed_log_odds():
     np.testing.assert_allclose(scores_by_level(model), expected, atol=1e-6)
 
 
-@pytest.mark.parametrize("block_rows", [700, 1 << 17])
-def test_past_the_quota_the_common_levels_stay_whatever_the_blocks(block_rows, monkeypatch):
+@pytest.mark.parametrize("n_partitions", [None, 4])
+def test_past_the_quota_the_common_levels_stay_whatever_the_blocks(n_partitions):
+    """So small a sample gives the column a quota of some 3,000 levels."""
     table, y = merchants(12_000, 100)
     table.loc[::2, "merchant"] = [f"once {row}" for row in range(6000)]
-    expected = scores_by_level(fastelm.fit(table, y)).filter(regex=r"^\d", axis=0)
-    monkeypatch.setattr(levels, "MOST_LEVELS", 1000)
-    monkeypatch.setattr(levels, "TABLE_BLOCK_ROWS", block_rows)
+    fit = partial(fastelm.fit, method="balanced", n_hidden=2, n_networks=1)
+    expected = scores_by_level(fit(table, y))
     assert len(expected) == 100
-    pd.testing.assert_frame_equal(scores_by_level(fastelm.fit(table, y, max_rows=2000)), expected)
+    if n_partitions:
+        parts = dd.from_pandas(table.assign(y=y), npartitions=n_partitions)
+        table, y = parts[list(table)], parts["y"]
+    pd.testing.assert_frame_equal(scores_by_level(fit(table, y, max_rows=300)), expected)

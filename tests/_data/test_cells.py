@@ -13,10 +13,10 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from command_line import run_line
+from model_files import reloaded
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastelm
-from fastelm._formats import container, version2
 
 N = 400
 _rng = np.random.default_rng(0)
@@ -32,8 +32,6 @@ fit = partial(fastelm.fit, y=Y, method="balanced", n_hidden=20, n_networks=2, ra
 @pytest.fixture
 def run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("fastelm._files.csv_rows._BLOCK_CHARACTERS", 3000)
-    monkeypatch.setattr("fastelm._files.csv_rows._SAMPLE_CHARACTERS", 1)
     return partial(run_line, capsys=capsys)
 
 
@@ -53,11 +51,6 @@ def write(name, table):
 
 def risks(model, X):
     return model.predict_proba(X, prior="observed")
-
-
-def reloaded(model):
-    model.save(file := io.BytesIO())
-    return fastelm.load(io.BytesIO(file.getvalue()))
 
 
 def kinds(run, table):
@@ -94,6 +87,15 @@ def test_text_is_read_as_what_it_spells_from_every_source(run, case):
         assert_allclose(risks(fastelm.load("m"), text), expected, atol=1e-6)
         found = run(f"predict m {name}").column("probability_yes")
         assert_allclose(np.array(found, float), expected[:, 1], atol=1e-6)
+
+
+@pytest.mark.parametrize("case", ["day first", "whole", "dollars"])
+def test_a_file_of_several_blocks_is_read_as_the_whole_table_is(run, case):
+    text = BASE.assign(c=TEXTS[case][0])
+    name = write("t.csv", text.assign(padding="x" * 8000))
+    assert run(f"fit {name} {SMALL} --ignore padding -o m").err == ""
+    found = np.array(run(f"predict m {name}").column("probability_yes"), float)
+    assert_allclose(found, risks(fit(text), text)[:, 1], atol=1e-6)
 
 
 def test_dask_partitions_read_text_as_the_whole_table_does():
@@ -359,25 +361,6 @@ def test_rows_that_differ_in_a_long_number_are_not_copies(make):
     with warnings.catch_warnings(record=True, action="always") as caught:
         fit(make(rows), y=y, groups=np.arange(N))
     assert not [own for own in caught if "copies" in str(own.message)]
-
-
-def test_an_older_model_takes_any_sign_and_a_damaged_coding_is_refused():
-    table = BASE.assign(c=AMOUNT, d=TEXTS["dollars"][0], email=EMAILS)
-    with pytest.warns(UserWarning, match="left out"):
-        whole = version2.write(fit(table)._fitted)
-
-    def load(**fields):
-        document = whole | {"encoder": whole["encoder"] | fields}
-        return fastelm.load(io.BytesIO(b"".join(container.pack(3, document))))
-
-    older, signed = load(numbers=None), table.assign(c=TEXTS["dollars"][0])
-    assert_array_equal(risks(older, signed), risks(load(), table))
-    edits = [{"sign": "kg"}, {"decimal": ";"}, {"offset": "1"}, {"name": "email"}, {"name": "z"}]
-    broken = [{"numbers": [{"name": "d"} | edit]} for edit in edits]
-    broken += [{"left_out": [{"name": "email"}]}, {"left_out": None}, {"numbers": 3}]
-    for fields in [*broken, {"offsets": [{"column": 0, "offset": 1e18}]}]:
-        with pytest.raises(ValueError, match="is inconsistent"):
-            load(**fields)
 
 
 def test_big_endian_columns():

@@ -2,9 +2,15 @@
 
 from datetime import UTC, datetime, time
 
+import pandas as pd
 import pytest
+from command_line import run_line
+from encoders import fit
+from model_files import load_stored, stored
 
-from fastelm._data.date_text import check_format, date_reader
+
+def fitted_on(example):
+    return fit(pd.DataFrame({"t": [example, example.replace(minute=7)]}))[0].model
 
 
 @pytest.mark.parametrize(
@@ -24,7 +30,10 @@ from fastelm._data.date_text import check_format, date_reader
     ],
 )
 def test_what_is_read(format, text, expected):
-    assert date_reader(format)(text) == expected
+    document = stored(fitted_on(expected))
+    document["encoder"]["columns"][0]["format"] = format
+    read, given = load_stored(document).explain([{"t": text}, {"t": expected}]).data[:, 0]
+    assert read == given
 
 
 @pytest.mark.parametrize(
@@ -41,14 +50,15 @@ def test_what_is_read(format, text, expected):
     ],
 )
 def test_what_is_not_iso(text):
-    with pytest.raises(ValueError, match=r"not ISO|out of range|must be in"):
-        date_reader(None)(text)
+    with pytest.raises(ValueError, match="which is not a date or time in ISO 8601"):
+        fitted_on(datetime(2024, 1, 1)).predict([{"t": text}])
 
 
 @pytest.mark.parametrize(
     "format",
     ["", "dd/mm/yyyy", "%d/%m", "%d/%M/%Y", "%Y-%m-%d %I", "%I:%M", "%H:%M%z", "%Y-%m-%m", "%Q"],
 )
-def test_a_format_with_a_gap_or_a_wrong_code_is_refused(format):
-    with pytest.raises(ValueError, match="the date format"):
-        check_format(format)
+def test_a_format_with_a_gap_or_a_wrong_code_is_refused(format, tmp_path, capsys):
+    (path := tmp_path / "t.csv").write_text("t,y\n2024-01-01,0\n2024-01-02,1\n")
+    result = run_line(f"evaluate '{path}' --date t --date-format '{format}'", capsys)
+    assert "the date format" in result.error(2)

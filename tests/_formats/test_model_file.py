@@ -1,25 +1,24 @@
 import enum
 import gzip
-import hashlib
 import io
-import json
+import pickle
+import pickletools
 import signal
 import struct
 import sys
 import tempfile
-from dataclasses import replace
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from each_model import NAMES, example
+from model_files import content, reloaded, stored
 from processes import run, start
-from samples import blobs
-from scipy.sparse import csr_array
+from samples import blobs, tags
 
 import fastelm
-from fastelm._formats import container
-from fastelm.kernels._compile import Kernel
 
 X, Y = blobs((40, 20, 15))
 SMALL = dict(n_hidden=4, n_networks=2, random_state=0)
@@ -31,11 +30,6 @@ def saved(tmp_path):
     model = fastelm.fit(table, Y, updatable=True, **SMALL).at_operating_point(costs=1 - np.eye(3))
     model.save(tmp_path / "model")
     return tmp_path / "model"
-
-
-@pytest.fixture
-def no_kernels(saved, monkeypatch):
-    monkeypatch.setattr(Kernel, "__call__", lambda *_: pytest.fail("a kernel ran"))
 
 
 @pytest.mark.parametrize(
@@ -98,162 +92,107 @@ def test_a_full_disk_or_a_kill_in_mid_write_leaves_the_earlier_file(saved, handl
     assert saved.read_bytes() == before
 
 
-def test_every_truncation_and_altered_byte_is_caught(saved, no_kernels):
-    content = saved.read_bytes()
-    for at in [*range(60), *range(60, len(content), 97), len(content) - 1]:
-        altered = content[:at] + bytes([content[at] ^ 0x10]) + content[at + 1 :]
-        for damaged in (content[:at], altered):
+def test_every_truncation_and_altered_byte_is_caught(saved):
+    data = saved.read_bytes()
+    for at in [*range(60), *range(60, len(data), 97), len(data) - 1]:
+        altered = data[:at] + bytes([data[at] ^ 0x10]) + data[at + 1 :]
+        for damaged in (data[:at], altered):
             saved.write_bytes(damaged)
             with pytest.raises(ValueError, match=r"truncated|not a fastelm model|newer"):
                 fastelm.load(saved)
 
 
-def test_newer_oversized_and_foreign_files(saved, no_kernels):
-    content = saved.read_bytes()
+def test_newer_oversized_and_foreign_files(saved):
+    data = saved.read_bytes()
     with pytest.raises(ValueError, match="over the cap of 100"):
         fastelm.load(saved, max_bytes=100)
     with pytest.raises(ValueError, match="not a regular file"):
         fastelm.load(saved.parent)
-    saved.write_bytes(content[:8] + struct.pack("<I", 4) + content[12:])
+    saved.write_bytes(data[:8] + struct.pack("<I", 4) + data[12:])
     with pytest.raises(ValueError, match=r"format version 4.*Upgrade"):
         fastelm.load(saved)
 
 
-def test_inconsistent_arrays_with_a_valid_checksum(saved, no_kernels):
-    version, document = container.unpack(memoryview(saved.read_bytes())[:-32])
-    sections = [document, *(own for own in document.values() if isinstance(own, dict))]
-    arrays = [(own, *item) for own in sections for item in own.items() if hasattr(item[1], "shape")]
-    assert len(arrays) > 20
-    for section, name, array in arrays:
-        if array.size == 0 or section is document["encoder"]:  # its own tests cover it
-            continue
-        spoilt = [array[None], array.astype(np.float16) + 0.5]
-        spoilt.append(np.full_like(array, np.inf if array.dtype.kind == "f" else -1))
-        if name != "fold_scores":
-            spoilt.append(np.concatenate([array, array], axis=-1))
-        for replacement in spoilt:
-            section[name] = replacement
-            saved.write_bytes(b"".join(container.pack(version, document)))
-            section[name] = array
-            with pytest.raises(ValueError, match="is inconsistent"):
-                fastelm.load(saved)
+@pytest.mark.parametrize("name", NAMES)
+def test_saving_and_pickling_keep_everything(name):
+    model, rows, y = example(name)
+    if isinstance(model, fastelm.Model):
+        model = model.at_operating_point(recall=0.9)
+    texts = [own for _, own, _ in pickletools.genops(pickle.dumps(model)) if isinstance(own, str)]
+    assert texts == ["fastelm", type(model).__name__]
+    for again in reloaded(model), pickle.loads(pickle.dumps(model)):
+        assert type(again) is type(model) and repr(again) == repr(model)
+        for method in {"predict", "predict_proba"} & set(dir(model)):
+            found, expected = getattr(again, method)(rows), getattr(model, method)(rows)
+            np.testing.assert_array_equal(found, expected, strict=True)
+        assert content(again) == content(model)
+        assert again.updatable == model.updatable
+        if model.updatable:
+            with warnings.catch_warnings(action="ignore", category=UserWarning):  # of the goal
+                assert content(again.update(rows, y)) == content(model.update(rows, y))
 
 
-@pytest.mark.parametrize(
-    "spoil",
-    [
-        lambda header: header.pop("report"),
-        lambda header: header.update(encoder=[]),
-        lambda header: header["report"].update(best=99),
-        lambda header: header["calibration"].update(decision_slope=-1),
-        lambda header: header["arrays"][0].update(dtype="|O8"),
-        lambda header: header["arrays"][-1].update(shape=[2**60, 2**60]),
-        lambda header: header["arrays"].pop(),
-    ],
-)
-def test_inconsistent_headers_with_a_valid_checksum(spoil, saved, no_kernels):
-    content = saved.read_bytes()
-    end = 20 + struct.unpack_from("<Q", content, 12)[0]
-    header = json.loads(content[20:end])
-    spoil(header)
-    text = json.dumps(header).encode()
-    body = content[:12] + struct.pack("<Q", len(text)) + text + content[end:-32]
-    saved.write_bytes(body + hashlib.sha256(body).digest())
-    with pytest.raises(ValueError, match="is inconsistent"):
-        fastelm.load(saved)
-
-
-@pytest.mark.parametrize("name", ["table", "array", "sparse"])
-def test_version_1_files_open_for_good(name):
-    """Never regenerate these files: they stand for the ones that users have saved."""
-    folder = Path(__file__).parents[1] / "data"
-    model = fastelm.load(folder / f"version-1-{name}.elm")
-    kept = json.loads((folder / "version-1.json").read_text())[name]
-    rows = pd.DataFrame(kept["rows"]) if name == "table" else np.array(kept["rows"], float)
-    if name == "sparse":
-        rows = csr_array(np.pad(rows, [(0, 0), (0, 600 - rows.shape[1])]))
-    assert model.predict(rows).tolist() == kept["labels"]
-    assert kept["report"].items() <= model.report.to_dict().items()
-    for prior in ("decision", "observed"):
-        np.testing.assert_allclose(model.predict_proba(rows, prior=prior), kept[prior], atol=1e-5)
-    moved = model.at_operating_point(recall=0.5)
-    moved = moved.update(rows, kept["labels"]) if model.updatable else moved
-    np.testing.assert_allclose(moved.decision_function(rows), kept["moved"], atol=1e-5)
-
-
-@pytest.mark.parametrize("name", ["table", "array", "sparse"])
-def test_version_1_is_written_as_it_was_released(name, tmp_path):
-    released = Path(__file__).parents[1] / "data" / f"version-1-{name}.elm"
-    fastelm.load(released).save(tmp_path / "again")
-    assert (tmp_path / "again").read_bytes() == released.read_bytes()
-
-
-@pytest.mark.parametrize("column", [0, -1])
-def test_a_stored_intercept_must_be_constant(column, saved, no_kernels):
-    version, document = container.unpack(memoryview(saved.read_bytes())[:-32])
-    document["ensemble"]["layers"][0, -1, column] = 1
-    with pytest.raises(ValueError, match="an intercept isn't a constant node"):
-        fastelm.load(io.BytesIO(b"".join(container.pack(version, document))))
-
-
-def test_a_version_that_never_existed(saved, no_kernels):
-    document = container.unpack(memoryview(saved.read_bytes())[:-32])[1]
-    with pytest.raises(ValueError, match="no format version 0"):
-        fastelm.load(io.BytesIO(b"".join(container.pack(0, document))))
+def test_shared_layers_are_stored_once():
+    rows, labels = tags(200)
+    model = fastelm.fit(
+        rows, np.tile(labels, 3), method="balanced", n_hidden=100, n_networks=2, random_state=0
+    )
+    document = stored(model)
+    assert len(document["labels"]["layers"]) == 2 and "label8_encoder" not in document
 
 
 class Trickle(io.RawIOBase):
     """Like a pipe or a socket: it can't seek, and moves a few bytes at a time."""
 
-    def __init__(self, content=b""):
-        self.inner = io.BytesIO(content)
+    def __init__(self, data=b""):
+        self.inner = io.BytesIO(data)
 
     def read(self, size):
         return self.inner.read(min(size, 5))
 
-    def write(self, content):
-        return self.inner.write(content[:5])
+    def write(self, data):
+        return self.inner.write(data[:5])
 
 
 class Uncounted(list):
     """A writer that returns None, as some libraries' file objects do."""
 
-    def write(self, content):
-        self.append(bytes(content))
+    def write(self, data):
+        self.append(bytes(data))
 
 
 def test_file_objects_hold_the_same_bytes_as_a_path(saved):
-    model, content = fastelm.load(saved), saved.read_bytes()
+    model, data = fastelm.load(saved), saved.read_bytes()
     buffer, trickle, uncounted = io.BytesIO(), Trickle(), Uncounted()
     buffer.write(b"before")
     for file in (buffer, trickle, uncounted):
         model.save(file)
-    assert buffer.getvalue() == b"before" + content
-    assert trickle.inner.getvalue() == b"".join(uncounted) == content
+    assert buffer.getvalue() == b"before" + data
+    assert trickle.inner.getvalue() == b"".join(uncounted) == data
 
     with gzip.open(saved.with_suffix(".gz"), "wb") as packed:
         model.save(packed)
     buffer.seek(6)
     with gzip.open(saved.with_suffix(".gz")) as packed, open(saved, "rb") as plain:
-        for file in (buffer, Trickle(content), packed, plain):
+        for file in (buffer, Trickle(data), packed, plain):
             assert fastelm.load(file).report.to_dict() == model.report.to_dict()
             assert not file.closed
 
 
-def test_unusable_file_objects(saved, no_kernels):
-    model, content = fastelm.load(saved), saved.read_bytes()
+def test_unusable_file_objects(saved):
+    model, data = fastelm.load(saved), saved.read_bytes()
     with open(saved, "r+") as text:
         with pytest.raises(TypeError, match="open it with mode 'rb'"):
             fastelm.load(text)
         with pytest.raises(TypeError, match="open it with mode 'wb'"):
             model.save(text)
-    assert saved.read_bytes() == content
+    assert saved.read_bytes() == data
 
-    long = io.BytesIO(content)
+    long = io.BytesIO(data)
     with pytest.raises(ValueError, match="over the cap of 100"):
         fastelm.load(long, max_bytes=100)
     assert long.tell() == 101
-    assert fastelm.load(io.BytesIO(content), max_bytes=len(content)).updatable
+    assert fastelm.load(io.BytesIO(data), max_bytes=len(data)).updatable
     with pytest.raises(ValueError, match="not a fastelm model file"):
         fastelm.load(io.BytesIO(b"amount,label"))
 
@@ -277,18 +216,11 @@ def test_temporary_files(saved):
 
 def test_a_writer_that_takes_nothing_is_an_error_and_not_a_hang(saved):
     class Full(io.RawIOBase):
-        def write(self, content):
+        def write(self, data):
             return 0
 
     with pytest.raises(OSError, match="takes no more bytes"):
         fastelm.load(saved).save(Full())
-
-
-def test_a_method_that_version_1_could_not_read_is_not_written():
-    fitted = fastelm.load(Path(__file__).parents[1] / "data" / "version-1-array.elm")._fitted
-    model = fastelm.Model(fitted._replace(report=replace(fitted.report, method="another")))
-    with pytest.raises(TypeError, match=r"version 1 can't hold .* method 'another'"):
-        model.save(io.BytesIO())
 
 
 @pytest.mark.parametrize("wrong", [None, 3.5, b"\x89FASTELM" + bytes(100)])

@@ -1,7 +1,6 @@
 """Exported graphs, run in ONNX Runtime."""
 
 import io
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -12,6 +11,8 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 from command_line import run_line
+from each_model import OF_TARGETS, example
+from model_files import load_stored, stored
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs, shop_table, small
 
@@ -81,18 +82,16 @@ def test_the_operating_point_is_in_the_graph(goal, n_classes):
 def test_a_gate_starts_from_its_bias_as_in_the_kernel():
     """Each gate's first term cancels a huge bias. Added last, that would round the second away."""
     X, y = blobs()
-    fitted = fastelm.fit(X, y, **small("boosted"))._fitted
-    (network,) = (ensemble := fitted.predictor.ensemble).networks
-    n_gates, ones = network.stages.biases.size, network.links.shape[1] - 1
-    stages = network.stages._replace(
+    document = stored(fastelm.fit(X, y, **small("boosted")))
+    section = document["boosted"]
+    n_gates, ones = section["biases"].size, section["links"].shape[1] - 1
+    section.update(
         bounds=2 * np.arange(n_gates + 1, dtype=np.int32),
         columns=np.tile(np.int32([ones, 0]), n_gates),
         weights=np.tile(np.float32([2**24, 1]), n_gates),
-        biases=np.full_like(network.stages.biases, -(2**24)),
+        biases=np.full_like(section["biases"], -(2**24)),
     )
-    ensemble = replace(ensemble, networks=(replace(network, stages=stages),))
-    predictor = replace(fitted.predictor, ensemble=ensemble)
-    assert_matches(fastelm.Model(fitted._replace(predictor=predictor)), X)
+    assert_matches(load_stored(document), X)
 
 
 @pytest.mark.parametrize("n_rows", [0, 1])
@@ -177,3 +176,21 @@ def test_a_target_keeps_its_sign_in_the_graph_and_on_the_command_line(tmp_path, 
     X.to_csv(tmp_path / "X.csv", index=False)
     printed = run_line(f"predict '{tmp_path / 'm'}' '{tmp_path / 'X.csv'}'", capsys)
     assert min(map(float, printed.column("prediction"))) == 0
+
+
+@pytest.mark.parametrize("name", OF_TARGETS)
+def test_regressors_and_labels_give_the_same_answers(name):
+    (model, rows, _), graph = example(name), io.BytesIO()
+    model.to_onnx(graph)
+    inputs = {"X": rows}
+    if isinstance(rows, pd.DataFrame):
+        inputs = {n: rows[[n]].to_numpy(object if n == "shop" else float) for n in rows}
+    served = onnxruntime.InferenceSession(graph.getvalue()).run(None, inputs)
+    expected = model.predict(rows)
+    assert served[0].shape == expected.shape and served[0].dtype == expected.dtype
+    if isinstance(model, fastelm.RegressionModel):
+        assert (np.abs(served[0] - expected) < 1e-4 * expected.std(axis=0)).all()
+        return
+    assert_array_equal(served[0], expected)
+    assert_allclose(served[1], model.predict_proba(rows, prior="decision"), atol=1e-4)
+    assert_allclose(served[2], model.predict_proba(rows, prior="observed"), atol=1e-4)

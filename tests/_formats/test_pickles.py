@@ -12,6 +12,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+from model_files import content, reloaded
 from samples import blobs
 
 import fastelm
@@ -23,7 +24,7 @@ Verdict = enum.Enum("Verdict", "FINE FRAUD FAULT", module=__name__)
 Word = enum.StrEnum("Word", "A B C", module=__name__)
 
 
-def fastelm_names(content):
+def fastelm_names(pickled):
     found = set()
 
     class Watcher(pickle.Unpickler):
@@ -31,23 +32,18 @@ def fastelm_names(content):
             found.add(f"{module}.{name}")
             return super().find_class(module, name)
 
-    Watcher(io.BytesIO(content)).load()
+    Watcher(io.BytesIO(pickled)).load()
     return {name for name in found if name.startswith("fastelm")}
-
-
-def file_bytes(model):
-    model.save(file := io.BytesIO())
-    return file.getvalue()
 
 
 @pytest.mark.parametrize("protocol", range(pickle.HIGHEST_PROTOCOL + 1))
 def test_a_model_pickles_as_its_file(protocol):
     table = pd.DataFrame({"a": X[:, 1], "b": list("xyz") * 25})
     model = fastelm.fit(table, Y, updatable=True, **SMALL).at_operating_point(costs=1 - np.eye(3))
-    content = pickle.dumps(model, protocol)
-    assert fastelm_names(content) == {"fastelm.Model"}
-    assert protocol < 3 or file_bytes(model) in content  # the older ones store bytes as text
-    assert file_bytes(pickle.loads(content)) == file_bytes(model)
+    pickled = pickle.dumps(model, protocol)
+    assert fastelm_names(pickled) == {"fastelm.Model"}
+    assert protocol < 3 or content(model) in pickled  # the older ones store bytes as text
+    assert content(pickle.loads(pickled)) == content(model)
 
 
 def test_estimators_and_results_name_only_public_classes(tmp_path):
@@ -108,10 +104,10 @@ def test_extreme_models_pass_the_loaders_checks(data, y, options, method):
 
 
 def test_a_damaged_pickle_is_refused():
-    content = bytearray(pickle.dumps(fastelm.fit(X, Y, **SMALL)))
-    content[len(content) // 2] ^= 1
+    pickled = bytearray(pickle.dumps(fastelm.fit(X, Y, **SMALL)))
+    pickled[len(pickled) // 2] ^= 1
     with pytest.raises(ValueError, match="checksum"):
-        pickle.loads(content)
+        pickle.loads(pickled)
 
 
 def test_stored_pickles_open_for_good():
@@ -119,7 +115,7 @@ def test_stored_pickles_open_for_good():
     folder = Path(__file__).parents[1] / "data"
     model, rows = fastelm.load(folder / "version-1-array.elm"), X[:, :2]
     plain, relabelled = pickle.loads((folder / "version-1.pickle").read_bytes())
-    assert file_bytes(plain) == file_bytes(model)
+    assert content(plain) == content(model)
     assert relabelled.predict(rows).tolist() == [("is", label) for label in model.predict(rows)]
     assert len(set(model.predict(rows))) == 2
 
@@ -133,6 +129,6 @@ def test_lone_surrogates_in_names_and_labels_stay_apart():
     texts = ["\ud83d\ude00", "\U0001f600", "\ue000"]
     table = pd.DataFrame(X[:, :2], columns=pd.Index(texts[:2], dtype=object))
     model = fastelm.fit(table, np.array(texts, object)[Y], **SMALL)
-    for twin in (pickle.loads(pickle.dumps(model)), fastelm.load(io.BytesIO(file_bytes(model)))):
+    for twin in (pickle.loads(pickle.dumps(model)), reloaded(model)):
         assert twin.feature_names == tuple(texts[:2])
         assert twin.classes.tolist() == list(twin.report.classes) == sorted(texts)

@@ -6,11 +6,11 @@ import numpy as np
 import onnx
 import pandas as pd
 import pytest
+from model_files import each_array, stored
 from samples import small
 from scipy import sparse
 
 import fastelm
-from fastelm._formats import container
 
 N_ROWS = 1500
 _rng = np.random.default_rng(0)
@@ -27,24 +27,15 @@ TABLE = OWN.assign(shop=_rng.choice(list("abcdef"), N_ROWS))
 Y = (TABLE["shop"] < "c") ^ (OWN["salary"] > 70_000)
 
 
-def saved(model):
-    model.save(file := io.BytesIO())
-    return container.unpack(memoryview(file.getvalue())[:-32])[1]
+def arrays(document):
+    return (array for _, array in each_array(document) if array.dtype == float)
 
 
-def arrays(section):
-    for value in section.values():
-        if isinstance(value, dict):
-            yield from arrays(value)
-        elif isinstance(value, np.ndarray) and value.dtype == float:
-            yield value
-
-
-def assert_hidden(values, stored):
+def assert_hidden(values, kept):
     """A scaler holds halves, and an edge may have been moved off its value by a hair."""
-    values, stored = np.unique(values[np.abs(values) > 0]), np.concatenate(list(stored), axis=None)
+    values, kept = np.unique(values[np.abs(values) > 0]), np.concatenate(list(kept), axis=None)
     for factor in 1, 2, 0.5, 1 / (1 + 1e-6), 1 / (1 - 1e-6):
-        for found in np.outer([factor, -factor], stored[np.abs(stored) < 1e300]):
+        for found in np.outer([factor, -factor], kept[np.abs(kept) < 1e300]):
             after = values.searchsorted(found).clip(1, len(values) - 1)
             nearest = np.minimum(np.abs(values[after] - found), np.abs(values[after - 1] - found))
             assert not (nearest <= 1e-11 * np.abs(found)).any()
@@ -59,13 +50,13 @@ def test_no_value_of_a_table_is_stored(task):
     model.to_onnx(file := io.BytesIO())
     constants = onnx.load_from_string(file.getvalue()).graph.initializer
     graph = dict(enumerate(map(onnx.numpy_helper.to_array, constants)))
-    document = saved(model)
+    document = stored(model)
     assert task != "classes" or len(document["encoder"]["cross_edges"])
     assert_hidden(OWN.to_numpy(), [*arrays(document), *arrays(graph)])
 
 
 def test_the_extremes_cannot_be_worked_out_from_the_scaling_or_the_limits():
-    document = saved(fastelm.fit(OWN, Y, **small("balanced")))
+    document = stored(fastelm.fit(OWN, Y, **small("balanced")))
     (centre, gain, *limits), (low, high, *_) = (
         document["scaler"]["linear"],
         document["profile"]["limits"],
@@ -78,7 +69,7 @@ def test_the_extremes_cannot_be_worked_out_from_the_scaling_or_the_limits():
 def test_no_gate_or_node_turns_exactly_at_a_row():
     X, y = OWN[["salary"]], OWN["salary"] + np.random.default_rng(1).normal(0, 2e4, N_ROWS) > 1e5
     model = fastelm.fit(X, y, method="boosted", random_state=0)
-    stages = saved(model)["boosted"]
+    stages = stored(model)["boosted"]
     gates = np.flatnonzero(np.diff(stages["bounds"]) == 1)
     terms = stages["bounds"][gates]
     opened = model.scaled_inputs(X)[:, stages["columns"][terms]] * stages["weights"][terms]
@@ -92,7 +83,7 @@ def test_no_gate_or_node_turns_exactly_at_a_row():
 
 
 def test_the_published_methods_store_only_each_range():
-    document = saved(fastelm.fit(TABLE, Y, **small("elm")))
+    document = stored(fastelm.fit(TABLE, Y, **small("elm")))
     del document["scaler"]
     assert_hidden(OWN.to_numpy(), arrays(document))
 
@@ -100,19 +91,19 @@ def test_the_published_methods_store_only_each_range():
 def test_stored_scores_are_not_in_the_order_of_the_rows():
     model = fastelm.fit(TABLE, Y, cv=np.arange(N_ROWS) // 500, **small("balanced"))
     regressor = fastelm.fit_regressor(TABLE, OWN["salary"], **small("elm"))
-    stored = [
-        saved(model)["held_out"]["scores"],
-        saved(model.recalibrate(TABLE, Y))["held_out"]["scores"],
-        saved(model.at_operating_point(flag_rate=0.3).recalibrate(TABLE))["recent"]["scores"],
-        *saved(regressor)["readout"]["usual_scores"],
+    each = [
+        stored(model)["held_out"]["scores"],
+        stored(model.recalibrate(TABLE, Y))["held_out"]["scores"],
+        stored(model.at_operating_point(flag_rate=0.3).recalibrate(TABLE))["recent"]["scores"],
+        *stored(regressor)["readout"]["usual_scores"],
     ]
-    assert all((np.diff(scores[:, 0]) >= 0).all() for scores in stored)
+    assert all((np.diff(scores[:, 0]) >= 0).all() for scores in each)
 
 
 def test_no_value_of_wide_sparse_input_is_stored():
     X = sparse.random(400, 3000, 0.002, "csr", random_state=0)
     X.data = 1e4 * (1 + X.data)
-    assert_hidden(X.data, arrays(saved(fastelm.fit(X, Y[:400], **small("balanced")))))
+    assert_hidden(X.data, arrays(stored(fastelm.fit(X, Y[:400], **small("balanced")))))
 
 
 def test_a_sparse_column_that_one_row_fills_is_not_stored():

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pytest
 import scipy.sparse as sp
 import twins
+from model_files import stored
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs, shop_table, small
 
@@ -66,9 +67,19 @@ def test_contributions_are_near_exact_shapley_values(method, n_classes):
     assert model.importances["constant"] == model.importances["empty"] == 0
 
 
+@pytest.mark.parametrize("method", ["balanced", "stratified"])
+def test_only_the_column_that_differs_from_the_background_gets_credit(method):
+    X = TABLE[:600].assign(many=(TABLE["amount"] * 100).astype(int).astype(str))
+    model = fastelm.fit(X, LABELS[:600], **small(method))
+    changes = {"shop": "s1", "day": 99, "amount": -1.0, "age": np.nan, "many": "new"}
+    rows = pd.concat([X[:1].assign(**{name: value}) for name, value in changes.items()])
+    why = model.explain(rows, background=X[:1])
+    assert [X.columns[np.abs(own) > 1e-5].tolist() for own in why.values] == [[c] for c in changes]
+
+
 def test_a_cross_is_shared_among_its_columns():
     model = shop_model("auto")
-    assert any(len(inputs) > 1 for inputs in model._fitted.predictor.encoding.encoder.origins())
+    assert stored(model)["encoder"]["crosses"]
     shares = model.importances
     assert min(shares["shop"], shares["day"]) > 0.25 and shares["age"] < 0.1
 
@@ -177,8 +188,8 @@ def test_a_version_1_model_says_that_its_typical_rows_are_guessed(kind):
 
 def test_a_model_file_holds_no_training_row():
     X, y = blobs((80, 20), 6)
-    typical = fastelm.fit(X, y, **small("balanced"))._fitted.predictor.encoding.profile.typical
-    for rows in typical:
+    profile = stored(fastelm.fit(X, y, **small("balanced")))["profile"]
+    for rows in profile["usual_rows"], profile["balanced_rows"]:
         assert not np.isclose(rows[:, None], X).all(axis=2).any()
 
 
