@@ -121,7 +121,8 @@ class ColumnCoding(ABC):
         each = ((name, cls.learn(sample.column(name), sample)) for name in names)
         return {name: learnt for name, learnt in each if learnt}
 
-    n_informed: int = 0  # how many of its last encoded columns depend on labels
+    # How many of its last encoded columns depend on labels. None may if `labels.n_scores` is 0.
+    n_informed: int = 0
 
     def cross_fitted(self, fold_fits: Any, match: Match, sets: np.ndarray) -> np.ndarray:
         """Its last encoded columns for training rows, which mustn't see their own labels.

@@ -289,8 +289,9 @@ class _TrainingTable(TrainingEncoder):
         out, matches = self.encoder.read(raw)
         for column in self._unlearnt:
             out[:, column] *= 0  # a gap stays one
-        for input, own in self._cross_fitted(matches, self._own_sets[cross_folds]):
-            out[:, input.columns][:, -own.shape[-1] :] = own
+        if self._fits:  # or else no label was used, and the cross folds have no sources
+            for input, own in self._cross_fitted(matches, self._own_sets[cross_folds]):
+                out[:, input.columns][:, -own.shape[-1] :] = own
         return out, matches
 
     def rescore(

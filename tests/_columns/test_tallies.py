@@ -57,3 +57,9 @@ def test_past_the_quota_the_common_levels_stay_whatever_the_blocks(n_partitions)
         parts = dd.from_pandas(table.assign(y=y), npartitions=n_partitions)
         table, y = parts[list(table)], parts["y"]
     pd.testing.assert_frame_equal(scores_by_level(fit(table, y, max_rows=300)), expected)
+
+
+def test_an_updatable_model_of_more_rows_than_its_sample_scores_only_frequencies():
+    table, y = merchants(3000, 100)
+    model = fastelm.fit(table, y, method="balanced", n_hidden=8, updatable=True, max_rows=600)
+    assert scores_by_level(model).shape == (100, 1)
