@@ -17,7 +17,7 @@ import fastelm
 from bench.output import print_machine, print_row, print_table
 from bench.suite import real_tables
 from fastelm._api.inspection import fitted_parts
-from fastelm._data.inputs import as_features
+from fastelm._data.tables import as_features
 
 BATCH_ROWS = 10, 100, 1_000, None  # the last is all the held-out rows
 MOST_BATCHES = 200

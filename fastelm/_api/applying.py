@@ -11,7 +11,7 @@ from fastelm._base.errors import ParameterWarning
 from fastelm._base.forking import no_fork
 from fastelm._base.parameters import check
 from fastelm._base.resources import usable_memory
-from fastelm._data.inputs import as_features, is_dask
+from fastelm._data.tables import as_features, is_dask
 from fastelm._fitted import operating
 from fastelm._fitted.decision import Goal
 from fastelm._fitted.fitted import Fitted

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastelm._base import labels
 from fastelm._base.records import freeze, percent, text_table, to_json
-from fastelm._data.known_classes import class_order
+from fastelm._data.spelling import class_order
 from fastelm._fitted.decision import Decision
 from fastelm._fitted.fitted import Fitted
 from fastelm._fitted.operating import watched_code

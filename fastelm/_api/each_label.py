@@ -7,8 +7,7 @@ import numpy as np
 
 from fastelm._base.errors import DriftWarning, ParameterError, ParameterWarning, named, template_of
 from fastelm._base.parameters import check
-from fastelm._data.inputs import is_dask
-from fastelm._data.tables import list_names
+from fastelm._data.tables import is_dask, list_names
 from fastelm._fitted import operating
 from fastelm._fitted.decision import Goal
 from fastelm._rows.targets import Targets

@@ -14,8 +14,8 @@ from fastelm._base import labels
 from fastelm._base.errors import ParameterError, ParameterWarning, named
 from fastelm._base.parameters import check
 from fastelm._base.pool import Progress, open_pool
-from fastelm._columns.drift import id_warnings
-from fastelm._data.known_classes import class_order
+from fastelm._columns.profile import id_warnings
+from fastelm._data.spelling import class_order
 from fastelm._fitted import operating
 from fastelm._fitted.decision import Goal
 from fastelm._fitted.fitted import AnyFitted, Fitted, FittedLabels, FittedRegressor

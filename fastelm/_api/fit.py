@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from fastelm._base.errors import ParameterError, named
 from fastelm._base.parameters import check
 from fastelm._base.pool import open_pool
-from fastelm._columns.drift import id_warnings
+from fastelm._columns.profile import id_warnings
 from fastelm._fitted.fitted import AnyFitted, FittedLabels
 from fastelm._rows.partitions import check_pairing
 from fastelm._rows.reading import read_rows

@@ -6,7 +6,8 @@ from typing import Any, BinaryIO
 from fastelm._base.parameters import check
 from fastelm._fitted.fitted import FittedLabels
 from fastelm._fitted.readout import Readout
-from fastelm._formats import Stored, read_model
+from fastelm._formats import read_model
+from fastelm._formats.document import Stored
 from .label_model import MultiLabelModel
 from .model import Model
 from .regression_model import RegressionModel

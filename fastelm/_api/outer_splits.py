@@ -11,7 +11,7 @@ import numpy as np
 
 from fastelm._base.errors import ParameterError, ParameterWarning, named, template_of
 from fastelm._base.pool import Pool, Progress
-from fastelm._data.features import Features
+from fastelm._data.arrays import Features
 from fastelm._fitted.predictor import Predictor
 from fastelm._rows.classes import Census, shuffle_rows
 from fastelm._rows.duplicates import find_copies, find_repeats

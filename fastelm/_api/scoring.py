@@ -7,7 +7,7 @@ import numpy as np
 from fastelm._base.errors import NamesParameters, ParameterError, named
 from fastelm._base.parameters import check
 from fastelm._base.pool import open_pool
-from fastelm._columns.drift import Watch
+from fastelm._columns.profile import Watch
 from fastelm._fitted.fitted import Fitted, FittedRegressor
 from fastelm._review.errors import SUMS_A_TARGET, ErrorSums
 from fastelm._review.predicted import predict_rows

@@ -15,8 +15,8 @@ from fastelm._api.fit import check_methods, options_among
 from fastelm._base import parameters
 from fastelm._base.errors import ParameterError
 from fastelm._base.parameters import RATES
-from fastelm._data.date_text import check_format
 from fastelm._data.spelling import tidy
+from fastelm._data.times import check_format
 from .exits import UsageError, flag, with_flags
 
 _LAST_HEADER_LINE = 100_000

@@ -13,7 +13,7 @@ from fastelm._api.batches import Batch, unchecked_note
 from fastelm._api.inspection import positive_position
 from fastelm._api.load import AnyModel
 from fastelm._base.labels import encode, plain
-from fastelm._data.inputs import as_features, concat
+from fastelm._data.tables import as_features, concat
 from fastelm._files.source import Source
 from fastelm._rows.targets import NamedColumns
 from .arguments import refuse_flags

@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 
 from fastelm._base.labels import MAX_CLASSES, is_missing, show
-from fastelm._data.known_classes import match_classes
-from fastelm._data.number_text import number_pattern
-from fastelm._data.spelling import spelling_key, tidy
+from fastelm._data.numbers import number_pattern
+from fastelm._data.spelling import match_classes, spelling_key, tidy
 from fastelm._files.source import Block, DateParser, Source
 from fastelm._rows.targets import LARGEST_TARGET
 

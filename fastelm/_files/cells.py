@@ -12,9 +12,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastelm._data.long_numbers import LONG
-from fastelm._data.number_text import (
+from fastelm._data.numbers import (
     AMBIGUOUS,
+    LONG,
     SIGNS,
     SPACES,
     common_sign,

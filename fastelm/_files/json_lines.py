@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
-from fastelm._data.long_numbers import LONG
+from fastelm._data.numbers import LONG
 from .cells import Notation
 from .source import ReadOptions, Wanted, check_columns, refusal
 from .text import Cells, Header, LineReader, Spool, TextSource

@@ -17,8 +17,8 @@ import numpy as np
 
 from fastelm._base.errors import import_extra
 from fastelm._data.columns import Kind
-from fastelm._data.date_text import date_reader, format_name
 from fastelm._data.spelling import MISSING_WORDS, Markers, level_text, tidy
+from fastelm._data.times import date_reader, format_name
 
 MAX_COLUMNS = 100_000
 MAX_CELL_CHARACTERS = 1_000_000

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastelm._base.errors import ParameterError, named
 from fastelm._base.labels import plain
-from fastelm._data.known_classes import find_known_class
+from fastelm._data.spelling import find_known_class
 from .costs import as_cost_matrix
 from .decision import Decision, Goal
 from .fitted import AnyFitted, Fitted

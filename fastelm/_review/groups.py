@@ -111,7 +111,3 @@ def _roundest(low: float, high: float) -> float:
     tried = float(low / 2 + high / 2), float(high)
     rounded = (round(own, digits) for digits in range(first, first + 17) for own in tried)
     return next((own for own in rounded if low < own <= high), high)
-
-
-def show_number(value: float) -> str:
-    return f"{value + 0.0:,.12g}" if abs(value) >= 1e4 else f"{value + 0.0:.12g}"

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastelm._base.pool import Pool
-from fastelm._columns.drift import Watch
-from fastelm._data.features import Features
+from fastelm._columns.profile import Watch
+from fastelm._data.arrays import Features
 from fastelm._fitted.fitted import FittedRegressor
 from fastelm._fitted.predictor import Predictor
 from fastelm._fitted.readout import Readout

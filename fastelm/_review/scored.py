@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastelm._base.pool import Pool
-from fastelm._columns.drift import Watch
+from fastelm._columns.profile import Watch
 from fastelm._columns.scaling import InfiniteInput
-from fastelm._data.features import Features
+from fastelm._data.arrays import Features
 from fastelm._fitted.decision import Decision
 from fastelm._fitted.fitted import Fitted
 from fastelm._fitted.outputs import class_margin, winners

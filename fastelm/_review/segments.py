@@ -10,11 +10,9 @@ from fastelm._base.errors import ParameterError, named
 from fastelm._base.forking import no_fork
 from fastelm._base.labels import is_missing, sorted_objects
 from fastelm._data.columns import Column
-from fastelm._data.date_text import date_reader
-from fastelm._data.inputs import as_features, as_table, is_dask
-from fastelm._data.known_classes import declared_order
-from fastelm._data.tables import Table, list_names
-from fastelm._data.times import local_times, object_times
+from fastelm._data.spelling import declared_order
+from fastelm._data.tables import Table, as_features, as_table, is_dask, list_names
+from fastelm._data.times import date_reader, local_times, object_times
 from fastelm._rows.partitions import Partitions, RowInfo
 
 _MOST_SEGMENTS = 10_000

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastelm._base import labels
 from fastelm._base.errors import ParameterError, named
-from fastelm._data.known_classes import check_spelt_like, match_classes
+from fastelm._data.spelling import check_spelt_like, match_classes
 from fastelm.kernels.folds import shuffle_classes
 from .partitions import UNLABELLED, Partitions, RowInfo
 from .targets import Units

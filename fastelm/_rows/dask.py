@@ -26,10 +26,9 @@ from dask.array import Array
 
 from fastelm._base.labels import as_column, check_length
 from fastelm._base.pool import Pool, open_pool
-from fastelm._data.features import check_shape
-from fastelm._data.hashing import row_hashes
-from fastelm._data.inputs import as_features, is_dask
-from fastelm._data.sparse import is_sparse
+from fastelm._data.arrays import check_shape, is_sparse
+from fastelm._data.row_identity import row_hashes
+from fastelm._data.tables import as_features, is_dask
 from .partitions import (
     UNLABELLED,
     Merge,

@@ -11,11 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from fastelm._base.pool import Pool
-from fastelm._data.features import BLOCK_CELLS, Features, Raw
-from fastelm._data.hashing import dense_cells, nonzero_cells, row_hashes
-from fastelm._data.ids import id_columns, without_columns
-from fastelm._data.inputs import as_features
-from fastelm._data.sparse import is_sparse
+from fastelm._data.arrays import BLOCK_CELLS, Features, Raw, is_sparse
+from fastelm._data.row_identity import (
+    dense_cells,
+    id_columns,
+    nonzero_cells,
+    row_hashes,
+    without_columns,
+)
+from fastelm._data.tables import as_features
 from .classes import Census, count_classes
 from .partitions import Partitions, RowInfo
 from .sample import Sample

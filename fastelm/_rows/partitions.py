@@ -14,10 +14,8 @@ import numpy as np
 from fastelm._base.errors import ParameterError, named
 from fastelm._base.labels import as_column, as_weights
 from fastelm._base.pool import Pool
-from fastelm._data.features import Features
-from fastelm._data.inputs import as_features
-from fastelm._data.records import Records
-from fastelm._data.sparse import is_sparse
+from fastelm._data.arrays import Features, is_sparse
+from fastelm._data.tables import Records, as_features
 from .targets import Units
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from fastelm._base.errors import NamesParameters, ParameterError, named
 from fastelm._base.forking import no_fork
 from fastelm._base.pool import Pool
-from fastelm._data.inputs import as_features, is_dask
+from fastelm._data.tables import as_features, is_dask
 from .partitions import (
     LocalPartitions,
     Partitions,

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastelm._base.pool import Pool
-from fastelm._data.features import Features, Raw
-from fastelm._data.inputs import concat
+from fastelm._data.arrays import Features, Raw
+from fastelm._data.tables import concat
 from .classes import Census
 from .cross_folds import NO_SOURCES, Sources
 from .partitions import Partitions, RowInfo

@@ -9,10 +9,8 @@ import numpy as np
 
 from fastelm._base.errors import ParameterError, ParameterTypeError, named
 from fastelm._base.labels import check_length, is_missing
-from fastelm._data.arrays import NUMBER_TYPES
-from fastelm._data.inputs import is_dask
-from fastelm._data.sparse import is_sparse
-from fastelm._data.tables import Table, is_table, list_names
+from fastelm._data.arrays import NUMBER_TYPES, is_sparse
+from fastelm._data.tables import Table, is_dask, is_table, list_names
 
 MAX_TARGETS = 1_000
 LARGEST_TARGET = 1e300  # leaves room for a prediction to overshoot

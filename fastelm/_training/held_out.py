@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastelm._base.pool import Pool
-from fastelm._columns.fitting.scale import Scale
-from fastelm._data.features import Features
-from fastelm._data.hashing import row_hashes
+from fastelm._columns.encoding import Scale
+from fastelm._data.arrays import Features
+from fastelm._data.row_identity import row_hashes
 from fastelm._fitted.decision import Decision, HeldOut
 from fastelm._fitted.ensemble import Ensemble
 from fastelm._fitted.measures import rarest

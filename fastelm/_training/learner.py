@@ -11,9 +11,9 @@ import numpy as np
 from fastelm._base.errors import ParameterError
 from fastelm._base.pool import Pool
 from fastelm._base.resources import usable_memory
-from fastelm._columns.encoder import TrainingEncoder
+from fastelm._columns.encoders import TrainingEncoder
 from fastelm._columns.encoding import Encoding
-from fastelm._data.features import Raw
+from fastelm._data.arrays import Raw
 from fastelm._rows.classes import Census
 from fastelm._rows.partitions import Partitions
 from fastelm._rows.sample import SAMPLE_ROWS, Sample

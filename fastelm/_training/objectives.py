@@ -15,8 +15,8 @@ import numpy as np
 from fastelm._base import labels
 from fastelm._base.errors import ParameterError, named
 from fastelm._base.pool import Pool
-from fastelm._columns.fitting.supervision import are_whole
-from fastelm._data.known_classes import check_spelt_like
+from fastelm._columns.target_encoding import are_whole
+from fastelm._data.spelling import check_spelt_like
 from fastelm._fitted.decision import Decision
 from fastelm._fitted.measures import geometric_mean
 from fastelm._fitted.outputs import signs

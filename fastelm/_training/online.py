@@ -8,9 +8,9 @@ import numpy as np
 
 from fastelm._base.errors import ParameterError, named
 from fastelm._base.pool import Pool
-from fastelm._columns.drift import Watch
 from fastelm._columns.encoding import Encoding
-from fastelm._data.features import Features, block_rows
+from fastelm._columns.profile import Watch
+from fastelm._data.arrays import Features, block_rows
 from fastelm._fitted.ensemble import DenseNetwork, Ensemble
 from fastelm._fitted.fitted import AnyFitted, UpdateState
 from fastelm._fitted.operating import mark_stale, stale_point_warnings

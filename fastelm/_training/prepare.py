@@ -7,11 +7,11 @@ import numpy as np
 from fastelm._base import labels
 from fastelm._base.errors import ParameterError, named
 from fastelm._base.pool import Pool
-from fastelm._columns.fitting.scale import Scale
-from fastelm._columns.fitting.wide import MAX_DENSE_COLUMNS
-from fastelm._data.features import Features, Raw
-from fastelm._data.hashing import row_hashes
-from fastelm._data.inputs import as_features
+from fastelm._columns.encoding import Scale
+from fastelm._columns.sparse import MAX_DENSE_COLUMNS
+from fastelm._data.arrays import Features, Raw
+from fastelm._data.row_identity import row_hashes
+from fastelm._data.tables import as_features
 from fastelm._rows.classes import Census, shuffle_rows
 from fastelm._rows.cross_folds import NO_SOURCES, assign_cross_folds
 from fastelm._rows.duplicates import Repeats, find_copies, find_repeats, merge_copies

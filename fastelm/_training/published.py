@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from fastelm._base.pool import Pool
-from fastelm._columns.encoder import TrainingEncoder
-from fastelm._columns.encoding import Encoding
-from fastelm._columns.fitting.encodings import encode_to_range
-from fastelm._data.features import Raw
+from fastelm._columns.encoders import TrainingEncoder
+from fastelm._columns.encoding import Encoding, encode_to_range
+from fastelm._data.arrays import Raw
 from fastelm._fitted.layer import Layer
 from fastelm._fitted.measures import geometric_mean, recalls_of_folds
 from fastelm._rows.classes import Census

@@ -8,9 +8,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from fastelm._base.pool import Pool
-from fastelm._columns.encoding import Encoding
-from fastelm._columns.fitting.scale import CELL_FLOPS, Scale
-from fastelm._data.features import Features, Raw, block_rows
+from fastelm._columns.encoding import CELL_FLOPS, Encoding, Scale
+from fastelm._data.arrays import Features, Raw, block_rows
 from fastelm._fitted.ensemble import Ensemble
 from fastelm._fitted.outputs import output_count, signs
 from fastelm._rows.classes import Census, normalise

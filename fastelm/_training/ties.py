@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastelm._columns.encoder import Encoder
-from fastelm._data.features import Raw
-from fastelm._data.inputs import as_features
+from fastelm._columns.encoders import Encoder
+from fastelm._data.arrays import Raw
+from fastelm._data.tables import as_features
 from fastelm._fitted.decision import HeldOut
 from fastelm._fitted.measures import rarest
 from fastelm._fitted.outputs import class_margin

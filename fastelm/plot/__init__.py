@@ -20,7 +20,7 @@ from fastelm._api.explanation import check_row, chosen_code, column_position
 from fastelm._api.load import AnyModel
 from fastelm._base.errors import import_extra
 from fastelm._base.parameters import check
-from fastelm._data.known_classes import class_order
+from fastelm._data.spelling import class_order
 from . import _drawing
 
 if TYPE_CHECKING:

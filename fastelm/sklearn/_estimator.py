@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from fastelm._api.fit import Options, check_options, fit_model, objective_for, options_among
 from fastelm._base.errors import named
 from fastelm._base.parameters import check, check_choice
-from fastelm._data.inputs import is_dask
+from fastelm._data.tables import is_dask
 
 # Being updatable costs one more pass over all the rows, and a Gram matrix for each network and
 # class. updatable="auto" pays that only where both are small.

@@ -10,8 +10,8 @@ from samples import blobs, shop_table, small
 from scipy.sparse import csr_array
 
 import fastelm
-from fastelm._data.hashing import row_hashes
-from fastelm._data.inputs import as_features
+from fastelm._data.row_identity import row_hashes
+from fastelm._data.tables import as_features
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 X, Y = blobs((270, 30), 10, 1.6)

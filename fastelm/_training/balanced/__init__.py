@@ -14,10 +14,9 @@ from typing import Self
 import numpy as np
 
 from fastelm._base.pool import Pool
-from fastelm._columns.encoder import TrainingEncoder
-from fastelm._columns.encoding import Encoding
-from fastelm._columns.fitting.encodings import encode_in_two_views, encode_without_labels
-from fastelm._data.features import Raw
+from fastelm._columns.encoders import TrainingEncoder
+from fastelm._columns.encoding import Encoding, encode_in_two_views, encode_without_labels
+from fastelm._data.arrays import Raw
 from fastelm._fitted.ensemble import DenseNetwork, Ensemble
 from fastelm._fitted.layer import Layer
 from fastelm._rows.classes import Census

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastelm._columns.wide import WideEncoder
+from fastelm._columns.sparse import WideEncoder
 from ..rows import TrainingRows
 
 # Pairs cost rows × columns² operations, and splits × classes × columns² cells. Past any of
@@ -54,9 +54,7 @@ def labels_read_alike(rows: TrainingRows) -> bool:
     So does a label whose encoding would have scores for the others too.
     """
     encoder = rows.encoding.encoder
-    if isinstance(encoder, WideEncoder) or any(
-        c.scores.shape[1] > 1 for c in encoder.categories.values()
-    ):
+    if isinstance(encoder, WideEncoder) or any(own.coding.n_informed for own in encoder.inputs):
         return False
     if (n_columns := rows.encoding.scaler.n_scaled) <= _FEW_COLUMNS:
         return True

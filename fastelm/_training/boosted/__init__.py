@@ -13,10 +13,9 @@ import numpy as np
 
 from fastelm._base.errors import named
 from fastelm._base.pool import Pool
-from fastelm._columns.encoder import TrainingEncoder
-from fastelm._columns.encoding import Encoding
-from fastelm._columns.fitting.encodings import encode_for_boosting
-from fastelm._data.features import Raw
+from fastelm._columns.encoders import TrainingEncoder
+from fastelm._columns.encoding import Encoding, encode_for_boosting
+from fastelm._data.arrays import Raw
 from fastelm._fitted.boosted import BoostedNetwork, join_stages
 from fastelm._fitted.ensemble import Ensemble
 from fastelm._rows.classes import Census
