@@ -39,10 +39,11 @@ def time_ratio(first: Callable[[], Any], second: Callable[[], Any]) -> float:
 
 
 def added_time(model: fastelm.Model, X: Any) -> float:
-    predictor, decision, *_ = fitted_parts(model)
-    checked = partial(predictor.apply, decision.labels, 1, X)
+    predictor, head, *_ = fitted_parts(model)[0]
+    checked = partial(predictor.apply, head.predictions, 1, X)
     return (
-        time_ratio(checked, lambda: predictor.collect(decision.labels, 1, as_features(X), None)) - 1
+        time_ratio(checked, lambda: predictor.collect(head.predictions, 1, as_features(X), None))
+        - 1
     )
 
 

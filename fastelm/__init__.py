@@ -13,21 +13,20 @@ from ._base.errors import DriftWarning
 from ._base.forking import no_fork
 
 if TYPE_CHECKING:
-    from ._api.assessment import Assessment
     from ._api.check import Check
     from ._api.evaluate import evaluate
-    from ._api.evaluation import Comparison, Evaluation
     from ._api.explanation import Explanation, Reason
     from ._api.fit import fit, fit_regressor
-    from ._api.label_model import MultiLabelModel
-    from ._api.load import load
     from ._api.metrics import confusion_matrix, gmean, stratified_folds
-    from ._api.model import Model
-    from ._api.network import Network
-    from ._api.regression_assessment import RegressionAssessment
-    from ._api.regression_evaluation import RegressionEvaluation
-    from ._api.regression_model import RegressionModel
-    from ._fitted.report import Report
+    from ._api.model import Model, MultiLabelModel, Network, RegressionModel, load
+    from ._fitted.fitted import Report
+    from ._review.results import (
+        Assessment,
+        Comparison,
+        Evaluation,
+        RegressionAssessment,
+        RegressionEvaluation,
+    )
 
 __version__ = "0.1.0"
 __all__ = [
@@ -56,21 +55,20 @@ __all__ = [
 
 # Each public class gives "fastelm" as its module, so its pickles outlast a move of its home.
 _HOMES = {
-    **dict.fromkeys(("Comparison", "Evaluation"), "_api.evaluation"),
-    **dict.fromkeys(("confusion_matrix", "gmean", "stratified_folds"), "_api.metrics"),
-    **dict.fromkeys(("fit", "fit_regressor"), "_api.fit"),
-    **dict.fromkeys(("Explanation", "Reason"), "_api.explanation"),
-    "Assessment": "_api.assessment",
-    "Check": "_api.check",
-    "Model": "_api.model",
-    "MultiLabelModel": "_api.label_model",
-    "Network": "_api.network",
-    "RegressionAssessment": "_api.regression_assessment",
-    "RegressionEvaluation": "_api.regression_evaluation",
-    "RegressionModel": "_api.regression_model",
-    "Report": "_fitted.report",
-    "evaluate": "_api.evaluate",
-    "load": "_api.load",
+    name: home
+    for home, names in {
+        "_api.check": "Check",
+        "_api.evaluate": "evaluate",
+        "_api.explanation": "Explanation Reason",
+        "_api.fit": "fit fit_regressor",
+        "_api.metrics": "confusion_matrix gmean stratified_folds",
+        "_api.model": "Model MultiLabelModel Network RegressionModel load",
+        "_fitted.fitted": "Report",
+        "_review.results": (
+            "Assessment Comparison Evaluation RegressionAssessment RegressionEvaluation"
+        ),
+    }.items()
+    for name in names.split()
 }
 
 

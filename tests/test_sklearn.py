@@ -11,6 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import sklearn
+from command_line import main
 from matplotlib.figure import Figure
 from samples import shop_table
 from scipy import sparse
@@ -25,7 +26,6 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastelm
-from fastelm._cli import main
 from fastelm.sklearn import EnsembleELMClassifier
 
 SMALL = {"n_hidden": 24, "n_networks": 3, "random_state": 0}

@@ -9,13 +9,11 @@ from fastelm._base.labels import is_missing
 from fastelm._columns.profile import NO_PROFILE, Watch
 from fastelm._data.arrays import Raw
 from fastelm._data.tables import as_features
-from fastelm._fitted.decision import Decision
+from fastelm._fitted.heads import ClassHead
 from fastelm._fitted.outputs import class_margin
 from .explanation import Explanations, show_value
-from .inspection import each_fitted, joint_predictor
-from .label_model import MultiLabelModel
-from .load import AnyModel
-from .model import Model, Prior
+from .inspection import fitted_parts, joint_predictor
+from .model import AnyModel, Model, MultiLabelModel
 
 
 class Answers(NamedTuple):
@@ -25,9 +23,9 @@ class Answers(NamedTuple):
 
 
 class Batch:
-    def __init__(self, model: AnyModel, prior: Prior, positive: int, n_jobs: int | None) -> None:
+    def __init__(self, model: AnyModel, prior: str, positive: int, n_jobs: int | None) -> None:
         self._model, self._prior, self._positive, self._n_jobs = model, prior, positive, n_jobs
-        self._each, self._predictor = each_fitted(model), joint_predictor(model)
+        self._each, self._predictor = fitted_parts(model), joint_predictor(model)
         self._watch = Watch(self._predictor.encoding.profile)
         self._explanations = Explanations(self._each[0])
         self.notes: list[UserWarning] = []
@@ -35,20 +33,20 @@ class Batch:
     def score(self, X: Raw) -> Answers:
         scores = self._predictor.collect(np.asarray, self._n_jobs, as_features(X), self._watch)
         if isinstance(self._model, Model):
-            return self._classify(self._each[0].decision, scores)
+            return self._classify(self._each[0].head, scores)
         if isinstance(self._model, MultiLabelModel):
-            each = [self._classify(f.decision, scores[:, [at]]) for at, f in enumerate(self._each)]
+            each = [self._classify(f.head, scores[:, [at]]) for at, f in enumerate(self._each)]
             chances = np.column_stack([own.values[:, 1] for own in each])
             return Answers(np.hstack([own.codes for own in each]), chances, scores[:, 0])
-        values = self._each[0].decision.values(scores)
+        values = self._each[0].head.values(scores)
         return Answers(np.empty((len(values), 0), int), values, scores[:, 0])
 
-    def _classify(self, decision: Decision, scores: np.ndarray) -> Answers:
-        probabilities = decision.probabilities(scores)
+    def _classify(self, head: ClassHead, scores: np.ndarray) -> Answers:
+        probabilities = head.probabilities(scores)
         codes = probabilities.argmax(axis=1)[:, None]
         if self._prior == "observed":
-            probabilities = decision.observed_probabilities(scores)
-        if len(decision.classes) > 2:
+            probabilities = head.observed_probabilities(scores)
+        if len(head.classes) > 2:
             return Answers(codes, probabilities, probabilities[:, self._positive])
         # The surest rows' probabilities all round to 1, but their margins keep their order.
         return Answers(codes, probabilities, class_margin(scores, self._positive))

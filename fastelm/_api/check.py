@@ -1,21 +1,22 @@
-"""`Model.check` and its result."""
+"""A model on given rows: `assess`, `check`, and the result of a check."""
 
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from fastelm._base.records import text_table, to_json
+from fastelm._base.records import Result, text_table
 from fastelm._columns.drift import show_share
 from fastelm._columns.profile import NO_PROFILE
-from fastelm._fitted.fitted import AnyFitted, Fitted, FittedRegressor
+from fastelm._fitted.fitted import AnyFitted
+from fastelm._fitted.heads import ClassHead, TargetHead
 from fastelm._fitted.operating import watched_code
-from fastelm._fitted.readout import Readout
-from fastelm._review.alerts import compare_alerts
-from fastelm._review.stability import BinningWatch, Stability, score_stability
+from fastelm._review.classes import ClassMeasures
+from fastelm._review.errors import TargetMeasures
+from fastelm._review.measures import Measured, Measures, measure_rows
+from fastelm._review.stability import BinningWatch
 from fastelm._rows.partitions import UNLABELLED
 from fastelm.kernels.oddities import FAINT, OUTSIDE
-from .scoring import Pass, predict_given, score_given
 
 _RATES = {"missing": "missing", "unseen": "unseen", "out_of_range": "out of range"}
 _PRINTED_COLUMNS = 40
@@ -33,7 +34,7 @@ _WEIGHTED = (
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Check:
+class Check(Result):
     """How some rows differ from the training rows.
 
     `columns` maps each column to its population stability index, `psi`; to the shares of its
@@ -54,7 +55,7 @@ class Check:
     scores_drifted: bool
     flag_rate: float
     expected_flag_rate: float
-    alerts_drifted: bool = False
+    alerts_drifted: bool
 
     @property
     def has_drifted(self) -> bool:
@@ -63,14 +64,14 @@ class Check:
 
     def to_dict(self) -> dict[str, Any]:
         """The fields as JSON can hold them."""
-        return dict(to_json(self), has_drifted=self.has_drifted)
+        return dict(super().to_dict(), has_drifted=self.has_drifted)
 
-    def __repr__(self) -> str:
+    def _paragraphs(self) -> list[str]:
         rows = _column_rows(self)
         more = len(self.columns) - _PRINTED_COLUMNS
         table = text_table(rows[: 1 + _PRINTED_COLUMNS])
         table += f"\n... and {more:,} steadier columns" if more > 0 else ""
-        return "\n".join([*_verdicts(self), "In brackets, the shares in training.", table])
+        return ["\n".join([*_verdicts(self), "In brackets, the shares in training.", table])]
 
 
 def _verdicts(check: Check) -> list[str]:
@@ -102,23 +103,32 @@ def _column_rows(check: Check) -> list[list[str]]:
     return rows
 
 
-def check_classifier(fitted: Fitted, X: Any, n_jobs: int | None) -> tuple[Check, list[Warning]]:
-    code = watched_code(fitted.decision, None)
-    given = score_given(fitted, X, UNLABELLED, code, n_jobs=n_jobs, watch_type=BinningWatch)
-    result = compare(fitted, given, code)
-    return result, caveats(fitted, result)
+def _measures_for(head: ClassHead | TargetHead, positive: Any) -> Measures:
+    if isinstance(head, TargetHead):
+        return TargetMeasures(head)
+    return ClassMeasures(head, watched_code(head, positive))
 
 
-def check_regressor(
-    fitted: FittedRegressor, X: Any, n_jobs: int | None
-) -> tuple[Check, list[Warning]]:
-    given = predict_given(fitted, X, UNLABELLED, n_jobs=n_jobs, watch_type=BinningWatch)
-    result = compare_columns(given.watch, given.of_predictions)
+def assess_rows(
+    fitted: AnyFitted, X: Any, y: Any, positive: Any, weight: Any, **options: Any
+) -> tuple[Any, list[Warning]]:
+    kind = _measures_for(fitted.head, positive)
+    sums, watch, keys = measure_rows(fitted.predictor, kind, X, y, sample_weight=weight, **options)
+    result = sums.assessment(keys, weight is not None, y)
+    return result, [*watch.notes(), *sums.warnings(result)]
+
+
+def check_rows(fitted: AnyFitted, X: Any, n_jobs: int | None) -> tuple[Check, list[Warning]]:
+    kind = _measures_for(fitted.head, None)
+    found = measure_rows(
+        fitted.predictor, kind, X, UNLABELLED, n_jobs=n_jobs, watch_type=BinningWatch
+    )
+    result = compare(fitted, found)
     return result, caveats(fitted, result)
 
 
 def join_checks(each: list[Check]) -> Check:
-    """Of the same rows, by several labels' models."""
+    """Of the same rows, by each part of a model."""
     return replace(
         each[0],
         drifted=list(dict.fromkeys(column for own in each for column in own.drifted)),
@@ -131,24 +141,19 @@ def join_checks(each: list[Check]) -> Check:
 
 
 def caveats(fitted: AnyFitted, result: Check) -> list[Warning]:
-    decision, is_regressor = fitted.decision, isinstance(fitted.decision, Readout)
+    head, is_regressor = fitted.head, isinstance(fitted.head, TargetHead)
     applies = {
         NO_PROFILE: not fitted.predictor.encoding.profile.is_measured,
-        _STALE_SCORES: not is_regressor and decision.is_stale and not decision.rests_on_unlabelled,
+        _STALE_SCORES: not is_regressor and head.is_stale and not head.rests_on_unlabelled,
         _STALE_PREDICTIONS: is_regressor and fitted.report.rows_updated and result.scores_drifted,
         _WEIGHTED: fitted.is_weighted and result.has_drifted,
     }
     return [UserWarning(message) for message, is_true in applies.items() if is_true]
 
 
-def compare(fitted: Fitted, given: Pass, code: int) -> Check:
-    """`given` was watched by a `BinningWatch`."""
-    result = compare_columns(given.watch, score_stability(fitted.decision, given.scored, code))
-    return replace(result, **compare_alerts(fitted, given.scored, code)._asdict())
-
-
-def compare_columns(watch: BinningWatch, of_scores: Stability) -> Check:
-    """A check without flag rates."""
+def compare(fitted: AnyFitted, found: Measured[Any]) -> Check:
+    """The rows must have been seen by a `BinningWatch`."""
+    watch: BinningWatch = found.watch
     moved = {name for warning in watch.notes() for name in getattr(warning, "columns", ())}
     columns, profile = {}, watch.profile
     new_rates = np.vstack([watch.rates[:FAINT], watch.n_out_of_range / watch.n_rows])
@@ -162,4 +167,4 @@ def compare_columns(watch: BinningWatch, of_scores: Stability) -> Check:
         columns[input.name] = drift.figures(index, *rates)
         moved |= {input.name} if has_moved else set()
     drifted = sorted(filter(moved.__contains__, columns), key=lambda c: -columns[c]["psi"])
-    return Check(watch.n_rows, columns, drifted, *of_scores, np.nan, np.nan)
+    return Check(watch.n_rows, columns, drifted, **found.sums.score_drift(fitted))

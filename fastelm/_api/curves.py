@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastelm._base import labels
-from fastelm._fitted.decision import Decision
-from fastelm._fitted.measures import Cuts, cut_scores
+from fastelm._fitted.heads import ClassHead
+from fastelm._fitted.metrics import Cuts, cut_scores
 from fastelm._fitted.operating import positive_code
 from fastelm._fitted.outputs import class_margin
+from fastelm._review.classes import ROWS, SQUARES, WEIGHT, ClassMeasures, Scored
 from fastelm._review.groups import FEWEST_ROWS, merge_neighbours
-from fastelm._review.scored import ROWS, SQUARES, WEIGHT, Scored
+from fastelm._review.measures import measure_rows
 from .inspection import fitted_parts
 from .model import Model
-from .scoring import score_given
 
 _CALIBRATION_BINS = 10
 _FEWEST_BIN_ROWS = 20
@@ -51,19 +51,17 @@ class Curve(NamedTuple):
 
 
 def class_curve(model: Model, X: Any, y: Any, positive: Any) -> Curve:
-    decision = fitted_parts(model).decision
-    code = positive_code(decision, positive)
+    head = fitted_parts(model)[0].head
+    code = positive_code(head, positive)
     if X is None and y is None:
-        rows = "out-of-fold training" if decision.recent_counts is None else "recalibration"
-        return curve_of(
-            decision, Scored.of_rows(decision, *decision.held_out), code, f"{rows} rows"
-        )
+        rows = "out-of-fold training" if head.recent_counts is None else "recalibration"
+        return curve_of(head, Scored.of_rows(head, *head.held_out), code, f"{rows} rows")
     scored = _score(model, X, y, code)
-    return curve_of(decision, scored, code, f"{scored.sums[:, ROWS].sum():,.0f} given rows")
+    return curve_of(head, scored, code, f"{scored.sums[:, ROWS].sum():,.0f} given rows")
 
 
-def curve_of(decision: Decision, scored: Scored, code: int, rows: str) -> Curve:
-    classes, weight = decision.classes, scored.sums[:, WEIGHT]
+def curve_of(head: ClassHead, scored: Scored, code: int, rows: str) -> Curve:
+    classes, weight = head.classes, scored.sums[:, WEIGHT]
     wanted, flagged = scored.codes(len(classes)) == code, scored.cells % len(classes) == code
     if wanted.all() or not wanted.any():
         raise ValueError(
@@ -71,9 +69,9 @@ def curve_of(decision: Decision, scored: Scored, code: int, rows: str) -> Curve:
             f"another class, but y has {'no others' if wanted.any() else 'none of that class'}."
         )
     hits, false_alarms = weight[flagged & wanted].sum(), weight[flagged & ~wanted].sum()
-    chances = decision.observed_probabilities(scored.scores)[:, code]
+    chances = head.observed_probabilities(scored.scores)[:, code]
     return Curve(
-        cuts=cut_scores(class_margin(decision.margins(scored.scores), code), wanted, weight),
+        cuts=cut_scores(class_margin(head.margins(scored.scores), code), wanted, weight),
         label=classes[code],
         rows=rows,
         recall=hits / weight[wanted].sum(),
@@ -85,15 +83,15 @@ def curve_of(decision: Decision, scored: Scored, code: int, rows: str) -> Curve:
     )
 
 
-def coarse_curve(decision: Decision, scored: Scored, code: int) -> Curve | None:
+def coarse_curve(head: ClassHead, scored: Scored, code: int) -> Curve | None:
     """With a few cuts that are far apart, since a step of one row would show that row's label.
 
     They are placed by rank alone. None if the rows lack a side.
     """
-    wanted = scored.codes(len(decision.classes)) == code
+    wanted = scored.codes(len(head.classes)) == code
     if wanted.all() or not wanted.any():
         return None
-    curve, margins = curve_of(decision, scored, code, ""), decision.margins(scored.scores)
+    curve, margins = curve_of(head, scored, code, ""), head.margins(scored.scores)
     by_rows = cut_scores(class_margin(margins, code), wanted, scored.sums[:, ROWS])
     ranks = by_rows.true_positives + by_rows.false_positives
     kept = np.unique(ranks.searchsorted(np.geomspace(FEWEST_ROWS, ranks[-1], _COARSE_CUTS)))
@@ -128,7 +126,8 @@ def confusion_on(model: Model, X: Any, y: Any) -> np.ndarray:
 def _score(model: Model, X: Any, y: Any, code: int) -> Scored:
     if X is None or y is None:
         raise ValueError("Pass both X and y: the rows to score, and their true labels.")
-    given = score_given(fitted_parts(model), X, y, code)
+    fitted = fitted_parts(model)[0]
+    given = measure_rows(fitted.predictor, ClassMeasures(fitted.head, code), X, y)
     for warning in given.watch.notes():
         warnings.warn(warning, stacklevel=4)
-    return given.scored
+    return given.sums.scored

@@ -1,41 +1,56 @@
 """`fastelm.evaluate`: held-out scores from outer splits whose test rows inform nothing."""
 
-import warnings
-from collections.abc import Iterator, Mapping
+import operator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from inspect import signature
-from typing import Any, Literal, overload
+from typing import Any, Literal, NamedTuple, overload
 
 import numpy as np
 
 from fastelm._base import labels
-from fastelm._base.errors import ParameterError, ParameterWarning, named
+from fastelm._base.errors import ParameterError, ParameterWarning, named, template_of, warned
+from fastelm._base.labels import label_at
 from fastelm._base.parameters import check
-from fastelm._base.pool import Progress, open_pool
+from fastelm._base.pool import Pool, Progress, open_pool
 from fastelm._columns.profile import id_warnings
+from fastelm._data.arrays import Features
 from fastelm._data.spelling import class_order
-from fastelm._fitted import operating
-from fastelm._fitted.decision import Goal
-from fastelm._fitted.fitted import AnyFitted, Fitted, FittedLabels, FittedRegressor
-from fastelm._fitted.measures import rarest
-from fastelm._fitted.views import merged, side_by_side
-from fastelm._review.measuring import add_up
-from fastelm._review.scored import Scored
-from fastelm._rows.partitions import check_pairing
+from fastelm._fitted.fitted import Fitted, FittedModel, Report
+from fastelm._fitted.heads import ClassHead, Goal, TargetHead
+from fastelm._fitted.metrics import geometric_mean, rarest, recalls_of_folds
+from fastelm._fitted.operating import as_goal, meet_goal
+from fastelm._fitted.predictor import Predictor, merged, side_by_side
+from fastelm._review.classes import Scored, Totals, add_up, covering, measure, pool_splits
+from fastelm._review.errors import (
+    ERROR_MEASURES,
+    ErrorSums,
+    mean_of_known,
+    measure_errors,
+    summarise_errors,
+)
+from fastelm._review.results import POOLED, Comparison, Evaluation, RegressionEvaluation
+from fastelm._rows.classes import Census, shuffle_rows
+from fastelm._rows.duplicates import find_copies, find_repeats
+from fastelm._rows.partitions import Partitions, RowInfo, check_pairing
 from fastelm._rows.reading import read_rows
-from fastelm._rows.splits import split_in_time
+from fastelm._rows.sample import SAMPLE_ROWS, draw_sample
+from fastelm._rows.splits import (
+    assign_splits,
+    collect,
+    is_splitter,
+    run_splitter,
+    sides,
+    split_in_time,
+)
+from fastelm._rows.targets import Targets, Units
+from fastelm._training.labels import train_model
 from fastelm._training.learner import Options
-from fastelm._training.objectives import MultiLabel, Regression
-from .applying import meet_goal
-from .each_label import for_each_label, gather_notes, label_goal, label_points
-from .evaluation import Comparison, Evaluation, Outcome, summarise
+from fastelm._training.objectives import MultiLabel, Objective, Regression
 from .fit import check_methods, fit, objective_for
-from .outer_splits import Score, Study, TestRows
-from .regression_evaluation import RegressionEvaluation, RegressionOutcome, summarise_errors
-
-_Several = list[str] | tuple[str, ...]
+from .parts import by_label, for_each_label, gather_notes, label_goals
 
 
 @overload
@@ -59,7 +74,13 @@ def evaluate(
 
 @overload
 def evaluate(
-    X: Any, y: Any, outer_cv: Any = ..., n_repeats: int = ..., *, method: _Several, **options: Any
+    X: Any,
+    y: Any,
+    outer_cv: Any = ...,
+    n_repeats: int = ...,
+    *,
+    method: list[str] | tuple[str, ...],
+    **options: Any,
 ) -> Comparison: ...
 
 
@@ -69,7 +90,7 @@ def evaluate(
     outer_cv: Any = 5,
     n_repeats: int = 1,
     *,
-    method: str | _Several = "auto",
+    method: str | list[str] | tuple[str, ...] = "auto",
     task: str = "classification",
     operating_point: Mapping[str, Any] | None = None,
     **options: Any,
@@ -92,159 +113,309 @@ def evaluate(
     if unknown := options.keys() - signature(fit).parameters.keys():
         raise TypeError(f"evaluate() got an unexpected keyword argument {min(unknown)!r}")
     weight, groups, time = (options.pop(name, None) for name in ("sample_weight", "groups", "time"))
-    kind, several = objective_for(check("task", task), y), isinstance(method, list | tuple)
     cv, outer_cv = _reusable(options.pop("cv", None)), _reusable(outer_cv)
+    objective, several = objective_for(check("task", task), y), isinstance(method, list | tuple)
     methods = check_methods(list(method) if several else [method], Options(**options), task)
-    n_repeats, is_weighted = check("n_repeats", n_repeats), weight is not None
+    n_repeats, seed = check("n_repeats", n_repeats), methods[0].random_state
     check_pairing(X, y=y, cv=cv, outer_cv=outer_cv, time=time)
+
     with open_pool(methods[0].n_jobs) as pool, closing(Progress(methods[0].progress)) as progress:
-        data, times = read_rows(X, y, weight, groups, time, kind.read_y, pool)
+        data, times = read_rows(X, y, weight, groups, time, objective.read_y, pool)
         outer_cv, cv = split_in_time(outer_cv, times, "outer_cv"), split_in_time(cv, times, "cv")
-        methods = [replace(own, cv=cv) for own in methods]
-        study = Study(kind, *kind.count(data), methods, outer_cv, n_repeats, pool, progress)
-        if isinstance(kind, Regression):
-            results, notes = _evaluate_numbers(study, kind, operating_point)
-        elif isinstance(kind, MultiLabel):
-            results, notes = _evaluate_labels(study, kind, operating_point, is_weighted)
-        else:
-            results, notes = _evaluate_classes(study, y, operating_point, is_weighted)
-    for note in [*kind.cautions(data), *notes]:
-        warnings.warn(note, stacklevel=2)
-    each = [Comparison(own) if several else own[0] for own in results]
-    return (
-        dict(zip(kind.labels.keys, each, strict=True)) if isinstance(kind, MultiLabel) else each[0]
-    )
+        notes, (data, census) = objective.cautions(data), objective.count(data)
+        keys = objective.labels.keys if isinstance(objective, MultiLabel) else None
+        testers = _testers(objective, census, y, operating_point, weight is not None)
+        outcomes: list[list[_Outcome]] = []  # of each fit, and then of each of its parts
+        progress.start("evaluating", n_repeats * len(methods))
+        for split in _outer_splits(data, census, outer_cv, n_repeats, methods[0], notes, pool):
+            for own in methods:
+                try:
+                    model = _fit_on(split, objective, replace(own, cv=cv), pool)
+                    outcomes.append(_test(model, split, testers, pool))
+                except ValueError as error:
+                    problem = f"In the fit for outer split {split.number}: {template_of(error)}"
+                    raise ParameterError(problem) from error
+                progress.advance(1 / split.n_splits)
+
+    results, notes_of_parts = [], []
+    for tester, of_part in zip(testers, zip(*outcomes, strict=True), strict=True):
+        each = [
+            _summarise(tester, of_part[at :: len(methods)], own.method, seed, n_repeats)
+            for at, own in enumerate(methods)
+        ]
+        results.append(Comparison(each) if several else each[0])
+        notes_of_parts.append([*tester.warnings(each[0]), *_distinct_notes(of_part, methods[0])])
+    return warned(by_label(keys, results), notes + gather_notes(keys, notes_of_parts))
 
 
 def _reusable(cv: Any) -> Any:
     return list(cv) if isinstance(cv, Iterator) else cv
 
 
-# The evaluations as [label][method], with one row where y isn't of labels; and the warnings.
-_Results = tuple[list[list[Any]], list[Warning]]
+class _Split(NamedTuple):
+    data: Partitions  # with the outer folds
+    number: int
+    n_splits: int
+    seed: int  # of its fits
 
 
-def _evaluate_classes(study: Study, y: Any, point: Any, is_weighted: bool) -> _Results:
-    classes, rare, goal = study.census.classes, rarest(study.census.weights), None
-    if (point := check("operating_point", point)) is not None:
-        goal = operating.as_goal(point, classes, rare)
-    code = goal.code if goal else rare
-    outcomes = study.run(
-        lambda fitted, score: _test(study, fitted, score(fitted.predictor), goal, code)
+def _outer_splits(
+    data: Partitions,
+    census: Census,
+    outer_cv: Any,
+    n_repeats: int,
+    options: Options,
+    notes: list[Warning],
+    pool: Pool,
+) -> Iterator[_Split]:
+    rng = np.random.default_rng(options.random_state)
+    for repeat in range(n_repeats):
+        dealt = shuffle_rows(data, census, rng)
+        dealt, splits = assign_splits(dealt, census, outer_cv, rng, name="outer_cv")
+        if repeat == 0:
+            notes += _copy_warnings(dealt, census, options.max_rows, pool)
+        dealt = dealt.annotate("places", lambda _: np.empty(0))  # no longer needed, and large
+        for number in range(len(splits)):
+            yield _Split(dealt, number, len(splits), int(rng.integers(2**32)))
+
+
+def _copy_warnings(
+    dealt: Partitions, census: Census, max_rows: int | None, pool: Pool
+) -> list[Warning]:
+    size = max(len(census.classes), min(SAMPLE_ROWS, max_rows or SAMPLE_ROWS))
+    raw, sample = draw_sample(dealt, census, size, pool)
+    if not (copies := find_copies(raw, sample, find_repeats(raw, sample), census)):
+        return []
+    message = (
+        f"Rows{census.of_class(copies.codes)} are repeated or oversampled, and test rows have "
+        "copies in training. Unless new rows will repeat these too, the scores are too high. Drop "
+        f"the duplicates, or keep copies together with {named('groups')}."
     )
-    evaluations, notes = _summarise(study, outcomes, classes, y, code, is_weighted)
-    return [evaluations], notes
+    return [ParameterWarning(message)]
 
 
-def _evaluate_labels(study: Study, task: MultiLabel, point: Any, is_weighted: bool) -> _Results:
-    keys, classes = task.labels.keys, np.arange(2).astype(task.dtype)
-    points = [None] * len(keys) if point is None else label_points(point, keys)
-    goals = [label_goal(own, classes) for own in points]
-
-    def test(fitted: FittedLabels, score: Score) -> list[Outcome]:
-        tested = score(side_by_side(merged([own.predictor for own in fitted.each])))
-
-        def of_label(at: int) -> tuple[Outcome, list[Warning]]:
-            own = tested._replace(scores=tested.scores[:, [at]], truth=tested.truth[:, at] * 1)
-            return _test(study, fitted.each[at], own, goals[at], 1), []
-
-        return for_each_label(keys, (partial(of_label, at) for at in range(len(keys))))[0]
-
-    outcomes, results, notes = study.run(test), [], []
-    for label in range(len(keys)):
-        own = [[split[label] for split in splits] for splits in outcomes]
-        evaluations, own_notes = _summarise(study, own, classes, None, 1, is_weighted)
-        results.append(evaluations)
-        notes.append(own_notes)
-    return results, gather_notes(keys, notes)
+def _fit_on(split: _Split, objective: Objective, options: Options, pool: Pool) -> FittedModel:
+    """A weight of 0 removes a row from every stage, so X needn't be copied to hide test rows."""
+    data = split.data.annotate("weight", partial(_training_weights, split.number))
+    if is_splitter(options.cv):
+        rows = np.flatnonzero(collect(data, "weight"))
+        groups = collect(data, "groups")[rows] if data.grouped else None
+        pairs = run_splitter(options.cv, collect(data, "y")[rows], groups)
+        try:
+            options = replace(options, cv=[(rows[inner], rows[valid]) for inner, valid in pairs])
+        except IndexError:
+            raise ParameterError(
+                f"The splitter in {named('cv')} gave rows beyond the outer training set. To fix "
+                "inner folds for all the rows of X, pass their fold ids as cv."
+            ) from None
+    return train_model(data, objective, replace(options, random_state=split.seed), pool)
 
 
-def _evaluate_numbers(study: Study, task: Regression, point: Any) -> _Results:
-    if point is not None:
-        raise ParameterError(f"{named('operating_point')} needs classes, and regression has none.")
-
-    def test(fitted: FittedRegressor, score: Score) -> RegressionOutcome:
-        tested, seconds = score(fitted.predictor), sum(fitted.report.timings.values())
-        predicted = fitted.decision.values(tested.scores)
-        return RegressionOutcome(
-            tested._replace(scores=predicted), seconds, _fit_notes(study, fitted)
-        )
-
-    outcomes, units = study.run(test), study.data.survey(lambda info: info.units)[0]
-    assert units is not None
-    seed = study.methods[0].random_state
-    evaluations = [
-        summarise_errors(options.method, seed, own, task.targets, units, study.n_repeats)
-        for options, own in zip(study.methods, outcomes, strict=True)
-    ]
-    return [evaluations], _distinct_notes(outcomes)
+def _training_weights(split: int, info: RowInfo) -> np.ndarray:
+    training = sides(info.folds, split)[0] & (info.codes >= 0)
+    return training * (1.0 if info.weight is None else info.weight)
 
 
-def _test(study: Study, fitted: Fitted, tested: TestRows, goal: Goal | None, code: int) -> Outcome:
-    """A goal moves the predictions, but not ROC AUC or average precision."""
-    moved, doubts = meet_goal(fitted, goal)
-    decision, (rows, scores, truth, weight) = moved.decision, tested
-    scored = Scored.of_rows(decision, scores, truth, weight)
-    totals = add_up(scored, decision, code, fitted.decision.margins(scores))
-    del scored  # as large as the predictions
-    predictions = {
-        "row": rows,
-        "predicted": decision.labels(scores),
-        "score": decision.flat_margins(scores),
-        "probabilities": decision.observed_probabilities(scores),
-    }
-    notes = _fit_notes(study, fitted) | {"doubt": doubts}
-    return Outcome(totals, predictions, fitted.report, notes)
+class _TestRows(NamedTuple):
+    rows: np.ndarray  # positions in X
+    scores: np.ndarray
+    truth: np.ndarray  # class codes, or else the rows of y
+    weight: np.ndarray
 
 
-def _fit_notes(study: Study, fitted: AnyFitted) -> dict[str, list[Warning]]:
-    """By their kind, so that each kind is given once."""
-    notes: dict[str, list[Warning]] = {"ids": [*id_warnings(fitted.predictor.encoding.profile)]}
-    if fitted.report.dtype != study.methods[0].dtype:
-        notes["dtype"] = [UserWarning("float32 is too coarse for this data, so fits used float64.")]
-    return notes
+class _Outcome(NamedTuple):
+    """Of one method on one split, for one part of the model."""
+
+    sums: Any  # as its tester keeps them
+    predictions: dict[str, np.ndarray]
+    report: Report
+    notes: dict[str, list[Warning]]  # by their kind, so that each kind is given once
 
 
-def _distinct_notes(outcomes: list[list[Any]]) -> list[Warning]:
-    first: dict[str, list[Warning]] = {}
-    for outcome in (own for splits in outcomes for own in splits):
-        for kind, notes in outcome.notes.items():
-            first[kind] = first.get(kind) or notes
-    return [note for notes in first.values() for note in notes]
+def _test(
+    model: FittedModel, split: _Split, testers: Sequence["_Tester"], pool: Pool
+) -> list[_Outcome]:
+    predictor = side_by_side(merged([part.predictor for part in model.parts]))
+    parts = split.data.reduce(
+        partial(_score_test_rows, predictor, split.number), operator.add, pool
+    )
+    every = _TestRows(*map(np.concatenate, zip(*parts, strict=True)))
+    del parts
+
+    def test(at: int) -> tuple[_Outcome, list[Warning]]:
+        fitted, rows = model.parts[at], every
+        if model.labels:
+            rows = every._replace(scores=every.scores[:, [at]], truth=every.truth[:, at] * 1)
+        sums, predictions, doubts = testers[at].test(fitted, rows)
+        notes: dict[str, Any] = {
+            "ids": [*id_warnings(fitted.predictor.encoding.profile)],
+            "doubt": doubts,
+        }
+        return _Outcome(sums, {"row": rows.rows, **predictions}, fitted.report, notes), []
+
+    return for_each_label(model.keys, (partial(test, at) for at in range(len(testers))))[0]
+
+
+def _score_test_rows(
+    predictor: Predictor, split: int, features: Features, info: RowInfo, pool: Pool
+) -> list[_TestRows]:
+    test = sides(info.folds, split)[1] & (info.codes >= 0)
+    scores, rows = predictor.stream(np.asarray, features, pool, test), np.flatnonzero(test)
+    truth = info.codes[rows] if info.units is None else info.y[rows]
+    return [_TestRows(info.start + rows, np.concatenate(list(scores)), truth, info.weights(rows))]
 
 
 def _summarise(
-    study: Study,
-    outcomes: list[list[Outcome]],
-    classes: np.ndarray,
-    y: Any,
-    positive: int,
-    is_weighted: bool,
-) -> tuple[list[Evaluation], list[Warning]]:
-    shared: dict[str, Any] = dict(
-        seed=study.methods[0].random_state,
-        classes=classes,
-        class_order=class_order(y, classes),
-        positive=positive,
-        n_repeats=study.n_repeats,
-        is_weighted=is_weighted,
+    tester: "_Tester", outcomes: Sequence[_Outcome], method: str, seed: int, n_repeats: int
+) -> Any:
+    return tester.summarise(
+        [outcome.sums for outcome in outcomes],
+        n_repeats,
+        method=method,
+        seed=seed,
+        seeds=[outcome.report.seed for outcome in outcomes],
+        fit_seconds=float(np.mean([sum(own.report.timings.values()) for own in outcomes])),
+        predictions=_join_splits([outcome.predictions for outcome in outcomes], n_repeats),
     )
-    each = zip(study.methods, outcomes, strict=True)
-    evaluations = [summarise(options.method, own, **shared) for options, own in each]
-    return evaluations, [*_missing_class_notes(evaluations[0]), *_distinct_notes(outcomes)]
 
 
-def _missing_class_notes(evaluation: Evaluation) -> list[Warning]:
-    lacking, n_splits = int(np.isnan(evaluation.gmeans).sum()), len(evaluation.gmeans)
-    if len(untested := evaluation.classes[np.isnan(evaluation.recall)]):
-        message = (
-            f"Class {labels.show(untested)} is in no test set (a class with one row, or in one "
-            "group, stays in training), so the G-mean is unknown."
+def _join_splits(splits: list[dict[str, np.ndarray]], n_repeats: int) -> dict[str, np.ndarray]:
+    """Each repeat in the order of X, so that with plain folds the first lines up with y.
+
+    The splits are emptied on the way, so that only one field is ever held twice.
+    """
+    numbers = np.repeat(np.arange(len(splits)), [len(own["row"]) for own in splits])
+    repeats = numbers * n_repeats // len(splits)
+    order = np.lexsort((np.concatenate([own["row"] for own in splits]), repeats))
+    del repeats
+    names = list(splits[0])
+    joined = {name: np.concatenate([own.pop(name) for own in splits])[order] for name in names}
+    return joined | {"split": numbers[order]}
+
+
+def _distinct_notes(outcomes: Sequence[_Outcome], options: Options) -> list[Warning]:
+    first: dict[str, list[Warning]] = {}
+    for outcome in outcomes:
+        for kind, notes in outcome.notes.items():
+            first[kind] = first.get(kind) or notes
+    if any(outcome.report.dtype != options.dtype for outcome in outcomes):
+        first["dtype"] = [UserWarning("float32 is too coarse for this data, so fits used float64.")]
+    return [note for notes in first.values() for note in notes]
+
+
+_Tested = tuple[Any, dict[str, np.ndarray], list[Warning]]  # sums, predictions and doubts
+
+
+class _ClassTester(NamedTuple):
+    classes: np.ndarray
+    class_order: list[int]
+    goal: Goal | None
+    positive: int
+    is_weighted: bool
+
+    def test(self, fitted: Fitted[ClassHead], rows: _TestRows) -> _Tested:
+        """A goal moves the predictions, but not ROC AUC or average precision."""
+        (moved, doubts), scores = meet_goal(fitted, self.goal), rows.scores
+        scored = Scored.of_rows(head := moved.head, scores, rows.truth, rows.weight)
+        totals = add_up(scored, head, self.positive, fitted.head.margins(scores))
+        del scored  # as large as the predictions
+        predictions = {
+            "predicted": head.predictions(scores),
+            "score": head.flat_margins(scores),
+            "probabilities": head.observed_probabilities(scores),
+        }
+        return totals, predictions, doubts
+
+    def summarise(self, splits: list[Totals], n_repeats: int, **shared: Any) -> Evaluation:
+        confusions = np.array([own.confusion for own in splits])
+        # In the shape that inner folds are scored in, so that a split without a class counts alike.
+        hits, totals = confusions.diagonal(axis1=1, axis2=2)[None, :, None], confusions.sum(axis=2)
+        each_fold, counted = recalls_of_folds(hits, totals)
+        recalls = np.ma.masked_invalid(each_split := each_fold[0, :, 0])
+        # With a class that is never tested, a G-mean over the others would pass for the real one.
+        gmeans = geometric_mean(counted) if totals.any(axis=0).all() else np.array([np.nan])
+        values, intervals = measure(pool_splits(splits, n_repeats), self.positive)
+        values["alerts"] /= n_repeats
+        intervals["alerts"] = covering(np.divide(intervals["alerts"], n_repeats), values["alerts"])
+        intervals["gmean"] = covering(intervals["gmean"], gmeans.mean())
+        shared |= {name: values[name] for name in (*POOLED, "roc_auc", "average_precision")}
+        return Evaluation(
+            **shared,
+            classes=self.classes,
+            class_order=self.class_order,
+            positive=label_at(self.classes, self.positive),
+            gmean=float(gmeans.mean()),
+            gmean_std=float(gmeans.std()),
+            gmeans=geometric_mean(each_split),
+            recall=recalls.mean(axis=0).filled(np.nan),
+            recall_std=recalls.std(axis=0).filled(np.nan),
+            balanced_accuracy=float(recalls.mean(axis=0).filled(np.nan).mean()),
+            confusion_matrix=confusions.sum(axis=0).astype(float if self.is_weighted else np.int64),
+            intervals=intervals,
         )
-        return [UserWarning(message)]
-    if lacking:
-        handling = "left out of the mean" if lacking < n_splits else "pooled for the G-mean"
-        problem = f"{lacking} of {n_splits} test sets lack a class, and are {handling}."
-        advice = f"The scores rest on few rows; try a smaller {named('outer_cv')}."
-        return [ParameterWarning(f"{problem} {advice}")]
-    return []
+
+    def warnings(self, evaluation: Evaluation) -> list[Warning]:
+        lacking, n_splits = int(np.isnan(evaluation.gmeans).sum()), len(evaluation.gmeans)
+        if len(untested := evaluation.classes[np.isnan(evaluation.recall)]):
+            message = (
+                f"Class {labels.show(untested)} is in no test set (a class with one row, or in one "
+                "group, stays in training), so the G-mean is unknown."
+            )
+            return [UserWarning(message)]
+        if lacking:
+            handling = "left out of the mean" if lacking < n_splits else "pooled for the G-mean"
+            problem = f"{lacking} of {n_splits} test sets lack a class, and are {handling}."
+            advice = f"The scores rest on few rows; try a smaller {named('outer_cv')}."
+            return [ParameterWarning(f"{problem} {advice}")]
+        return []
+
+
+class _TargetTester(NamedTuple):
+    targets: Targets
+    units: Units  # they only keep the sums in range; each fit has found its own
+
+    def test(self, fitted: Fitted[TargetHead], rows: _TestRows) -> _Tested:
+        values, errors = fitted.head.values(rows.scores), ErrorSums.none(1, self.targets.width)
+        predicted, truth = map(self.units.standardise, (values, rows.truth))
+        errors.add(predicted, truth, rows.weight, np.zeros(len(values), np.int8))
+        return errors, {"predicted": values[:, 0] if self.targets.is_flat else values}, []
+
+    def summarise(
+        self, splits: list[ErrorSums], n_repeats: int, **shared: Any
+    ) -> RegressionEvaluation:
+        errors = ErrorSums(*map(np.concatenate, zip(*splits, strict=True)))
+        pooled = summarise_errors(errors, self.targets, self.units, None, n_repeats)
+        r2s = mean_of_known(measure_errors(errors, self.units)[:, :, 0, 0], 1)
+        known = r2s[~np.isnan(r2s)]
+        return RegressionEvaluation(
+            **shared,
+            **{name: getattr(pooled, name) for name in (*ERROR_MEASURES, "intervals", "targets")},
+            r2s=r2s,
+            r2_std=float(known.std()) if len(known) else np.nan,
+        )
+
+    def warnings(self, evaluation: RegressionEvaluation) -> list[Warning]:
+        return []
+
+
+_Tester = _ClassTester | _TargetTester
+
+
+def _testers(
+    objective: Objective, census: Census, y: Any, point: Any, is_weighted: bool
+) -> Sequence[_Tester]:
+    """One for each part of the models that will be fitted."""
+    if isinstance(objective, Regression):
+        if point is not None:
+            problem = "needs classes, and regression has none"
+            raise ParameterError(f"{named('operating_point')} {problem}.")
+        assert census.units
+        return [_TargetTester(objective.targets, census.units)]
+    if isinstance(objective, MultiLabel):
+        goals = label_goals(point, objective.labels.keys, objective.classes)
+        return [_ClassTester(objective.classes, [0, 1], goal, 1, is_weighted) for goal in goals]
+    classes, rare, goal = census.classes, rarest(census.weights), None
+    if (point := check("operating_point", point)) is not None:
+        goal = as_goal(point, classes, rare)
+    order = class_order(y, classes)
+    return [_ClassTester(classes, order, goal, goal.code if goal else rare, is_weighted)]

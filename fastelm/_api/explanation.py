@@ -12,6 +12,7 @@ from fastelm._base.forking import cached_property, no_fork
 from fastelm._base.parameters import CHECKS, check, check_count
 from fastelm._base.pool import open_pool
 from fastelm._base.records import freeze
+from fastelm._base.resources import check_result_size
 from fastelm._columns.encoders import Encoder
 from fastelm._columns.profile import Watch
 from fastelm._columns.scaling import InfiniteInput
@@ -19,13 +20,11 @@ from fastelm._data.arrays import Features, block_rows
 from fastelm._data.numbers import LONG
 from fastelm._data.spelling import find_known_class
 from fastelm._data.tables import as_features, is_dask, list_names
-from fastelm._fitted.decision import Decision
 from fastelm._fitted.fitted import AnyFitted
+from fastelm._fitted.heads import ClassHead, TargetHead
 from fastelm._fitted.operating import watched_code
 from fastelm._fitted.outputs import winners
-from fastelm._fitted.readout import Readout
 from fastelm._review.explainer import Explainer, given_typical, guessed_typical
-from .applying import check_result_size
 
 NO_TYPICAL_ROWS = (
     "This model has no profile of its training rows, so its explanations and importances compare "
@@ -190,17 +189,17 @@ class Explanations:
             except InfiniteInput:
                 features.check()  # names the row and the column
                 raise
-        base, is_flat, decision = explainer.base, values.shape[2] == 1, self._fitted.decision
-        if isinstance(decision, Readout):
-            values *= decision.units.scale
-            base, is_flat = decision.units.restore(base), decision.targets.is_flat
+        base, is_flat, head = explainer.base, values.shape[2] == 1, self._fitted.head
+        if isinstance(head, TargetHead):
+            values *= head.units.scale
+            base, is_flat = head.units.restore(base), head.targets.is_flat
         why = Explanation(
             base=float(base[0]) if is_flat else base,
             values=values[:, :, 0] if is_flat else values,
             columns=tuple(self._columns),
             data=_own_values(self._base, features),
             categories=self._categories,
-            **_subjects(decision),
+            **_subjects(head),
         )
         freeze(why)
         return why, [*watch.notes(), *(self.notes if background is None else [])]
@@ -248,18 +247,20 @@ class Explanations:
         return np.zeros(shape)
 
 
-def _subjects(decision: Decision | Readout) -> dict[str, Any]:
+def _subjects(head: ClassHead | TargetHead) -> dict[str, Any]:
     """The last fields of an `Explanation`."""
-    if isinstance(decision, Readout):
-        return dict(classes=np.empty(0), positive=None, targets=decision.targets.keys)
-    positive = labels.label_at(decision.classes, watched_code(decision, None))
-    return dict(classes=decision.classes, positive=positive)
+    if isinstance(head, TargetHead):
+        return dict(classes=np.empty(0), positive=None, targets=head.targets.keys)
+    positive = labels.label_at(head.classes, watched_code(head, None))
+    return dict(classes=head.classes, positive=positive)
 
 
-def explain_labels(
-    each: list[Explanations], keys: tuple[Any, ...], X: Any, background: Any, n_jobs: Any
+def explain_parts(
+    each: list[Explanations], keys: tuple[Any, ...] | None, X: Any, background: Any, n_jobs: Any
 ) -> tuple[Explanation, list[Warning]]:
     first, notes = each[0].explain(X, background, n_jobs)
+    if keys is None:
+        return first, notes
     values, base = each[0].empty_values(len(first.values), len(each)), np.empty(len(each))
     for label, own in enumerate(each):
         why = own.explain(X, background, n_jobs)[0] if label else first

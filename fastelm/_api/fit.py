@@ -1,30 +1,29 @@
 """`fastelm.fit` and `fastelm.fit_regressor`: check the arguments, then train."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fastelm._base.errors import ParameterError, named
+from fastelm._base.errors import ParameterError, named, warned
 from fastelm._base.parameters import check
 from fastelm._base.pool import open_pool
-from fastelm._columns.profile import id_warnings
-from fastelm._fitted.fitted import AnyFitted, FittedLabels
-from fastelm._rows.partitions import check_pairing
-from fastelm._rows.reading import read_rows
+from fastelm._columns.profile import Profile, id_warnings
+from fastelm._fitted.fitted import AnyFitted, FittedModel
+from fastelm._rows.partitions import UNLABELLED, check_pairing
+from fastelm._rows.reading import as_partitions, read_rows
 from fastelm._rows.splits import split_in_time
 from fastelm._rows.targets import Targets, has_several_columns, label_type, series_name
+from fastelm._training.balanced import RandomFeatures
 from fastelm._training.labels import train_model
 from fastelm._training.learner import Options
 from fastelm._training.objectives import Classification, MultiLabel, Objective, SquaredError
-from fastelm._training.train import LEARNERS
-from .each_label import gather_notes
-from .load import as_model
-from .model import Model
-from .regression_model import RegressionModel
+from fastelm._training.train import LEARNERS, train
+from .model import Model, RegressionModel, as_model
+from .parts import gather_notes
 
 _FLAT_OPTIONS = "n_hidden", "n_networks", "activation", "combine", "alpha", "updatable"
 _MAY_BE_NONE = *_FLAT_OPTIONS[:-1], "class_weight", "max_rows"
@@ -170,18 +169,10 @@ def fit_model(
         data, times = read_rows(X, y, weight, groups, time, objective.read_y, pool)
         options = replace(options, cv=split_in_time(options.cv, times, "cv"))
         notes, fitted = objective.cautions(data), train_model(data, objective, options, pool)
-    if isinstance(fitted, FittedLabels):
-        each = tuple(own._replace(is_weighted=weight is not None) for own in fitted.each)
-        notes += gather_notes(fitted.labels.keys, list(map(_fit_notes, each)))
-        fitted = fitted._replace(each=each)
-    else:
-        notes += _fit_notes(fitted)
-        fitted = fitted._replace(is_weighted=weight is not None)
-        if not objective.has_classes:
-            fitted = fitted._replace(target=series_name(y))
-    for note in notes:
-        warnings.warn(note, stacklevel=3)
-    return as_model(fitted)
+    notes += gather_notes(fitted.keys, list(map(_fit_notes, fitted.parts)))
+    target = None if objective.has_classes else series_name(y)
+    parts = (part._replace(is_weighted=weight is not None, target=target) for part in fitted.parts)
+    return warned(as_model(fitted._replace(parts=tuple(parts))), notes, depth=1)
 
 
 def _fit_notes(fitted: AnyFitted) -> list[Warning]:
@@ -245,3 +236,27 @@ def _refuse_for_regression(checked: Mapping[str, Any]) -> None:
     for option, remedy in clashes.items():
         if remedy:
             raise ParameterError(f"{option} needs classes, and regression has none. {remedy}")
+
+
+def draw_features(
+    X: Any, n_hidden: Any, activation: Any, seed: Any, n_jobs: Any
+) -> RegressionModel:
+    """A regressor of the constant 0, so that it reads rows and is stored as any model is."""
+    given = dict(n_hidden=check("n_hidden", n_hidden), activation=check("activation", activation))
+    objective = SquaredError(Targets(1, None, is_flat=True))
+    options = Options(**given, n_networks=1, alpha=1.0, random_state=seed)
+    options = check_options(options, has_classes=False)
+    with open_pool(check("n_jobs", n_jobs)) as pool:
+        data = as_partitions(X, UNLABELLED, None, None)
+        data = data.with_y(lambda y: np.zeros((len(y), 1)))
+        fitted = train(data, objective, RandomFeatures("balanced"), options, pool)
+    profile = fitted.predictor.encoding.profile
+    for warning in [*id_warnings(profile)] or _caveats(profile):
+        warnings.warn(warning, stacklevel=3)
+    return RegressionModel(FittedModel((fitted,)))
+
+
+def _caveats(profile: Profile) -> Iterator[Warning]:
+    for input, drift in profile.drifts.values():
+        if caveat := input.coding.unlabelled_caveat(drift.training.level_shares):
+            yield UserWarning(f"Column {input.name!r} {caveat}.")

@@ -2,38 +2,34 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from fastelm._base import labels
 from fastelm._columns.coding import InputColumn
 from fastelm._columns.encoders import Encoder, TableEncoder
+from fastelm._columns.encoding import Encoding
 from fastelm._data.spelling import Markers, match_classes, spelling_key, spells_number
-from fastelm._fitted.fitted import AnyFitted, Fitted, Head, Parts
+from fastelm._fitted.fitted import AnyFitted, relabelled
 from fastelm._fitted.operating import stale_point_warnings, watched_code
 from fastelm._fitted.predictor import Predictor
-from .base_model import BaseModel
-from .label_model import MultiLabelModel
-from .load import AnyModel
-from .model import Model
-from .regression_model import RegressionModel
+from .model import AnyModel, Model, RegressionModel
 
 Same = TypeVar("Same", bound=AnyModel)
 
 
-def fitted_parts(model: BaseModel[Head]) -> Parts[Head]:
+def fitted_parts(model: AnyModel) -> tuple[AnyFitted, ...]:
     """For the rest of this folder."""
-    return model._fitted
-
-
-def each_fitted(model: AnyModel) -> tuple[AnyFitted, ...]:
-    """A model's parts, or each of its labels'."""
-    return model._fitted.each if isinstance(model, MultiLabelModel) else (model._fitted,)
+    return model._fitted.parts
 
 
 def joint_predictor(model: AnyModel) -> Predictor:
-    return model._predictor if isinstance(model, MultiLabelModel) else model._fitted.predictor
+    return model._predictor
+
+
+def _with_changed(model: Any, change: Callable[[AnyFitted], AnyFitted]) -> Any:
+    return model._with(part.changed(change) for part in fitted_parts(model))
 
 
 def _base(model: AnyModel) -> Encoder:
@@ -81,33 +77,31 @@ def _with_table(model: Any, change: Callable[[TableEncoder], TableEncoder]) -> A
     """Labels that share an encoding go on sharing it."""
     if not isinstance(_base(model), TableEncoder):
         return model
-    changed: dict[int, Any] = {}
-    each = []
-    for fitted in each_fitted(model):
+    changed: dict[int, Encoding] = {}
+
+    def recoded(fitted: AnyFitted) -> AnyFitted:
         if id(encoding := fitted.predictor.encoding) not in changed:
-            base = encoding.encoder.base
-            assert isinstance(base, TableEncoder)
-            changed[id(encoding)] = encoding.with_base(change(base))
-        each.append(fitted.with_encoding(changed[id(encoding)]))
-    return model._with(each) if isinstance(model, MultiLabelModel) else type(model)(*each)
+            changed[id(encoding)] = encoding.with_base(change(cast(Any, encoding.encoder.base)))
+        return fitted._replace(predictor=replace(fitted.predictor, encoding=changed[id(encoding)]))
+
+    return _with_changed(model, recoded)
 
 
 def target_columns(model: AnyModel) -> list[str]:
     """The names of what it predicts, if it knows them."""
-    if isinstance(model, MultiLabelModel):
-        return list(model._fitted.labels.names or ())
-    names = model._fitted.decision.targets.names if isinstance(model, RegressionModel) else None
-    return list(names or filter(None, [model._fitted.target]))
+    first = fitted_parts(model)[0]
+    targets = first.head.targets if isinstance(model, RegressionModel) else model._fitted.labels
+    return list((targets and targets.names) or filter(None, [first.target]))
 
 
-def with_target_column(model: Any, name: str) -> Any:
+def with_target_column(model: Same, name: str) -> Same:
     """A model that remembers which column of a file it predicts."""
-    return type(model)(model._fitted._replace(target=name))
+    return _with_changed(model, lambda fitted: fitted._replace(target=name))
 
 
 def has_numbers_as_text(model: Model) -> bool:
     """Whether a text file gave it labels that a table library would read as numbers."""
-    classes, is_from_file = model.classes.tolist(), model._fitted.target is not None
+    classes, is_from_file = model.classes.tolist(), bool(target_columns(model))
     keys = (spelling_key(label) if isinstance(label, str) else "" for label in classes)
     return is_from_file and all(map(spells_number, keys))
 
@@ -120,24 +114,16 @@ def respelt(model: Model, classes: np.ndarray) -> Model:
             f"classes is [{labels.show(classes)}], which must spell the model's [{shown}], and "
             "sort as they do. Otherwise convert y to the model's labels."
         )
-
-    def renamed(fitted: Fitted) -> Fitted:
-        return fitted._replace(
-            decision=replace(fitted.decision, classes=classes),
-            report=replace(fitted.report, classes=tuple(map(labels.plain, classes))),
-            successor=fitted.successor and renamed(fitted.successor),
-        )
-
-    return Model(renamed(model._fitted))
+    return _with_changed(model, lambda fitted: relabelled(fitted, classes))
 
 
 def stale_warnings(model: AnyModel) -> list[Warning]:
-    return [note for own in each_fitted(model) for note in stale_point_warnings(own)][:1]
+    return [note for own in fitted_parts(model) for note in stale_point_warnings(own)][:1]
 
 
 def goal_arguments(model: Model) -> dict[str, Any] | None:
     """Those of `at_operating_point` that gave the model its decision."""
-    if (goal := model._fitted.decision.goal) is None:
+    if (goal := model._head.goal) is None:
         return None
     if goal.name == "costs":
         return {"costs": goal.wanted.tolist()}
@@ -146,9 +132,9 @@ def goal_arguments(model: Model) -> dict[str, Any] | None:
 
 def without_goal(model: Model) -> Model:
     """For a model that is about to get another: recalibrating it then meets none."""
-    return Model(model._fitted._replace(decision=replace(model._fitted.decision, goal=None)))
+    return _with_changed(model, lambda own: own._replace(head=replace(own.head, goal=None)))
 
 
 def positive_position(model: Model, positive: Any) -> int:
     """In `classes`. By default the class that the operating point flags, or else the rarest."""
-    return watched_code(model._fitted.decision, positive)
+    return watched_code(model._head, positive)

@@ -12,27 +12,29 @@ from fastelm._base.errors import DriftWarning
 from fastelm._columns.drift import Shift
 from fastelm._data.arrays import Features, Raw
 from fastelm._data.tables import as_features
-from fastelm._fitted.decision import Goal
-from fastelm._fitted.fitted import AnyFitted, Fitted, FittedRegressor
+from fastelm._fitted.fitted import AnyFitted, Fitted, Report
+from fastelm._fitted.heads import Goal, TargetHead
 from fastelm._fitted.operating import watched_code
-from fastelm._fitted.report import Report
-from fastelm._review.effects import Effect, column_effects
-from fastelm._review.groups import FEWEST_ROWS, Groups, group_segments, merge_neighbours
-from fastelm._review.scored import ROWS, Scored
+from fastelm._review.classes import ROWS, ClassMeasures, Scored, summarise_classes
+from fastelm._review.errors import TargetMeasures, summarise_errors
+from fastelm._review.groups import (
+    FEWEST_ROWS,
+    Effect,
+    Groups,
+    column_effects,
+    group_segments,
+    merge_neighbours,
+)
+from fastelm._review.measures import measure_rows
+from fastelm._review.results import Assessment, RegressionAssessment
 from fastelm._review.stability import BinningWatch, typical_values
 from fastelm._rows.partitions import UNLABELLED
-from .assessment import Assessment, absence_warnings, summarise
-from .check import Check, caveats, compare, compare_columns, join_checks
+from .check import Check, caveats, compare, join_checks
 from .curves import Curve, coarse_curve
-from .each_label import gather_notes
 from .explanation import Explanation, Explanations, support_for
-from .inspection import each_fitted
-from .label_model import MultiLabelModel
-from .load import AnyModel
-from .regression_assessment import RegressionAssessment
-from .regression_assessment import summarise as summarise_errors
-from .regression_model import RegressionModel
-from .scoring import predict_given, score_given
+from .inspection import fitted_parts
+from .model import AnyModel, MultiLabelModel, RegressionModel
+from .parts import gather_notes
 
 MOST_DRAWN = 6  # labels or targets; the others get only their tables
 _MOST_EFFECTS, _PREDICTION_GROUPS = 6, 10
@@ -105,7 +107,7 @@ def review(
     positive: Any = None,
 ) -> Review:
     """The arguments are those of the model's `assess`."""
-    each, X, weight = each_fitted(model), as_features(X), sample_weight
+    each, X, weight = fitted_parts(model), as_features(X), sample_weight
     is_counted = np.ones(X.n_rows, bool) if weight is None else weight > 0
     if (n_rows := is_counted.sum()) < FEWEST_ROWS:
         raise ValueError(
@@ -146,20 +148,21 @@ def _of_class(
     fitted: Fitted, column: int, name: Any, positive: Any, given: _Given
 ) -> tuple[ClassReview, list[Warning]]:
     """`column` is that of y."""
-    decision, n = fitted.decision, len(fitted.decision.classes)
-    code, is_weighted = watched_code(decision, positive), given.options["sample_weight"] is not None
+    head, n = fitted.head, len(fitted.head.classes)
+    code, is_weighted = watched_code(head, positive), given.options["sample_weight"] is not None
     y = UNLABELLED if given.y is None else given.y[:, column]
-    scored, watch, keys = found = score_given(fitted, given.X, y, code, **given.options)
-    stored, check = Scored.of_rows(decision, *decision.held_out), compare(fitted, found, code)
+    found = measure_rows(fitted.predictor, ClassMeasures(head, code), given.X, y, **given.options)
+    scored, watch, keys = found.sums.scored, found.watch, found.segments
+    stored, check = Scored.of_rows(head, *head.held_out), compare(fitted, found)
     counts = np.bincount(scored.cells, scored.sums[:, ROWS], len(keys or [0]) * n * n)
 
     def measure(numbers: np.ndarray, keys: Any) -> Assessment:
         """`numbers` gives each segment's place in `keys`."""
         own = scored._replace(cells=numbers[scored.cells // n**2] * n**2 + scored.cells % n**2)
-        return summarise(decision, own, code, keys, is_weighted, list(range(n)))
+        return summarise_classes(head, own, code, keys, is_weighted, list(range(n)))
 
     result, notes = measure(np.arange(len(keys or [0])), keys), caveats(fitted, check)
-    notes += [*watch.notes(), *([] if given.y is None else absence_warnings(result))]
+    notes += [*watch.notes(), *([] if given.y is None else found.sums.warnings(result))]
     effects = {}
     if column < MOST_DRAWN:
         effects = _effects(_explain(fitted, given, notes), code)
@@ -170,30 +173,37 @@ def _of_class(
         trend=_trend(given.segments, keys, measure) if column < MOST_DRAWN else None,
         effects=effects,
         code=code,
-        goal=decision.goal,
+        goal=head.goal,
         counts=counts.astype(int).reshape(-1, n, n),
         expected=_expected(fitted, stored, code, check),
-        curve=coarse_curve(decision, stored if given.y is None else scored, code),
+        curve=coarse_curve(head, stored if given.y is None else scored, code),
         check=check,
     )
     return subject, notes
 
 
 def _expected(fitted: Fitted, stored: Scored, code: int, check: Check) -> Assessment | None:
-    decision = fitted.decision
-    if decision.is_stale or decision.rests_on_unlabelled:
+    head = fitted.head
+    if head.is_stale or head.rests_on_unlabelled:
         return None
-    result = summarise(decision, stored, code, None, True, [])
-    promised = fitted.report.intervals if decision.goal and decision.goal.code == code else None
+    result = summarise_classes(head, stored, code, None, True, [])
+    promised = fitted.report.intervals if head.goal and head.goal.code == code else None
     intervals = result.intervals | (promised or {})
     return replace(result, flag_rate=check.expected_flag_rate, intervals=intervals)
 
 
-def _of_targets(fitted: FittedRegressor, given: _Given) -> tuple[list[Any], Check, list[Warning]]:
-    targets, units, report = fitted.decision.targets, fitted.decision.units, fitted.report
+def _of_targets(
+    fitted: Fitted[TargetHead], given: _Given
+) -> tuple[list[Any], Check, list[Warning]]:
+    targets, units, report = fitted.head.targets, fitted.head.units, fitted.report
     y = UNLABELLED if given.y is None else given.y[:, 0] if targets.is_flat else given.y
-    errors, of_predictions, watch, keys = predict_given(fitted, given.X, y, **given.options)
-    check = compare_columns(watch, of_predictions)
+    found = measure_rows(fitted.predictor, TargetMeasures(fitted.head), given.X, y, **given.options)
+    errors, watch, keys, check = (
+        found.sums.errors,
+        found.watch,
+        found.segments,
+        compare(fitted, found),
+    )
     why = _explain(fitted, given, notes := [*watch.notes(), *caveats(fitted, check)])
     predicted = (why.base + why.values.sum(axis=1)).reshape(len(given.sample), -1)
     whole = trend = None

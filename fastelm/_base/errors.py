@@ -1,11 +1,15 @@
 """Our errors and warnings. Some know which parameters they name, so that the command line can
 name its flags."""
 
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterable
 from importlib import import_module
 from types import ModuleType
+from typing import TypeVar
 
 from .forking import no_fork
+
+Answer = TypeVar("Answer")
 
 _MARK = "\0"  # users' text reaches a message through repr, which escapes this
 
@@ -94,3 +98,10 @@ def import_extra(module: str, extra: str) -> ModuleType:
             return import_module(module)
     except ModuleNotFoundError as error:
         raise missing_extra(module.partition(".")[0], extra) from error
+
+
+def warned(answer: Answer, notes: Iterable[Warning], depth: int = 0) -> Answer:
+    """Give the warnings as if from the line that called the caller, or `depth` calls further out."""
+    for note in notes:
+        warnings.warn(note, stacklevel=3 + depth)
+    return answer

@@ -1,11 +1,13 @@
 """What the read-only result classes share: freezing, JSON and text tables."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import fields, is_dataclass
 from typing import Any
 
 import numpy as np
+
+from .labels import plain
 
 
 def freeze(record: Any) -> None:
@@ -17,8 +19,6 @@ def freeze(record: Any) -> None:
 
 def to_json(value: Any) -> Any:
     """Plain lists, dicts and numbers, with None for NaN."""
-    if is_dataclass(value):
-        return {field.name: to_json(getattr(value, field.name)) for field in fields(value)}
     if isinstance(value, np.ndarray | np.generic):
         return to_json(value.tolist())
     if isinstance(value, Mapping):
@@ -40,3 +40,29 @@ def text_table(rows: Sequence[Sequence[object]]) -> str:
         "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
         for row in cells
     )
+
+
+class Result(ABC):
+    """A frozen dataclass, with read-only arrays, that prints as paragraphs of text and tables."""
+
+    def __post_init__(self) -> None:
+        freeze(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        def as_json(name: str, value: Any) -> Any:
+            if name in ("segments", "targets") and value is not None:
+                return [
+                    {name.removesuffix("s"): None if key is None else plain(key), **own.to_dict()}
+                    for key, own in value.items()
+                ]
+            if name == "classes":
+                return list(map(plain, value))
+            return plain(value) if name == "positive" else to_json(value)
+
+        return {name: as_json(name, v) for name, v in vars(self).items() if name != "predictions"}
+
+    @abstractmethod
+    def _paragraphs(self) -> list[str]: ...
+
+    def __repr__(self) -> str:
+        return "\n\n".join(filter(None, self._paragraphs()))

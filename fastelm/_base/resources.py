@@ -68,3 +68,9 @@ def usable_memory() -> float:
     if sys.platform != "win32":
         limits += [resource.getrlimit(k)[0] for k in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
     return min(limit for limit in limits if limit > 0)
+
+
+def check_result_size(n_bytes: int, result: str, advice: str) -> None:
+    """One result may take half of the memory."""
+    if n_bytes > usable_memory() / 2:
+        raise ValueError(f"{result} would need about {n_bytes / 1e9:,.1f} GB of memory. {advice}")

@@ -11,7 +11,7 @@ import fastelm
 from fastelm import Model, MultiLabelModel, kernels
 from fastelm._api import inspection
 from fastelm._api.batches import unchecked_note
-from fastelm._api.load import AnyModel
+from fastelm._api.model import AnyModel
 from fastelm._base import labels
 from fastelm._base.errors import import_extra
 from fastelm._base.files import atomic_write, write_all

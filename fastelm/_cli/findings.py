@@ -5,14 +5,11 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from fastelm._api import assessment, regression_assessment
-from fastelm._api.assessment import show_measure
-from fastelm._api.regression_assessment import show_error
 from fastelm._api.review import ClassReview, Review, TargetReview
 from fastelm._base.labels import plain
 from fastelm._base.parameters import RATES
+from fastelm._review.results import TITLES, show, show_interval
 
-TITLES = assessment.TITLES | regression_assessment.TITLES
 _CEILINGS = "false_positive_rate", "flag_rate", "rmse"  # for which less is better
 _TONES = "bad", "doubt", "good", "plain"
 _MOST_NAMED = 10
@@ -56,17 +53,8 @@ def _gravity(finding: Finding) -> int:
     return _TONES.index(finding.tone)
 
 
-def show(name: str, value: float) -> str:
-    return show_error(value) if name in regression_assessment.TITLES else show_measure(name, value)
-
-
 def title(name: str, is_weighted: bool) -> str:
     return "share of weight flagged" if is_weighted and name == "flag_rate" else TITLES[name]
-
-
-def show_interval(result: Any, name: str) -> str:
-    ends = result.intervals[name]
-    return "" if np.isnan(ends).any() else " to ".join(show(name, end) for end in ends)
 
 
 def _with_interval(result: Any, name: str) -> str:

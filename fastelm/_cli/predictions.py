@@ -11,7 +11,7 @@ import numpy as np
 from fastelm import Comparison, Evaluation, Model, MultiLabelModel, RegressionEvaluation
 from fastelm._api.batches import Batch, unchecked_note
 from fastelm._api.inspection import positive_position
-from fastelm._api.load import AnyModel
+from fastelm._api.model import AnyModel
 from fastelm._base.labels import encode, plain
 from fastelm._data.tables import as_features, concat
 from fastelm._files.source import Source

@@ -23,7 +23,7 @@ from matplotlib.ticker import MaxNLocator
 
 import fastelm
 from fastelm._api.check import ranked_columns, show_share
-from fastelm._api.load import AnyModel
+from fastelm._api.model import AnyModel
 from fastelm._api.review import FEWEST_ROWS, MOST_DRAWN, Review
 from fastelm._base.labels import plain
 from . import findings

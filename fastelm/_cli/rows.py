@@ -11,7 +11,7 @@ import numpy as np
 
 from fastelm import Model, MultiLabelModel, RegressionModel
 from fastelm._api.inspection import input_columns, missing_words, needed_columns, target_columns
-from fastelm._api.load import AnyModel
+from fastelm._api.model import AnyModel
 from fastelm._base.errors import IdLikeWarning
 from fastelm._data.columns import Kind
 from fastelm._files import open_source

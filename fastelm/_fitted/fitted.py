@@ -1,16 +1,88 @@
-"""All that a `Model` holds, and so all that a model file stores."""
+"""All that a model holds, and so all that a model file stores."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from fastelm._columns.encoding import Encoding
+from fastelm._base.labels import plain
+from fastelm._base.records import Result, percent, text_table
 from fastelm._rows.targets import Targets
-from .decision import Decision
 from .predictor import Predictor
-from .readout import Readout
-from .report import Report
+
+_PRINTED_FOLDS = 12
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Report(Result):
+    """The record of a fit. Arrays have an entry for each network drawn, kept or not.
+
+    Its scores chose the model, so they flatter it: `fastelm.evaluate` gives held-out ones. A
+    regressor's are R², and it has no classes.
+    """
+
+    __module__ = "fastelm"
+
+    method: str
+    combine: str
+    seed: int
+    dtype: str
+    classes: tuple[Any, ...]
+    class_counts: np.ndarray
+    rows_used: int
+    n_hidden: int
+    fold_scores: np.ndarray
+    selection_scores: np.ndarray
+    alphas: np.ndarray
+    shares: np.ndarray
+    best: int
+    timings: dict[str, float]
+    warnings: tuple[str, ...]
+    operating_point: str | None = None
+    rows_updated: int = 0
+    intervals: dict[str, tuple[float, float]] | None = None  # of each rate at the operating point
+    rows_recalibrated: int = 0
+    activation: str = "sigmoid"
+    n_stages: int = 0
+
+    def _paragraphs(self) -> list[str]:
+        counts = zip(self.classes, self.class_counts, strict=True)
+        given = ", ".join(f"{count:,} of {label!r}" for label, count in counts)
+        n_networks, n_folds = self.fold_scores.shape
+        n_flat = n_networks - bool(self.n_stages)
+        measure = "G-means" if self.classes else "R²"
+        more = " ..." if n_folds > _PRINTED_FOLDS else ""
+        rows: list[list[object]] = [["network", "score", "share", "alpha", f"fold {measure}"]]
+        for network in range(n_networks):
+            folds = (percent(s).rjust(5) for s in self.fold_scores[network, :_PRINTED_FOLDS])
+            name, alpha = str(network), f"{self.alphas[network]:.2g}"
+            if network == n_flat:
+                name, alpha = "boosted", "-"
+            name += " best" * (network == self.best)
+            score, share = percent(self.selection_scores[network]), percent(self.shares[network])
+            rows.append([name, score, share, alpha, " ".join(folds) + more])
+        stages = ", ".join(f"{stage} {seconds:.3f}" for stage, seconds in self.timings.items())
+        kind = "" if self.activation == "sigmoid" else f"{self.activation} "
+        flat = f"{n_flat} × {self.n_hidden} {kind}nodes, combine={self.combine}, {self.dtype}"
+        parts = [flat] * bool(n_flat) + [f"{self.n_stages:,} boosted stages"] * bool(self.n_stages)
+        lines = [
+            f"Method {self.method}: {'; '.join(parts)}; {n_folds} folds, seed {self.seed}",
+            f"Rows: {given} ({self.rows_used:,} used)"
+            if given
+            else f"Rows: {self.rows_used:,} used",
+            "Selection scores in % (they chose the model; use evaluate for held-out scores):",
+            text_table(rows),
+            f"Time: {sum(self.timings.values()):.3f} s ({stages})",
+        ]
+        if self.operating_point:
+            lines.append(f"Operating point: {self.operating_point}")
+        if self.rows_updated:
+            lines.append(f"Updated with {self.rows_updated:,} more rows")
+        if self.rows_recalibrated:
+            lines.append(f"Recalibrated on {self.rows_recalibrated:,} rows")
+        return ["\n".join(lines + [f"Warning: {warning}" for warning in self.warnings])]
+
 
 Head = TypeVar("Head")
 
@@ -29,27 +101,41 @@ class UpdateState(NamedTuple):
     class_factors: np.ndarray | None  # None: balance the classes
 
 
-class Parts(NamedTuple, Generic[Head]):
+class Fitted(NamedTuple, Generic[Head]):
+    """A predictor with its head: a whole model, or its part for one of several labels."""
+
     predictor: Predictor
-    decision: Head  # from the predictor's scores to the answers
+    head: Head  # from the predictor's scores to the answers
     report: Report
     update_state: UpdateState | None
     # Boosted stages can't be updated. An update then carries on from this model of flat networks.
-    successor: "Parts[Head] | None" = None
+    successor: "Fitted[Head] | None" = None
     target: str | None = None  # the column to predict, for the command line
     is_weighted: bool = False  # by the caller of the fit
 
-    def with_encoding(self, encoding: Encoding) -> "Parts[Head]":
-        return self._replace(predictor=replace(self.predictor, encoding=encoding))
+    @property
+    def to_update(self) -> "Fitted[Head]":
+        return self.successor or self
+
+    def changed(self, change: "Callable[[Fitted[Head]], Fitted[Head]]") -> "Fitted[Head]":
+        """The change is made to any successor too, so that an update doesn't undo it."""
+        return change(self)._replace(successor=self.successor and change(self.successor))
 
 
-Fitted = Parts[Decision]  # a classifier
-FittedRegressor = Parts[Readout]
-AnyFitted = Parts[Any]
+AnyFitted = Fitted[Any]
 
 
-class FittedLabels(NamedTuple):
-    """A two-class model for each label. They may share their encoding, and hidden layers."""
+class FittedModel(NamedTuple):
+    """One part, or one for each of several labels. Those may share an encoding and layers."""
 
-    labels: Targets
-    each: tuple[Fitted, ...]
+    parts: tuple[AnyFitted, ...]
+    labels: Targets | None = None
+
+    @property
+    def keys(self) -> tuple[Any, ...] | None:
+        return self.labels.keys if self.labels else None
+
+
+def relabelled(fitted: Fitted, classes: np.ndarray) -> Fitted:
+    report = replace(fitted.report, classes=tuple(map(plain, classes)))
+    return fitted._replace(head=replace(fitted.head, classes=classes), report=report)

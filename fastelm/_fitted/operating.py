@@ -1,21 +1,23 @@
 """Move a fitted model's decision to a wanted operating point, from the scores that it keeps."""
 
+import warnings
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastelm._base.errors import ParameterError, named
+from fastelm._base import labels
+from fastelm._base.errors import ParameterError, ParameterWarning, named
 from fastelm._base.labels import plain
-from fastelm._data.spelling import find_known_class
-from .costs import as_cost_matrix
-from .decision import Decision, Goal
-from .fitted import AnyFitted, Fitted
+from fastelm._data.spelling import LevelIndex, find_known_class, level_text
+from fastelm._data.tables import Table, is_table, list_names
+from .fitted import AnyFitted, Fitted, Report
+from .heads import ClassHead, Goal
 from .intervals import Intervals, flag_interval, for_next_period, rate_intervals
-from .measures import Cuts, cut_scores, rarest
+from .metrics import Cuts, cut_scores, rarest
 from .outputs import class_margin
-from .report import Report
 
 _ROUNDING = 1e-12
 _UNREACHABLE_SCORE = 700.0  # sinh of this is past any score, and still finite
@@ -38,10 +40,10 @@ _NEEDS_LABELS = (
 )
 
 
-def positive_code(decision: Decision, positive: Any) -> int:
+def positive_code(head: ClassHead, positive: Any) -> int:
     if positive is not None:
-        return find_known_class(positive, decision.classes, "positive")
-    return rarest(decision.held_out.prevalence) if decision.positive is None else decision.positive
+        return find_known_class(positive, head.classes, "positive")
+    return rarest(head.held_out.prevalence) if head.positive is None else head.positive
 
 
 def stale_point_warnings(fitted: AnyFitted) -> list[Warning]:
@@ -49,11 +51,11 @@ def stale_point_warnings(fitted: AnyFitted) -> list[Warning]:
     return [UserWarning(STALE)] if is_stale else []
 
 
-def watched_code(decision: Decision, positive: Any) -> int:
+def watched_code(head: ClassHead, positive: Any) -> int:
     """By default the class that the operating point flags, or else the rarest."""
-    if positive is None and decision.goal:
-        return decision.goal.code
-    return positive_code(decision, positive)
+    if positive is None and head.goal:
+        return head.goal.code
+    return positive_code(head, positive)
 
 
 def as_goal(point: dict[str, Any], classes: np.ndarray, rare: int) -> Goal:
@@ -68,30 +70,33 @@ def as_goal(point: dict[str, Any], classes: np.ndarray, rare: int) -> Goal:
     return Goal(name, as_cost_matrix(point[name], classes), rare)
 
 
-def meet(fitted: Fitted, goal: Goal) -> tuple[Fitted, str | None]:
-    """The moved model, and why its goal may not hold.
+def meet_goal(fitted: Fitted, goal: Goal | None) -> tuple[Fitted, list[Warning]]:
+    """The model moved to the goal, if there is one, with a warning if that may not hold.
 
     A successor that can't meet the goal is dropped, or an update would lose it in silence.
     """
-    decision, successor = replace(fitted.decision, goal=goal), None
-    if is_unlabelled := decision.rests_on_unlabelled:
-        point = _reach_flag_rate(decision, goal)
+    if goal is None:
+        return fitted, []
+    head, successor = replace(fitted.head, goal=goal), None
+    if is_unlabelled := head.rests_on_unlabelled:
+        point = _reach_flag_rate(head, goal)
     else:
         move = _minimise_cost if goal.name == "costs" else _reach
-        point = move(decision, _distinct_rows(fitted), goal)
+        point = move(head, _distinct_rows(fitted), goal)
     with suppress(ParameterError):
-        successor = fitted.successor and meet(fitted.successor, goal)[0]
+        successor = fitted.successor and meet_goal(fitted.successor, goal)[0]
     report = replace(fitted.report, operating_point=point.description, intervals=point.intervals)
-    doubt = _NEEDS_LABELS if decision.unlabelled and not is_unlabelled else point.doubt
-    if decision.is_stale and not is_unlabelled:
+    doubt = _NEEDS_LABELS if head.unlabelled and not is_unlabelled else point.doubt
+    if head.is_stale and not is_unlabelled:
         report, doubt = mark_stale(report), STALE
-    return fitted._replace(decision=point.decision, report=report, successor=successor), doubt
+    moved = fitted._replace(head=point.head, report=report, successor=successor)
+    return moved, [ParameterWarning(doubt)] if doubt else []
 
 
 class Point(NamedTuple):
     """A moved decision, with what its report says of it, and why it may not hold."""
 
-    decision: Decision
+    head: ClassHead
     description: str
     intervals: Intervals
     doubt: str | None = None
@@ -99,48 +104,46 @@ class Point(NamedTuple):
 
 def _distinct_rows(fitted: Fitted) -> np.ndarray:
     """Each class's rows behind the prevalence. The report's counts include any copies."""
-    if fitted.decision.recent_counts is not None:
-        return fitted.decision.recent_counts
+    if fitted.head.recent_counts is not None:
+        return fitted.head.recent_counts
     report = fitted.report
     scored_share = max(np.isfinite(report.fold_scores).any(axis=0).mean(), _ROUNDING)
-    return np.minimum(
-        report.class_counts, np.bincount(fitted.decision.held_out.codes) / scored_share
-    )
+    return np.minimum(report.class_counts, np.bincount(fitted.head.held_out.codes) / scored_share)
 
 
-def _reach(decision: Decision, counts: np.ndarray, goal: Goal) -> Point:
+def _reach(head: ClassHead, counts: np.ndarray, goal: Goal) -> Point:
     """The goal is one of the rates of `Cuts`, and `counts` are the `_distinct_rows`."""
-    (name, wanted, code), held_out = goal, decision.held_out
-    rows = "out-of-fold" if decision.recent_counts is None else "recent"
-    margins = class_margin(held_out.scores - decision.offsets, code)
+    (name, wanted, code), held_out = goal, head.held_out
+    rows = "out-of-fold" if head.recent_counts is None else "recent"
+    margins = class_margin(held_out.scores - head.offsets, code)
     cuts = cut_scores(margins, held_out.codes == code, held_out.weight)
-    cut = _choose_cut(decision, cuts, goal, rows)
-    moved = _cut_at(decision, code, cuts.threshold(cut))
+    cut = _choose_cut(head, cuts, goal, rows)
+    moved = _cut_at(head, code, cuts.threshold(cut))
     rates_text, intervals = _rates(moved, counts, code, is_lucky=name == "precision")
-    doubt = _doubt_of_rows(goal, intervals, rows, decision.periods is not None)
-    if decision.averaged_away is None and _is_among_ties(margins, cuts, cut):
+    doubt = _doubt_of_rows(goal, intervals, rows, head.periods is not None)
+    if head.averaged_away is None and _is_among_ties(margins, cuts, cut):
         doubt = (
             f"{named(name)}={wanted:g} falls among tied scores, which new rows will all have on "
             "one side of the cut, so it may be far off. Fit the model again to place it exactly."
         )
-    return Point(moved, f"{describe_rate(goal, decision.classes)}; {rates_text}", intervals, doubt)
+    return Point(moved, f"{describe_rate(goal, head.classes)}; {rates_text}", intervals, doubt)
 
 
-def _reach_flag_rate(decision: Decision, goal: Goal) -> Point:
+def _reach_flag_rate(head: ClassHead, goal: Goal) -> Point:
     """On the rows without labels."""
-    assert decision.unlabelled is not None
-    scores, weight, n_rows = decision.unlabelled
-    margins = class_margin(scores - decision.offsets, goal.code)
+    assert head.unlabelled is not None
+    scores, weight, n_rows = head.unlabelled
+    margins = class_margin(scores - head.offsets, goal.code)
     cuts = cut_scores(margins, np.zeros(len(margins), bool), weight)
-    threshold = cuts.threshold(cut := _choose_cut(decision, cuts, goal, "recent"))
+    threshold = cuts.threshold(cut := _choose_cut(head, cuts, goal, "recent"))
     low, high = interval = flag_interval(margins - threshold, weight)
     description = (
-        f"{describe_rate(goal, decision.classes)}; on {n_rows:,} recent rows without labels, share "
+        f"{describe_rate(goal, head.classes)}; on {n_rows:,} recent rows without labels, share "
         f"flagged {cuts.flag_rate[cut]:.3g} ({low:.3g} to {high:.3g}); {_BRACKETS}"
     )
     intervals = {"flag_rate": interval}
     doubt = _doubt_of_rows(goal, intervals, "recent")
-    return Point(_cut_at(decision, goal.code, threshold), description, intervals, doubt)
+    return Point(_cut_at(head, goal.code, threshold), description, intervals, doubt)
 
 
 def describe_rate(goal: Goal, classes: np.ndarray) -> str:
@@ -148,7 +151,7 @@ def describe_rate(goal: Goal, classes: np.ndarray) -> str:
     return f"{goal.name} {bound} {goal.wanted:g} for class {plain(classes[goal.code])!r}"
 
 
-def _choose_cut(decision: Decision, cuts: Cuts, goal: Goal, rows: str) -> int:
+def _choose_cut(head: ClassHead, cuts: Cuts, goal: Goal, rows: str) -> int:
     name, wanted, code = goal
     rates, at_least = getattr(cuts, name), name in _FLOORS
     meets = np.flatnonzero(rates >= wanted - _ROUNDING if at_least else rates <= wanted + _ROUNDING)
@@ -157,7 +160,7 @@ def _choose_cut(decision: Decision, cuts: Cuts, goal: Goal, rows: str) -> int:
         recall = f", at a recall of {cuts.recall[nearest]:.4g}" if cuts.true_positives[-1] else ""
         raise ParameterError(
             f"{named(name)}={wanted:g} can't be reached for class "
-            f"{plain(decision.classes[code])!r}. On the {rows} rows the "
+            f"{plain(head.classes[code])!r}. On the {rows} rows the "
             f"{'highest' if at_least else 'lowest'} reachable {named(name)} is "
             f"{rates[nearest]:.4g}{recall}."
         )
@@ -166,24 +169,22 @@ def _choose_cut(decision: Decision, cuts: Cuts, goal: Goal, rows: str) -> int:
     return int(np.searchsorted(cuts.recall, cuts.recall[cut])) if name == "precision" else cut
 
 
-def _cut_at(decision: Decision, code: int, threshold: float) -> Decision:
-    offsets = decision.offsets.copy()
+def _cut_at(head: ClassHead, code: int, threshold: float) -> ClassHead:
+    offsets = head.offsets.copy()
     if len(offsets) == 1:
         offsets += threshold * (1 if code == 1 else -1)
     else:
         offsets[code] += threshold
-    return replace(decision, offsets=offsets, costs=None)
+    return replace(head, offsets=offsets, costs=None)
 
 
-def _rates(
-    decision: Decision, counts: np.ndarray, code: int, is_lucky: bool
-) -> tuple[str, Intervals]:
-    scores, codes, weight = decision.held_out
-    margins, is_positive = class_margin(decision.margins(scores), code), codes == code
-    doubts = decision.averaged_away or 0.0, decision.doubt
+def _rates(head: ClassHead, counts: np.ndarray, code: int, is_lucky: bool) -> tuple[str, Intervals]:
+    scores, codes, weight = head.held_out
+    margins, is_positive = class_margin(head.margins(scores), code), codes == code
+    doubts = head.averaged_away or 0.0, head.doubt
     intervals = rate_intervals(margins, is_positive, weight, counts[code], *doubts, is_lucky)
-    if decision.periods is not None:
-        intervals = for_next_period(intervals, margins > 0, is_positive, weight, decision.periods)
+    if head.periods is not None:
+        intervals = for_next_period(intervals, margins > 0, is_positive, weight, head.periods)
     sides = is_positive, ~is_positive
     hits, false_alarms = (weight[side & (margins > 0)].sum() for side in sides)
     rates = (
@@ -194,9 +195,9 @@ def _rates(
     )
     each = zip(_RATE_NAMES, rates, intervals.values(), strict=True)
     listing = ", ".join(f"{name} {rate:.3g} ({a:.3g} to {b:.3g})" for name, rate, (a, b) in each)
-    recent = decision.recent_counts
+    recent = head.recent_counts
     rows = "out of fold" if recent is None else f"on {recent.sum():,} recent rows"
-    if decision.periods is not None:
+    if head.periods is not None:
         return f"on later periods, {listing}; {_PERIOD_BRACKETS}", intervals
     return f"{rows}, {listing}; {_BRACKETS}", intervals
 
@@ -229,7 +230,7 @@ def _is_among_ties(margins: np.ndarray, cuts: Cuts, cut: int) -> bool:
     return bool(largest >= max(_FEWEST_TIED, _TIED_SHARE * n_flagged))
 
 
-def _minimise_cost(decision: Decision, counts: np.ndarray, goal: Goal) -> Point:
+def _minimise_cost(head: ClassHead, counts: np.ndarray, goal: Goal) -> Point:
     """Predict the class of least expected cost, under the probabilities at observed prevalence."""
     matrix, code = goal.wanted, goal.code
     # Only the extra cost of a mistake over the right answer affects a decision.
@@ -241,17 +242,17 @@ def _minimise_cost(decision: Decision, counts: np.ndarray, goal: Goal) -> Point:
         )
     regret /= regret.max()
     if len(matrix) > 2:
-        moved = replace(decision, costs=regret)
+        moved = replace(head, costs=regret)
     else:
-        calibration = decision.calibration
+        calibration = head.calibration
         with np.errstate(divide="ignore"):
             log_odds = np.log(regret[0, 1]) - np.log(regret[1, 0])
         logit = (log_odds - np.diff(calibration.observed_intercepts)) / calibration.observed_slope
         offsets = np.sinh(np.clip(logit, -_UNREACHABLE_SCORE, _UNREACHABLE_SCORE))
-        moved = replace(decision, offsets=offsets)
+        moved = replace(head, offsets=offsets)
     rates_text, intervals = _rates(moved, counts, code, is_lucky=False)
     description = f"least expected cost under {matrix.tolist()}; for class "
-    return Point(moved, f"{description}{plain(decision.classes[code])!r}, {rates_text}", intervals)
+    return Point(moved, f"{description}{plain(head.classes[code])!r}, {rates_text}", intervals)
 
 
 def mark_stale(report: Report) -> Report:
@@ -260,3 +261,43 @@ def mark_stale(report: Report) -> Report:
         return report
     text = _STALE_PREFIX + report.operating_point.removeprefix(_STALE_PREFIX)
     return replace(report, operating_point=text, intervals=None)
+
+
+def as_cost_matrix(costs: Any, classes: np.ndarray) -> np.ndarray:
+    """costs[true][predicted], in the order of `classes`."""
+    n_classes = len(classes)
+    try:
+        matrix = np.array(costs, np.float64)
+    except (TypeError, ValueError):
+        matrix = np.empty(0)
+    if matrix.shape != (n_classes, n_classes) or not np.isfinite(matrix).all():
+        raise ValueError(
+            f"costs must be a {n_classes} × {n_classes} matrix of finite numbers, as "
+            "costs[true class][predicted class] in the order of model.classes."
+        )
+    if not is_table(costs):
+        return matrix
+    axes = getattr(costs, "axes", None) or (range(n_classes), Table(costs).names)
+    rows, columns = (_places(axis, classes) for axis in axes)
+    in_order = list(range(n_classes))
+    if (rows is None) != (columns is None) and (rows or columns) != in_order:
+        raise ValueError(
+            "costs has labels on only one axis, in another order than model.classes, so the "
+            "other's order is unclear. Label both its rows and its columns."
+        )
+    return matrix[np.ix_(rows or in_order, columns or in_order)]
+
+
+def _places(axis: Sequence[Any], classes: np.ndarray) -> list[int] | None:
+    """Where each class is on this axis, or None if it doesn't name them."""
+    if type(axis).__name__ in ("range", "RangeIndex") and list(axis) == list(range(len(axis))):
+        return None
+    names = list(map(level_text, axis))
+    places = LevelIndex(names).find(map(level_text, classes))
+    if sorted(places) == list(range(len(classes))):
+        return places
+    problem = f"costs is labelled {list_names(names)}, but the classes are {labels.show(classes)}."
+    if max(places) >= 0:
+        raise ValueError(f"{problem} Label it with those.")
+    warnings.warn(f"{problem} It is read by position.", stacklevel=5)
+    return None

@@ -12,8 +12,9 @@ from typing import Any
 
 from fastelm._base.fields import Fields
 from fastelm._base.files import atomic_write, check_replaceable, kind_of, write_all
+from fastelm._fitted.fitted import FittedModel
 from . import container
-from .document import Stored, read_document, write_document
+from .document import read_document, write_document
 from .migrations import read_version1, read_version2
 
 _VERSION = 3
@@ -22,7 +23,7 @@ _READERS = {1: read_version1, 2: read_version2, _VERSION: read_document}
 _DAMAGE = ValueError, TypeError, AttributeError, IndexError, OverflowError, RecursionError
 
 
-def write_model(file: Any, fitted: Stored) -> None:
+def write_model(file: Any, fitted: FittedModel) -> None:
     write_contents(file, container.pack(_VERSION, write_document(fitted)))
 
 
@@ -38,7 +39,7 @@ def write_contents(file: Any, contents: list[Any]) -> None:
             file.flush()
 
 
-def read_model(file: Any, max_bytes: int) -> Stored:
+def read_model(file: Any, max_bytes: int) -> FittedModel:
     if _is_stream(file, "read"):
         name = getattr(file, "name", None)  # which may also be a descriptor, or empty
         return _read(file, name if name and isinstance(name, str) else "The input", max_bytes)
@@ -50,7 +51,7 @@ def read_model(file: Any, max_bytes: int) -> Stored:
         return _read(stream, file, max_bytes)
 
 
-def _read(stream: Any, name: object, max_bytes: int) -> Stored:
+def _read(stream: Any, name: object, max_bytes: int) -> FittedModel:
     body = container.read_checked(stream, name, max_bytes, newest=_VERSION)
     try:
         version, document = container.unpack(body)

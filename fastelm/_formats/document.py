@@ -9,6 +9,7 @@ each of several labels has a whole model: the names of their fields have a prefi
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,22 +19,25 @@ from fastelm._base import labels
 from fastelm._base.fields import Document, Fields, expect
 from fastelm._columns.encoding import Encoding
 from fastelm._columns.scaling import Scaler
-from fastelm._fitted.boosted import BoostedNetwork
-from fastelm._fitted.decision import Calibration, Decision, Goal, HeldOut, Unlabelled
-from fastelm._fitted.ensemble import DenseNetwork, Ensemble
-from fastelm._fitted.fitted import AnyFitted, Fitted, FittedLabels, Parts, UpdateState
+from fastelm._fitted.fitted import AnyFitted, Fitted, FittedModel, Report, UpdateState
+from fastelm._fitted.heads import (
+    LINKS,
+    Calibration,
+    ClassHead,
+    Goal,
+    HeldOut,
+    TargetHead,
+    Unlabelled,
+)
 from fastelm._fitted.layer import Layer
+from fastelm._fitted.networks import BoostedNetwork, DenseNetwork, Ensemble
 from fastelm._fitted.outputs import output_count
-from fastelm._fitted.predictor import Predictor
-from fastelm._fitted.readout import Readout
-from fastelm._fitted.report import Report
-from fastelm._fitted.views import distinct_layers, share_layers
+from fastelm._fitted.predictor import Predictor, distinct_layers, share_layers
 from fastelm._rows.targets import Targets, Units
 from fastelm.kernels.activations import ACTIVATIONS
 from fastelm.kernels.stages import Stages
 from .container import can_hold
 
-Stored = AnyFitted | FittedLabels
 LABEL_TYPES = bool, int, float, str
 
 _METHODS = "auto", "boosted", "balanced", "stratified", "kfold", "elm"
@@ -41,7 +45,7 @@ _ACTIVATIONS = "sigmoid", "tanh", "relu", "sine", "rbf"
 _RATES = "recall", "precision", "false_positive_rate", "flag_rate"
 # These are public names of `Report`, so they can't change either.
 _REPORT_FIELDS = """method combine seed dtype classes class_counts rows_used n_hidden fold_scores
-    selection_scores alphas shares best timings warnings operating_point rows_updated"""
+    selection_scores alphas shares best timings warnings operating_point rows_updated n_stages"""
 _SUCCESSOR = "successor_"
 _OF_LABEL = re.compile(r"label(\d{1,3})_(.+)")
 _SHARED = "encoder", "scaler", "profile"  # by labels that share their hidden layers too
@@ -51,12 +55,14 @@ _GATE_COUNTS = [2**levels - 1 for levels in range(2, 9)]  # the kernels need at 
 _LARGEST_WEIGHT = 1e15
 
 
-def write_document(fitted: Stored) -> Document:
-    return _write_labels(fitted) if isinstance(fitted, FittedLabels) else _write_model(fitted)
+def write_document(model: FittedModel) -> Document:
+    return _write_labels(model.labels, model.parts) if model.labels else _write_model(*model.parts)
 
 
-def read_document(document: Fields) -> Stored:
-    return _read_labels(document) if document.has("labels") else _read_model(document)
+def read_document(document: Fields) -> FittedModel:
+    return (
+        _read_labels(document) if document.has("labels") else FittedModel((_read_model(document),))
+    )
 
 
 # One model
@@ -92,20 +98,16 @@ def _read_model(document: Fields, encoding: Encoding | None = None) -> AnyFitted
 
 
 def _answers(fitted: AnyFitted) -> object:
-    decision = fitted.decision
-    return decision.targets if isinstance(decision, Readout) else decision.classes.tolist()
+    head = fitted.head
+    return head.targets if isinstance(head, TargetHead) else head.classes.tolist()
 
 
 def _write_parts(fitted: AnyFitted) -> Document:
     """All that a model has but its encoding."""
     report, state = fitted.report, fitted.update_state
-    is_regressor = isinstance(fitted.decision, Readout)
+    is_regressor = isinstance(fitted.head, TargetHead)
     return {
-        **(
-            {"readout": _write_readout(fitted.decision)}
-            if is_regressor
-            else _write_decision(fitted)
-        ),
+        **({"readout": _write_readout(fitted.head)} if is_regressor else _write_decision(fitted)),
         **_write_ensemble(fitted.predictor.ensemble),
         "activation": None if report.activation == "sigmoid" else report.activation,
         "memory": state and _write_state(state),
@@ -114,9 +116,9 @@ def _write_parts(fitted: AnyFitted) -> Document:
 
 
 def _read_parts(document: Fields, encoding: Encoding | None) -> AnyFitted:
-    decision: Decision | Readout
+    head: ClassHead | TargetHead
     if document.has("readout"):
-        decision = _read_readout(document.section("readout"))
+        head = _read_readout(document.section("readout"))
         report = _read_report(document, n_classes=0)
         is_plain = report.combine != "vote" and report.operating_point is None
         expect(is_plain, "it is a regressor, which can neither vote nor have an operating point")
@@ -124,17 +126,17 @@ def _read_parts(document: Fields, encoding: Encoding | None) -> AnyFitted:
     else:
         classes = _read_classes(document)
         report = _read_report(document, len(classes))
-        decision = _read_decision(document, classes, report)
+        head = _read_decision(document, classes, report)
 
     encoding = encoding or Encoding.from_fields(document, max(1, sum(report.class_counts.tolist())))
     if encoding.profile.is_measured:
-        expect(decision.averaged_away is not None, "averaged_away is missing")
+        expect(head.averaged_away is not None, "averaged_away is missing")
     else:  # it was fitted by the release of format version 1
         expect(report.classes and report.activation == "sigmoid", "it has no profile")
     document.sizes["width"] = encoding.scaler.width
     ensemble = _read_ensemble(document, report)
     state = _read_state(document.section("memory")) if document.has("memory") else None
-    return Parts(Predictor(encoding, ensemble), decision, report, state)
+    return Fitted(Predictor(encoding, ensemble), head, report, state)
 
 
 def _read_report(document: Fields, n_classes: int) -> Report:
@@ -152,6 +154,7 @@ def _read_report(document: Fields, n_classes: int) -> Report:
         class_counts=fields.array("class_counts", str(n_classes), "int64", low=1),
         rows_used=fields.count("rows_used", 1),
         n_hidden=fields.count("n_hidden", 1),
+        n_stages=fields.count("n_stages"),
         fold_scores=fields.array("fold_scores", "drawn folds", low=lowest, high=1, gaps=True),
         selection_scores=fields.array("selection_scores", "drawn", low=lowest, high=1),
         alphas=fields.array("alphas", "drawn", low=0),
@@ -264,37 +267,37 @@ def _read_state(fields: Fields) -> UpdateState:
 
 
 def _write_decision(fitted: Fitted) -> Document:
-    decision, report = fitted.decision, fitted.report
-    classes, goal, unlabelled = decision.classes, decision.goal, decision.unlabelled
-    calibration, held_out, intervals = decision.calibration, decision.held_out, report.intervals
+    head, report = fitted.head, fitted.report
+    classes, goal, unlabelled = head.classes, head.goal, head.unlabelled
+    calibration, held_out, intervals = head.calibration, head.held_out, report.intervals
     recent = {
         "rows": report.rows_recalibrated,
-        "is_stale": decision.is_stale,
-        "class_counts": decision.recent_counts,
+        "is_stale": head.is_stale,
+        "class_counts": head.recent_counts,
         "scores": unlabelled and unlabelled.scores,
         "weight": unlabelled and unlabelled.weight,
     }
     return {
         "classes": classes if can_hold(classes.dtype) else list(map(_storable, classes)),
-        "offsets": decision.offsets,
-        "costs": decision.costs,
+        "offsets": head.offsets,
+        "costs": head.costs,
         "calibration": {
             "decision_slope": calibration.decision_slope,
             "observed_slope": calibration.observed_slope,
             "observed_intercepts": calibration.observed_intercepts,
         },
         "held_out": {"scores": held_out.scores, "codes": held_out.codes, "weight": held_out.weight},
-        "averaged_away": decision.averaged_away,
-        "positive": decision.positive,
-        "doubt": decision.doubt or None,
-        "periods": decision.periods,
+        "averaged_away": head.averaged_away,
+        "positive": head.positive,
+        "doubt": head.doubt or None,
+        "periods": head.periods,
         "goal": goal and {"name": goal.name, "wanted": goal.wanted, "class": goal.code},
         "intervals": intervals and np.array([intervals.get(r, (np.nan, np.nan)) for r in _RATES]),
         "recent": recent if report.rows_recalibrated else None,
     }
 
 
-def _read_decision(document: Fields, classes: np.ndarray, report: Report) -> Decision:
+def _read_decision(document: Fields, classes: np.ndarray, report: Report) -> ClassHead:
     has, last = document.has, len(classes) - 1
     document.sizes.update(classes=len(classes), outputs=output_count(len(classes)))
     fields = document.section("held_out")
@@ -311,7 +314,7 @@ def _read_decision(document: Fields, classes: np.ndarray, report: Report) -> Dec
         fields.array("observed_intercepts", "classes"),
     )
     expect(len(classes) > 2 or not has("costs"), "it has a cost matrix in place of its threshold")
-    decision = Decision(
+    head = ClassHead(
         classes,
         document.array("offsets", "outputs"),
         calibration,
@@ -324,7 +327,7 @@ def _read_decision(document: Fields, classes: np.ndarray, report: Report) -> Dec
         doubt=document.number("doubt", 0, 100) if has("doubt") else 0.0,
         periods=document.array("periods", "rows", "int16", -1, 10_000) if has("periods") else None,
     )
-    return _with_recent(decision, document.section("recent")) if has("recent") else decision
+    return _with_recent(head, document.section("recent")) if has("recent") else head
 
 
 def _storable(label: Any) -> Any:
@@ -356,7 +359,7 @@ def _read_goal(fields: Fields) -> Goal:
     return Goal(name, fields.number("wanted", 0, 1), code)
 
 
-def _with_recent(decision: Decision, fields: Fields) -> Decision:
+def _with_recent(head: ClassHead, fields: Fields) -> ClassHead:
     """After `recalibrate`."""
     counts = unlabelled = None
     if fields.has("class_counts"):
@@ -367,23 +370,24 @@ def _with_recent(decision: Decision, fields: Fields) -> Decision:
         expect(weight.any(), "its recent rows have no weight")
         unlabelled = Unlabelled(scores, weight, fields.count("rows", 1))
     is_stale = fields.value("is_stale", bool)
-    return replace(decision, recent_counts=counts, unlabelled=unlabelled, is_stale=is_stale)
+    return replace(head, recent_counts=counts, unlabelled=unlabelled, is_stale=is_stale)
 
 
 # A regressor's readout
 
 
-def _write_readout(readout: Readout) -> Document:
-    fields = _write_targets(readout.targets) | {
-        "centre": readout.units.centre,
-        "scale": readout.units.scale,
-        "usual_scores": readout.usual_scores,
-        "averaged_away": readout.averaged_away,
+def _write_readout(head: TargetHead) -> Document:
+    fields = _write_targets(head.targets) | {
+        "centre": head.units.centre,
+        "scale": head.units.scale,
+        "usual_scores": head.usual_scores,
+        "averaged_away": head.averaged_away,
+        "link": head.link.name,
     }
-    return fields | ({"signs": readout.signs} if readout.signs.any() else {})
+    return fields | ({"signs": head.signs} if head.signs.any() else {})
 
 
-def _read_readout(fields: Fields) -> Readout:
+def _read_readout(fields: Fields) -> TargetHead:
     targets = _read_targets(fields)
     fields.sizes["outputs"] = targets.width
     units = Units(fields.array("centre", "outputs"), fields.array("scale", "outputs", low=5e-324))
@@ -392,7 +396,8 @@ def _read_readout(fields: Fields) -> Readout:
     signs = np.zeros(targets.width, np.int32)
     if fields.has("signs"):
         signs = fields.array("signs", "outputs", "int32", -1, 1)
-    return Readout(targets, units, usual, fields.number("averaged_away", 0, 0.99), signs)
+    link = LINKS[fields.choice("link", *LINKS)]
+    return TargetHead(targets, units, usual, fields.number("averaged_away", 0, 0.99), signs, link)
 
 
 def _write_targets(targets: Targets) -> Document:
@@ -411,10 +416,10 @@ def _read_targets(fields: Fields) -> Targets:
 # Several labels
 
 
-def _write_labels(fitted: FittedLabels) -> Document:
+def _write_labels(targets: Targets, parts: Sequence[AnyFitted]) -> Document:
     """Where they share their hidden layers, the section "labels" holds each layer once."""
-    section, documents = _write_targets(fitted.labels), list(map(_write_model, fitted.each))
-    if share_layers(predictors := [own.predictor for own in fitted.each]):
+    section, documents = _write_targets(targets), list(map(_write_model, parts))
+    if share_layers(predictors := [own.predictor for own in parts]):
         layers, numbers = distinct_layers(predictors)
         section["layers"] = np.array([layer.as_nodes() for layer in layers])
         for label, own in enumerate(documents):
@@ -425,7 +430,7 @@ def _write_labels(fitted: FittedLabels) -> Document:
     return {"labels": section, **each}
 
 
-def _read_labels(document: Fields) -> FittedLabels:
+def _read_labels(document: Fields) -> FittedModel:
     section = document.section("labels")
     targets = _read_targets(section)
     documents: list[Document] = [{} for _ in range(targets.width)]
@@ -438,13 +443,13 @@ def _read_labels(document: Fields) -> FittedLabels:
     else:
         each = [_read_model(Fields(own)) for own in documents]
     for own in each:
-        is_label = isinstance(own.decision, Decision) and own.decision.classes.tolist() == [0, 1]
+        is_label = isinstance(own.head, ClassHead) and own.head.classes.tolist() == [0, 1]
         expect(is_label, "a label's classes aren't 0 and 1")
         expect(own.predictor.encoding.profile.is_measured, "a label has no profile")
     encoders = [own.predictor.encoding.encoder for own in each]
     inputs = {(own.names, own.n_features) for own in encoders}
     expect(len(each) > 1 and len(inputs) == 1, "its labels are too few, or read different columns")
-    return FittedLabels(targets, tuple(each))
+    return FittedModel(tuple(each), targets)
 
 
 def _read_sharing(stored: np.ndarray, documents: list[Document]) -> list[Fitted]:

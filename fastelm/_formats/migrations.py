@@ -11,32 +11,39 @@ import numpy as np
 
 from fastelm._base.fields import Cutter, Document, Fields, expect
 from fastelm._base.labels import plain
-from fastelm._fitted.decision import Decision, Goal
-from fastelm._fitted.fitted import FittedLabels
-from fastelm._fitted.measures import rarest
-from .document import Stored, read_document
+from fastelm._fitted.fitted import FittedModel
+from fastelm._fitted.heads import ClassHead, Goal
+from fastelm._fitted.metrics import rarest
+from .document import read_document
 
-_ENCODER = re.compile(r"(label\d{1,3}_)?encoder")
+_SECTION = re.compile(r"((?:label\d{1,3}_)?(?:successor_)?)(encoder|report|readout)")
 _RATE = re.compile(r"(recall|precision|false_positive_rate|flag_rate) [<>]= ([\d.e-]+) for class ")
 _COSTS = re.compile(r"least expected cost under (\[\[[\d.e+, \[\]-]*\]\])")
 _STALE = "stale, since the model has been updated; before that, "
 
 
-def read_version1(document: Fields) -> Stored:
+def read_version1(document: Fields) -> FittedModel:
     """It is version 2 with no calendars or words for missing, and with its goal only in words."""
     encoder = document.section("encoder").values | {"calendars": [], "missing": []}
-    fitted = read_version2(Fields(document.values | {"encoder": encoder}))
-    if isinstance(fitted, FittedLabels) or not isinstance(fitted.decision, Decision):
-        raise ValueError("format version 1 holds only a classifier")
-    goal = _recover_goal(fitted.report.operating_point, fitted.decision)
-    return fitted._replace(decision=replace(fitted.decision, goal=goal))
+    fitted, *others = read_version2(Fields(document.values | {"encoder": encoder})).parts
+    expect(isinstance(fitted.head, ClassHead) and not others, "version 1 holds only a classifier")
+    goal = _recover_goal(fitted.report.operating_point, fitted.head)
+    return FittedModel((fitted._replace(head=replace(fitted.head, goal=goal)),))
 
 
-def read_version2(document: Fields) -> Stored:
-    """It differs from version 3 only in its encoders."""
-    keys = filter(_ENCODER.fullmatch, document.values)
-    encoders = {key: _upgrade_encoder(document.section(key)) for key in keys}
-    return read_document(Fields(document.values | encoders))
+def read_version2(document: Fields) -> FittedModel:
+    """It lays its encoders out differently, has only the identity link, and counts no stages."""
+    upgraded = dict(document.values)
+    for key, prefix, name in (m.group(0, 1, 2) for m in map(_SECTION.fullmatch, upgraded) if m):
+        section = document.section(key)
+        if name == "encoder":
+            upgraded[key] = _upgrade_encoder(section)
+        elif name == "readout":
+            upgraded[key] = section.values | {"link": "identity"}
+        else:
+            boosted = document.values.get(f"{prefix}boosted") or {"biases": ()}
+            upgraded[key] = section.values | {"n_stages": len(boosted["biases"])}
+    return read_document(Fields(upgraded))
 
 
 def _upgrade_encoder(fields: Fields) -> Document:
@@ -86,9 +93,9 @@ def _upgrade_category(column: Fields, text: Cutter, lengths: Cutter, scores: Cut
     }
 
 
-def _recover_goal(description: str | None, decision: Decision) -> Goal | None:
+def _recover_goal(description: str | None, head: ClassHead) -> Goal | None:
     """From the report's words for the operating point, which never varied."""
-    text, classes = (description or "").removeprefix(_STALE), decision.classes
+    text, classes = (description or "").removeprefix(_STALE), head.classes
     if rate := _RATE.match(text):
         wanted, rest = float(rate[2]), text[rate.end() :]
         expect(0 <= wanted <= 1, "its operating point's rate is out of range")
@@ -98,5 +105,5 @@ def _recover_goal(description: str | None, decision: Decision) -> Goal | None:
         matrix = np.array(json.loads(costs[1]), np.float64)
         is_sound = matrix.shape == (len(classes),) * 2 and np.isfinite(matrix).all()
         expect(is_sound, "its operating point's costs don't fit its classes")
-        return Goal("costs", matrix, rarest(decision.held_out.prevalence))
+        return Goal("costs", matrix, rarest(head.held_out.prevalence))
     return None

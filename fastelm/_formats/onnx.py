@@ -3,18 +3,17 @@
 The encoding gives its own steps up to Z. The networks and the decision are added here.
 """
 
+from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
 
 from fastelm._base import labels
 from fastelm._base.onnx_graph import Graph, Value, check_text, refusal
-from fastelm._fitted.boosted import BoostedNetwork
-from fastelm._fitted.decision import Decision
-from fastelm._fitted.ensemble import BaseNetwork, DenseNetwork, Ensemble
-from fastelm._fitted.fitted import Fitted, FittedLabels, FittedRegressor
-from fastelm._fitted.predictor import Predictor
-from fastelm._fitted.views import merged
+from fastelm._fitted.fitted import Fitted, FittedModel
+from fastelm._fitted.heads import ClassHead, TargetHead
+from fastelm._fitted.networks import BaseNetwork, BoostedNetwork, DenseNetwork, Ensemble
+from fastelm._fitted.predictor import Predictor, merged
 from fastelm.kernels.stages import Stages
 
 _OUTPUTS = "label", "probabilities", "observed_probabilities"
@@ -25,22 +24,31 @@ _OPERATORS = {"sigmoid": "Sigmoid", "tanh": "Tanh", "relu": "Relu", "sine": "Sin
 _BATCHED_STAGES = 40
 
 
-def export_classifier(fitted: Fitted) -> bytes:
-    graph, classes = Graph(reserved=_OUTPUTS), _exported_classes(fitted.decision.classes)
-    codes, *chances = _add_decision(graph, fitted.decision, _add_scores(graph, fitted.predictor))
+def export(model: FittedModel) -> bytes:
+    if model.labels:
+        return _export_labels(model.parts)
+    (fitted,) = model.parts
+    return (_export_classifier if isinstance(fitted.head, ClassHead) else _export_regressor)(fitted)
+
+
+def _export_classifier(fitted: Fitted) -> bytes:
+    graph, classes = Graph(reserved=_OUTPUTS), _exported_classes(fitted.head.classes)
+    codes, *chances = _add_decision(graph, fitted.head, _add_scores(graph, fitted.predictor))
     graph.output(_OUTPUTS[0], graph("Gather", classes, codes), classes.dtype)
     for name, own in zip(_OUTPUTS[1:], chances, strict=True):
         graph.output(name, own, np.float64, len(classes))
     return graph.serialise(fitted.report.operating_point)
 
 
-def export_regressor(fitted: FittedRegressor) -> bytes:
-    graph, (targets, units) = Graph([_PREDICTION]), (fitted.decision.targets, fitted.decision.units)
+def _export_regressor(fitted: Fitted[TargetHead]) -> bytes:
+    graph, (targets, units) = Graph([_PREDICTION]), (fitted.head.targets, fitted.head.units)
     # By `Sum`, as ONNX Runtime drops an `Add` of one value that is 0 as a float32.
     scaled = graph("Mul", _add_scores(graph, fitted.predictor), units.scale)
     values = graph("Sum", scaled, units.centre)
-    if fitted.decision.signs.any():
-        lowest, highest = fitted.decision.bounds
+    if operator := fitted.head.link.onnx_inverse:
+        values = graph(operator, values)
+    if fitted.head.signs.any():
+        lowest, highest = fitted.head.bounds
         values = graph("Min", graph("Max", values, lowest), highest)
     if targets.is_flat:
         graph.output(_PREDICTION, graph("Reshape", values, [-1]), np.float64)
@@ -49,15 +57,15 @@ def export_regressor(fitted: FittedRegressor) -> bytes:
     return graph.serialise(None)
 
 
-def export_labels(fitted: FittedLabels) -> bytes:
+def _export_labels(parts: Sequence[Fitted]) -> bytes:
     """Each output has a column for each label."""
-    graph, classes = Graph(reserved=_OUTPUTS), _exported_classes(fitted.each[0].decision.classes)
-    predictors = merged([own.predictor for own in fitted.each])
+    graph, classes = Graph(reserved=_OUTPUTS), _exported_classes(parts[0].head.classes)
+    predictors = merged([own.predictor for own in parts])
     scores = graph("Concat", *(_add_scores(graph, own) for own in predictors), axis=1)
     codes, *chances = zip(
         *(
-            _add_decision(graph, own.decision, graph.columns(scores, label, label + 1))
-            for label, own in enumerate(fitted.each)
+            _add_decision(graph, own.head, graph.columns(scores, label, label + 1))
+            for label, own in enumerate(parts)
         ),
         strict=True,
     )
@@ -86,17 +94,17 @@ def _exported_classes(classes: np.ndarray) -> np.ndarray:
         raise refusal(subject, "they don't fit in 64 bits") from None
 
 
-def _add_decision(graph: Graph, decision: Decision, scores: Value) -> tuple[Value, Value, Value]:
+def _add_decision(graph: Graph, head: ClassHead, scores: Value) -> tuple[Value, Value, Value]:
     """The predicted classes' codes, and the probabilities under each prior."""
-    is_binary = len(decision.classes) == 2
-    decision_slope, observed_slope, intercepts = decision.calibration
+    is_binary = len(head.classes) == 2
+    decision_slope, observed_slope, intercepts = head.calibration
     observed = graph("Mul", _logits(graph, scores, is_binary), observed_slope)
     observed = graph("Softmax", graph("Add", observed, intercepts), axis=1)
-    if decision.costs is None:
-        margins = graph("Sub", scores, decision.offsets)
+    if head.costs is None:
+        margins = graph("Sub", scores, head.offsets)
         logits = graph("Mul", _logits(graph, margins, is_binary), decision_slope)
     else:
-        costs = graph("Add", graph("MatMul", observed, decision.costs), np.finfo(float).tiny)
+        costs = graph("Add", graph("MatMul", observed, head.costs), np.finfo(float).tiny)
         margins = logits = graph("Neg", graph("Log", costs))
     if is_binary:
         codes = graph("Reshape", graph.cast(graph("Greater", margins, 0.0), np.int64), [-1])

@@ -4,18 +4,28 @@ Every measure is a function of the weighted means of v = (1, e, |e|, e², t, t²
 and target t. Its interval follows from their covariance, by the delta method.
 """
 
+from copy import copy
+from dataclasses import replace
 from itertools import combinations_with_replacement
-from typing import NamedTuple, Self
+from operator import attrgetter
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import stdtrit
 
-from fastelm._rows.targets import Units
+from fastelm._fitted.fitted import AnyFitted
+from fastelm._fitted.heads import TargetHead
+from fastelm._rows.partitions import UNLABELLED, Partitions, RowInfo
+from fastelm._rows.targets import Targets, Units
+from .measures import Measures
+from .results import RegressionAssessment
+from .stability import ScoreBins
 
-MEASURES = "r2", "rmse", "mae", "bias"
+ERROR_MEASURES = "r2", "rmse", "mae", "bias"
 _N_TERMS = 6
 _ONE, _ERROR, _SIZE, _SQUARE, _TARGET, _TARGET_SQUARE = range(_N_TERMS)  # positions in v
 SUMS_A_TARGET = _N_TERMS + _N_TERMS**2  # the numbers that `ErrorSums` keeps, in each segment
+_ROUNDING_NOISE = 1e-6  # of the scores' variance: enough to blur what float32 changes
 _LEAST_VARIANCE = 1e-13  # of the targets' mean square: any less is the rounding of a constant
 
 
@@ -49,9 +59,6 @@ class ErrorSums(NamedTuple):
                 self.products[present, :, i, j] += np.add.reduceat(terms[i] * terms[j], starts)
                 self.products[present, :, j, i] = self.products[present, :, i, j]
 
-    def plus(self, other: "ErrorSums") -> "ErrorSums":
-        return ErrorSums(*map(np.add, self, other))
-
     def pooled(self, groups: np.ndarray | None = None) -> "ErrorSums":
         """All the segments as one, or those of each group."""
         if groups is None:
@@ -66,7 +73,7 @@ def mean_of_known(values: np.ndarray, axis: int) -> np.ndarray:
 
 
 def measure_errors(errors: ErrorSums, units: Units, n_repeats: int = 1) -> np.ndarray:
-    """(segments, targets, `MEASURES`, 3): a value and its interval's ends, or NaN if undefined.
+    """(segments, targets, measures, 3): a value and its interval's ends, or NaN if undefined.
 
     Repeats of the same rows add no certainty.
     """
@@ -101,3 +108,94 @@ def measure_errors(errors: ErrorSums, units: Units, n_repeats: int = 1) -> np.nd
             own * units.scale[:, None] for own in (*sizes, bias[..., None] + reach({_ERROR: 1}))
         )
         return np.stack([r2, *in_units], axis=-2)
+
+
+def summarise_errors(
+    errors: ErrorSums, targets: Targets, units: Units, keys: list[Any] | None, n_repeats: int = 1
+) -> RegressionAssessment:
+    """`keys` names the segments of `errors`, if they are wanted."""
+
+    def each_segment(sums: ErrorSums) -> list[RegressionAssessment]:
+        measured = zip(sums.n_rows.tolist(), measure_errors(sums, units, n_repeats), strict=True)
+        return [_of_targets(n_rows, targets, own) for n_rows, own in measured]
+
+    (result,) = each_segment(errors.pooled())
+    if keys is None:
+        return result
+    segments = zip(keys, each_segment(errors), strict=True)
+    return replace(result, segments={key: own for key, own in segments if own.n_rows})
+
+
+def _of_targets(n_rows: int, targets: Targets, measured: np.ndarray) -> RegressionAssessment:
+    """The targets' errors are taken to go together, which can only widen an interval."""
+
+    def of_one(own: np.ndarray) -> RegressionAssessment:
+        (r2, rmse, mae, bias), *ends = own.T.tolist()
+        intervals = dict(zip(ERROR_MEASURES, zip(*ends, strict=True), strict=True))
+        return RegressionAssessment(n_rows, r2, rmse, mae, bias, intervals)
+
+    each = dict(zip(targets.keys, map(of_one, measured), strict=True))
+    return replace(of_one(mean_of_known(measured, 0)), targets=each if len(each) > 1 else None)
+
+
+class TargetMeasures(Measures):
+    """The errors, if the rows have targets, and the bins of the predictions."""
+
+    def __init__(self, head: TargetHead, bins: Any = None, n_segments: int = 1) -> None:
+        self.head, self.n_cells = head, SUMS_A_TARGET * head.targets.width
+        each = head.usual_scores.transpose(2, 0, 1)
+        self._bins: list[list[ScoreBins]] = bins or [
+            _references(own, head.averaged_away) for own in each
+        ]
+        self.errors = ErrorSums.none(n_segments, head.targets.width)
+        self.counts: Any = 0  # then (targets, the two references, bins)
+
+    def read_y(self, y: Any, n_rows: int | None, first_row: int) -> np.ndarray:
+        return self.head.targets.read(y, n_rows, first_row)
+
+    def in_own_terms(self, data: Partitions, y: Any) -> Partitions:
+        units = None if y is UNLABELLED else self.head.units
+        return data.annotate("units", lambda _: units)
+
+    def blank(self, n_segments: int) -> Self:
+        return type(self)(self.head, self._bins, n_segments)
+
+    def add(
+        self, scores: np.ndarray, info: RowInfo, rows: np.ndarray, segments: np.ndarray
+    ) -> None:
+        if info.units is not None:
+            predicted = info.units.standardise(self.head.values(scores))
+            self.errors.add(predicted, info.targets(rows), info.weights(rows), segments)
+        ones, each = np.ones(len(rows)), zip(self._bins, scores.T, strict=True)
+        self.counts += np.array([[own.count(new, ones) for own in pair] for pair, new in each])
+
+    def merge(self, other: Self) -> Self:
+        merged = copy(self)
+        merged.errors = ErrorSums(*map(np.add, self.errors, other.errors))
+        merged.counts = self.counts + other.counts
+        return merged
+
+    def assessment(
+        self, segments: list[Any] | None, is_weighted: bool, y: Any = None
+    ) -> RegressionAssessment:
+        return summarise_errors(self.errors, self.head.targets, self.head.units, segments)
+
+    def score_drift(self, fitted: AnyFitted) -> dict[str, Any]:
+        """Of the target whose predictions have moved furthest."""
+        order, pairs = attrgetter("has_moved", "psi"), zip(self._bins, self.counts, strict=True)
+        each = (min(map(ScoreBins.stability, *pair), key=order) for pair in pairs)
+        psi, has_moved = max(each, key=order)
+        no_alerts = dict(flag_rate=np.nan, expected_flag_rate=np.nan, alerts_drifted=False)
+        return dict(score_psi=psi, scores_drifted=has_moved, **no_alerts)
+
+
+def _references(usual: np.ndarray, averaged_away: float) -> list[ScoreBins]:
+    """Bins of the training rows' out-of-fold scores, and of their final ones.
+
+    New predictions have moved only if they are like neither. A close fit's final scores are more
+    spread than new ones, and out of fold, equal rows get one value for each fold.
+    """
+    pairs = zip(usual, (averaged_away, _ROUNDING_NOISE), strict=True)
+    return [
+        ScoreBins(own, len(own), share * own.var(), is_out_of_fold=True) for own, share in pairs
+    ]

@@ -16,8 +16,8 @@ from fastelm._columns.encoding import Encoding
 from fastelm._columns.profile import Typical, Watch, compact, compact_columns, expand
 from fastelm._columns.sparse import WideEncoder
 from fastelm._data.arrays import Features, Raw, SparseFeatures, canonical, entry_rows
-from fastelm._fitted.decision import Decision
 from fastelm._fitted.fitted import AnyFitted
+from fastelm._fitted.heads import ClassHead
 from fastelm._rows.sample import resample
 from fastelm.kernels.walks import WALKED_ROWS
 from .walks import N_WALKS, Walks, herd, plan_walkers
@@ -59,7 +59,7 @@ class Explainer:
 
     def __init__(self, fitted: AnyFitted, typical: Typical) -> None:
         self._encoding, self._ensemble = fitted.predictor.encoding, fitted.predictor.ensemble
-        self._decision, self._typical = fitted.decision, typical
+        self._decision, self._typical = fitted.head, typical
         self._base_encoder = base = self._encoding.encoder.base
         self._wide = base if isinstance(base, WideEncoder) else None
         start = (np.zeros((1, base.width)), {}) if self._wide else expand(base, typical.usual)
@@ -75,7 +75,7 @@ class Explainer:
         self._bias = self._credits(Z, usual.digits).mean(axis=0)
         self._mean_scores = self._ensemble.outputs(Z).mean(axis=0)
         self.base, self._has_costs = self._mean_scores, False
-        if isinstance(self._decision, Decision):
+        if isinstance(self._decision, ClassHead):
             self.base = self._decision.margins(self._mean_scores[None])[0]
             self._has_costs = self._decision.costs is not None
 

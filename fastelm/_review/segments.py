@@ -68,7 +68,7 @@ class Segments(NamedTuple):
         keys = sorted(sorted_objects(found - {None}), key=lambda key: ranks.get(str(key), 0))
         return cls([*keys, *found & {None}], period)
 
-    def number(self, values: np.ndarray) -> np.ndarray:
+    def number(self, values: Any) -> np.ndarray:
         """Each row's position in `keys`."""
         codes, own = factorize(values, self.period)
         positions = {key: position for position, key in enumerate(self.keys)}

@@ -15,17 +15,13 @@ from fastelm._columns.drift import N_BINS, ColumnDrift, Shift, count_bins, decil
 from fastelm._columns.encoders import Input
 from fastelm._columns.profile import Profile, Watch
 from fastelm._data.arrays import Raw
-from fastelm._fitted.decision import Decision
-from fastelm._fitted.outputs import class_margin
-from fastelm._rows.sample import resample
 from .groups import FEWEST_ROWS
-from .scored import ROWS, Scored
 
 _MOVED = 0.1  # the customary start of a shift that matters
 _CHANCE = 1e-4  # a column has moved only if chance alone would give its index less often than this
 # Shares of the training rows: in one bin, and in all lighter ones.
 _HEAVY_BIN, _MOST_LIGHT = 0.2, 0.6
-_SCORE_ROWS, _BLUR = 20_000, 0.25
+_BLUR = 0.25
 # Out-of-fold scores have an index of up to about 0.1 against the model's own, with no drift.
 _MOVED_OUT_OF_FOLD = 0.2
 
@@ -114,20 +110,6 @@ def typical_values(profile: Profile, raw: Raw) -> dict[Any, Shift]:
         for input, drift in profile.drifts.values()
         if (shift := drift.shift(encoded[:, input.start], matches.get(input.position), FEWEST_ROWS))
     }
-
-
-def score_stability(decision: Decision, scored: Scored, positive: int) -> Stability:
-    """Against the rows on which the decision rests."""
-    scores, weight = decision.resting_scores
-    rows = resample(weight, _SCORE_ROWS)
-    old, new = (class_margin(decision.margins(s), positive) for s in (scores[rows], scored.scores))
-    is_out_of_fold, noise = not decision.rests_on_unlabelled and decision.recent_counts is None, 0.0
-    if is_out_of_fold:
-        codes = decision.held_out.codes[rows]
-        noise = (decision.averaged_away or 0) * old[codes == np.bincount(codes).argmax()].var()
-    n_rows = min(len(old), weight.sum() ** 2 / (weight**2).sum())
-    bins = ScoreBins(old, n_rows, noise, is_out_of_fold)
-    return bins.stability(bins.count(new, scored.sums[:, ROWS]))
 
 
 class ScoreBins:

@@ -21,8 +21,7 @@ import numpy as np
 from fastelm._columns.crosses import Cross
 from fastelm._columns.encoding import Encoding
 from fastelm._columns.sparse import WideEncoder
-from fastelm._fitted.boosted import BoostedNetwork
-from fastelm._fitted.ensemble import DenseNetwork, Ensemble
+from fastelm._fitted.networks import BoostedNetwork, DenseNetwork, Ensemble
 from fastelm.kernels._vectors import aligned_zeros
 from fastelm.kernels.walks import WALKED_ROWS, walk_nodes, walk_stages
 

@@ -14,7 +14,7 @@ network that fails takes the next route down:
 3. Householder QR of each fold, then an SVD for each split. This gives the minimum-norm solution
    when H is rank-deficient, or has more columns than rows.
 
-A ridge on fewer rows than nodes first tries the smaller systems that `dual` describes.
+A ridge on fewer rows than nodes first tries the smaller systems of `_solve_by_rows`.
 """
 
 from functools import lru_cache, partial
@@ -26,8 +26,13 @@ from scipy.linalg.lapack import dgelsd_lwork
 
 from fastelm._base.pool import LONG_TASK, Pool
 from fastelm._fitted.layer import Layer
-from fastelm.kernels.least_squares import invert_cholesky, solve_grams, solve_minimum_norm
-from .dual import solve_by_rows
+from fastelm.kernels.least_squares import (
+    invert_cholesky,
+    solve_duals,
+    solve_grams,
+    solve_minimum_norm,
+)
+from fastelm.kernels.projection import weighted_columns
 from .problem import Problem, ResidentFeed, Subsets, WeightedBlock
 from .summaries import Factors, Grams
 
@@ -87,7 +92,7 @@ def _suits_dual(problem: Problem, layers: list[Layer], alphas: Alphas) -> bool:
 def _solve_alone(problem: Problem, alphas: Alphas, is_dual: bool, layer: Layer) -> np.ndarray:
     feed, trusted = problem.feed, _TRUSTED_EIGENVALUE["float64"]
     if is_dual and isinstance(feed, ResidentFeed) and feed.n_rows <= layer.n_columns:
-        betas = solve_by_rows(feed.block, layer, np.array(alphas, float), trusted)
+        betas = _solve_by_rows(feed.block, layer, np.array(alphas, float), trusted)
         if betas is not None:
             return betas
     return _solve_wave(problem, [layer], alphas, Pool(1, inline=True))[0]
@@ -195,3 +200,33 @@ def _solve_by_svd(
             raise np.linalg.LinAlgError("The SVD did not converge. Try another random_state.")
         betas.append(targets[:, :h])
     return np.array(betas)
+
+
+def _solve_by_rows(
+    block: WeightedBlock, layer: Layer, alphas: np.ndarray, trusted: float
+) -> np.ndarray | None:
+    """As `solve_networks`, for splits that each train on all the other subsets.
+
+    Let A be √weight * H without its intercept, r be √weight, and M be (AAᵀ + alpha I)⁻¹ over a
+    split's training rows. The free intercept is then b = rᵀMt / rᵀMr, and the other weights are
+    AᵀM(t - br). With fewer rows than nodes, these systems are the smaller ones.
+
+    None if a ridge is below the share `trusted` of AAᵀ's trace, where rounding could spoil it.
+    """
+    Z, targets, (rows, bounds), root_weight = block
+    h, n = len(layer.weights), len(rows)
+    columns = np.empty((layer.n_columns + targets.shape[1], n))
+    space = np.empty(n * Z.shape[1]), columns.ravel()
+    weighted_columns(layer.activation, Z, targets, rows, root_weight, layer.weights, *space)
+    products, sides = columns[:h].T @ columns[:h], columns[h:]
+    solutions = np.zeros((len(bounds) - 1, len(alphas), len(sides), n))
+    if not alphas.min() >= trusted * products.trace():
+        return None
+    scratch = np.empty((n, n + len(sides))), np.empty_like(sides)
+    if not solve_duals(products, sides, bounds, alphas, *scratch, solutions):
+        return None
+    pulls = solutions @ root_weight
+    intercepts = (pulls[..., 1:] / pulls[..., :1])[..., None]
+    duals = solutions[:, :, 1:] - intercepts * solutions[:, :, :1]
+    weights = (duals.reshape(-1, n) @ columns[:h].T).reshape(*duals.shape[:3], h)
+    return np.concatenate([weights, intercepts], axis=3)

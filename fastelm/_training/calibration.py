@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastelm._fitted.decision import Calibration, Decision, HeldOut, logits
+from fastelm._fitted.heads import Calibration, ClassHead, HeldOut, logits
 from fastelm._fitted.operating import positive_code
 from fastelm._rows.classes import balanced_weights
 from .threshold import best_offsets, row_spans
@@ -116,12 +116,12 @@ def _log_partition(
     return weight @ (top + np.log(total)), np.append(weight @ mean, class_mass), hessian
 
 
-def recalibrated(decision: Decision, recent: HeldOut, counts: np.ndarray) -> Decision:
+def recalibrated(head: ClassHead, recent: HeldOut, counts: np.ndarray) -> ClassHead:
     """The decision that a fit would have made from these scores, before any operating point."""
     # An offset of 0 shows a fit that tuned none: a published method's, or one with class weights.
-    offsets = best_offsets(recent, counts) if decision.offsets.all() else 0 * decision.offsets
+    offsets = best_offsets(recent, counts) if head.offsets.all() else 0 * head.offsets
     return replace(
-        decision,
+        head,
         offsets=offsets,
         calibration=calibrate(recent, offsets, counts, counts),
         held_out=recent,
@@ -130,7 +130,7 @@ def recalibrated(decision: Decision, recent: HeldOut, counts: np.ndarray) -> Dec
         costs=None,
         averaged_away=0.0,
         recent_counts=counts,
-        positive=positive_code(decision, None),
+        positive=positive_code(head, None),
         unlabelled=None,
         is_stale=False,
     )

@@ -13,8 +13,8 @@ import numpy as np
 
 from fastelm._base.errors import ParameterError, named
 from fastelm._base.pool import Pool
-from fastelm._fitted.ensemble import DenseNetwork, Ensemble, combine_outputs
 from fastelm._fitted.layer import Layer
+from fastelm._fitted.networks import DenseNetwork, Ensemble, combine_outputs
 from fastelm._rows.sample import thinned_rows
 from fastelm._rows.splits import sides
 from fastelm._solve.least_squares import Alphas, TooCoarse, solve_networks

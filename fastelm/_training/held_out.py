@@ -10,9 +10,9 @@ from fastelm._base.pool import Pool
 from fastelm._columns.encoding import Scale
 from fastelm._data.arrays import Features
 from fastelm._data.row_identity import row_hashes
-from fastelm._fitted.decision import Decision, HeldOut
-from fastelm._fitted.ensemble import Ensemble
-from fastelm._fitted.measures import rarest
+from fastelm._fitted.heads import ClassHead, HeldOut
+from fastelm._fitted.metrics import rarest
+from fastelm._fitted.networks import Ensemble
 from fastelm._fitted.outputs import class_margin
 from fastelm._fitted.predictor import Predictor
 from fastelm._rows.classes import Census
@@ -50,18 +50,18 @@ def _scoring_splits(result: FitResult) -> np.ndarray:
 
 
 def refine(
-    decision: Decision,
+    head: ClassHead,
     predictor: Predictor,
     result: FitResult,
     rows: TrainingRows,
     pool: Pool,
-) -> Decision:
+) -> ClassHead:
     """Put more common rows behind the extreme cuts, and all the scores on the model's own scale."""
-    held_out, ties, census = decision.held_out, rows.ties, rows.census
+    held_out, ties, census = head.held_out, rows.ties, rows.census
     marks = np.zeros(len(held_out.codes), _MARKS)
     marks["split"] = _scoring_splits(result)
     marks["key"] = ties.sample_keys[result.scored_rows] if ties else 0
-    if rows.stream and (search := _plan_search(decision, result, rows)):
+    if rows.stream and (search := _plan_search(head, result, rows)):
         pool.progress.start("scoring", 1)
         found = rows.stream.data.reduce(search.run, operator.add, pool)
         held_out, marks = _with_tail(held_out, marks, search, found)
@@ -70,13 +70,13 @@ def refine(
         for split, rescale in enumerate(for_later_rows(result, predictor.ensemble)):
             scores[periods == split] = rescale(scores[periods == split])
         held_out = held_out._replace(scores=scores)
-        decision = replace(decision, periods=periods, positive=rarest(census.weights))
+        head = replace(head, periods=periods, positive=rarest(census.weights))
     elif rows.probe:
         held_out, doubt = for_fuller_scores(result, rows, predictor, held_out, marks["split"])
-        decision = replace(decision, doubt=doubt)
+        head = replace(head, doubt=doubt)
     if ties:
         held_out = ties.place(held_out, marks["key"], predictor)
-    return replace(decision, held_out=held_out)
+    return replace(head, held_out=held_out)
 
 
 class _Found(NamedTuple):
@@ -132,9 +132,9 @@ class _TailSearch:
         return [_Found(HeldOut(scores, info.codes[rows], weight), marks, totals)]
 
 
-def _plan_search(decision: Decision, result: FitResult, rows: TrainingRows) -> _TailSearch | None:
+def _plan_search(head: ClassHead, result: FitResult, rows: TrainingRows) -> _TailSearch | None:
     """None if the sample has about as many common rows as are wanted, or as there are."""
-    (scores, codes, _), prevalence = decision.held_out, decision.held_out.prevalence
+    (scores, codes, _), prevalence = head.held_out, head.held_out.prevalence
     rare, census = rarest(prevalence), rows.census
     n_scored, counts = np.count_nonzero(codes != rare), census.counts
     scored_share = n_scored / np.count_nonzero(rows.sample.codes != rare)
@@ -143,7 +143,7 @@ def _plan_search(decision: Decision, result: FitResult, rows: TrainingRows) -> _
     wanted = min(wanted, _MOST_SCORES / scores.shape[1], scored_share * counts.sum())
     if wanted < _LEAST_GROWTH * n_scored:
         return None
-    margins = class_margin(scores - decision.offsets, rare)[codes != rare]
+    margins = class_margin(scores - head.offsets, rare)[codes != rare]
     n_splits = len(result.rows.splits)
     return _TailSearch(
         census=census,
@@ -151,7 +151,7 @@ def _plan_search(decision: Decision, result: FitResult, rows: TrainingRows) -> _
         scale=replace(rows.scale, sources=NO_SOURCES),
         ensembles=list(map(result.of_split, range(n_splits))),
         n_unscored_splits=len(rows.splits) - n_splits,
-        offsets=decision.offsets,
+        offsets=head.offsets,
         rare=rare,
         cutoff=float(np.quantile(margins, 1 - _TAIL, method="higher")) + _ROUNDING,
         ids=rows.ties.ids if rows.ties else None,

@@ -15,7 +15,7 @@ import numpy as np
 from fastelm._base.errors import ParameterError, named, template_of
 from fastelm._base.parameters import MAX_FOLDS, check
 from fastelm._base.pool import Pool
-from fastelm._fitted.fitted import AnyFitted, Fitted, FittedLabels
+from fastelm._fitted.fitted import Fitted, FittedModel
 from fastelm._rows.classes import class_factors, encode_classes, shuffle_rows
 from fastelm._rows.partitions import Partitions
 from fastelm._rows.splits import (
@@ -39,11 +39,11 @@ from .train import LEARNERS, finish, train
 
 def train_model(
     data: Partitions, objective: Objective, options: Options, pool: Pool
-) -> AnyFitted | FittedLabels:
+) -> FittedModel:
     """As `train`, for a y of any kind."""
     learner = LEARNERS[options.method]
     if not isinstance(objective, MultiLabel):
-        return train(data, objective, learner, options, pool)
+        return FittedModel((train(data, objective, learner, options, pool),))
     counts, options = count_labels(data, objective.labels), _split_once(data, options)
     shared, each = _share(data, counts, objective, learner, options, pool), []
     for label, key in enumerate(objective.labels.keys):
@@ -55,8 +55,8 @@ def train_model(
                 fitted = train(own, Classification(), learner, options, pool)
         except ValueError as error:
             raise ParameterError(f"In the fit for label {key!r}: {template_of(error)}") from error
-        each.append(_aimed_at_1(fitted))
-    return FittedLabels(objective.labels, tuple(each))
+        each.append(fitted.changed(_aimed_at_1))
+    return FittedModel(tuple(each), objective.labels)
 
 
 def _share(
@@ -80,8 +80,7 @@ def _share(
 
 def _aimed_at_1(fitted: Fitted) -> Fitted:
     """Make 1 the positive class, even where most rows have the label."""
-    successor = fitted.successor and _aimed_at_1(fitted.successor)
-    return fitted._replace(decision=replace(fitted.decision, positive=1), successor=successor)
+    return fitted._replace(head=replace(fitted.head, positive=1))
 
 
 def _split_once(data: Partitions, options: Options) -> Options:

@@ -17,11 +17,10 @@ from fastelm._base.errors import ParameterError, named
 from fastelm._base.pool import Pool
 from fastelm._columns.target_encoding import are_whole
 from fastelm._data.spelling import check_spelt_like
-from fastelm._fitted.decision import Decision
-from fastelm._fitted.measures import geometric_mean
+from fastelm._fitted.heads import IDENTITY, ClassHead, Link, TargetHead
+from fastelm._fitted.metrics import geometric_mean
 from fastelm._fitted.outputs import signs
 from fastelm._fitted.predictor import Predictor
-from fastelm._fitted.readout import IDENTITY, Link, Readout
 from fastelm._rows.classes import Census, encode_classes, find_classes, take_census
 from fastelm._rows.partitions import Partitions, read_classes
 from fastelm._rows.sample import resample
@@ -158,7 +157,9 @@ class Classification(Objective):
     def count(self, data: Partitions) -> tuple[Partitions, Census]:
         return take_census(data)
 
-    def count_update(self, data: Partitions, head: Decision) -> tuple[Partitions, Census, Decision]:
+    def count_update(
+        self, data: Partitions, head: ClassHead
+    ) -> tuple[Partitions, Census, ClassHead]:
         check_spelt_like(found := find_classes(data), head.classes, "To add a class, fit again.")
         data, census = encode_classes(data, head.classes, found)
         stale = replace(head, is_stale=True, unlabelled=None)
@@ -225,7 +226,7 @@ class Classification(Objective):
         predictor: Predictor,
         is_plain: bool,
         pool: Pool,
-    ) -> Decision:
+    ) -> ClassHead:
         census = rows.census
         held_out, offsets = hold_out(result, census), np.zeros(result.ensemble.n_outputs)
         # A dict of class weights states the user's own trade-off, which a threshold would undo.
@@ -233,7 +234,7 @@ class Classification(Objective):
             offsets = best_offsets(held_out, rows.support)
         n_observed = census.weights if are_whole(census.weights) else census.counts
         calibration = calibrate(held_out, offsets, rows.support, n_observed)
-        head = Decision(census.classes, offsets, calibration, held_out, None, result.averaged_away)
+        head = ClassHead(census.classes, offsets, calibration, held_out, None, result.averaged_away)
         return refine(head, predictor, result, rows, pool).in_score_order()
 
     def warnings(self, result: FitResult) -> list[str]:
@@ -295,7 +296,9 @@ class Regression(Objective):
             )
         return data, census
 
-    def count_update(self, data: Partitions, head: Readout) -> tuple[Partitions, Census, Readout]:
+    def count_update(
+        self, data: Partitions, head: TargetHead
+    ) -> tuple[Partitions, Census, TargetHead]:
         extremes = target_range(data)
         if np.abs(head.units.standardise(extremes)).max() > _FURTHEST_TARGET:
             raise ParameterError(
@@ -359,7 +362,7 @@ class Regression(Objective):
         predictor: Predictor,
         is_plain: bool,
         pool: Pool,
-    ) -> Readout:
+    ) -> TargetHead:
         sample, scored, (low, high) = (
             result.rows.sample,
             result.scored_rows,
@@ -373,7 +376,7 @@ class Regression(Objective):
         kept_signs = np.select([low >= 0, high <= 0], [1, -1]).astype(np.int32) * (not is_plain)
         assert rows.census.units
         units = self.link.units(rows.census.units)
-        return Readout(self.targets, units, usual, result.averaged_away, kept_signs, self.link)
+        return TargetHead(self.targets, units, usual, result.averaged_away, kept_signs, self.link)
 
     def warnings(self, result: FitResult) -> list[str]:
         if (r2 := max(record.selection_score for record in result.records)) >= _WORST_R2:
@@ -393,6 +396,6 @@ class SquaredError(Regression):
         return ((scores - responses) ** 2).sum(axis=0)
 
 
-def objective_of(head: Decision | Readout) -> Objective:
+def objective_of(head: ClassHead | TargetHead) -> Objective:
     """That of a model of flat networks, which an update carries on with."""
-    return SquaredError(head.targets) if isinstance(head, Readout) else Classification()
+    return SquaredError(head.targets) if isinstance(head, TargetHead) else Classification()

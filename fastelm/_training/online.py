@@ -3,6 +3,7 @@
 import operator
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -11,11 +12,12 @@ from fastelm._base.pool import Pool
 from fastelm._columns.encoding import Encoding
 from fastelm._columns.profile import Watch
 from fastelm._data.arrays import Features, block_rows
-from fastelm._fitted.ensemble import DenseNetwork, Ensemble
 from fastelm._fitted.fitted import AnyFitted, UpdateState
+from fastelm._fitted.networks import DenseNetwork, Ensemble
 from fastelm._fitted.operating import mark_stale, stale_point_warnings
 from fastelm._rows.classes import Census, normalise
-from fastelm._rows.partitions import Partitions, RowInfo
+from fastelm._rows.partitions import RowInfo
+from fastelm._rows.reading import as_partitions
 from fastelm._solve.least_squares import penalties, solve_by_cholesky
 from fastelm._solve.problem import Feed
 from fastelm._solve.summaries import Grams
@@ -36,11 +38,13 @@ def empty_state(result: FitResult) -> UpdateState:
 
 
 def update(
-    fitted: AnyFitted, data: Partitions, forgetting: float, pool: Pool
+    fitted: AnyFitted, X: Any, y: Any, weight: Any, forgetting: float, pool: Pool
 ) -> tuple[AnyFitted, list[Warning]]:
-    predictor, decision, report, state, *_ = fitted.successor or fitted
+    predictor, head, report, state, *_ = fitted.to_update
     assert state is not None
-    data, census, decision = objective_of(decision).count_update(data, decision)
+    objective = objective_of(head)
+    data = as_partitions(X, y, weight, None, objective.read_y)
+    data, census, head = objective.count_update(data, head)
     report = mark_stale(report) if census.counts.any() else report
     notes = data.reduce(partial(_drift_warnings, predictor.encoding), operator.add, pool)[:1]
     state = state._replace(class_totals=_remembered(state, census, forgetting))
@@ -49,7 +53,7 @@ def update(
     report = replace(report, rows_updated=report.rows_updated + int(census.counts.sum()))
     predictor = replace(predictor, ensemble=ensemble)
     updated = fitted._replace(
-        predictor=predictor, decision=decision, report=report, update_state=state, successor=None
+        predictor=predictor, head=head, report=report, update_state=state, successor=None
     )
     return updated, [*notes, *stale_point_warnings(updated)]
 

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastelm._fitted.decision import HeldOut
-from fastelm._fitted.ensemble import Ensemble
+from fastelm._fitted.heads import HeldOut
+from fastelm._fitted.networks import Ensemble
 from fastelm._fitted.predictor import Predictor
 from fastelm._rows.cross_folds import NO_SOURCES
 from fastelm._rows.splits import sides, without_first_splits
@@ -73,7 +73,7 @@ def for_fuller_scores(
     """Each model ranks its training rows as if they were new. `splits` scored the held-out rows.
 
     A row's own label is then in its scores, but that moves both models' ranks alike. Also returns
-    the doubt that is left, as `Decision` describes it.
+    the doubt that is left, as `ClassHead` describes it.
     """
     assert rows.probe is not None
     (raw, probe), rng, scores = rows.probe, np.random.default_rng(0), held_out.scores.copy()

@@ -10,7 +10,7 @@ import numpy as np
 from fastelm._base.pool import Pool
 from fastelm._columns.encoding import CELL_FLOPS, Encoding, Scale
 from fastelm._data.arrays import Features, Raw, block_rows
-from fastelm._fitted.ensemble import Ensemble
+from fastelm._fitted.networks import Ensemble
 from fastelm._fitted.outputs import output_count, signs
 from fastelm._rows.classes import Census, normalise
 from fastelm._rows.partitions import Partitions, RowInfo
@@ -196,6 +196,7 @@ class NetworkRecord(NamedTuple):
     share: float
     fold_scores: np.ndarray
     selection_score: float
+    n_stages: int = 0
 
 
 class FitResult(NamedTuple):
@@ -208,7 +209,7 @@ class FitResult(NamedTuple):
     held_out_scores: np.ndarray  # the ensemble's out-of-fold scores for those, (rows, outputs)
     records: list[NetworkRecord]
     best: int  # of the records
-    averaged_away: float = 0.0  # as `Decision` describes it
+    averaged_away: float = 0.0  # as `ClassHead` describes it
     successor: "FitResult | None" = None  # flat networks alone, from which an update can carry on
 
 

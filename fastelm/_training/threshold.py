@@ -9,8 +9,8 @@ from functools import partial, reduce
 import numpy as np
 
 from fastelm._base.forking import cached_property
-from fastelm._fitted.decision import HeldOut
-from fastelm._fitted.measures import geometric_mean
+from fastelm._fitted.heads import HeldOut
+from fastelm._fitted.metrics import geometric_mean
 from fastelm._fitted.outputs import class_margin
 from fastelm.kernels.activations import SIGMOID
 

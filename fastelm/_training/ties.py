@@ -7,8 +7,8 @@ import numpy as np
 from fastelm._columns.encoders import Encoder
 from fastelm._data.arrays import Raw
 from fastelm._data.tables import as_features
-from fastelm._fitted.decision import HeldOut
-from fastelm._fitted.measures import rarest
+from fastelm._fitted.heads import HeldOut
+from fastelm._fitted.metrics import rarest
 from fastelm._fitted.outputs import class_margin
 from fastelm._fitted.predictor import Predictor
 from fastelm._rows.duplicates import Repeats

@@ -7,10 +7,9 @@ import numpy as np
 from fastelm._base import labels
 from fastelm._base.errors import ParameterError, named
 from fastelm._base.pool import Pool
-from fastelm._fitted.ensemble import DenseNetwork
-from fastelm._fitted.fitted import AnyFitted, Parts
+from fastelm._fitted.fitted import AnyFitted, Fitted, Report
+from fastelm._fitted.networks import DenseNetwork
 from fastelm._fitted.predictor import Predictor
-from fastelm._fitted.report import Report
 from fastelm._rows.classes import class_factors
 from fastelm._rows.partitions import Partitions
 from .auto import Auto
@@ -79,7 +78,8 @@ def finish(
     if any(isinstance(n, DenseNetwork) and n.beta.dtype != dtype for n in ensemble.networks):
         warnings.append("float32 is too coarse for this data, so the fit used float64.")
         dtype = "float64"
-    n_nodes, alphas, shares, folds, selection = map(np.array, zip(*result.records, strict=True))
+    columns = map(np.array, zip(*result.records, strict=True))
+    n_nodes, alphas, shares, folds, selection, n_stages = columns
     n_classes = len(census.classes) * objective.has_classes
     # Every split that the caller asked for is shown, and the first ones may have no score.
     unscored = np.full((len(shares), len(rows.splits) - len(result.rows.splits)), np.nan)
@@ -92,6 +92,7 @@ def finish(
         class_counts=(census.counts + census.n_copies)[:n_classes],
         rows_used=int(census.counts.sum()) if result.rows.stream else len(result.rows.order),
         n_hidden=int(n_nodes[0]),
+        n_stages=int(n_stages.sum()),
         fold_scores=np.hstack([unscored, folds]),
         selection_scores=selection,
         alphas=alphas,
@@ -101,4 +102,4 @@ def finish(
         warnings=tuple(warnings),
         activation=options.node_activation.name,
     )
-    return Parts(predictor, head, report, state)
+    return Fitted(predictor, head, report, state)

@@ -17,7 +17,7 @@ from fastelm import (
 )
 from fastelm._api.curves import class_curve, confusion_on
 from fastelm._api.explanation import check_row, chosen_code, column_position
-from fastelm._api.load import AnyModel
+from fastelm._api.model import AnyModel
 from fastelm._base.errors import import_extra
 from fastelm._base.parameters import check
 from fastelm._data.spelling import class_order

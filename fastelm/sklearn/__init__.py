@@ -8,8 +8,6 @@ try:
 except ImportError as error:
     raise missing_extra("scikit-learn 1.6 or later", "sklearn") from error
 
-from ._classifier import EnsembleELMClassifier
-from ._regressor import EnsembleELMRegressor
-from ._transformer import ELMTransformer
+from ._estimators import ELMTransformer, EnsembleELMClassifier, EnsembleELMRegressor
 
 __all__ = ["ELMTransformer", "EnsembleELMClassifier", "EnsembleELMRegressor"]

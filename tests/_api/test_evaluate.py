@@ -62,9 +62,14 @@ def test_methods_are_compared_on_the_same_splits():
     assert json.loads(json.dumps(comparison.to_dict()))["elm"]["classes"] == [0, 1, 2]
 
 
-def test_time_ordered_outer_splits_train_on_the_past_alone(fitted):
-    fastelm.evaluate(*blobs(), outer_cv=TimeSeriesSplit(3), cv=2, **SMALL)
-    assert [model.report.rows_used for model in fitted] == [50, 100, 150]
+def test_time_ordered_outer_splits_train_on_the_past_alone():
+    X, y = blobs()
+    result = fastelm.evaluate(X, y, outer_cv=TimeSeriesSplit(3), **SMALL)
+    assert result.predictions["row"].tolist() == list(range(50, 200))
+    for end, seed in zip((50, 100, 150), result.seeds, strict=True):
+        model = fastelm.fit(X[:end], y[:end], **SMALL | {"random_state": seed})
+        expected = model.decision_function(X[end : end + 50])
+        np.testing.assert_allclose(result.predictions["score"][end - 50 : end], expected)
 
 
 def test_test_sets_without_a_class():

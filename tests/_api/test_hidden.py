@@ -6,7 +6,6 @@ import twins
 from samples import blobs, curves, shop_table, small
 
 import fastelm
-from fastelm._api import applying
 
 TABLE, LABELS = shop_table(400)
 
@@ -54,6 +53,6 @@ def test_rows_are_read_and_checked_as_in_a_prediction(monkeypatch):
     assert caught[0].filename == __file__
     with pytest.raises(ValueError, match=r"infinity.*'amount'"):
         model.scaled_inputs(TABLE.assign(amount=np.inf))
-    monkeypatch.setattr(applying, "usable_memory", lambda: H.nbytes)
+    monkeypatch.setattr("fastelm._base.resources.usable_memory", lambda: H.nbytes)
     with pytest.raises(ValueError, match="Give fewer rows"):
         model.transform(TABLE)

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
+from model_files import stored
 from samples import blobs, further, shop_table, small, tags
 
 import fastelm
@@ -89,7 +90,7 @@ def test_boosting_with_tallies_and_crosses_over_partitions(method, max_rows):
     for rows in ({}, dict(sample_weight=np.arange(8000) % 3, groups=np.arange(8000) // 9)):
         lazy = dd.from_pandas(table, npartitions=5)
         model, expected = (fastelm.fit(own, y, **options, **rows) for own in (lazy, table))
-        assert model._fitted.predictor.encoding.encoder.crosses
+        assert stored(model)["encoder"]["crosses"]
         assert_agree(model, expected, table)
     np.testing.assert_allclose(model.predict_proba(lazy).compute(), model.predict_proba(table))
 

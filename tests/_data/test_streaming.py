@@ -4,10 +4,10 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from model_files import stored
 from samples import blobs
 
 import fastelm
-from fastelm._rows import sample
 
 
 @pytest.mark.parametrize("method", ["balanced", "stratified"])
@@ -35,12 +35,11 @@ def test_a_memory_map_is_never_copied(method, tmp_path):
 
 @pytest.mark.parametrize("method", ["auto", "balanced"])
 def test_the_sample_keeps_rare_classes_whole_and_the_prevalence_right(method):
-    assert sample.class_quotas(np.array([5000, 100, 700]), 1000).tolist() == [450, 100, 450]
-    assert sample.class_quotas(np.array([900, 100]), 1000).tolist() == [900, 100]
     X, y = blobs((19_800, 200))
     order = np.argsort(X[:, 1])  # the first rows would be a badly biased sample
     model = fastelm.fit(X[order], y[order], method=method, max_rows=1000, random_state=0)
     assert model.report.rows_used == 1000
+    assert np.count_nonzero(stored(model)["held_out"]["codes"]) == 200
     assert model.predict_proba(X, prior="observed")[:, 1].mean() == pytest.approx(0.01, abs=0.003)
 
 
@@ -50,7 +49,7 @@ def test_the_sample_keeps_the_rows_that_carry_the_weight(method):
     weight = np.where(np.arange(100_000) < 100, 1, 1e-6)
     model = fastelm.fit(X, y, sample_weight=weight, method=method, max_rows=1000, random_state=0)
     assert model.report.rows_used <= 1000
-    effective_rows = 1 / np.sum(model._fitted.decision.held_out.weight**2)
+    effective_rows = 1 / np.sum(stored(model)["held_out"]["weight"] ** 2)
     assert effective_rows == pytest.approx(100, rel=0.01)
 
 

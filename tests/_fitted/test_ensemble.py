@@ -1,16 +1,13 @@
 """An ensemble's networks may differ in width, activation and kind."""
 
-import io
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
 import twins
-from samples import blobs
 
-import fastelm
-from fastelm._fitted.ensemble import BaseNetwork, DenseNetwork, Ensemble
 from fastelm._fitted.layer import Layer
+from fastelm._fitted.networks import BaseNetwork, DenseNetwork, Ensemble
 from fastelm.kernels.activations import SIGMOID, SINE
 
 
@@ -51,17 +48,3 @@ def test_mixed_networks_add_up_or_vote(n_rows, n_outputs):
     np.testing.assert_allclose(total, sum(expected), atol=1e-12)
     ballots = [twins.targets(twins.decide(own), max(2, n_outputs)) for own in expected]
     np.testing.assert_allclose(vote, np.mean(ballots, axis=0))
-
-
-def test_version_1_refuses_what_it_would_store_wrongly():
-    X, y = blobs()
-    fitted, wider = (fastelm.fit(X, y, n_hidden=h, random_state=0)._fitted for h in (4, 5))
-    for other in (wider.predictor.ensemble.networks[0], Linear(np.ones((9, 1)))):
-        ensemble = fitted.predictor.ensemble
-        ensemble = replace(ensemble, networks=(*ensemble.networks[1:], other))
-        model = fastelm.Model(
-            fitted._replace(predictor=replace(fitted.predictor, ensemble=ensemble))
-        )
-        assert model.predict(X).shape == y.shape
-        with pytest.raises(TypeError, match=r"can't hold these networks|one flat hidden layer"):
-            model.save(io.BytesIO())

@@ -2,13 +2,13 @@
 
 import io
 import pickle
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from model_files import load_stored, stored
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs, further, small
 from scipy.stats import beta, norm
@@ -105,8 +105,9 @@ def test_goals_are_met_among_the_ties_of_scored_categories(max_rows):
 
 
 def test_an_older_models_ties_are_warned_of():
-    fitted = fastelm.fit(*coin(4000, 0), **small("balanced"))._fitted
-    older = fastelm.Model(fitted._replace(decision=replace(fitted.decision, averaged_away=None)))
+    document = stored(fastelm.fit(*coin(4000, 0), **small("balanced")))
+    del document["profile"], document["averaged_away"]  # which format version 1 lacks
+    older = load_stored(document)
     with pytest.warns(UserWarning, match="among tied scores"):
         older.at_operating_point(flag_rate=0.4)
 

@@ -1,6 +1,7 @@
 """`Model.assess`, and the same measures in `evaluate`, against scikit-learn's."""
 
 import json
+import warnings
 from functools import cache
 
 import dask.array as da
@@ -15,7 +16,6 @@ from samples import blobs, shop_table, small
 from sklearn import metrics
 
 import fastelm
-from fastelm._review import measuring, scored
 
 pytestmark = pytest.mark.filterwarnings("error")
 TABLE, LABELS = shop_table(1500, seed=1)
@@ -75,15 +75,16 @@ def test_the_measures_are_those_of_scikit_learn(n_classes, positive, is_weighted
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_merging_runs_of_negatives_moves_no_area_or_deviation(seed):
-    rng = np.random.default_rng(seed)
-    margins = rng.normal(size=400).round(seed % 4)  # from mostly tied to hardly
-    is_positive = rng.random(400) < [0.03, 0.5, 0.95][seed % 3]
+def test_the_areas_are_exact_however_tied_the_scores(seed):
+    model, (X, _) = blob_model(), blobs((200, 200), seed=seed)
+    rng, X = np.random.default_rng(seed), X.round(seed % 4 - 1) if seed % 4 else np.sign(X)
+    y = (rng.random(400) < [0.03, 0.5, 0.95][seed % 3]) * 1
     weight = rng.integers(1, 5, 400) / 3
-    rows = margins + is_positive * (seed // 6), is_positive, weight, weight**2
-    merged = measuring._merge_runs(*rows)
-    assert len(merged[0]) <= 3 * is_positive.sum() + 1
-    assert_allclose(measuring._areas(*merged), measuring._areas(*rows), rtol=1e-9)
+    with warnings.catch_warnings(action="ignore"):  # such rows have drifted
+        result, scores = model.assess(X, y, sample_weight=weight), model.decision_function(X)
+    given = dict(y_true=y, y_score=scores, sample_weight=weight)
+    assert result.roc_auc == pytest.approx(metrics.roc_auc_score(**given))
+    assert result.average_precision == pytest.approx(metrics.average_precision_score(**given))
 
 
 def test_it_measures_at_the_operating_point_and_for_its_class():
@@ -105,11 +106,10 @@ def test_intervals_hold_the_true_value_about_as_often_as_they_say():
 
 def test_streamed_rows_keep_exact_counts_and_nearly_exact_areas(monkeypatch):
     model, (X, y) = blob_model(), blobs((90_000, 10_000), seed=1)
-    expected, sizes, thin = expected_measures(model, X, y, 1), [], scored.Scored.thinned
-    monkeypatch.setattr(scored, "_MOST_ROWS", 20_000)
-    monkeypatch.setattr(scored.Scored, "thinned", lambda *a: sizes.append(1) or thin(*a))
+    expected, exact = expected_measures(model, X, y, 1), model.assess(X, y)
+    monkeypatch.setattr("fastelm._review.classes._MOST_ROWS", 20_000)
     result = model.assess(X, y)
-    assert sizes and result.n_rows == 100_000
+    assert result.roc_auc != exact.roc_auc and result.n_rows == 100_000
     assert_measures(result, expected, rel=1e-4)
     assert result.alerts == expected["alerts"]
 

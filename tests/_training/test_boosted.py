@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import twins
+from model_files import stored
 from samples import blobs, further, shop_table
 from scipy.sparse import csr_array
 from scipy.sparse import random as sparse_random
@@ -30,8 +31,8 @@ def rules(n_rows, seed=0, n_classes=2):
 
 
 def out_of_fold_auc(model):
-    held_out = model._fitted.decision.held_out
-    return roc_auc_score(held_out.codes, held_out.scores[:, 0])
+    held_out = stored(model)["held_out"]
+    return roc_auc_score(held_out["codes"], held_out["scores"][:, 0])
 
 
 @each_method

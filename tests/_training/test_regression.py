@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import twins
+from model_files import stored
 from samples import curves, further, pairs, small
 from scipy import sparse
 from sklearn.metrics import r2_score
@@ -160,6 +161,8 @@ def shops(n_rows, seed):
 def test_categories_and_crosses_are_scored_by_the_target_over_all_rows(max_rows):
     model = fit_regressor(*shops(4000, 0), method="boosted", max_rows=max_rows, random_state=0)
     assert model.assess(*shops(1000, 1)).r2 > 0.88
+    crosses = stored(model)["encoder"]["crosses"]
+    assert [1, 2] in [sorted(factor["input"] for factor in own["factors"]) for own in crosses]
 
 
 def test_noise_scores_as_noise_out_of_fold():

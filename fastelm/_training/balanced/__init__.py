@@ -17,8 +17,8 @@ from fastelm._base.pool import Pool
 from fastelm._columns.encoders import TrainingEncoder
 from fastelm._columns.encoding import Encoding, encode_in_two_views, encode_without_labels
 from fastelm._data.arrays import Raw
-from fastelm._fitted.ensemble import DenseNetwork, Ensemble
 from fastelm._fitted.layer import Layer
+from fastelm._fitted.networks import DenseNetwork, Ensemble
 from fastelm._rows.classes import Census
 from fastelm._rows.partitions import Partitions
 from fastelm._rows.sample import Sample

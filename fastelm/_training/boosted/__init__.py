@@ -16,8 +16,7 @@ from fastelm._base.pool import Pool
 from fastelm._columns.encoders import TrainingEncoder
 from fastelm._columns.encoding import Encoding, encode_for_boosting
 from fastelm._data.arrays import Raw
-from fastelm._fitted.boosted import BoostedNetwork, join_stages
-from fastelm._fitted.ensemble import Ensemble
+from fastelm._fitted.networks import BoostedNetwork, Ensemble, join_stages
 from fastelm._rows.classes import Census
 from fastelm._rows.partitions import Partitions
 from fastelm._rows.sample import Sample
@@ -91,7 +90,8 @@ def boost(
     network, subsets = mean(weights[kept]), rows.scored_subsets()
     held_out = (_out_of_fold(scores, kept, subsets, layout) + shift) * objective.score_unit
     fold_scores, selection = objective.scorer(rows, subsets)(held_out[:, None])
-    alpha = settings.ridge / float(layout.weight.sum())
+    alpha, n_stages = settings.ridge / float(layout.weight.sum()), len(network.stages.biases)
+    record = NetworkRecord(network.n_nodes, alpha, 1.0, fold_scores[:, 0], selection[0], n_stages)
     context.lap("score")
     ensemble = Ensemble((network,), layout.n_outputs, vote=False)
     result = FitResult(
@@ -100,7 +100,7 @@ def boost(
         rows=rows,
         scored_rows=subsets.rows,
         held_out_scores=held_out,
-        records=[NetworkRecord(network.n_nodes, alpha, 1.0, fold_scores[:, 0], selection[0])],
+        records=[record],
         best=0,
         averaged_away=_disagreement(scores[kept], layout),
     )

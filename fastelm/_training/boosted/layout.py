@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastelm._fitted.boosted import as_inputs, padded
+from fastelm._fitted.networks import as_inputs, padded
 from fastelm._fitted.outputs import output_count
 from fastelm._rows.classes import Census
 from fastelm._rows.splits import TRAIN, VALIDATE

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastelm._fitted.boosted import as_inputs, padded
+from fastelm._fitted.networks import as_inputs, padded
 from fastelm._rows.splits import TRAIN, VALIDATE
 from fastelm._training.objectives import Objective
 from fastelm.kernels._vectors import PIECE, aligned_empty

@@ -1,10 +1,11 @@
-"""From an ensemble's scores to classes and probabilities."""
+"""Heads: from an ensemble's scores to classes and probabilities, or to the units of a target."""
 
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from fastelm._rows.targets import Targets, Units
 from .outputs import winners
 
 
@@ -46,7 +47,7 @@ class Calibration(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Decision:
+class ClassHead:
     """Each method takes the ensemble's scores, as (rows, outputs)."""
 
     classes: np.ndarray
@@ -70,6 +71,12 @@ class Decision:
     doubt: float = 0.0
     # Of each row of `held_out`, if the splits went forward in time; -1 for a row in none.
     periods: np.ndarray | None = None
+
+    output_scale = 1.0  # a network's outputs times this, plus `intercept`, are the margins
+
+    @property
+    def intercept(self) -> np.ndarray:
+        return -self.offsets
 
     @property
     def resting_scores(self) -> tuple[np.ndarray, np.ndarray]:
@@ -100,7 +107,7 @@ class Decision:
             return scores - self.offsets
         return -np.log(self.observed_probabilities(scores) @ self.costs + np.finfo(float).tiny)
 
-    def labels(self, scores: np.ndarray) -> np.ndarray:
+    def predictions(self, scores: np.ndarray) -> np.ndarray:
         return self.classes.take(winners(self.margins(scores)))
 
     def flat_margins(self, scores: np.ndarray) -> np.ndarray:
@@ -132,3 +139,79 @@ def _softmax(values: np.ndarray) -> np.ndarray:
     """From (classes, rows) to (rows, classes)."""
     powers = np.exp(values - values.max(axis=0))
     return (powers / powers.sum(axis=0)).T
+
+
+class Link:
+    """Joins a score to what it predicts, which is `inverse(units.restore(score))`.
+
+    This one is the identity. Under any, a score of 0 predicts the mean of y.
+    """
+
+    name = "identity"
+    onnx_inverse: str | None = None  # the operator
+
+    def inverse(self, values: np.ndarray) -> np.ndarray:
+        return values
+
+    def units(self, of_y: Units) -> Units:
+        return of_y
+
+    def responses(self, targets: np.ndarray, of_y: Units) -> np.ndarray:
+        """What `inverse(score)` predicts, from the standardised targets."""
+        return targets
+
+
+class _LogLink(Link):
+    name, onnx_inverse = "log", "Exp"
+
+    def inverse(self, values: np.ndarray) -> np.ndarray:
+        return np.exp(values)
+
+    def units(self, of_y: Units) -> Units:
+        return Units(np.log(of_y.centre), np.ones_like(of_y.scale))
+
+    def responses(self, targets: np.ndarray, of_y: Units) -> np.ndarray:
+        return of_y.restore(targets) / of_y.centre
+
+
+IDENTITY, LOG = Link(), _LogLink()
+LINKS = {link.name: link for link in (IDENTITY, LOG)}
+
+
+@dataclass(frozen=True, eq=False)
+class TargetHead:
+    targets: Targets
+    units: Units
+    # (2, rows, targets): some training rows' out-of-fold scores, and then the model's own, sorted.
+    usual_scores: np.ndarray
+    averaged_away: float  # as `ClassHead` describes it
+    # For each target: 1 if it was never negative, -1 if never positive, and otherwise 0.
+    signs: np.ndarray
+    link: Link = IDENTITY
+
+    @property
+    def output_scale(self) -> np.ndarray:
+        return self.units.scale
+
+    @property
+    def intercept(self) -> np.ndarray:
+        return self.units.centre
+
+    @property
+    def bounds(self) -> np.ndarray:
+        """Each target's lowest prediction, and then each one's highest."""
+        return np.where([self.signs > 0, self.signs < 0], 0, [[-np.inf], [np.inf]])
+
+    def having_seen(self, extremes: np.ndarray) -> Self:
+        """After further rows with this `target_range`, which may cross 0."""
+        return replace(self, signs=self.signs * (self.signs * extremes >= 0).all(axis=0))
+
+    def values(self, scores: np.ndarray) -> np.ndarray:
+        """The predictions, as (rows, targets)."""
+        values = self.link.inverse(self.units.restore(scores))
+        return values.clip(*self.bounds) if self.signs.any() else values
+
+    def predictions(self, scores: np.ndarray) -> np.ndarray:
+        """With as many dimensions as y had."""
+        values = self.values(scores)
+        return values[:, 0] if self.targets.is_flat else values

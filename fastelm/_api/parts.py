@@ -1,17 +1,29 @@
-"""Deal a call's arguments among several labels, and gather what their models say."""
+"""Deal a call's arguments among a model's parts, and gather what they say.
+
+A model of several labels has a part for each, and `keys` are those labels. Any other has one part,
+and its `keys` are None.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from fastelm._base.errors import DriftWarning, ParameterError, ParameterWarning, named, template_of
+from fastelm._base.errors import (
+    Answer,
+    DriftWarning,
+    ParameterError,
+    ParameterWarning,
+    named,
+    template_of,
+)
 from fastelm._base.parameters import check
 from fastelm._data.tables import is_dask, list_names
-from fastelm._fitted import operating
-from fastelm._fitted.decision import Goal
+from fastelm._fitted.heads import Goal
+from fastelm._fitted.operating import as_goal
 from fastelm._rows.targets import Targets
-from .applying import Result
+
+Keys = Sequence[Any] | None
 
 
 def label_columns(labels: Targets, y: Any) -> list[Any]:
@@ -42,35 +54,44 @@ def label_points(goals: Mapping[str, Any], labels: Sequence[Any]) -> list[dict[s
     ]
 
 
-def label_goal(point: dict[str, Any] | None, classes: np.ndarray) -> Goal | None:
-    return None if point is None else operating.as_goal(point, classes, 1)
+def label_goals(point: Any, keys: Sequence[Any], classes: np.ndarray) -> list[Goal | None]:
+    points = [None] * len(keys) if point is None else label_points(point, keys)
+    return [None if own is None else as_goal(own, classes, 1) for own in points]
+
+
+def by_label(keys: Keys, answers: Sequence[Any]) -> Any:
+    return answers[0] if keys is None else dict(zip(keys, answers, strict=True))
 
 
 def for_each_label(
-    labels: Sequence[Any], calls: Iterable[Callable[[], tuple[Result, list[Warning]]]]
-) -> tuple[list[Result], list[Warning]]:
-    """Each call's result, and all their warnings. An error says which label it came from."""
-    results, notes = [], []
-    for label, call in zip(labels, calls, strict=True):
+    keys: Keys, calls: Iterable[Callable[[], tuple[Answer, list[Warning]]]]
+) -> tuple[list[Answer], list[Warning]]:
+    """Each call's answer, and all their warnings. An error says which label it came from."""
+    answers, notes = [], []
+    for at, call in enumerate(calls):
         try:
-            result, own = call()
+            answer, own = call()
         except ValueError as error:
-            raise ParameterError(f"For label {label!r}: {template_of(error)}") from error
-        results.append(result)
+            if keys is None:
+                raise
+            raise ParameterError(f"For label {keys[at]!r}: {template_of(error)}") from error
+        answers.append(answer)
         notes.append(own)
-    return results, gather_notes(labels, notes)
+    return answers, gather_notes(keys, notes)
 
 
-def gather_notes(labels: Sequence[Any], notes: Sequence[Sequence[Warning]]) -> list[Warning]:
+def gather_notes(keys: Keys, notes: Sequence[Sequence[Warning]]) -> list[Warning]:
     """A warning comes once, and names its labels unless all have it. One drift warning will do."""
+    if keys is None:
+        return [*notes[0]]
     raised: dict[str, tuple[Warning, list[Any]]] = {}
-    for label, own in zip(labels, notes, strict=True):
+    for label, own in zip(keys, notes, strict=True):
         for note in own:
             key = "drift" if isinstance(note, DriftWarning) else str(note)
             raised.setdefault(key, (note, []))[1].append(label)
     return [
         note
-        if key == "drift" or len(named_by) == len(labels)
+        if key == "drift" or len(named_by) == len(keys)
         else ParameterWarning(f"For label {list_names(named_by)}: {template_of(note)}")
         for key, (note, named_by) in raised.items()
     ]

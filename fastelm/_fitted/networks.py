@@ -1,17 +1,21 @@
-"""A list of networks, which may differ in kind and width, and their combined output."""
+"""Networks, flat or boosted, and an ensemble of them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import Self
 
 import numpy as np
 
-from fastelm._base.forking import cached_property
+from fastelm._base.forking import cached_property, no_fork
+from fastelm.kernels._vectors import aligned_empty, aligned_zeros
+from fastelm.kernels.stages import STRIP, Stages, add_stages, lay_strips
 from .layer import TILE_NODES, Layer
 from .outputs import signs, winners
+
+_TERM_FLOPS = 1  # a gate's term takes about as long as this many operations in BLAS
 
 
 class BaseNetwork(ABC):
@@ -123,3 +127,93 @@ def combine_outputs(outputs: Iterable[np.ndarray], vote: bool) -> np.ndarray:
     for own in outputs:
         total, count = total + signs(winners(own), own.shape[1]), count + 1
     return total / count
+
+
+def padded(rows: np.ndarray) -> np.ndarray:
+    """These positions, and then zeros up to a whole number of strips."""
+    result = np.zeros(-(-len(rows) // STRIP) * STRIP, np.int32)
+    result[: len(rows)] = rows
+    return result
+
+
+def as_inputs(Z: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """These `padded` rows of Z, laid out as the stage kernels read them."""
+    inputs = aligned_empty(len(rows) // STRIP, Z.shape[1], STRIP)
+    lay_strips(np.ascontiguousarray(Z), rows, inputs)
+    return inputs
+
+
+def join_stages(parts: Sequence[Stages]) -> Stages:
+    bounds, *others = zip(*parts, strict=True)
+    firsts = accumulate((int(own[-1]) for own in bounds), initial=0)
+    ends = [own[1:] + first for own, first in zip(bounds, firsts, strict=False)]
+    return Stages(np.concatenate([bounds[0][:1], *ends]), *map(np.concatenate, others))
+
+
+@dataclass(frozen=True, eq=False)
+class BoostedNetwork(BaseNetwork):
+    """Direct links and a sum of stages, each a small hidden layer of gated nodes.
+
+    Its output is Z @ links.T plus its stages'. Links and leaves are multiplied by the share.
+    """
+
+    links: np.ndarray
+    stages: Stages
+
+    @property
+    def n_nodes(self) -> int:
+        return 2 * self.stages.biases.size
+
+    def outputs(self, Z: np.ndarray) -> np.ndarray:
+        """Every stage reads all of Z, so it is quickest for as many rows as stay in the cache."""
+        n_outputs, n_gates = len(self.links), self.stages.biases.shape[1]
+        inputs = as_inputs(Z, padded(np.arange(len(Z))))
+        scores = aligned_zeros(n_outputs, len(inputs) * STRIP)
+        add_stages(inputs, *self.stages, aligned_empty(n_gates, STRIP), scores)
+        return Z @ self._wide_links + scores[:, : len(Z)].T
+
+    @cached_property
+    def _wide_links(self) -> np.ndarray:
+        return self.links.T.astype(np.float64)
+
+    def hidden(self, Z: np.ndarray) -> np.ndarray:
+        """In the order of `as_nodes`."""
+        with no_fork:
+            from scipy.sparse import csr_array
+
+        bounds, columns, weights, biases, _ = self.stages
+        gates = csr_array((weights, columns, bounds), shape=(biases.size, Z.shape[1]))
+        opened = ((gates @ Z.T).reshape(*biases.shape, len(Z)) + biases[..., None]).clip(0, 1)
+        reach = np.ones((len(biases), 2 * biases.shape[1] + 1, len(Z)))
+        for gate in range(biases.shape[1]):
+            reach[:, 2 * gate + 2] = reach[:, gate] * opened[:, gate]
+            reach[:, 2 * gate + 1] = reach[:, gate] - reach[:, 2 * gate + 2]
+        return reach[:, 1:].reshape(self.n_nodes, len(Z)).T
+
+    def row_cost(self) -> tuple[float, int]:
+        _, columns, _, biases, leaves = self.stages
+        return _TERM_FLOPS * (len(columns) + 2 * biases.size + leaves.size), self.links.size
+
+    def times(self, factor: float) -> Self:
+        single = np.float32(factor)
+        stages = self.stages._replace(leaves=self.stages.leaves * single)
+        return replace(self, links=self.links * single, stages=stages)
+
+    def as_nodes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each side of each gate as a dense node, its bias last; the output weights; the parents.
+
+        A node's output is its own clipped value times its parent's output, or times 1 for -1.
+        """
+        bounds, columns, weights, biases, leaves = self.stages
+        (n_stages, n_gates), width = biases.shape, self.links.shape[1]
+        gates = np.zeros((biases.size, width), np.float32)
+        np.add.at(gates, (np.repeat(np.arange(len(gates)), np.diff(bounds)), columns), weights)
+        gates[:, -1] += biases.ravel()
+        nodes = np.stack([-gates, gates], axis=1).reshape(-1, width)
+        nodes[::2, -1] += 1
+        beta = np.zeros((n_stages, 2 * n_gates, leaves.shape[1]), np.float32)
+        beta[:, n_gates - 1 :] = leaves.transpose(0, 2, 1)
+        beta[0, :2] += self.links[:, -1]  # a gate's two sides add up to 1, which gives a constant
+        within = np.arange(2 * n_gates) // 2 - 1
+        parents = np.where(within < 0, -1, within + 2 * n_gates * np.arange(n_stages)[:, None])
+        return nodes, beta.reshape(len(nodes), -1), parents.ravel()

@@ -1,0 +1,278 @@
+"""What `assess` and `evaluate` return. Text and the report page show a measure by one table."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastelm._base.labels import plain
+from fastelm._base.records import Result, percent, text_table
+
+_PRINTED_PARTS, _PRINTED_SPLITS = 60, 15
+
+
+def _as_percent(value: float) -> str:
+    return f"{100 * value:.2g}%" if 0 < value < 0.01 else f"{percent(value)}%"
+
+
+def _as_count(value: float) -> str:
+    return f"{value:,.0f}" if value >= 10 else f"{value:.2g}"
+
+
+def _as_ratio(value: float) -> str:
+    return f"{value:.3g}" if value < 1000 else f"{value:,.0f}"
+
+
+def _as_amount(value: float) -> str:
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+class Measure(NamedTuple):
+    title: str
+    format: Callable[[float], str] = _as_percent
+
+
+_OF_CLASSES = {
+    "gmean": Measure("G-mean"),
+    "precision": Measure("precision"),
+    "recall": Measure("recall"),
+    "false_positive_rate": Measure("false-positive rate"),
+    "alerts": Measure("alerts", _as_count),
+    "flag_rate": Measure("share flagged"),
+    "lift": Measure("lift", _as_ratio),
+    "average_precision": Measure("average precision"),
+    "roc_auc": Measure("ROC AUC"),
+    "brier": Measure("Brier score", _as_ratio),
+}
+_OF_TARGETS = {
+    "r2": Measure("R²", _as_amount),
+    "rmse": Measure("RMSE", _as_amount),
+    "mae": Measure("MAE", _as_amount),
+    "bias": Measure("bias", _as_amount),
+}
+_MEASURES = _OF_CLASSES | _OF_TARGETS
+TITLES = {name: measure.title for name, measure in _MEASURES.items()}
+_OF_SEGMENTS = "gmean", "precision", "recall", "alerts", "lift", "average_precision", "roc_auc"
+# The measures of an evaluation that are taken over all its test rows together.
+POOLED = "precision", "false_positive_rate", "alerts", "flag_rate", "lift", "brier"
+
+
+def show(name: str, value: float) -> str:
+    return "-" if np.isnan(value) else _MEASURES[name].format(value)
+
+
+def show_interval(result: Any, name: str) -> str:
+    """Empty if there is none."""
+    ends = result.intervals[name]
+    return "" if np.isnan(ends).any() else " to ".join(show(name, end) for end in ends)
+
+
+def _measures_table(result: Any, names: Iterable[str]) -> str:
+    rows = [
+        [TITLES[n], show(n, getattr(result, n)), show_interval(result, n) or "-"] for n in names
+    ]
+    return text_table([["measure", "value", "95% interval"], *rows])
+
+
+def _parts_table(kind: str, parts: Mapping[Any, Any] | None, names: Iterable[str]) -> str:
+    """A row for each segment, target or method; or nothing, if there are none."""
+    if not parts:
+        return ""
+    is_counted = kind != "method"
+    rows = [[kind, *["rows"] * is_counted, *(TITLES[name] for name in names)]]
+    for key, own in islice(parts.items(), _PRINTED_PARTS):
+        count = [f"{own.n_rows:,}"] if is_counted else []
+        cells = (show(name, getattr(own, name)) for name in names)
+        rows.append(["(missing)" if key is None else str(key), *count, *cells])
+    n_hidden = len(parts) - _PRINTED_PARTS
+    return text_table(rows) + (f"\n... and {n_hidden:,} more" if n_hidden > 0 else "")
+
+
+def _errors_tables(result: Any) -> list[str]:
+    remark = "\nThese are means over the targets, each in its own unit." * bool(result.targets)
+    whole = _measures_table(result, _OF_TARGETS) + remark
+    return [whole, _parts_table("target", result.targets, _OF_TARGETS)]
+
+
+def _each_split(values: np.ndarray, format: Callable[[float], str]) -> str:
+    shown = " ".join(map(format, values[:_PRINTED_SPLITS]))
+    return shown + (" ..." if len(values) > _PRINTED_SPLITS else "")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Assessment(Result):
+    """A classifier's measures on labelled rows."""
+
+    __module__ = "fastelm"
+
+    classes: np.ndarray
+    positive: Any
+    n_rows: int
+    gmean: float
+    precision: float
+    recall: float
+    false_positive_rate: float
+    alerts: float
+    flag_rate: float
+    lift: float
+    average_precision: float
+    roc_auc: float
+    brier: float
+    intervals: dict[str, tuple[float, float]]
+    confusion_matrix: np.ndarray
+    class_order: list[int]
+    segments: "dict[Any, Assessment] | None"
+
+    def _paragraphs(self) -> list[str]:
+        lines = [
+            f"{self.n_rows:,} rows; the positive class is {plain(self.positive)!r}",
+            _measures_table(self, _OF_CLASSES),
+        ]
+        if len(self.classes) > 2:
+            means = "Average precision and ROC AUC are means over the classes"
+            lines.append(f"{means}; the Brier score is a sum.")
+        if self.confusion_matrix.dtype.kind == "f":
+            lines.append(
+                "Every measure is weighted, and alerts are the flagged rows' total weight."
+            )
+        return ["\n".join(lines), _parts_table("segment", self.segments, _OF_SEGMENTS)]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RegressionAssessment(Result):
+    """A regressor's errors on some rows."""
+
+    __module__ = "fastelm"
+
+    n_rows: int
+    r2: float
+    rmse: float
+    mae: float
+    bias: float
+    intervals: dict[str, tuple[float, float]]
+    targets: "dict[Any, RegressionAssessment] | None" = None
+    segments: "dict[Any, RegressionAssessment] | None" = None
+
+    def _paragraphs(self) -> list[str]:
+        whole, targets = _errors_tables(self)
+        segments = _parts_table("segment", self.segments, _OF_TARGETS)
+        return [f"{self.n_rows:,} rows\n{whole}", targets, segments]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation(Result):
+    """A classifier's held-out scores."""
+
+    __module__ = "fastelm"
+
+    method: str
+    seed: int
+    seeds: list[int]
+    classes: np.ndarray
+    gmean: float
+    gmean_std: float
+    gmeans: np.ndarray
+    recall: np.ndarray
+    recall_std: np.ndarray
+    balanced_accuracy: float
+    roc_auc: float
+    average_precision: float
+    confusion_matrix: np.ndarray
+    fit_seconds: float
+    positive: Any
+    precision: float
+    false_positive_rate: float
+    alerts: float
+    flag_rate: float
+    lift: float
+    brier: float
+    intervals: dict[str, tuple[float, float]]
+    predictions: dict[str, np.ndarray]
+    class_order: list[int]
+
+    def _paragraphs(self) -> list[str]:
+        order = self.class_order
+        labels = [str(label) for label in self.classes[order]]
+        rows = [["true class", "recall", *(f"as {label}" for label in labels)]]
+        for code, label in zip(order, labels, strict=True):
+            recall = f"{percent(self.recall[code])} ± {percent(self.recall_std[code])}"
+            counts = (f"{count:,.10g}" for count in self.confusion_matrix[code, order])
+            rows.append([label, recall, *counts])
+        summary, splits = _compared([self])[0], _each_split(self.gmeans, percent)
+        pooled = f"{_pooled_title(self)}\n{_measures_table(self, POOLED)}"
+        return [f"{summary}\nG-mean of each split: {splits}", text_table(rows), pooled]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RegressionEvaluation(Result):
+    """A regressor's held-out errors."""
+
+    __module__ = "fastelm"
+
+    method: str
+    seed: int
+    seeds: list[int]
+    r2: float
+    rmse: float
+    mae: float
+    bias: float
+    intervals: dict[str, tuple[float, float]]
+    targets: dict[Any, RegressionAssessment] | None
+    r2s: np.ndarray
+    r2_std: float
+    fit_seconds: float
+    predictions: dict[str, np.ndarray]
+
+    def _paragraphs(self) -> list[str]:
+        splits = _each_split(self.r2s, partial(show, "r2"))
+        return [f"{_compared([self])[0]}\nR² of each split: {splits}", *_errors_tables(self)]
+
+
+class Comparison(Mapping[str, Any]):
+    """Each method's `Evaluation` or `RegressionEvaluation`, all on the same splits."""
+
+    __module__ = "fastelm"
+
+    def __init__(self, evaluations: list[Any], /) -> None:
+        self._by_method = {evaluation.method: evaluation for evaluation in evaluations}
+
+    def __getitem__(self, method: str) -> Any:
+        return self._by_method[method]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._by_method)
+
+    def __len__(self) -> int:
+        return len(self._by_method)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {method: evaluation.to_dict() for method, evaluation in self.items()}
+
+    def __repr__(self) -> str:
+        return "\n\n".join(_compared(list(self.values())))
+
+
+def _pooled_title(evaluation: Evaluation) -> str:
+    return f"All test rows together, for class {plain(evaluation.positive)!r}"
+
+
+def _compared(evaluations: list[Any]) -> list[str]:
+    """Tables with a row for each method. The first is the summary."""
+    first, by_method = evaluations[0], {own.method: own for own in evaluations}
+    splits = f"{len(first.seeds)} splits, seed {first.seed}"
+    if isinstance(first, RegressionEvaluation):
+        rows = [["method", *(TITLES[name] for name in _OF_TARGETS), "s/fit"]]
+        for own in evaluations:
+            errors = (show(name, getattr(own, name)) for name in _OF_TARGETS)
+            rows.append([own.method, *errors, f"{own.fit_seconds:.3f}"])
+        return [f"Held-out errors, {splits}\n{text_table(rows)}"]
+    rows = [["method", "G-mean", "balanced accuracy", "ROC AUC", "average precision", "s/fit"]]
+    for own in evaluations:
+        others = map(percent, (own.balanced_accuracy, own.roc_auc, own.average_precision))
+        gmean = f"{percent(own.gmean)} ± {percent(own.gmean_std)}"
+        rows.append([own.method, gmean, *others, f"{own.fit_seconds:.3f}"])
+    pooled = f"{_pooled_title(first)}\n{_parts_table('method', by_method, POOLED)}"
+    return [f"Held-out scores in %, {splits}\n{text_table(rows)}", pooled]
