@@ -35,15 +35,35 @@ _WEIGHTED = (
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Check(Result):
-    """How some rows differ from the training rows.
+    """How new rows differ from the training rows, as `model.check` gives it. It prints as a table.
 
-    `columns` maps each column to its population stability index, `psi`; to the shares of its
-    values that are `missing`, `unseen` and `out_of_range`; and to the same three shares in
-    training, as `training_missing` and so on. `drifted` lists the columns that have moved, the
-    furthest first. `score_psi` and `expected_flag_rate` are against the rows on which the
-    operating point rests, and `scores_drifted` and `alerts_drifted` say whether these rows are far
-    from those. What the model can't know is NaN. A regressor's scores are its predictions, and it
-    has no flag rates.
+    Shifts are measured by the population stability index (PSI). That is the sum of
+    `(new - old) * log(new / old)` over the shares of the rows in each bin. Numbers and scores are
+    binned by their training deciles, and categorical columns by their levels. Dates are expected to
+    move on, so only their missing values, hours and weekdays are compared. Something has drifted
+    only if its shift is both large and beyond chance for a batch of this size.
+
+    Scores and alerts are compared with those of the out-of-fold training rows, or of the rows that
+    were last given to `recalibrate`. A figure that the model can't know is NaN.
+
+    Attributes:
+        n_rows: The number of rows that were checked.
+        columns: A dict from each column to a dict of its figures. "psi" is its index. "missing",
+            "unseen" and "out_of_range" are shares of the new rows. "training_missing",
+            "training_unseen" and "training_out_of_range" are the same shares in training. Columns
+            that the fit left out aren't checked, and nor are most columns of wide sparse input.
+        drifted: The columns that have drifted, with the highest index first.
+        score_psi: The index of the model's scores, or of a regressor's predictions.
+        scores_drifted: Whether the scores have drifted.
+        flag_rate: The share of the new rows that get an alert. It is NaN for a regressor.
+        expected_flag_rate: The share of rows that the model expects to get an alert.
+        alerts_drifted: Whether `flag_rate` is over about twice `expected_flag_rate`, or under about
+            half of it. A difference that chance could explain doesn't count.
+
+    Examples:
+        >>> result = model.check(X_new.assign(shop="kiosk"))
+        >>> result.drifted, result.columns["shop"]["unseen"]
+        (['shop'], 1.0)
     """
 
     __module__ = "fastelm"
@@ -59,11 +79,28 @@ class Check(Result):
 
     @property
     def has_drifted(self) -> bool:
-        """Whether a column, the scores or the alerts have moved."""
+        """Whether any column, the scores or the alerts have drifted.
+
+        Examples:
+            >>> model.check(X_new).has_drifted
+            False
+        """
         return bool(self.drifted or self.scores_drifted or self.alerts_drifted)
 
     def to_dict(self) -> dict[str, Any]:
-        """The fields as JSON can hold them."""
+        """Convert the result to plain Python values, so that you can write it as JSON.
+
+        Returns:
+            A dict of the result's fields, in which arrays are lists and NaN is None. `segments` and
+            `targets` become lists, whose entries have their name under "segment" or "target". An
+            evaluation's `predictions` are left out.
+
+        Examples:
+            >>> import json
+            >>> text = json.dumps(model.assess(X_new, y_new).to_dict())
+            >>> json.loads(text)["n_rows"]
+            600
+        """
         return dict(super().to_dict(), has_drifted=self.has_drifted)
 
     def _paragraphs(self) -> list[str]:

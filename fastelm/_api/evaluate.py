@@ -95,20 +95,38 @@ def evaluate(
     operating_point: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> Any:
-    """Score `fastelm.fit` on rows that it never saw.
+    """Estimate how well a model fitted on this data would do on new rows.
 
-    A 0/1 matrix as y gives a dict, with each label's result.
+    It splits the rows several times. Each time, it fits a model on the training rows and measures
+    that model on the test rows, which play no part in the fit. If a test set lacks a class, you get
+    a warning and that split is left out of the mean G-mean. If every test set lacks a class, their
+    predictions are pooled.
 
     Args:
-        outer_cv: The outer splits, in any form that `cv` takes. A count gives stratified folds.
-        n_repeats: How often to repeat them, each time with new folds and networks.
-        method: One method gives an `Evaluation`; a list, a `Comparison` on the same splits.
-        task: "regression" scores `fastelm.fit_regressor`, and gives a `RegressionEvaluation`.
-        operating_point: The arguments of `Model.at_operating_point`, such as {"flag_rate": 0.02}.
-            Each fit meets it on its own training rows.
-        options: Those of `fit`. `groups`, `time` and `sample_weight` apply to the outer splits too.
-            A splitter in `cv` splits each outer training set; fold ids or indices refer to rows
-            of X.
+        X: The features, in any form that `fit` takes.
+        y: The labels or, for regression, the targets.
+        outer_cv: The splits into training and test rows, in any form that `fit` takes for `cv`.
+        n_repeats: How many times to repeat the whole evaluation with new random folds and networks,
+            up to 10,000.
+        method: The method to fit, or a list of methods to compare on the same splits.
+        task: "classification" measures `fit`, and "regression" measures `fit_regressor`.
+        operating_point: A goal, given as the arguments of `Model.at_operating_point`, such as
+            `{"flag_rate": 0.02}`. Each model meets the goal on its own training rows.
+        **options: Any other arguments of `fit`. `groups`, `time` and `sample_weight` apply to the
+            outer splits too. `cv` sets the splits inside each fit. If you give it fold ids or
+            indices, give them for the whole of `X`.
+
+    Returns:
+        An `Evaluation`, or a `RegressionEvaluation` for regression. A list of methods gives a
+        `Comparison`. If `y` has several columns of labels, the result is a dict with an entry for
+        each label.
+
+    Examples:
+        >>> result = fastelm.evaluate(X, y, 3, operating_point={"flag_rate": 0.1}, random_state=0)
+        >>> result.gmeans.shape
+        (3,)
+        >>> result.roc_auc > 0.7
+        True
     """
     if unknown := options.keys() - signature(fit).parameters.keys():
         raise TypeError(f"evaluate() got an unexpected keyword argument {min(unknown)!r}")

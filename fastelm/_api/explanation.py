@@ -34,7 +34,20 @@ _MOST_LISTED = 1 << 21  # inputs, past which `importances` leaves out those that
 
 
 class Reason(NamedTuple):
-    """A column, its value in one row, and what that adds to the row's score."""
+    """One column's part in one row's score, as `Explanation.reasons` lists it.
+
+    Attributes:
+        column: The column's name, or its position if the model was fitted on an array.
+        value: The row's value in that column.
+        contribution: What that value adds to the score. It has the same sign as in
+            `Explanation.values`, so with two classes a reason for `classes[0]` is negative.
+
+    Examples:
+        >>> why = model.explain([{"amount": 150, "age": 40, "shop": "web"}])
+        >>> column, value, contribution = why.reasons(0)[0]
+        >>> column, value, contribution > 0
+        ('amount', 150, True)
+    """
 
     column: Any
     value: Any
@@ -46,16 +59,33 @@ Reason.__module__ = "fastelm"
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Explanation:
-    """Each column's contribution to each row's score: `base + values.sum(axis=1)` is the model's
-    `decision_function`.
+    """How much each column contributed to each row's score, as `model.explain` gives it.
 
-    For two classes `values` is (rows, columns), and a positive one speaks for `classes[1]`. For
-    more it is (rows, columns, classes), and `base` has a value for each class. `data` holds the
-    rows' own values, as (rows, columns), and `categories` names the columns that are categories.
-    `positive` is the class that the model's operating point flags, or else the rarest.
+    `base + values.sum(axis=1)` equals the model's `decision_function`. For a regressor it equals
+    the prediction, before that is clipped at 0. A date or a categorical column counts as one
+    column, and a column that the model doesn't use contributes 0.
 
-    For a regressor the sum is the prediction. Its `targets`, or a `MultiLabelModel`'s labels, take
-    the place of the classes, with a last axis if y was 2-D.
+    Attributes:
+        base: The mean score of typical rows. It is one number, or one for each class, label or
+            target if `values` has a third axis. It moves when the threshold does.
+        values: The contributions, with the shape (rows, columns). With two classes, a contribution
+            above 0 favours `classes[1]`. There is a third axis for three or more classes, and for
+            the labels or targets if `y` had columns.
+        columns: The names of the columns, or their positions if the model was fitted on an array.
+        data: The rows' own values, with the shape (rows, columns). Text that the model reads as a
+            number or a date is given as that number or date.
+        categories: The names of the categorical columns.
+        classes: The model's classes. It is empty for a regressor or a multi-label model.
+        positive: The class of the model's goal, or else the rarest class. It is None if `classes`
+            is empty.
+        targets: A regressor's targets, or a multi-label model's labels. It is empty for other
+            models.
+
+    Examples:
+        >>> why = model.explain(X_new[:10])
+        >>> scores = why.base + why.values.sum(axis=1)
+        >>> np.allclose(scores, model.decision_function(X_new[:10]), atol=1e-4)
+        True
     """
 
     __module__ = "fastelm"
@@ -72,10 +102,24 @@ class Explanation:
     def reasons(
         self, row: int, n: int = 3, *, positive: Any = None, target: Any = None
     ) -> list[Reason]:
-        """Up to `n` columns that speak most for the row's predicted class, or for `positive`.
+        """List the columns that did most to give one row its prediction.
 
-        `row` is a position. Contributions keep the sign that they have in `values`. Without
-        classes, these are the largest either way, for the one `target`.
+        Args:
+            row: The row's position among the rows that were explained.
+            n: The most reasons to list.
+            positive: The class to give reasons for. Unlike elsewhere, the default is the row's
+                predicted class, and not the model's positive class.
+            target: The target or label to give reasons for, if the model predicts several.
+
+        Returns:
+            A list of `Reason`, with the strongest first. For a classifier it holds only columns
+            that favour the class, so it may be shorter than `n`, or empty. For a target or a label
+            it holds the largest contributions in either direction.
+
+        Examples:
+            >>> why = model.explain([{"amount": 150, "age": 40, "shop": "web"}])
+            >>> [(reason.column, reason.value) for reason in why.reasons(0, n=1)]
+            [('amount', 150)]
         """
         n = CHECKS["reasons"](named("n"), n)
         own = self.values[row := check_row(self, row)]
@@ -91,9 +135,23 @@ class Explanation:
         ]
 
     def to_shap(self, *, positive: Any = None, target: Any = None) -> Any:
-        """A `shap.Explanation` for SHAP's plots, of one class or one `target`.
+        """Convert the contributions, so that you can draw them with the plots of `shap`.
 
-        The class is `positive`: by default the one that the model flags, or else the rarest.
+        It needs the `shap` package.
+
+        Args:
+            positive: The class that contributions above 0 should favour. The default is this
+                explanation's `positive`.
+            target: The target or label to convert, if the model predicts several.
+
+        Returns:
+            A `shap.Explanation`. Levels and dates become text in it, and a missing one becomes
+            "missing".
+
+        Examples:
+            >>> import shap
+            >>> values = model.explain(X_new[:50]).to_shap()
+            >>> ax = shap.plots.waterfall(values[0], show=False)
         """
         with no_fork:
             import shap

@@ -52,37 +52,93 @@ def fit(
     updatable: bool = False,
     max_rows: int | None = None,
 ) -> Model | Any:
-    """Fit an ensemble of extreme learning machines, chosen by cross-validated G-mean.
+    """Train a classifier on your rows, with no preprocessing or tuning.
 
-    An option left as None takes the method's preset. `n_hidden`, `n_networks`, `activation`,
-    `combine`, `alpha` and `updatable` are for flat networks, each of which minimises its weighted
-    mean squared error against ±1 targets, plus alpha * |output weights|². "auto" blends those with
-    boosting on small data. It is "balanced" if it must be `updatable`, or `combine` is "vote".
+    By default the model treats the classes as equally important, however rare one is. To meet
+    another goal, such as an alert budget, call `at_operating_point` on the result.
+
+    The rows of `X`, `y`, `groups`, `time`, `sample_weight` and `cv` are paired by position. pandas
+    inputs that have the same index in different orders are refused. Pass `y.loc[X.index]` to pair
+    them by index, or `y.to_numpy()` to pair them by position.
+
+    `n_hidden`, `n_networks`, `activation`, `combine` and `alpha` describe flat networks, which have
+    one random hidden layer each. "boosted" refuses these arguments. On large data, "auto" has no
+    flat networks and ignores these arguments. Pass `method="balanced"` to make sure that they
+    apply.
 
     Args:
-        X: An array, list of rows, sparse matrix, table (pandas, Polars, Arrow) or Dask collection.
-        y: A class label for each row. A 0/1 matrix, of several labels a row, gives a
-            `MultiLabelModel`.
-        method: "auto" chooses or blends "boosted" and "balanced". The published methods are
-            "stratified", "kfold" and "elm".
-        n_hidden: Nodes in each network.
-        n_networks: Networks to draw.
-        activation: Of the nodes: "sigmoid" (the default), "tanh", "relu", "sine" or "rbf".
-        combine: Keep the "best" network, or take their "mean", "vote" or score-"weighted" mean.
-        cv: A fold count, a fold id for each row, (train, validation) index pairs, or a splitter.
-        groups: A group for each row. No group is on both sides of a split.
-        time: When each row came: a column's name, or a date or number for each row. Splits then go
-            forward in time, and the threshold and intervals are for the next period.
-        sample_weight: A weight for each row; 2 counts it twice, and 0 removes it.
-        class_weight: "balanced", or a dict from label to weight. A dict is taken as the wanted
-            trade-off, so no threshold is tuned. With several labels its keys are 0 and 1, for all.
-        alpha: A ridge strength, or a list to search. 0 gives the Moore-Penrose solution.
-        random_state: The seed. `model.report.seed` repeats an unseeded fit.
-        n_jobs: Threads; -1 is every core. It never changes the result.
-        dtype: Of flat networks. "float32" is faster, and falls back where it is too coarse.
-        progress: Show a progress bar on standard error.
-        updatable: Keep what `Model.update` needs.
-        max_rows: The most rows to hold in memory. Rare classes keep theirs first.
+        X: The features: a pandas, Polars or Arrow table, an array, a memory map, a list of rows, a
+            SciPy sparse matrix or a Dask collection. NaN is a missing value. Infinity is refused.
+        y: Each row's label, of any hashable type, from up to 1,000 classes. For a multi-label
+            model, pass a matrix or table of 0 and 1, with 2 to 1,000 columns.
+        method: "auto" boosts, and on small data also averages in flat networks. "boosted" only
+            boosts, and "balanced" uses only flat networks. "stratified" is the published
+            algorithm, and "kfold" and "elm" are its two baselines.
+        n_hidden: The number of hidden nodes in each flat network, up to 20,000. The default is 50
+            for the published methods. The other methods choose it from the size of the data.
+        n_networks: The number of flat networks to try, up to 10,000. The default is 11 for
+            "stratified" and "kfold", and 1 for "elm". The other methods choose it from the data.
+        activation: The function that each hidden node applies to its input u: "sigmoid" (the
+            default), "tanh", "relu", "sine" or "rbf". "rbf" is exp(-u²), which is a bump along
+            one direction and not around a centre.
+        combine: How the flat networks make one prediction. "best" keeps one network, and is the
+            default for the published methods. "weighted" averages them with more weight on the
+            better ones, and is the default otherwise. "mean" averages them equally. "vote" takes
+            their majority, and turns the method "auto" into "balanced".
+        cv: The cross-validation splits. The fit uses them to stop boosting, choose networks, set
+            the threshold and calibrate. Give a number of folds, up to 10,000; the default is 5, or
+            10 for the published methods. Or give a fold id for each row, where -1 keeps the row in
+            training. Or give a scikit-learn splitter, or a list of (train, validation) indices or
+            masks. A splitter sees `y` and `groups`, but not the values in `X`. A split is refused
+            if a side is empty, if its sides share a row or a group, or if its training side lacks a
+            class.
+        groups: A group for each row, such as a customer. No group is on both sides of a split.
+        time: When each row happened: a column's name, or a date or number for each row, with none
+            missing. Each split then validates on later rows than it trains on. A named column is
+            still used as a feature. With `time`, `cv` must be a number and `groups` is refused.
+        sample_weight: A weight for each row, from 0 to 1e100. A weight of 0 removes the row, though
+            its values must still be valid. If all weights are whole numbers, a weight of 500 counts
+            as 500 rows. For amounts of money, that overstates how much data you have, so divide
+            them by their mean. With fractional weights, only the ratios matter.
+        class_weight: "balanced" makes the classes equally important, and is the default except for
+            the published methods, which weigh all rows equally. A dict from class to weight sets
+            your own trade-off, and no threshold is then tuned. A class that the dict leaves out
+            weighs 1. For a multi-label model, the keys are 0 and 1 and apply to every label.
+        alpha: The strength of the ridge (L2) penalty, or a list of up to 100 strengths to choose
+            from. A flat network minimises its weighted mean squared error against targets of ±1,
+            plus `alpha` times the sum of its squared output weights. The published methods default
+            to 0, which gives the Moore-Penrose solution. The other methods try a few strengths.
+        random_state: A seed, or a NumPy `Generator` or `RandomState`. If you give none, you can
+            repeat the fit with `model.report.seed`.
+        n_jobs: The number of threads, which never changes the result. None uses the cores that the
+            process is allowed, up to `OMP_NUM_THREADS`. -1 uses all of them, and -2 all but one.
+        dtype: The precision of flat networks, "float64" or the faster "float32". If "float32" is
+            too coarse for the data, the fit warns and uses "float64". Boosting always uses float32.
+        progress: Whether to show a progress bar on standard error.
+        updatable: Whether to keep what `update` needs, which costs one more pass over large data.
+            It turns the method "auto" into "balanced". The published methods then need an `alpha`
+            above 0, such as 1e-6.
+        max_rows: The most rows to hold in memory for training. It must allow 10 rows for each
+            class. Larger data is sampled, by dropping rows of the common classes first. The default
+            is what fits in about 128 MB for "auto" and "boosted", and 40,000 for the other methods.
+
+    Returns:
+        A `Model`, or a `MultiLabelModel` if `y` has several columns.
+
+    Raises:
+        ValueError: If the data or an argument can't be used. The message names the cause. You also
+            get this error, before the main computation, if the fit would run out of memory.
+        TypeError: If an argument or a column has a type that can't be used.
+
+    Examples:
+        >>> model = fastelm.fit(X, y, random_state=0)
+        >>> model.predict(X_new).shape
+        (600,)
+
+        Keep each customer's rows on one side of every split:
+
+        >>> customers = np.arange(600) // 3
+        >>> model = fastelm.fit(X, y, groups=customers, random_state=0)
     """
     options = Options(
         method=method,
@@ -124,16 +180,45 @@ def fit_regressor(
     updatable: bool = False,
     max_rows: int | None = None,
 ) -> RegressionModel:
-    """Fit an ensemble of extreme learning machines to numbers, by cross-validated squared error.
+    """Train a model that predicts one number for each row, or several numbers.
 
-    The other options are those of `fit`. Each target is first standardised, so that several count
-    equally and `alpha` has no unit.
+    The model minimises the squared error, so a prediction is a mean. Each target is standardised
+    first, so its unit doesn't matter and several targets count equally. `fit` says more about the
+    arguments that the two functions share.
 
     Args:
-        y: A number for each row, or a column for each of several targets.
-        method: "auto" blends "boosted" and "balanced", which is the ridge ensemble. "elm" is one
-            Moore-Penrose network, and "kfold" the best of several.
-        combine: Keep the "best" network, or take their "mean" or "weighted" mean.
+        X: The features, in any form that `fit` takes.
+        y: A number for each row, or a column for each of up to 1,000 targets. Missing values, text,
+            dates, infinity and values beyond ±1e300 are refused.
+        method: "auto" boosts, and on small data also averages in flat networks. "boosted" only
+            boosts, and "balanced" uses only flat networks. Despite its name, "balanced" doesn't
+            reweight the rows here. "elm" is one network without a ridge penalty, and "kfold" is the
+            best of several such networks.
+        n_hidden: The number of hidden nodes in each flat network.
+        n_networks: The number of flat networks to try.
+        activation: The hidden nodes' function: "sigmoid", "tanh", "relu", "sine" or "rbf".
+        combine: Whether to keep the "best" flat network, or their "mean" or "weighted" mean.
+        cv: The cross-validation splits, in any form that `fit` takes. A number gives random folds.
+        groups: A group for each row. No group is on both sides of a split.
+        time: When each row happened: a column's name, or a date or number for each row. Each split
+            then validates on later rows than it trains on.
+        sample_weight: A weight for each row. A weight of 0 removes the row.
+        alpha: The ridge strength of the flat networks, or a list of strengths to choose from.
+        random_state: A seed, or a NumPy `Generator` or `RandomState`.
+        n_jobs: The number of threads, which never changes the result.
+        dtype: The precision of flat networks, "float64" or the faster "float32".
+        progress: Whether to show a progress bar on standard error.
+        updatable: Whether to keep what `update` needs. It turns "auto" into "balanced".
+        max_rows: The most rows to hold in memory for training. Larger data is sampled.
+
+    Returns:
+        A `RegressionModel`.
+
+    Examples:
+        >>> fees = 2 + 0.01 * X["amount"]
+        >>> regressor = fastelm.fit_regressor(X, fees, random_state=0)
+        >>> regressor.predict(X_new).shape
+        (600,)
     """
     options = Options(
         method=method,

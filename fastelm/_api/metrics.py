@@ -14,7 +14,21 @@ from fastelm.kernels.confusion import count_confusion
 
 
 def confusion_matrix(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> np.ndarray:
-    """counts[true, predicted], over the sorted labels that occur in either argument."""
+    """Count how many rows of each class were predicted as each class.
+
+    Args:
+        y_true: Each row's true class.
+        y_pred: Each row's predicted class.
+        sample_weight: A weight for each row. The matrix then holds sums of weights.
+
+    Returns:
+        A square array with a row for each true class and a column for each predicted class. It
+        covers the classes that occur in either argument, in sorted order.
+
+    Examples:
+        >>> fastelm.confusion_matrix(["ok", "ok", "fraud"], ["ok", "fraud", "fraud"]).tolist()
+        [[1, 0], [1, 1]]
+    """
     check_pairing(None, y_true=y_true, y_pred=y_pred, sample_weight=sample_weight)
     truth = labels.as_column(y_true, "y_true")
     predicted = labels.as_column(y_pred, "y_pred", len(truth))
@@ -38,7 +52,22 @@ def confusion_matrix(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> 
 
 
 def gmean(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
-    """The geometric mean of the recalls of the classes in `y_true`."""
+    """Measure predictions by the G-mean, which is the geometric mean of the classes' recalls.
+
+    Unlike accuracy, the G-mean is 0 for a model that ignores a rare class.
+
+    Args:
+        y_true: Each row's true class. There must be at least two classes.
+        y_pred: Each row's predicted class.
+        sample_weight: A weight for each row.
+
+    Returns:
+        A number from 0 to 1, taken over the classes that occur in `y_true`.
+
+    Examples:
+        >>> round(fastelm.gmean([0, 0, 0, 0, 1], [0, 1, 1, 1, 1]), 3)
+        0.5
+    """
     counts = confusion_matrix(y_true, y_pred, sample_weight=sample_weight)
     totals = counts.sum(axis=1)
     if np.count_nonzero(totals) < 2:
@@ -49,9 +78,22 @@ def gmean(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
 def stratified_folds(
     y: Any, n_folds: int, groups: Any = None, random_state: Any = None
 ) -> np.ndarray:
-    """A fold id for each row. Each class's fold sizes, and the totals, differ by at most 1.
+    """Divide rows into folds that each get an even part of every class.
 
-    With `groups`, every group stays whole, and the folds are as even as that allows.
+    Args:
+        y: Each row's class.
+        n_folds: The number of folds, from 2 to 10,000.
+        groups: A group for each row. Every group stays in one fold, and the folds are as even as
+            that allows. Without groups, fold sizes differ by at most 1, in all and in each class.
+        random_state: A seed, or a NumPy `Generator` or `RandomState`.
+
+    Returns:
+        An array with each row's fold, counted from 0. You can pass it as `cv` or `outer_cv`.
+
+    Examples:
+        >>> folds = fastelm.stratified_folds(y, 3, random_state=0)
+        >>> np.bincount(folds).tolist()
+        [200, 200, 200]
     """
     n_folds = check("n_folds", n_folds)
     rng = np.random.default_rng(check("random_state", random_state))

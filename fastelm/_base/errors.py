@@ -45,9 +45,27 @@ class ParameterWarning(NamesParameters, UserWarning): ...
 
 
 class DriftWarning(UserWarning):
-    """A batch's columns are far more often unseen, missing or out of range than in training.
+    """Warns that a batch has far more missing, unseen or out-of-range values than training had.
 
-    `columns` has their names, or their positions for a model that was fitted on an array.
+    Any method that scores rows can give this warning, which often points to a fault in the data,
+    such as a changed unit or a renamed level. You also get it if two training levels seem to have
+    been merged, as when `read_csv` turns both "7" and "007" into 7. A few odd rows never cause it,
+    so a batch of under 5 rows never warns. A Dask prediction warns for each partition, in the
+    process that computes it.
+
+    Attributes:
+        columns: The names of the columns, or their positions if the model was fitted on an array.
+
+    Examples:
+        Turn the warning into an error, to stop a job that was given bad data:
+
+        >>> import warnings
+        >>> with warnings.catch_warnings(action="error", category=fastelm.DriftWarning):
+        ...     try:
+        ...         model.predict(X_new.assign(amount=100 * X_new["amount"]))
+        ...     except fastelm.DriftWarning as drift:
+        ...         print(drift.columns)
+        ('amount',)
     """
 
     __module__ = "fastelm"
@@ -101,7 +119,7 @@ def import_extra(module: str, extra: str) -> ModuleType:
 
 
 def warned(answer: Answer, notes: Iterable[Warning], depth: int = 0) -> Answer:
-    """Give the warnings as if from the line that called the caller, or `depth` calls further out."""
+    """Give the warnings as if from the line that called the caller, or `depth` calls above."""
     for note in notes:
         warnings.warn(note, stacklevel=3 + depth)
     return answer

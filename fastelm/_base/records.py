@@ -49,6 +49,20 @@ class Result(ABC):
         freeze(self)
 
     def to_dict(self) -> dict[str, Any]:
+        """Convert the result to plain Python values, so that you can write it as JSON.
+
+        Returns:
+            A dict of the result's fields, in which arrays are lists and NaN is None. `segments` and
+            `targets` become lists, whose entries have their name under "segment" or "target". An
+            evaluation's `predictions` are left out.
+
+        Examples:
+            >>> import json
+            >>> text = json.dumps(model.assess(X_new, y_new).to_dict())
+            >>> json.loads(text)["n_rows"]
+            600
+        """
+
         def as_json(name: str, value: Any) -> Any:
             if name in ("segments", "targets") and value is not None:
                 return [

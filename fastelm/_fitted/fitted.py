@@ -16,10 +16,48 @@ _PRINTED_FOLDS = 12
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Report(Result):
-    """The record of a fit. Arrays have an entry for each network drawn, kept or not.
+    """The record of a fit, which you get from `model.report`. It prints as a table.
 
-    Its scores chose the model, so they flatter it: `fastelm.evaluate` gives held-out ones. A
-    regressor's are R², and it has no classes.
+    `fold_scores`, `selection_scores`, `alphas` and `shares` have an entry for each network that was
+    tried, whether or not it was kept. If there is a boosted network, it comes last. The two kinds
+    of score here measure a network's quality. They guided the fit, so they are optimistic. Use
+    `fastelm.evaluate` for a fair estimate.
+
+    Attributes:
+        method: The method that was used.
+        combine: How the flat networks were combined.
+        seed: The `random_state` that repeats this fit.
+        dtype: The precision in which the flat networks were solved.
+        classes: The classes, sorted. It is empty for a regressor.
+        class_counts: The number of rows of each class that the fit was given.
+        rows_used: The number of rows that the networks were trained on. It is lower than the number
+            given if the data was sampled, or if repeated rows were merged.
+        n_hidden: The number of nodes in each flat network, or in the boosted network if there are
+            no flat ones.
+        n_stages: The number of boosting stages, summed over all the folds' models. It is 0 if the
+            model isn't boosted.
+        fold_scores: Each network's G-mean on each fold, before any threshold is tuned, with the
+            shape (networks, folds). It is R² for a regressor, and NaN for a fold that wasn't used.
+        selection_scores: The value by which each network was ranked. For a classifier this is a
+            smoothed G-mean, in which a row near the threshold counts as only partly right. It is
+            usually below the plain G-mean. The published methods use the plain one.
+        alphas: Each network's ridge strength.
+        shares: Each network's share of the model's output. It is 0 if the network was dropped.
+        best: The position of the network with the highest selection score.
+        timings: The seconds that each step of the fit took.
+        warnings: The text of the fit's warnings.
+        operating_point: A description of the model's goal and what to expect from it, or None if
+            the model has no goal.
+        rows_updated: The number of rows that `update` has added.
+        intervals: A 95% interval for the "recall", "precision", "false_positive_rate" and
+            "flag_rate" of new rows. It is None without a goal, and after `update` until you call
+            `recalibrate`.
+        rows_recalibrated: The number of rows that `recalibrate` was last given.
+        activation: The activation function of the flat networks.
+
+    Examples:
+        >>> model.report.classes, int(model.report.class_counts.sum())
+        ((0, 1), 600)
     """
 
     __module__ = "fastelm"

@@ -104,7 +104,44 @@ def _each_split(values: np.ndarray, format: Callable[[float], str]) -> str:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Assessment(Result):
-    """A classifier's measures on labelled rows."""
+    """How well a classifier did on labelled rows, as `model.assess` gives it. It prints as a table.
+
+    An alert is a row that is predicted as the class `positive`. A measure that these rows don't
+    define is NaN.
+
+    Attributes:
+        classes: The model's classes, sorted.
+        positive: The class that the measures from `precision` to `lift` refer to.
+        n_rows: The number of rows that were measured.
+        gmean: The geometric mean of all the classes' recalls.
+        precision: The share of the alerts that were right.
+        recall: The share of the positive rows that got an alert.
+        false_positive_rate: The share of the other rows that got an alert.
+        alerts: The number of alerts, or their total weight if the rows have weights.
+        flag_rate: The share of all rows that got an alert.
+        lift: How many times more often an alert is positive than a random row is.
+        average_precision: The area under the precision-recall curve. With three or more classes it
+            is the mean over the classes. For each class, the rows are ranked by that class's
+            probability.
+        roc_auc: The area under the ROC curve, averaged over three or more classes in the same way.
+        brier: The mean squared error of the probabilities. With three or more classes it is summed
+            over the classes, so it runs from 0 to 2.
+        intervals: A dict from each measure's name to its 95% interval. The intervals assume that
+            rows are independent, so they are too narrow if rows come in clusters. Rates use
+            Jeffreys intervals, and ROC AUC uses DeLong's method.
+        confusion_matrix: The counts of rows, with a row for each true class and a column for each
+            predicted class.
+        class_order: The display order of the classes, as indices into `classes`. If `y` is an
+            ordered categorical, this is its order.
+        segments: A dict from each value of `by` to its own `Assessment`, or None without `by`. Rows
+            that have no value are under the key None.
+
+    Examples:
+        >>> result = model.assess(X_new, y_new)
+        >>> low, high = result.intervals["recall"]
+        >>> low <= result.recall <= high
+        True
+    """
 
     __module__ = "fastelm"
 
@@ -143,7 +180,29 @@ class Assessment(Result):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RegressionAssessment(Result):
-    """A regressor's errors on some rows."""
+    """A regressor's errors on given rows, as its `assess` gives them. It prints as a table.
+
+    With several targets, each measure is the mean over the targets for which it is defined.
+
+    Attributes:
+        n_rows: The number of rows that have a weight above 0.
+        r2: R², the share of these rows' variance that the predictions explain. It is NaN if the
+            true values are nearly constant.
+        rmse: The root mean squared error.
+        mae: The mean absolute error.
+        bias: The mean of the predictions minus the mean of the true values.
+        intervals: A dict from each measure's name to its 95% interval, by the delta method. The
+            intervals assume that rows are independent. They are too narrow if rare, huge errors are
+            possible but these rows have none.
+        targets: A dict from each target to its own assessment, or None if there is only one target.
+        segments: A dict from each value of `by` to its own assessment, or None without `by`.
+
+    Examples:
+        >>> regressor = fastelm.fit_regressor(X, 0.01 * X["amount"], random_state=0)
+        >>> result = regressor.assess(X_new, 0.01 * X_new["amount"])
+        >>> sorted(result.intervals)
+        ['bias', 'mae', 'r2', 'rmse']
+    """
 
     __module__ = "fastelm"
 
@@ -164,7 +223,49 @@ class RegressionAssessment(Result):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation(Result):
-    """A classifier's held-out scores."""
+    """A classifier's results on held-out rows, from `fastelm.evaluate`. It prints as a table.
+
+    The measures from `precision` to `brier` are taken over all the test rows together. An alert is
+    a row that is predicted as the class `positive`.
+
+    Attributes:
+        method: The method that was fitted.
+        seed: The `random_state` that repeats the whole evaluation.
+        seeds: Each outer split's own `random_state`, with which `fit` repeats that split's model.
+        classes: The classes, sorted.
+        gmean: The mean of the splits' G-means.
+        gmean_std: The standard deviation of the splits' G-means.
+        gmeans: Each split's G-mean. It is NaN if the split's test rows lack a class.
+        recall: Each class's recall, as a mean over the splits.
+        recall_std: The standard deviation of each class's recall over the splits.
+        balanced_accuracy: The mean of the classes' recalls.
+        roc_auc: The area under the ROC curve, as a mean over the splits. With three or more classes
+            it is also a mean over the classes. For each class, the rows are ranked by that class's
+            score minus the highest other score. `assess` ranks by probability, so its result can
+            differ.
+        average_precision: The area under the precision-recall curve, averaged in the same way.
+        confusion_matrix: The counts of test rows over all splits, with a row for each true class
+            and a column for each predicted class.
+        fit_seconds: The mean time that one fit took.
+        positive: The class of the goal, or else the rarest class.
+        precision: The share of the alerts that were right.
+        false_positive_rate: The share of the rows of other classes that got an alert.
+        alerts: The number of alerts in one repeat.
+        flag_rate: The share of all rows that got an alert.
+        lift: How many times more often an alert is positive than a random row is.
+        brier: The mean squared error of the probabilities.
+        intervals: A dict from each measure's name to its 95% interval. More repeats don't narrow
+            the intervals, because they reuse the same rows.
+        predictions: A dict of arrays, with an entry for each time that a row was tested. The keys
+            are "row" (its position in `X`), "split", "predicted", "score" and "probabilities".
+        class_order: The display order of the classes, as indices into `classes`. If `y` is an
+            ordered categorical, this is its order.
+
+    Examples:
+        >>> result = fastelm.evaluate(X, y, 3, random_state=0)
+        >>> result.predictions["probabilities"].shape
+        (600, 2)
+    """
 
     __module__ = "fastelm"
 
@@ -208,7 +309,34 @@ class Evaluation(Result):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RegressionEvaluation(Result):
-    """A regressor's held-out errors."""
+    """A regressor's errors on held-out rows, from `fastelm.evaluate`. It prints as a table.
+
+    The measures from `r2` to `bias` are taken over all the test rows together. With several
+    targets, each is the mean over the targets.
+
+    Attributes:
+        method: The method that was fitted.
+        seed: The `random_state` that repeats the whole evaluation.
+        seeds: Each outer split's own `random_state`, with which `fit_regressor` repeats that
+            split's model.
+        r2: R², the share of the test rows' variance that the predictions explain.
+        rmse: The root mean squared error.
+        mae: The mean absolute error.
+        bias: The mean of the predictions minus the mean of the true values.
+        intervals: A dict from each measure's name to its 95% interval.
+        targets: A dict from each target to its own `RegressionAssessment`, or None if there is only
+            one target.
+        r2s: Each split's own R². It is NaN if the split's true values don't vary.
+        r2_std: The standard deviation of the splits' R².
+        fit_seconds: The mean time that one fit took.
+        predictions: A dict of arrays, with an entry for each time that a row was tested. The keys
+            are "row" (its position in `X`), "split" and "predicted".
+
+    Examples:
+        >>> result = fastelm.evaluate(X, 0.01 * X["amount"], 2, task="regression", random_state=0)
+        >>> result.r2s.shape
+        (2,)
+    """
 
     __module__ = "fastelm"
 
@@ -232,7 +360,17 @@ class RegressionEvaluation(Result):
 
 
 class Comparison(Mapping[str, Any]):
-    """Each method's `Evaluation` or `RegressionEvaluation`, all on the same splits."""
+    """Several methods' results on the same splits, from `fastelm.evaluate`. It prints as a table.
+
+    It is a read-only mapping from each method's name to its `Evaluation` or `RegressionEvaluation`.
+
+    Examples:
+        >>> results = fastelm.evaluate(X, y, 3, method=["boosted", "elm"], random_state=0)
+        >>> list(results)
+        ['boosted', 'elm']
+        >>> results["elm"].gmeans.shape
+        (3,)
+    """
 
     __module__ = "fastelm"
 
@@ -249,6 +387,19 @@ class Comparison(Mapping[str, Any]):
         return len(self._by_method)
 
     def to_dict(self) -> dict[str, Any]:
+        """Convert the result to plain Python values, so that you can write it as JSON.
+
+        Returns:
+            A dict of the result's fields, in which arrays are lists and NaN is None. `segments` and
+            `targets` become lists, whose entries have their name under "segment" or "target". An
+            evaluation's `predictions` are left out.
+
+        Examples:
+            >>> import json
+            >>> text = json.dumps(model.assess(X_new, y_new).to_dict())
+            >>> json.loads(text)["n_rows"]
+            600
+        """
         return {method: evaluation.to_dict() for method, evaluation in self.items()}
 
     def __repr__(self) -> str:

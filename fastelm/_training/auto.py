@@ -14,7 +14,6 @@ from .flat import TIE_DIGITS
 from .learner import FitContext, Learner, Options
 from .objectives import Objective
 from .rows import FitResult, TrainingRows
-from .stacking import stack_by_least_squares
 from .threshold import SmoothedGmean
 
 
@@ -26,7 +25,8 @@ class BlendSettings:
     # gain rises to `ample_gain`. A gradual fall leaves no size at which accuracy jumps.
     most_flat: float = 0.65
     ample_gain: float = 50.0
-    most_row_gain: float = 4.0  # the gain is capped at this much for each row of the rarest class
+    # The gain is capped at this much for each row of the rarest class, which boosting may miss.
+    most_row_gain: float = 4.0
     # Flat networks take about 26 bytes for a cell of Z. Small data gets them however wide it is.
     most_cells: int = 7_000_000
     small_rows: int = 4_000
@@ -42,18 +42,15 @@ class Auto(Boosted):
     blend: BlendSettings = field(default_factory=BlendSettings)
 
     def suited_to(self, objective: Objective, census: Census) -> Learner:
-        boosted = super().suited_to(objective, census)
-        assert isinstance(boosted, Auto)
         if not objective.suits_least_squares:
-            return Boosted(self.name, boosted.settings)
+            return Boosted(self.name, self.settings)
         flat = self.flat.suited_to(objective, census)
         if (census.n_targets or len(census.classes)) > self.blend.most_outputs:
             return flat
         settings = replace(flat.settings, pilot_rows=np.inf)
         if len(census.classes) == 2:
-            # The direct links are linear enough, and a second linear part costs accuracy.
-            settings = replace(settings, linear_scale=0, alphas=self.blend.two_class_alphas)
-        return replace(boosted, flat=replace(flat, settings=settings))
+            settings = replace(settings, alphas=self.blend.two_class_alphas)
+        return replace(self, flat=replace(flat, settings=settings))
 
     def learn(
         self, rows: TrainingRows, objective: Objective, options: Options, context: FitContext
@@ -67,7 +64,7 @@ class Auto(Boosted):
             return boosted
         rows = boosted.rows._replace(sample=boosted.rows.sample.astype("float64"))
         flat = self.flat.learn(rows, objective, options, context)
-        result = _blend(flat, boosted, flat_part) if blends else boosted
+        result = _blend(flat, boosted, flat_part, objective) if blends else boosted
         return result._replace(successor=flat if options.with_successor else None)
 
     def _flat_part(self, gain: float, support: np.ndarray) -> float:
@@ -76,18 +73,16 @@ class Auto(Boosted):
         return self.blend.most_flat * (1 - max(0, gain) / self.blend.ample_gain)
 
 
-def _blend(flat: FitResult, boosted: FitResult, flat_part: float | None) -> FitResult:
+def _blend(
+    flat: FitResult, boosted: FitResult, flat_part: float | None, objective: Objective
+) -> FitResult:
     """Without a part for the flat networks, it is fitted to the two results' held-out scores."""
     scores = np.array([flat.held_out_scores, boosted.held_out_scores])
-    sample, scored = flat.rows.sample, flat.scored_rows
     if flat_part is None:
-        shares = stack_by_least_squares(scores, flat.rows, scored)
+        shares = objective.stack(scores, flat.rows, flat.scored_rows, np.full(2, 0.5))
         flat_part = shares[0]
-    else:  # each one's scores count in units of their own spread within the classes
-        gmean = SmoothedGmean(sample.codes[scored], sample.weight[scored])
-        scores = np.ascontiguousarray(scores.swapaxes(1, 2))
-        spreads = gmean.spread(gmean.margins(scores, gmean.midpoints(scores)))[:, 0]
-        shares = np.array([flat_part, 1 - flat_part]) / spreads
+    else:
+        shares = np.array([flat_part, 1 - flat_part]) / _spreads(scores, flat)
         shares /= shares.sum()
     parts = list(zip((flat, boosted), shares.tolist(), strict=True))
 
@@ -106,3 +101,11 @@ def _blend(flat: FitResult, boosted: FitResult, flat_part: float | None) -> FitR
         best=int(np.round([record.selection_score for record in records], TIE_DIGITS).argmax()),
         averaged_away=(1 - flat_part) ** 2 * boosted.averaged_away,
     )
+
+
+def _spreads(scores: np.ndarray, result: FitResult) -> np.ndarray:
+    """Each learner's scores count in units of their own spread within the classes."""
+    sample, scored = result.rows.sample, result.scored_rows
+    gmean = SmoothedGmean(sample.codes[scored], sample.weight[scored])
+    scores = np.ascontiguousarray(scores.swapaxes(1, 2))
+    return gmean.spread(gmean.margins(scores, gmean.midpoints(scores)))[:, 0]

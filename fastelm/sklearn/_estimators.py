@@ -81,13 +81,36 @@ class Ensemble(ReadsTables):
 
     @property
     def feature_importances_(self) -> np.ndarray:
+        """An array of the model's `importances`, in the order of the columns. They add up to 1.
+
+        Examples:
+            >>> estimator = fastelm.sklearn.EnsembleELMClassifier.from_model(model)
+            >>> estimator.feature_importances_.shape
+            (3,)
+        """
         check_is_fitted(self)
         shares, importances = self.model_.importances, np.zeros(self.n_features_in_)
         importances[list(shares) if self.model_.feature_names is None else ...] = [*shares.values()]
         return importances
 
     def predict(self, X: Any) -> Any:
-        """What the model's `predict` gives."""
+        """Predict the class, labels or targets of each row.
+
+        A classifier uses its own threshold, so it may predict a rare class whose probability is
+        below 0.5.
+
+        Args:
+            X: The rows. A table's columns are matched by name, and extra columns are ignored.
+
+        Returns:
+            An array with a prediction for each row. It has a column for each label or target if
+            there are several.
+
+        Examples:
+            >>> estimator = fastelm.sklearn.EnsembleELMClassifier.from_model(model)
+            >>> estimator.predict(X_new).shape
+            (600,)
+        """
         check_is_fitted(self)
         return self.model_.predict(X, n_jobs=self.n_jobs)
 
@@ -139,26 +162,51 @@ class Ensemble(ReadsTables):
 
 
 class EnsembleELMClassifier(ClassifierMixin, Ensemble):
-    """An ensemble of extreme learning machines for imbalanced classes.
+    """A scikit-learn classifier for imbalanced classes, which trains with `fastelm.fit`.
 
-    X goes to `fastelm.fit` as it is, so text columns, NaN and sparse matrices need no
-    preprocessing. The parameters are those of `fastelm.fit`, but for these four.
+    Text columns, missing values and sparse matrices need no preprocessing. `fastelm.fit` says more
+    about the parameters that it shares with this class.
 
     Args:
-        updatable: Whether `partial_fit` can carry on after `fit`. "auto" allows it where that is
-            cheap: a ridge solve on up to 10,000 rows, with a model of moderate size. Under
-            method "auto", it carries on from the "balanced" networks alone.
+        method: "auto", "boosted", "balanced", "stratified", "kfold" or "elm".
+        n_hidden: The number of hidden nodes in each flat network.
+        n_networks: The number of flat networks to try.
+        activation: The hidden nodes' function: "sigmoid", "tanh", "relu", "sine" or "rbf".
+        combine: How the flat networks make one prediction: "best", "mean", "vote" or "weighted".
+        cv: The cross-validation splits that are made inside `fit`.
+        time: The name of a column that says when each row happened. Each split then validates on
+            later rows than it trains on.
+        class_weight: "balanced", or a dict from class to weight.
+        alpha: The ridge strength of the flat networks, or a list of strengths to choose from.
+        random_state: A seed, or a NumPy `Generator` or `RandomState`. None draws a new seed for
+            each fit, and ignores `numpy.random.seed`.
+        n_jobs: The number of threads. None uses the cores that the process is allowed. In a
+            parallel search, that is the number that joblib gives each worker.
+        dtype: The precision of flat networks, "float64" or the faster "float32".
+        progress: Whether to show a progress bar on standard error.
+        updatable: Whether `partial_fit` can carry on after `fit`. `updatable="auto"` allows it if
+            the data has up to 10,000 rows and isn't sampled, `alpha` isn't 0, and the extra state
+            takes up to about 128 MB. True always allows it, and changes `method="auto"` to
+            "balanced".
         forgetting: Each `partial_fit` first multiplies the weight of all earlier rows by this.
-        prior: Of `predict_proba`. "observed" gives chances at the training prevalence, and
-            "decision" gives values whose argmax is the prediction.
-        operating_point: The arguments of `Model.at_operating_point`, such as {"recall": 0.9}.
+        max_rows: The most rows to hold in memory for training. Larger data is sampled.
+        prior: What `predict_proba` gives. "observed" gives real probabilities. "decision" shifts
+            them so that the likeliest class is always the predicted one.
+        operating_point: A goal, given as the arguments of `Model.at_operating_point`, such as
+            `{"recall": 0.9}`.
 
     Attributes:
-        model_: The fitted `fastelm.Model`, for its report, operating points and `save`.
-        classes_: The labels, sorted; or, if y was a 0/1 matrix, its columns' positions.
-        n_features_in_: The number of input columns.
-        feature_names_in_: Their names, if X was a table whose names are all text.
-        feature_importances_: The values of `model_.importances`, in the order of the columns.
+        model_: The fitted `fastelm.Model` or `fastelm.MultiLabelModel`. Use it to explain, assess,
+            plot or save the model.
+        classes_: The classes, sorted. For a multi-label model, the positions of the labels.
+        n_features_in_: The number of columns that `fit` was given.
+        feature_names_in_: The names of those columns, if they all have text names.
+
+    Examples:
+        >>> from sklearn.model_selection import cross_val_score
+        >>> estimator = fastelm.sklearn.EnsembleELMClassifier(random_state=0)
+        >>> cross_val_score(estimator, X, y, cv=2, scoring="average_precision").shape
+        (2,)
     """
 
     __module__, _task = "fastelm.sklearn", "classification"
@@ -213,13 +261,26 @@ class EnsembleELMClassifier(ClassifierMixin, Ensemble):
     def from_model(
         cls, model: Model | MultiLabelModel, *, classes: Any = None, **parameters: Any
     ) -> Self:
-        """A fitted estimator that predicts as the model does. `parameters` are the constructor's.
+        """Wrap a trained model as a fitted estimator, for tools such as `permutation_importance`.
 
-        An `operating_point` among them moves the model. A clone, which must be fitted again, has
-        the model's method, seed and operating point, but none of its fit's other options.
+        A clone of the estimator must be fitted again. It keeps the model's method, seed and goal,
+        but not the other arguments of the model's fit.
 
-        `classes` gives the labels as your y spells them, such as [0, 1] for a model that took "0"
-        and "1" from a CSV. scikit-learn's tools compare labels exactly.
+        Args:
+            model: A `fastelm.Model` or `fastelm.MultiLabelModel`.
+            classes: The classes as your `y` spells them. scikit-learn compares labels exactly, so
+                pass `[0, 1]` for a model that read "0" and "1" from a CSV file.
+            **parameters: Any parameters of this class. An `operating_point` moves the threshold.
+
+        Returns:
+            A fitted estimator that predicts as the model does.
+
+        Examples:
+            >>> from sklearn.inspection import permutation_importance
+            >>> estimator = fastelm.sklearn.EnsembleELMClassifier.from_model(model)
+            >>> result = permutation_importance(estimator, X_new, y_new, scoring="roc_auc")
+            >>> result.importances_mean.shape
+            (3,)
         """
         if isinstance(model, MultiLabelModel):
             return cls._from_labels(model, classes, parameters)
@@ -262,9 +323,22 @@ class EnsembleELMClassifier(ClassifierMixin, Ensemble):
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None
     ) -> Self:
-        """Fit a new model. No group is on both sides of an inner split.
+        """Train a new model, which replaces any earlier one.
 
-        `time` has a value for each row, and takes the place of the parameter.
+        Args:
+            X: The features, in any form that `fastelm.fit` takes.
+            y: Each row's label, or a matrix of 0 and 1 for a multi-label model.
+            sample_weight: A weight for each row.
+            groups: A group for each row. No group is on both sides of a split inside the fit.
+            time: A date or number for each row. It takes the place of the parameter `time`.
+
+        Returns:
+            This estimator.
+
+        Examples:
+            >>> estimator = fastelm.sklearn.EnsembleELMClassifier(random_state=0).fit(X, y)
+            >>> estimator.classes_.tolist()
+            [0, 1]
         """
         return self._adopt(
             self._new_model(X, _flatten(y), sample_weight, groups, self.updatable, time), X
@@ -272,11 +346,31 @@ class EnsembleELMClassifier(ClassifierMixin, Ensemble):
 
     @available_if(can_update)
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Learn from one more batch.
+        """Learn from one more batch of rows.
 
-        The first batch is a full fit, which fixes the encoding, hidden layers, threshold and
-        calibration, so it needs rows of every class. Later ones change only the output weights,
-        and may hold any of the classes. `classes`, if given, is checked against the model's.
+        The first batch is a full fit. It fixes the encoding, the hidden nodes, the threshold and
+        the calibration, so make it large and typical. Later batches change only the output weights,
+        and may be of any size.
+
+        Boosted stages can't be updated, so "boosted" has no `partial_fit`. With "auto", a first
+        batch is fitted as "balanced". Calling `partial_fit` after `fit` drops the boosted stages
+        and continues with flat networks alone. If you set a goal that those networks can't reach,
+        you get an error. The published methods need an `alpha` above 0, such as 1e-6.
+
+        Args:
+            X: The rows, in any form that `fastelm.fit` takes.
+            y: Their labels. The first batch must include every class, but later ones needn't.
+            classes: All the classes. If you give them, they are checked against the first batch.
+            sample_weight: A weight for each row.
+
+        Returns:
+            This estimator.
+
+        Examples:
+            >>> estimator = fastelm.sklearn.EnsembleELMClassifier(forgetting=0.9, random_state=0)
+            >>> estimator = estimator.partial_fit(X, y, classes=[0, 1]).partial_fit(X_new, y_new)
+            >>> estimator.model_.report.rows_updated
+            600
         """
         y, classes = _flatten(y), None if has_several_columns(y) else classes
         if not hasattr(self, "model_"):
@@ -290,17 +384,60 @@ class EnsembleELMClassifier(ClassifierMixin, Ensemble):
         return self._update(X, y, sample_weight)
 
     def decision_function(self, X: Any) -> Any:
-        """For two classes a score a row, above 0 for `classes_[1]`; else a column a class."""
+        """Compute the scores from which the estimator makes its predictions.
+
+        Args:
+            X: The rows, in any form that `predict` takes.
+
+        Returns:
+            For two classes, one score for each row, which is above 0 where `classes_[1]` is
+            predicted. Otherwise a column for each class or label.
+
+        Examples:
+            >>> estimator = fastelm.sklearn.EnsembleELMClassifier.from_model(model)
+            >>> estimator.decision_function(X_new).shape
+            (600,)
+        """
         check_is_fitted(self)
         return self.model_.decision_function(X, n_jobs=self.n_jobs)
 
     def predict_proba(self, X: Any) -> Any:
-        """Probabilities under `prior`. Under the default, their argmax needn't be `predict`."""
+        """Estimate the probability of each class, or of each label, for each row.
+
+        The likeliest class needn't be the predicted one, unless `prior` is "decision".
+
+        Args:
+            X: The rows, in any form that `predict` takes.
+
+        Returns:
+            An array with a column for each entry of `classes_`.
+
+        Examples:
+            >>> estimator = fastelm.sklearn.EnsembleELMClassifier.from_model(model)
+            >>> estimator.predict_proba(X_new).shape
+            (600, 2)
+        """
         check_is_fitted(self)
         return self.model_.predict_proba(X, prior=self.prior, n_jobs=self.n_jobs)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy, as in any scikit-learn classifier."""
+        """Measure accuracy, as every scikit-learn classifier does.
+
+        Accuracy rewards a model for ignoring a rare class, so give a search another `scoring`.
+
+        Args:
+            X: The rows, in any form that `predict` takes.
+            y: Their true labels.
+            sample_weight: A weight for each row.
+
+        Returns:
+            The share of the rows that are predicted correctly.
+
+        Examples:
+            >>> estimator = fastelm.sklearn.EnsembleELMClassifier.from_model(model)
+            >>> estimator.score(X_new, y_new) > 0.5
+            True
+        """
         check_pairing(X, y=y, sample_weight=sample_weight)
         return float(super().score(X, y, sample_weight))
 
@@ -378,10 +515,42 @@ def _has_ridge(estimator: "EnsembleELMRegressor") -> bool:
 
 
 class EnsembleELMRegressor(RegressorMixin, Ensemble):
-    """An ensemble of extreme learning machines for one or several numeric targets.
+    """A scikit-learn regressor for one or more targets, which trains with `fastelm.fit_regressor`.
 
-    X goes to `fastelm.fit_regressor` as it is, and the parameters are that function's. `updatable`,
-    `forgetting` and the attributes are as in `EnsembleELMClassifier`.
+    Text columns, missing values and sparse matrices need no preprocessing. `fastelm.fit_regressor`
+    says more about the parameters that it shares with this class.
+
+    Args:
+        method: "auto", "boosted", "balanced", "kfold" or "elm".
+        n_hidden: The number of hidden nodes in each flat network.
+        n_networks: The number of flat networks to try.
+        activation: The hidden nodes' function: "sigmoid", "tanh", "relu", "sine" or "rbf".
+        combine: How the flat networks make one prediction: "best", "mean" or "weighted".
+        cv: The cross-validation splits that are made inside `fit`.
+        time: The name of a column that says when each row happened. Each split then validates on
+            later rows than it trains on.
+        alpha: The ridge strength of the flat networks, or a list of strengths to choose from.
+        random_state: A seed, or a NumPy `Generator` or `RandomState`. None draws a new seed for
+            each fit, and ignores `numpy.random.seed`.
+        n_jobs: The number of threads. None uses the cores that the process is allowed.
+        dtype: The precision of flat networks, "float64" or the faster "float32".
+        progress: Whether to show a progress bar on standard error.
+        updatable: Whether `partial_fit` can carry on after `fit`. `updatable="auto"` allows it if
+            the data has up to 10,000 rows and isn't sampled, `alpha` isn't 0, and the extra state
+            takes up to about 128 MB. True always allows it, and changes `method="auto"` to
+            "balanced".
+        forgetting: Each `partial_fit` first multiplies the weight of all earlier rows by this.
+        max_rows: The most rows to hold in memory for training. Larger data is sampled.
+
+    Attributes:
+        model_: The fitted `fastelm.RegressionModel`. Use it to explain, assess or save the model.
+        n_features_in_: The number of columns that `fit` was given.
+        feature_names_in_: The names of those columns, if they all have text names.
+
+    Examples:
+        >>> estimator = fastelm.sklearn.EnsembleELMRegressor(random_state=0)
+        >>> estimator.fit(X, 0.01 * X["amount"]).predict(X_new).shape
+        (600,)
     """
 
     __module__, _task = "fastelm.sklearn", "regression"
@@ -413,7 +582,21 @@ class EnsembleELMRegressor(RegressorMixin, Ensemble):
 
     @classmethod
     def from_model(cls, model: RegressionModel, **parameters: Any) -> Self:
-        """A fitted estimator that predicts as the model does. `parameters` are as for the class."""
+        """Wrap a trained model as a fitted estimator, for tools such as `permutation_importance`.
+
+        Args:
+            model: A `fastelm.RegressionModel`.
+            **parameters: Any parameters of this class. `method` and `random_state` default to the
+                model's own.
+
+        Returns:
+            A fitted estimator that predicts as the model does.
+
+        Examples:
+            >>> regressor = fastelm.fit_regressor(X, 0.01 * X["amount"], random_state=0)
+            >>> fastelm.sklearn.EnsembleELMRegressor.from_model(regressor).n_features_in_
+            3
+        """
         if not isinstance(model, RegressionModel):
             problem = f"model must be a fastelm.RegressionModel, not {type(model).__name__}"
             raise TypeError(f"{problem}. Open a model file with fastelm.load.")
@@ -424,22 +607,71 @@ class EnsembleELMRegressor(RegressorMixin, Ensemble):
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None
     ) -> Self:
-        """Fit a new model. No group is on both sides of an inner split.
+        """Train a new model, which replaces any earlier one.
 
-        `time` has a value for each row, and takes the place of the parameter.
+        Args:
+            X: The features, in any form that `fastelm.fit_regressor` takes.
+            y: A number for each row, or a column for each of several targets.
+            sample_weight: A weight for each row.
+            groups: A group for each row. No group is on both sides of a split inside the fit.
+            time: A date or number for each row. It takes the place of the parameter `time`.
+
+        Returns:
+            This estimator.
+
+        Examples:
+            >>> estimator = fastelm.sklearn.EnsembleELMRegressor(method="boosted", random_state=0)
+            >>> estimator.fit(X, 0.01 * X["amount"]).feature_names_in_.tolist()
+            ['amount', 'age', 'shop']
         """
         return self._adopt(self._fit(X, y, sample_weight, groups, self.updatable, time), X)
 
     @available_if(_has_ridge)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """The first batch is a full fit. Later ones change only the output weights."""
+        """Learn from one more batch of rows.
+
+        The first batch is a full fit. It fixes the encoding and the hidden nodes, so make it large
+        and typical. Later batches change only the output weights, and may be of any size.
+
+        Boosted stages can't be updated, so "boosted" has no `partial_fit`, and "auto" uses only
+        flat networks for it. "elm" and "kfold" have it only if you give them an `alpha`.
+
+        Args:
+            X: The rows, in any form that `fastelm.fit_regressor` takes.
+            y: Their targets.
+            sample_weight: A weight for each row.
+
+        Returns:
+            This estimator.
+
+        Examples:
+            >>> estimator = fastelm.sklearn.EnsembleELMRegressor(random_state=0)
+            >>> for batch in X, X_new:
+            ...     estimator = estimator.partial_fit(batch, 0.01 * batch["amount"])
+            >>> estimator.model_.report.rows_updated
+            600
+        """
         if not hasattr(self, "model_"):
             return self._adopt(self._fit(X, y, sample_weight, None, True), X)
         self._check_updatable()
         return self._update(X, y, sample_weight)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R², as in any scikit-learn regressor."""
+        """Measure R², as every scikit-learn regressor does.
+
+        Args:
+            X: The rows, in any form that `predict` takes.
+            y: Their true targets.
+            sample_weight: A weight for each row.
+
+        Returns:
+            The share of the targets' variance that the predictions explain.
+
+        Examples:
+            >>> estimator = fastelm.sklearn.EnsembleELMRegressor(random_state=0)
+            >>> estimator.fit(X, 0.01 * X["amount"]).score(X_new, 0.01 * X_new["amount"]) > 0.9
+            True
+        """
         check_pairing(X, y=y, sample_weight=sample_weight)
         return float(super().score(X, y, sample_weight))
 
@@ -459,14 +691,31 @@ class EnsembleELMRegressor(RegressorMixin, Ensemble):
 
 
 class ELMTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ReadsTables):
-    """The outputs of `n_hidden` random nodes, as features for another model.
+    """A scikit-learn transformer that turns any table into numeric features for another model.
 
-    X may have text columns, NaN or be sparse. The nodes are drawn as the method "balanced" draws
-    its first network's, but y is never read, so the features can't leak it.
+    The features are the outputs of one random hidden layer. The transformer never reads `y`, so the
+    features can't leak it. For that reason categorical columns are only one-hot encoded, with up to
+    about 400 columns in all. You get a warning about a column that would need far more.
+
+    It also has scikit-learn's `fit_transform`, `get_feature_names_out` and `set_output`.
+
+    Args:
+        n_hidden: The number of hidden nodes, and so of features, up to 20,000.
+        activation: The hidden nodes' function: "sigmoid", "tanh", "relu", "sine" or "rbf".
+        random_state: A seed, or a NumPy `Generator` or `RandomState`.
+        n_jobs: The number of threads. None uses the cores that the process is allowed.
 
     Attributes:
-        n_features_in_: The number of input columns.
-        feature_names_in_: Their names, if X was a table whose names are all text.
+        n_features_in_: The number of columns that `fit` was given.
+        feature_names_in_: The names of those columns, if they all have text names.
+
+    Examples:
+        >>> from sklearn.linear_model import LogisticRegression
+        >>> from sklearn.pipeline import make_pipeline
+        >>> features = fastelm.sklearn.ELMTransformer(n_hidden=50, random_state=0)
+        >>> pipeline = make_pipeline(features, LogisticRegression(max_iter=1000)).fit(X, y)
+        >>> pipeline.predict(X_new).shape
+        (600,)
     """
 
     __module__ = "fastelm.sklearn"
@@ -483,7 +732,20 @@ class ELMTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ReadsTab
         self.random_state, self.n_jobs = random_state, n_jobs
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn how to encode and scale X, and draw the nodes."""
+        """Learn how to encode and scale the columns, and draw the hidden nodes.
+
+        Args:
+            X: The rows, which may have text columns and missing values, or be a sparse matrix.
+            y: Ignored. It is accepted so that the transformer works in a pipeline.
+
+        Returns:
+            This transformer.
+
+        Examples:
+            >>> features = fastelm.sklearn.ELMTransformer(n_hidden=2, random_state=0).fit(X)
+            >>> features.get_feature_names_out().tolist()
+            ['elmtransformer0', 'elmtransformer1']
+        """
         self._model = draw_features(
             X, self.n_hidden, self.activation, self.random_state, self.n_jobs
         )
@@ -492,6 +754,18 @@ class ELMTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ReadsTab
         return self
 
     def transform(self, X: Any) -> Any:
-        """The nodes' outputs, as (rows, `n_hidden`)."""
+        """Compute the hidden nodes' outputs for each row.
+
+        Args:
+            X: The rows. A table's columns are matched by name.
+
+        Returns:
+            An array of shape (rows, `n_hidden`).
+
+        Examples:
+            >>> features = fastelm.sklearn.ELMTransformer(n_hidden=50, random_state=0).fit(X)
+            >>> features.transform(X_new).shape
+            (600, 50)
+        """
         check_is_fitted(self)
         return self._model.transform(X, n_jobs=self.n_jobs)

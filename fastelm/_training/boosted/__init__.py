@@ -41,11 +41,6 @@ class Boosted(Learner):
     settings: BoostSettings = field(default_factory=BoostSettings)
     sample_dtype = "float32"
 
-    def suited_to(self, objective: Objective, census: Census) -> Learner:
-        return (
-            self if objective.has_classes else replace(self, settings=self.settings.for_targets())
-        )
-
     def sample_rows(self, census: Census, width: int) -> int:
         return rows_within_memory(census, width)
 

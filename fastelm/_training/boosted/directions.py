@@ -1,18 +1,14 @@
 """The directions along which a stage's gates may face. `kernels.directions` has the details."""
 
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from fastelm._columns.scaling import Scaler
 from fastelm.kernels.directions import MAX_TERMS, Search
-from fastelm.kernels.rounds import Rows
-from fastelm.kernels.stages import STRIP
 from .layout import Layout
 from .settings import BoostSettings
 
-_HINT_STRIPS = 8  # at a time, since each gives a product of all the columns by all the targets
 _NEIGHBOURS = 4_096  # among which partners are sought, which keeps the time linear in the columns
 _CORRELATION_ROWS, _CORRELATION_FLOPS = 2_000, 2e9
 
@@ -69,13 +65,3 @@ def start_search(inputs: Inputs, columns: np.ndarray, settings: BoostSettings) -
         if kind in (int, float)
     }
     return Search(*inputs, np.full(len(inputs.partners), 1e-30), *past, **tuned)
-
-
-def hint(search: Search, rows: Rows, gradients: np.ndarray, settings: BoostSettings) -> None:
-    """Favour the inputs whose ranks would gain most as a line through these (outputs, rows)."""
-    gradients = gradients.T.reshape(-1, STRIP, len(rows.scores))
-    parts = [slice(first, first + _HINT_STRIPS) for first in range(0, len(gradients), _HINT_STRIPS)]
-    pulls = reduce(np.add, ((rows.inputs[own] @ gradients[own]).sum(axis=0) for own in parts))
-    gains = (pulls[search.views[0]] ** 2).max(axis=1) / (rows.weight.sum() + 1e-30)
-    best = np.argsort(-gains, kind="stable")[: settings.hints]
-    search.credit[best] += settings.hint_weight * gains[best]

@@ -16,7 +16,7 @@ from fastelm.kernels.gates import RAMPS, SCRATCH_ROWS
 from fastelm.kernels.gradients import differentiate, sample_rows
 from fastelm.kernels.rounds import Chance, Rows, Step, Work, grow_stages
 from fastelm.kernels.stages import STRIP, Stages, add_stages
-from .directions import Inputs, hint, start_search
+from .directions import Inputs, start_search
 from .layout import Layout, Side
 from .settings import BoostSettings
 
@@ -132,7 +132,7 @@ class Member:
 
     def grow(self) -> Grown:
         """Add a round of stages. The arrays of earlier rounds aren't changed."""
-        plan, layout, settings = self._plan, self._plan.layout, self._plan.settings
+        plan, layout = self._plan, self._plan.layout
         scores, step = aligned_empty(*self.grown.scores.shape), plan.step(len(self.rounds))
         scores[:] = self.grown.scores
         known = layout.codes, layout.responses, layout.weight * (self._role == TRAIN), scores
@@ -141,9 +141,6 @@ class Member:
             rows, new = every, plan.blank_stages()
             if plan.is_thinned and len(self._strips):
                 rows, work = self._thin(every, step, work)
-            if settings.hints:
-                _differentiate(rows, step, work)
-                hint(self._search, rows, work.derivatives[: len(scores)], settings)
             grow_stages(rows, self._search, self._draw(), step, work, new)
             if rows is not every:
                 add_stages(layout.inputs, *new, work.reach, scores)
@@ -172,7 +169,9 @@ class Member:
         all. A stage then makes its three passes over these, and the round just one over all rows.
         """
         settings, chances = self._plan.settings, work.importance
-        chances *= np.float32(settings.kept_rows / _differentiate(rows, step, work))
+        known = rows.scores, rows.codes, rows.targets, rows.weight
+        whole = differentiate(step.gradient_kernel, *known, work.derivatives, chances)
+        chances *= np.float32(settings.kept_rows / whole)
         chances.clip((rows.weight > 0) * np.float32(settings.least_chance), 1, out=chances)
         found, no_outputs = np.empty(len(chances) + 1, np.int32), np.empty(0, np.int32)
         given = chances, 1.0, self._rng.random(), work.derivatives, no_outputs
@@ -186,11 +185,6 @@ class Member:
         derivatives = work.derivatives.reshape(-1)[: 2 * n_outputs * n_kept].reshape(-1, n_kept)
         work = work._replace(derivatives=derivatives, importance=work.importance[:n_kept])
         return Rows(rows.Z, sources, as_inputs(rows.Z, sources), strips, *known), work
-
-
-def _differentiate(rows: Rows, step: Step, work: Work) -> float:
-    known = rows.scores, rows.codes, rows.targets, rows.weight
-    return differentiate(step.gradient_kernel, *known, work.derivatives, work.importance)
 
 
 @lru_cache(8)

@@ -1,7 +1,6 @@
 """Every tuned number of the boosted learner."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
@@ -48,10 +47,6 @@ class BoostSettings:
     new_term: float = 0.7  # the largest weight of the input that it gains
     past_winners: int = 16
     partners: int = 3  # of each input, for contrasts
-    # Once a round, so many inputs are favoured for their slopes. Among hundreds of inputs, even
-    # draws alone would stop before they had found the few.
-    hints: int = 0
-    hint_weight: float = 10  # so that a hint lasts for the round's stages
 
     # Of over twice so many rows, a round learns from about this many. With a third fewer, average
     # precision falls by 0.2 on large tables.
@@ -66,6 +61,3 @@ class BoostSettings:
     # Links get this part of the slope that fits best, since gates must undo a trend that misleads.
     link_trust: float = 0.9
     half_trust_rows: int = 40  # of the rarest class, at which they get half of that
-
-    def for_targets(self) -> Self:
-        return replace(self, hints=16, half_trust_rows=0)
