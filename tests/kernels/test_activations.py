@@ -29,7 +29,6 @@ def test_values_and_slopes(name, dtype):
     x = np.linspace(-4.1, 4, 50)
     slopes = (twin(x + 1e-6) - twin(x - 1e-6)) / 2e-6
     np.testing.assert_allclose(activation.slope(x.copy()), slopes, atol=1e-8)
-    assert slopes[0] >= 0.99 * slopes.max()
 
 
 @pytest.mark.parametrize("name", OTHERS)

@@ -74,7 +74,7 @@ def boost(
     scores, gain = _grow(members, plan, context.pool)
     context.lap("boost")
 
-    # From scores under the members' class weights to those under the caller's.
+    # The members learnt the classes as common as they are. This gives them the caller's weights.
     totals, own = rows.splits.train_weight[-1], np.bincount(layout.codes, layout.weight)
     factors = 1 / totals if rows.class_factors is None else rows.class_factors
     shift = objective.start(np.log(factors) + np.log(totals) - np.log(own))

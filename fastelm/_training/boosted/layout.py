@@ -79,7 +79,6 @@ def lay_out(rows: TrainingRows, objective: Objective, settings: BoostSettings) -
 
     codes, weight = codes[first], np.bincount(places, weight)
     totals = np.bincount(codes, weight)
-    weight *= ((totals.min() / totals) ** settings.balancing)[codes]
     weight = np.clip(weight / np.median(weight[codes == totals.argmin()]), *_WEIGHT_RANGE)
     responses = objective.responses(targets[first], rows.census)
     known = widened(codes, np.int32), widened(responses.T, np.float32)

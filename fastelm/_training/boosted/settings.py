@@ -7,9 +7,6 @@ from dataclasses import dataclass
 class BoostSettings:
     """Counts of rows are of distinct rows. A weight of 1 is a typical row of the rarest class."""
 
-    # The classes' totals move this far toward balance, on a log scale.
-    balancing: float = 0.25
-
     # Members. Each validates on a split, and the model is their mean.
     most_members: int = 10  # further folds share them
     final_members: int = 3  # where the splits leave rows out, these learn from all of them
