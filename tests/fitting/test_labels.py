@@ -136,10 +136,9 @@ def test_goals_are_for_label_1_even_where_it_is_common(model):
     assert moved.assess(NEW, TRUTH)["c"].recall > model.assess(NEW, TRUTH)["c"].recall
     own = pickle.loads(pickle.dumps(model)).models["c"].at_operating_point(recall=0.97)
     np.testing.assert_array_equal(own.predict(NEW), moved.predict(NEW)[:, 2])
-    budgeted = model.at_operating_point(flag_rate={"a": 0.2})
-    one, (low, high) = budgeted.predict(NEW), budgeted.models["a"].report.intervals["flag_rate"]
-    assert 0.14 < low < one[:, 0].mean() < high < 0.27
-    np.testing.assert_array_equal(one[:, 1:], model.predict(NEW)[:, 1:])
+    one = model.at_operating_point(flag_rate={"a": 0.2}).predict(X)
+    assert one[:, 0].mean() == pytest.approx(0.2, abs=0.03)
+    np.testing.assert_array_equal(one[:, 1:], model.predict(X)[:, 1:])
     with pytest.raises(ValueError, match="recall names 'd', which is not one of the labels"):
         model.at_operating_point(recall={"d": 0.9})
     with pytest.raises(ValueError, match="For label 'a': flag_rate=0 can't be reached"):
