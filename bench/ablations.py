@@ -171,7 +171,8 @@ def main() -> None:
         for run in whole + lacking
         for seed in arguments.seeds
     )
-    results = iter(Parallel(n_jobs=-1, verbose=5)(jobs))
+    # The default backend can't send this module's cached functions.
+    results = iter(Parallel(n_jobs=-1, backend="multiprocessing", verbose=10)(jobs))
     scores = {run: np.array([next(results) for _ in arguments.seeds]) for run in whole + lacking}
 
     def show(values: np.ndarray, format: str) -> str:

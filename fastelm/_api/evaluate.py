@@ -32,7 +32,7 @@ from fastelm._review.errors import (
     summarise_errors,
 )
 from fastelm._review.results import POOLED, Comparison, Evaluation, RegressionEvaluation
-from fastelm._rows.classes import Census, shuffle_rows
+from fastelm._rows.census import Census, shuffle_rows
 from fastelm._rows.duplicates import find_copies, find_repeats
 from fastelm._rows.partitions import Partitions, RowInfo, check_pairing
 from fastelm._rows.reading import read_rows

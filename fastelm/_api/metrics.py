@@ -7,7 +7,7 @@ import numpy as np
 from fastelm._base import labels
 from fastelm._base.parameters import check
 from fastelm._fitted.metrics import geometric_mean
-from fastelm._rows.classes import encode_classes, find_classes, shuffle_rows
+from fastelm._rows.census import encode_classes, find_classes, shuffle_rows
 from fastelm._rows.partitions import check_pairing, local_partitions
 from fastelm._rows.splits import deal_folds
 from fastelm.kernels.confusion import count_confusion

@@ -33,8 +33,7 @@ from fastelm._fitted.predictor import (
     merged,
     side_by_side,
 )
-from fastelm._formats import read_model, write_contents, write_model
-from fastelm._formats.pickling import State, from_state, to_state
+from fastelm._formats import State, from_state, read_model, to_state, write_contents, write_model
 from fastelm._rows.partitions import check_pairing
 from .parts import by_label, for_each_label, label_columns, label_goals
 

@@ -10,7 +10,7 @@ from typing import Any
 import fastelm
 from fastelm import Model, MultiLabelModel, kernels
 from fastelm._api import inspection
-from fastelm._api.batches import unchecked_note
+from fastelm._api.inspection import unchecked_note
 from fastelm._api.model import AnyModel
 from fastelm._base import labels
 from fastelm._base.errors import import_extra

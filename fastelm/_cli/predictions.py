@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastelm import Comparison, Evaluation, Model, MultiLabelModel, RegressionEvaluation
-from fastelm._api.batches import Batch, unchecked_note
-from fastelm._api.inspection import positive_position
+from fastelm._api.inspection import Batch, positive_position, unchecked_note
 from fastelm._api.model import AnyModel
 from fastelm._base.labels import encode, plain
 from fastelm._data.tables import as_features, concat

@@ -16,7 +16,7 @@ from fastelm._base.onnx_graph import Graph, Value
 from fastelm._base.pool import Pool
 from fastelm._data.arrays import Features, Raw, block_rows, is_sparse
 from fastelm._data.tables import as_features, is_table
-from fastelm._rows.classes import balanced_weights
+from fastelm._rows.census import balanced_weights
 from fastelm._rows.cross_folds import NO_SOURCES, Sources
 from fastelm._rows.partitions import Partitions, RowInfo
 from fastelm._rows.sample import Sample, thin_sample

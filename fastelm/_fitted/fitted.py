@@ -35,7 +35,7 @@ class Report(Result):
         n_hidden: The number of nodes in each flat network, or in the boosted network if there are
             no flat ones.
         n_stages: The number of boosting stages, summed over all the folds' models. It is 0 if the
-            model isn't boosted.
+            fit did no boosting.
         fold_scores: Each network's G-mean on each fold, before any threshold is tuned, with the
             shape (networks, folds). It is R² for a regressor, and NaN for a fold that wasn't used.
         selection_scores: The value by which each network was ranked. For a classifier this is a

@@ -10,17 +10,22 @@ import stat
 from contextlib import ExitStack
 from typing import Any
 
+import numpy as np
+
 from fastelm._base.fields import Fields
 from fastelm._base.files import atomic_write, check_replaceable, kind_of, write_all
-from fastelm._fitted.fitted import FittedModel
-from . import container
-from .document import read_document, write_document
+from fastelm._fitted.fitted import FittedModel, relabelled
+from fastelm._fitted.heads import ClassHead
+from .container import can_hold
+from .document import LABEL_TYPES, read_document, write_document
 from .migrations import read_version1, read_version2
 
 _VERSION = 3
 _READERS = {1: read_version1, 2: read_version2, _VERSION: read_document}
 # What a document that isn't a model's can make a reader raise.
 _DAMAGE = ValueError, TypeError, AttributeError, IndexError, OverflowError, RecursionError
+
+_HUGE = 1e300  # Python refuses to write an integer of thousands of digits as text
 
 
 def write_model(file: Any, fitted: FittedModel) -> None:
@@ -72,3 +77,32 @@ def _is_stream(file: Any, action: str) -> bool:
     if not hasattr(file, action):
         raise TypeError(f"Expected a path or a binary file object, not {type(file).__name__}.")
     return True
+
+
+State = tuple[bytes, np.ndarray | None]
+
+
+def to_state(model: FittedModel) -> State:
+    """For a pickle: the model file's bytes, and the labels if a file can't keep them exactly."""
+    file, apart, head = io.BytesIO(), None, model.parts[0].head
+    if isinstance(head, ClassHead) and not (
+        can_hold(head.classes.dtype) or all(map(_is_kept_exactly, head.classes))
+    ):
+        model, apart = _relabelled(model, np.arange(len(head.classes))), head.classes
+    write_model(file, model)
+    return file.getvalue(), apart
+
+
+def from_state(state: State) -> FittedModel:
+    content, classes = state
+    model = read_model(io.BytesIO(content), len(content))
+    return model if classes is None else _relabelled(model, classes)
+
+
+def _is_kept_exactly(label: object) -> bool:
+    return abs(label) < _HUGE if type(label) is int else type(label) in LABEL_TYPES
+
+
+def _relabelled(model: FittedModel, classes: np.ndarray) -> FittedModel:
+    parts = (part.changed(lambda own: relabelled(own, classes)) for part in model.parts)
+    return model._replace(parts=tuple(parts))

@@ -13,7 +13,7 @@ from fastelm._fitted.heads import ClassHead
 from fastelm._fitted.intervals import Intervals, flag_interval
 from fastelm._fitted.metrics import cut_scores, geometric_mean
 from fastelm._fitted.outputs import class_margin, winners
-from fastelm._rows.classes import encode_known_classes
+from fastelm._rows.census import encode_known_classes
 from fastelm._rows.partitions import Partitions, RowInfo, read_classes
 from fastelm._rows.sample import resample
 from .measures import Measures

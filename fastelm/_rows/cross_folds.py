@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastelm._base import labels
-from .classes import Census
+from .census import Census
 from .partitions import Partitions, RowInfo
 from .splits import (
     TRAIN,

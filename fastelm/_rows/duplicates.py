@@ -20,7 +20,7 @@ from fastelm._data.row_identity import (
     without_columns,
 )
 from fastelm._data.tables import as_features
-from .classes import Census, count_classes
+from .census import Census, count_classes
 from .partitions import Partitions, RowInfo
 from .sample import Sample
 from .splits import TRAIN, VALIDATE

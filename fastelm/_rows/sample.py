@@ -10,7 +10,7 @@ import numpy as np
 from fastelm._base.pool import Pool
 from fastelm._data.arrays import Features, Raw
 from fastelm._data.tables import concat
-from .classes import Census
+from .census import Census
 from .cross_folds import NO_SOURCES, Sources
 from .partitions import Partitions, RowInfo
 

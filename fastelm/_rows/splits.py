@@ -21,7 +21,7 @@ from fastelm._base import labels
 from fastelm._base.errors import ParameterError, ParameterTypeError, named
 from fastelm._base.parameters import MAX_FOLDS, check, check_count
 from fastelm.kernels.folds import deal_groups, deal_rows
-from .classes import Census, shuffled_places
+from .census import Census, shuffled_places
 from .partitions import Partitions, RowInfo
 
 TRAIN, VALIDATE = 1, 2

@@ -17,7 +17,7 @@ from fastelm._data.arrays import Features, Raw
 from fastelm._data.columns import ListColumn
 from fastelm._data.tables import Table, as_table, is_table, list_names
 from fastelm._data.times import DAY, Times
-from .classes import Census
+from .census import Census
 from .partitions import Partitions, RowInfo
 from .sample import Sample
 from .splits import collect, count_groups

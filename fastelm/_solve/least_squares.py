@@ -33,8 +33,7 @@ from fastelm.kernels.least_squares import (
     solve_minimum_norm,
 )
 from fastelm.kernels.projection import weighted_columns
-from .problem import Problem, ResidentFeed, Subsets, WeightedBlock
-from .summaries import Factors, Grams
+from .problem import Factors, Grams, Problem, ResidentFeed, Subsets, WeightedBlock
 
 Alphas = tuple[float, ...]  # ridge strengths
 

@@ -10,8 +10,7 @@ from fastelm._base.forking import cached_property
 from fastelm._base.pool import Pool
 from fastelm._fitted.layer import Layer
 from .least_squares import Alphas, penalties, solve_by_cholesky, solve_networks
-from .problem import Problem, Subsets, WeightedBlock
-from .summaries import Grams
+from .problem import Grams, Problem, Subsets, WeightedBlock
 
 
 class SharedProblem:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from fastelm._fitted.networks import Ensemble
-from fastelm._rows.classes import Census
+from fastelm._rows.census import Census
 from fastelm._rows.sample import SAMPLE_ROWS
 from .balanced import Balanced
 from .boosted import Boosted, boost

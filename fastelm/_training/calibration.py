@@ -6,7 +6,7 @@ import numpy as np
 
 from fastelm._fitted.heads import Calibration, ClassHead, HeldOut, logits
 from fastelm._fitted.operating import positive_code
-from fastelm._rows.classes import balanced_weights
+from fastelm._rows.census import balanced_weights
 from .threshold import best_offsets, row_spans
 
 # Scores that carry no signal still get a positive slope, so probabilities keep their order.

@@ -15,7 +15,7 @@ from fastelm._fitted.metrics import rarest
 from fastelm._fitted.networks import Ensemble
 from fastelm._fitted.outputs import class_margin
 from fastelm._fitted.predictor import Predictor
-from fastelm._rows.classes import Census
+from fastelm._rows.census import Census
 from fastelm._rows.cross_folds import NO_SOURCES
 from fastelm._rows.partitions import RowInfo
 from fastelm._rows.sample import class_quotas, sampled_rows

@@ -16,7 +16,13 @@ from fastelm._base.errors import ParameterError, named, template_of
 from fastelm._base.parameters import MAX_FOLDS, check
 from fastelm._base.pool import Pool
 from fastelm._fitted.fitted import Fitted, FittedModel
-from fastelm._rows.classes import class_factors, encode_classes, shuffle_rows
+from fastelm._rows.census import (
+    class_factors,
+    count_labels,
+    encode_classes,
+    shuffle_rows,
+    stratify_labels,
+)
 from fastelm._rows.partitions import Partitions
 from fastelm._rows.splits import (
     check_training_sets,
@@ -26,7 +32,6 @@ from fastelm._rows.splits import (
     run_splitter,
     weigh_splits,
 )
-from fastelm._rows.target_census import count_labels, stratify_labels
 from fastelm._solve.least_squares import TooCoarse
 from fastelm._solve.sharing import SharedProblem
 from .flat import FlatLearner

@@ -14,7 +14,7 @@ from fastelm._base.resources import usable_memory
 from fastelm._columns.encoders import TrainingEncoder
 from fastelm._columns.encoding import Encoding
 from fastelm._data.arrays import Raw
-from fastelm._rows.classes import Census
+from fastelm._rows.census import Census
 from fastelm._rows.partitions import Partitions
 from fastelm._rows.sample import SAMPLE_ROWS, Sample
 from fastelm.kernels.activations import ACTIVATIONS, Activation

@@ -21,16 +21,19 @@ from fastelm._fitted.heads import IDENTITY, ClassHead, Link, TargetHead
 from fastelm._fitted.metrics import geometric_mean
 from fastelm._fitted.outputs import signs
 from fastelm._fitted.predictor import Predictor
-from fastelm._rows.classes import Census, encode_classes, find_classes, take_census
-from fastelm._rows.partitions import Partitions, read_classes
-from fastelm._rows.sample import resample
-from fastelm._rows.target_census import (
+from fastelm._rows.census import (
+    Census,
     count_labels,
     count_rows,
+    encode_classes,
+    find_classes,
     measure_units,
     stratify_labels,
+    take_census,
     target_range,
 )
+from fastelm._rows.partitions import Partitions, read_classes
+from fastelm._rows.sample import resample
 from fastelm._rows.targets import Targets
 from fastelm._solve.problem import Subsets
 from fastelm.kernels.confusion import count_hits

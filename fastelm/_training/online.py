@@ -15,12 +15,11 @@ from fastelm._data.arrays import Features, block_rows
 from fastelm._fitted.fitted import AnyFitted, UpdateState
 from fastelm._fitted.networks import DenseNetwork, Ensemble
 from fastelm._fitted.operating import mark_stale, stale_point_warnings
-from fastelm._rows.classes import Census, normalise
+from fastelm._rows.census import Census, normalise
 from fastelm._rows.partitions import RowInfo
 from fastelm._rows.reading import as_partitions
 from fastelm._solve.least_squares import penalties, solve_by_cholesky
-from fastelm._solve.problem import Feed
-from fastelm._solve.summaries import Grams
+from fastelm._solve.problem import Feed, Grams
 from .objectives import objective_of
 from .rows import FitResult, StreamedFeed, pose
 

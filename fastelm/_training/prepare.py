@@ -12,7 +12,7 @@ from fastelm._columns.sparse import MAX_DENSE_COLUMNS
 from fastelm._data.arrays import Features, Raw
 from fastelm._data.row_identity import row_hashes
 from fastelm._data.tables import as_features
-from fastelm._rows.classes import Census, shuffle_rows
+from fastelm._rows.census import Census, shuffle_rows
 from fastelm._rows.cross_folds import NO_SOURCES, assign_cross_folds
 from fastelm._rows.duplicates import Repeats, find_copies, find_repeats, merge_copies
 from fastelm._rows.partitions import Partitions, RowInfo

@@ -13,7 +13,7 @@ from fastelm._columns.encoding import Encoding, encode_to_range
 from fastelm._data.arrays import Raw
 from fastelm._fitted.layer import Layer
 from fastelm._fitted.metrics import geometric_mean, recalls_of_folds
-from fastelm._rows.classes import Census
+from fastelm._rows.census import Census
 from fastelm._rows.partitions import Partitions
 from fastelm._rows.sample import Sample
 from fastelm._solve.problem import Summary

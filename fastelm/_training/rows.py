@@ -12,7 +12,7 @@ from fastelm._columns.encoding import CELL_FLOPS, Encoding, Scale
 from fastelm._data.arrays import Features, Raw, block_rows
 from fastelm._fitted.networks import Ensemble
 from fastelm._fitted.outputs import output_count, signs
-from fastelm._rows.classes import Census, normalise
+from fastelm._rows.census import Census, normalise
 from fastelm._rows.partitions import Partitions, RowInfo
 from fastelm._rows.sample import Sample
 from fastelm._rows.splits import Splits, sides, weigh_rows, without_first_splits

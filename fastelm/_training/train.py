@@ -10,7 +10,7 @@ from fastelm._base.pool import Pool
 from fastelm._fitted.fitted import AnyFitted, Fitted, Report
 from fastelm._fitted.networks import DenseNetwork
 from fastelm._fitted.predictor import Predictor
-from fastelm._rows.classes import class_factors
+from fastelm._rows.census import class_factors
 from fastelm._rows.partitions import Partitions
 from .auto import Auto
 from .balanced import Balanced

@@ -99,7 +99,7 @@ def test_held_out_labels_reach_no_score_that_their_split_trains_on(monkeypatch, 
     changed = y.copy()
     changed[held[:300]] = y[held[:300]][::-1]
     # Rows of a class are dealt in their order, so the classes' counts before each must stay.
-    monkeypatch.setattr("fastelm._rows.classes.shuffled_places", lambda *_: np.arange(N))
+    monkeypatch.setattr("fastelm._rows.census.shuffled_places", lambda *_: np.arange(N))
 
     def scores(labels):
         rows = training_rows(monkeypatch, X, labels, cv=SPLITS[name])

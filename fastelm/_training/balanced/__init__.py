@@ -19,7 +19,7 @@ from fastelm._columns.encoding import Encoding, encode_in_two_views, encode_with
 from fastelm._data.arrays import Raw
 from fastelm._fitted.layer import Layer
 from fastelm._fitted.networks import DenseNetwork, Ensemble
-from fastelm._rows.classes import Census
+from fastelm._rows.census import Census
 from fastelm._rows.partitions import Partitions
 from fastelm._rows.sample import Sample
 from fastelm._training.flat import Candidates, FlatLearner, check_size

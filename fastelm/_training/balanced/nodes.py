@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from fastelm._fitted.layer import Layer
-from fastelm._rows.classes import balanced_weights
+from fastelm._rows.census import balanced_weights
 from fastelm.kernels.activations import Activation
 from ..rows import ScaledBlock, TrainingRows
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from fastelm._columns.scaling import Scaler
 from fastelm._columns.target_encoding import fewer_targets
-from fastelm._rows.classes import balanced_weights
+from fastelm._rows.census import balanced_weights
 from fastelm._rows.splits import sides
 from fastelm._solve.least_squares import solve_networks
 from fastelm._solve.problem import ResidentFeed

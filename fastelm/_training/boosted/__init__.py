@@ -17,7 +17,7 @@ from fastelm._columns.encoders import TrainingEncoder
 from fastelm._columns.encoding import Encoding, encode_for_boosting
 from fastelm._data.arrays import Raw
 from fastelm._fitted.networks import BoostedNetwork, Ensemble, join_stages
-from fastelm._rows.classes import Census
+from fastelm._rows.census import Census
 from fastelm._rows.partitions import Partitions
 from fastelm._rows.sample import Sample
 from fastelm._rows.splits import TRAIN

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastelm._fitted.networks import as_inputs, padded
 from fastelm._fitted.outputs import output_count
-from fastelm._rows.classes import Census
+from fastelm._rows.census import Census
 from fastelm._rows.splits import TRAIN, VALIDATE
 from fastelm._training.objectives import Objective
 from ..rows import TrainingRows

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from fastelm._base.pool import Pool
-from fastelm._rows.classes import balanced_weights
+from fastelm._rows.census import balanced_weights
 from fastelm._rows.sample import class_quotas
 from fastelm._rows.splits import TRAIN, VALIDATE
 from fastelm._training.objectives import Objective
