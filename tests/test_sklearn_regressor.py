@@ -95,3 +95,12 @@ def test_the_classifier_takes_several_labels():
     assert wrapped.classes_.tolist() == [0, 1, 2] and wrapped.feature_importances_.argmin() == 3
     moved = EnsembleELMClassifier.from_model(model.at_operating_point(flag_rate={0: 0.1}))
     assert moved.operating_point == {"flag_rate": {0: 0.1}}
+
+
+@pytest.mark.parametrize("estimator", [EnsembleELMClassifier, EnsembleELMRegressor])
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_a_warning_points_at_the_users_line(estimator, method):
+    table = pd.DataFrame({"x": np.sin(np.arange(200)), "id": [f"u{row}" for row in range(200)]})
+    with pytest.warns(UserWarning, match="'id'") as caught:
+        getattr(estimator(n_hidden=8), method)(table, table["x"] > 0)
+    assert {warning.filename for warning in caught} == {__file__}

@@ -1,1 +1,1 @@
-"""`fit`, `evaluate`, `Model` and their results. Arguments are checked here, and not below."""
+"""`fit`, `evaluate`, `Model` and their results."""

@@ -88,18 +88,14 @@ class Check(Result):
         return bool(self.drifted or self.scores_drifted or self.alerts_drifted)
 
     def to_dict(self) -> dict[str, Any]:
-        """Convert the result to plain Python values, so that you can write it as JSON.
+        """Convert the check to plain Python values, so that you can write it as JSON.
 
         Returns:
-            A dict of the result's fields, in which arrays are lists and NaN is None. `segments` and
-            `targets` become lists, whose entries have their name under "segment" or "target". An
-            evaluation's `predictions` are left out.
+            A dict of the check's fields and `has_drifted`, in which NaN is None.
 
         Examples:
-            >>> import json
-            >>> text = json.dumps(model.assess(X_new, y_new).to_dict())
-            >>> json.loads(text)["n_rows"]
-            600
+            >>> model.check(X_new).to_dict()["has_drifted"]
+            False
         """
         return dict(super().to_dict(), has_drifted=self.has_drifted)
 

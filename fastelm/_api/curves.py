@@ -1,11 +1,11 @@
 """The numbers behind the plots of a model on labelled rows."""
 
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastelm._base import labels
+from fastelm._base.errors import warn
 from fastelm._fitted.heads import ClassHead
 from fastelm._fitted.metrics import Cuts, cut_scores
 from fastelm._fitted.operating import positive_code
@@ -129,5 +129,5 @@ def _score(model: Model, X: Any, y: Any, code: int) -> Scored:
     fitted = fitted_parts(model)[0]
     given = measure_rows(fitted.predictor, ClassMeasures(fitted.head, code), X, y)
     for warning in given.watch.notes():
-        warnings.warn(warning, stacklevel=4)
-    return given.sums.scored
+        warn(warning)
+    return given.sums.total()

@@ -1,6 +1,5 @@
 """`fastelm.fit` and `fastelm.fit_regressor`: check the arguments, then train."""
 
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fastelm._base.errors import ParameterError, named, warned
+from fastelm._base.errors import ParameterError, named, warn, warned
 from fastelm._base.parameters import check
 from fastelm._base.pool import open_pool
 from fastelm._columns.profile import Profile, id_warnings
@@ -62,8 +61,8 @@ def fit(
     them by index, or `y.to_numpy()` to pair them by position.
 
     `n_hidden`, `n_networks`, `activation`, `combine` and `alpha` describe flat networks, which have
-    one random hidden layer each. "boosted" refuses these arguments. On large data, "auto" has no
-    flat networks and ignores these arguments. Pass `method="balanced"` to make sure that they
+    one random hidden layer each. "boosted" refuses these arguments. "auto" ignores them on large
+    data, and wherever boosting alone does well. Pass `method="balanced"` to make sure that they
     apply.
 
     Args:
@@ -257,7 +256,7 @@ def fit_model(
     notes += gather_notes(fitted.keys, list(map(_fit_notes, fitted.parts)))
     target = None if objective.has_classes else series_name(y)
     parts = (part._replace(is_weighted=weight is not None, target=target) for part in fitted.parts)
-    return warned(as_model(fitted._replace(parts=tuple(parts))), notes, depth=1)
+    return warned(as_model(fitted._replace(parts=tuple(parts))), notes)
 
 
 def _fit_notes(fitted: AnyFitted) -> list[Warning]:
@@ -337,7 +336,7 @@ def draw_features(
         fitted = train(data, objective, RandomFeatures("balanced"), options, pool)
     profile = fitted.predictor.encoding.profile
     for warning in [*id_warnings(profile)] or _caveats(profile):
-        warnings.warn(warning, stacklevel=3)
+        warn(warning)
     return RegressionModel(FittedModel((fitted,)))
 
 

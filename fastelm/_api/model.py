@@ -134,7 +134,6 @@ class BaseModel:
     def __init__(self, fitted: FittedModel, /) -> None:
         for part in fitted.parts:
             freeze(part.head)
-            freeze(part.report)
         self._fitted, self._predictors = fitted, merged([part.predictor for part in fitted.parts])
         self._predictor = side_by_side(self._predictors)
         self._explainers: list[Explanations] = []
@@ -215,7 +214,7 @@ class BaseModel:
 
         Returns:
             An array of shape (rows, nodes), with the nodes of each network in turn. A network that
-            several labels share appears once.
+            several labels share appears once, unless the networks vote.
 
         Examples:
             >>> hidden = model.transform(X_new[:4])

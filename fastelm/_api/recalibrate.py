@@ -44,7 +44,7 @@ def _rest(
     labelled = UNLABELLED if y is None else y
     options: dict[str, Any] = dict(sample_weight=sample_weight, n_jobs=n_jobs)
     given = measure_rows(fitted.predictor, ClassMeasures(head, code), X, labelled, **options)
-    scored, notes = given.sums.scored, given.watch.notes()
+    scored, notes = given.sums.total(), given.watch.notes()
     n_rows = round(scored.sums[:, ROWS].sum())
     if len(scored.cells) > _KEPT_ROWS:
         scored = scored.thinned(head, code)

@@ -1,6 +1,5 @@
 """All that a report on a model shows. Its figures are of groups of rows, never of one row."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import date
@@ -8,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastelm._base.errors import DriftWarning
+from fastelm._base.errors import DriftWarning, warn
 from fastelm._columns.drift import Shift
 from fastelm._data.arrays import Features, Raw
 from fastelm._data.tables import as_features
@@ -129,7 +128,7 @@ def review(
         check = join_checks([subject.check for subject in subjects])
         notes = gather_notes(names, [own for _, own in reviewed])
     for note in notes:
-        warnings.warn(note, stacklevel=2)
+        warn(note)
     # A drift warning quotes the rows, so it is only for whoever runs the report.
     texts = [str(note) for note in notes if not isinstance(note, DriftWarning)]
     profile = each[0].predictor.encoding.profile
@@ -152,7 +151,7 @@ def _of_class(
     code, is_weighted = watched_code(head, positive), given.options["sample_weight"] is not None
     y = UNLABELLED if given.y is None else given.y[:, column]
     found = measure_rows(fitted.predictor, ClassMeasures(head, code), given.X, y, **given.options)
-    scored, watch, keys = found.sums.scored, found.watch, found.segments
+    scored, watch, keys = found.sums.total(), found.watch, found.segments
     stored, check = Scored.of_rows(head, *head.held_out), compare(fitted, found)
     counts = np.bincount(scored.cells, scored.sums[:, ROWS], len(keys or [0]) * n * n)
 

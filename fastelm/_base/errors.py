@@ -1,6 +1,7 @@
 """Our errors and warnings. Some know which parameters they name, so that the command line can
 name its flags."""
 
+import sys
 import warnings
 from collections.abc import Callable, Iterable
 from importlib import import_module
@@ -118,8 +119,15 @@ def import_extra(module: str, extra: str) -> ModuleType:
         raise missing_extra(module.partition(".")[0], extra) from error
 
 
-def warned(answer: Answer, notes: Iterable[Warning], depth: int = 0) -> Answer:
-    """Give the warnings as if from the line that called the caller, or `depth` calls above."""
+def warn(note: Warning | str) -> None:
+    """Warn as if from the user's own line: the nearest one that isn't in this package."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("fastelm."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(note, stacklevel=level)
+
+
+def warned(answer: Answer, notes: Iterable[Warning]) -> Answer:
     for note in notes:
-        warnings.warn(note, stacklevel=3 + depth)
+        warn(note)
     return answer

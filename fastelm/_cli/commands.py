@@ -2,7 +2,6 @@
 
 import os
 import textwrap
-import warnings
 from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any
@@ -13,7 +12,7 @@ from fastelm._api import inspection
 from fastelm._api.inspection import unchecked_note
 from fastelm._api.model import AnyModel
 from fastelm._base import labels
-from fastelm._base.errors import import_extra
+from fastelm._base.errors import import_extra, warn
 from fastelm._base.files import atomic_write, write_all
 from fastelm._base.parameters import RATES
 from fastelm._data.spelling import tidy
@@ -79,7 +78,7 @@ def predict(arguments: Namespace) -> None:
         raise UsageError("--json prints a summary, so the predictions need a file: add -o FILE.")
     model = _moved(_load(arguments), arguments)
     for note in [] if given(arguments, RATES) else inspection.stale_warnings(model):
-        warnings.warn(note, stacklevel=1)
+        warn(note)
     with open_data(arguments, model) as source:
         n_rows, counts = write_predictions(model, source, arguments, _positive(model, arguments))
     if to_file and (arguments.json or not arguments.output.startswith("/dev/")):
@@ -201,7 +200,7 @@ def _prepare_to_measure(arguments: Namespace, use: LabelUse) -> tuple[Any, Rows,
         options["positive"] = _positive(model, arguments)
     elif rows.is_guessed:  # a wrong guess at classes fails, but any numbers pass
         guess = f"The model doesn't know its columns of y, so the {name_targets(rows.targets)}"
-        warnings.warn(f"{guess} is a guess. Give --target.", stacklevel=1)
+        warn(f"{guess} is a guess. Give --target.")
     return model, rows, options
 
 
@@ -237,7 +236,7 @@ def _warn_of_switch(before: Model, after: Model, arguments: Namespace) -> None:
     )
     if arguments.positive is None and old != new:
         message = f"The model flags class {old}, but this rate is for the rarest, {new}."
-        warnings.warn(f"{message} Name the class with --positive.", stacklevel=1)
+        warn(f"{message} Name the class with --positive.")
 
 
 def _positive(model: Any, arguments: Namespace) -> Any:
@@ -269,7 +268,7 @@ def _save(model: Any, rows: Rows, arguments: Namespace) -> None:
         guess = f"The model doesn't know its labels' column, and {targets!r} is a guess"
         if os.path.isfile(arguments.output) and os.path.samefile(arguments.output, arguments.model):
             raise UsageError(f"{guess}. To replace the model, name the column with --target.")
-        warnings.warn(f"{guess}. Name it with --target.", stacklevel=1)
+        warn(f"{guess}. Name it with --target.")
     model.save(arguments.output)
     lines = [rows.heading, f"Saved to {arguments.output}"]
     if not isinstance(model, MultiLabelModel) and (point := model.report.operating_point):

@@ -1,6 +1,5 @@
 """Write predictions: a model's for a file's rows, and the held-out ones of `evaluate`."""
 
-import warnings
 from argparse import Namespace
 from collections.abc import Iterator
 from itertools import chain
@@ -11,6 +10,7 @@ import numpy as np
 from fastelm import Comparison, Evaluation, Model, MultiLabelModel, RegressionEvaluation
 from fastelm._api.inspection import Batch, positive_position, unchecked_note
 from fastelm._api.model import AnyModel
+from fastelm._base.errors import warn
 from fastelm._base.labels import encode, plain
 from fastelm._data.tables import as_features, concat
 from fastelm._files.source import Source
@@ -122,7 +122,7 @@ def write_predictions(
         if drift and strict:
             raise ValueError(str(drift))
     for message in filter(None, [drift or unchecked_note(model), *batch.notes]):
-        warnings.warn(message, stacklevel=1)
+        warn(message)
     return n_written, dict(zip(counted, counts.tolist(), strict=True))
 
 

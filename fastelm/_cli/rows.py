@@ -1,6 +1,5 @@
 """Decide what each of a file's columns is for, by the flags and any model, and read its rows."""
 
-import warnings
 from argparse import ArgumentTypeError, Namespace
 from collections.abc import Collection, Iterable
 from contextlib import AbstractContextManager
@@ -12,7 +11,7 @@ import numpy as np
 from fastelm import Model, MultiLabelModel, RegressionModel
 from fastelm._api.inspection import input_columns, missing_words, needed_columns, target_columns
 from fastelm._api.model import AnyModel
-from fastelm._base.errors import IdLikeWarning
+from fastelm._base.errors import IdLikeWarning, warn
 from fastelm._data.columns import Kind
 from fastelm._files import open_source
 from fastelm._files.arff import ArffSource
@@ -184,7 +183,7 @@ def _choose_for_fit(
     for name in source.index:
         if name not in {*taken, *times, *features, *targets}:
             left_out = f"Column {name!r} is a pandas index, so it is left out."
-            warnings.warn(IdLikeWarning(left_out), stacklevel=1)
+            warn(IdLikeWarning(left_out))
     return targets, features
 
 

@@ -1,7 +1,6 @@
 """Excel workbooks. One sheet is read, whole."""
 
 import re
-import warnings
 from collections.abc import Iterator, Sequence
 from datetime import date, time
 from functools import partial
@@ -13,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
+from fastelm._base.errors import warn
 from fastelm._data.tables import list_names
 from .cells import Notation
 from .source import ReadOptions, Wanted, folded
@@ -33,10 +33,9 @@ class WorkbookSource(TextSource):
 
     def __init__(self, archive: ZipFile, name: str, options: ReadOptions) -> None:
         if _check_sheets(archive, name) and _UNCALCULATED.search(archive.read("xl/workbook.xml")):
-            warnings.warn(
+            warn(
                 f"{name} has formulas that may never have been calculated, and would be read as "
-                "empty or 0. Open it in a spreadsheet program, and save it again.",
-                stacklevel=1,
+                "empty or 0. Open it in a spreadsheet program, and save it again."
             )
         try:
             with open(name, "rb") as file:
@@ -110,10 +109,9 @@ def _choose(workbook: CalamineWorkbook, name: str, wanted: str | None) -> Any:
     if (first := next(filled, None)) is None:
         raise ValueError(f"{name} is empty.")
     if others := [sheet.name for sheet in filled]:
-        warnings.warn(
+        warn(
             f"{name}: only the sheet {first.name!r} is read, and not {list_names(others)}. "
-            "Choose one with --sheet.",
-            stacklevel=1,
+            "Choose one with --sheet."
         )
     return first
 

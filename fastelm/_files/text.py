@@ -7,7 +7,6 @@ keeps the parsed rows in a temporary file for a command that needs several passe
 import re
 import tempfile
 import threading
-import warnings
 import weakref
 from abc import abstractmethod
 from collections import Counter
@@ -22,6 +21,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fastelm._base.errors import warn
 from fastelm._data.spelling import spells_number, tidy
 from fastelm._data.tables import StreamedTable
 from .cells import GuessingParser, Notation, NumberParser, as_floats, levels, null_where, trim
@@ -99,7 +99,7 @@ class TextSource(Source):
             for at in [at for at in unnamed if trim(columns[at]).null_count < len(places)]:
                 unnamed.remove(at)
                 message = f"{self.name}: column {at + 1} has no name, so it is left out."
-                warnings.warn(message, stacklevel=1)
+                warn(message)
             cells = dict(zip(names, columns, strict=True))
             X = {name: parse(cells[name], places) for name, parse in parsers.items()}
             if wanted.as_array:

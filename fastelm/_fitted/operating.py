@@ -1,6 +1,5 @@
 """Move a fitted model's decision to a wanted operating point, from the scores that it keeps."""
 
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -9,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastelm._base import labels
-from fastelm._base.errors import ParameterError, ParameterWarning, named
+from fastelm._base.errors import ParameterError, ParameterWarning, named, warn
 from fastelm._base.labels import plain
 from fastelm._data.spelling import LevelIndex, find_known_class, level_text
 from fastelm._data.tables import Table, is_table, list_names
@@ -299,5 +298,5 @@ def _places(axis: Sequence[Any], classes: np.ndarray) -> list[int] | None:
     problem = f"costs is labelled {list_names(names)}, but the classes are {labels.show(classes)}."
     if max(places) >= 0:
         raise ValueError(f"{problem} Label it with those.")
-    warnings.warn(f"{problem} It is read by position.", stacklevel=5)
+    warn(f"{problem} It is read by position.")
     return None

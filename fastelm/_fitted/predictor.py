@@ -1,6 +1,5 @@
 """From raw rows to the ensemble's scores, a block at a time."""
 
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fastelm._base.errors import warn
 from fastelm._base.pool import Pool, open_pool
 from fastelm._columns.drift import FEWEST_ODD_ROWS
 from fastelm._columns.encoding import Encoding
@@ -61,7 +61,7 @@ class Predictor:
         watch = Watch(self.encoding.profile) if features.n_rows >= FEWEST_ODD_ROWS else None
         result = self.collect(finish, n_jobs, features, watch)
         if watch is not None and (warning := watch.warning()):
-            warnings.warn(warning, stacklevel=4)
+            warn(warning)
         return result
 
     def collect(

@@ -16,7 +16,7 @@ from fastelm._base.fields import Fields
 from fastelm._base.files import atomic_write, check_replaceable, kind_of, write_all
 from fastelm._fitted.fitted import FittedModel, relabelled
 from fastelm._fitted.heads import ClassHead
-from .container import can_hold
+from . import container
 from .document import LABEL_TYPES, read_document, write_document
 from .migrations import read_version1, read_version2
 
@@ -86,7 +86,7 @@ def to_state(model: FittedModel) -> State:
     """For a pickle: the model file's bytes, and the labels if a file can't keep them exactly."""
     file, apart, head = io.BytesIO(), None, model.parts[0].head
     if isinstance(head, ClassHead) and not (
-        can_hold(head.classes.dtype) or all(map(_is_kept_exactly, head.classes))
+        container.can_hold(head.classes.dtype) or all(map(_is_kept_exactly, head.classes))
     ):
         model, apart = _relabelled(model, np.arange(len(head.classes))), head.classes
     write_model(file, model)

@@ -1,7 +1,7 @@
 """A fitted model as a document in the current format, and back. See docs/model-files.md.
 
 Every field is named by hand, so no rename in the package can change what is written. A field that
-is None is absent. The encoding writes and reads its own sections.
+is None is absent or null. The encoding writes and reads its own sections.
 
 A boosted network is the model's last, in the section "boosted". A regressor has the section
 "readout" in place of those of a decision. A successor is a second model on the same encoder, and
@@ -184,7 +184,8 @@ def _write_ensemble(ensemble: Ensemble) -> Document:
     *others, last = ensemble.networks
     if isinstance(last, BoostedNetwork):
         ensemble = replace(ensemble, networks=tuple(others))
-        document["boosted"] = {"links": last.links, **last.stages._asdict()}
+        names = "links", "bounds", "columns", "weights", "biases", "leaves"
+        document["boosted"] = dict(zip(names, (last.links, *last.stages), strict=True))
     if networks := ensemble.dense_networks():
         document["ensemble"] = {
             "layers": np.array([network.layer.as_nodes() for network in networks]),

@@ -96,11 +96,9 @@ class ClassMeasures(Measures):
 
     def __init__(self, head: ClassHead, positive: int) -> None:
         self.head, self.positive, self.n_cells = head, positive, len(head.classes) ** 2
+        self.read_y = read_classes
         self._parts: list[Scored] = []
         self._size, self._limit = 0, min(_MOST_ROWS, _MOST_SCORES // len(head.offsets))
-
-    def read_y(self, y: Any, n_rows: int | None, first_row: int) -> np.ndarray:
-        return read_classes(y, n_rows, first_row)
 
     def in_own_terms(self, data: Partitions, y: Any) -> Partitions:
         return encode_known_classes(data, y, self.head.classes)
@@ -111,34 +109,31 @@ class ClassMeasures(Measures):
     def add(
         self, scores: np.ndarray, info: RowInfo, rows: np.ndarray, segments: np.ndarray
     ) -> None:
-        self._keep(
-            Scored.of_rows(self.head, scores, info.codes[rows], info.weights(rows), segments)
-        )
+        self.keep(Scored.of_rows(self.head, scores, info.codes[rows], info.weights(rows), segments))
 
-    def merge(self, other: Self) -> Self:
-        merged = self.blank(1)
-        merged._keep(Scored.joined(self._parts + other._parts))  # noqa: SLF001
-        return merged
-
-    def _keep(self, part: Scored) -> None:
-        self._parts.append(part)
-        self._size += len(part.cells)
-        if self._size > self._limit:
-            self._parts = [self.scored.thinned(self.head, self.positive)]
-            self._size = len(self._parts[0].cells)
-            self._limit = max(self._limit, 2 * self._size)  # many segments may leave much
-
-    @property
-    def scored(self) -> Scored:
+    def total(self) -> Scored:
         self._parts = [Scored.joined(self._parts)]
         return self._parts[0]
+
+    def of_totals(self, *totals: Scored) -> Self:
+        measures = self.blank(1)
+        measures.keep(Scored.joined(totals), may_thin=len(totals) > 1)
+        return measures
+
+    def keep(self, part: Scored, may_thin: bool = True) -> None:
+        self._parts.append(part)
+        self._size += len(part.cells)
+        if may_thin and self._size > self._limit:
+            self._parts = [self.total().thinned(self.head, self.positive)]
+            self._size = len(self._parts[0].cells)
+            self._limit = max(self._limit, 2 * self._size)  # many segments may leave much
 
     def assessment(
         self, segments: list[Any] | None, is_weighted: bool, y: Any = None
     ) -> Assessment:
         order = class_order(y, self.head.classes)
         return summarise_classes(
-            self.head, self.scored, self.positive, segments, is_weighted, order
+            self.head, self.total(), self.positive, segments, is_weighted, order
         )
 
     def warnings(self, assessment: Assessment) -> list[Warning]:
@@ -148,8 +143,8 @@ class ClassMeasures(Measures):
         return [UserWarning(f"{problem}, so some measures are unknown.")]
 
     def score_drift(self, fitted: AnyFitted) -> dict[str, Any]:
-        psi, has_moved = _score_stability(self.head, self.scored, self.positive)
-        alerts = _compare_alerts(fitted, self.scored, self.positive)
+        psi, has_moved = _score_stability(self.head, self.total(), self.positive)
+        alerts = _compare_alerts(fitted, self.total(), self.positive)
         return dict(score_psi=psi, scores_drifted=has_moved, **alerts._asdict())
 
 

@@ -4,8 +4,8 @@ Every measure is a function of the weighted means of v = (1, e, |e|, e², t, t²
 and target t. Its interval follows from their covariance, by the delta method.
 """
 
-from copy import copy
 from dataclasses import replace
+from functools import reduce
 from itertools import combinations_with_replacement
 from operator import attrgetter
 from typing import Any, NamedTuple, Self
@@ -143,15 +143,12 @@ class TargetMeasures(Measures):
 
     def __init__(self, head: TargetHead, bins: Any = None, n_segments: int = 1) -> None:
         self.head, self.n_cells = head, SUMS_A_TARGET * head.targets.width
-        each = head.usual_scores.transpose(2, 0, 1)
+        self.read_y, each = head.targets.read, head.usual_scores.transpose(2, 0, 1)
         self._bins: list[list[ScoreBins]] = bins or [
             _references(own, head.averaged_away) for own in each
         ]
         self.errors = ErrorSums.none(n_segments, head.targets.width)
         self.counts: Any = 0  # then (targets, the two references, bins)
-
-    def read_y(self, y: Any, n_rows: int | None, first_row: int) -> np.ndarray:
-        return self.head.targets.read(y, n_rows, first_row)
 
     def in_own_terms(self, data: Partitions, y: Any) -> Partitions:
         units = None if y is UNLABELLED else self.head.units
@@ -169,11 +166,14 @@ class TargetMeasures(Measures):
         ones, each = np.ones(len(rows)), zip(self._bins, scores.T, strict=True)
         self.counts += np.array([[own.count(new, ones) for own in pair] for pair, new in each])
 
-    def merge(self, other: Self) -> Self:
-        merged = copy(self)
-        merged.errors = ErrorSums(*map(np.add, self.errors, other.errors))
-        merged.counts = self.counts + other.counts
-        return merged
+    def total(self) -> tuple[ErrorSums, np.ndarray]:
+        return self.errors, self.counts
+
+    def of_totals(self, *totals: tuple[ErrorSums, np.ndarray]) -> Self:
+        measures, (errors, counts) = self.blank(0), zip(*totals, strict=True)
+        measures.errors = ErrorSums(*(reduce(np.add, own) for own in zip(*errors, strict=True)))
+        measures.counts = reduce(np.add, counts)
+        return measures
 
     def assessment(
         self, segments: list[Any] | None, is_weighted: bool, y: Any = None

@@ -14,7 +14,7 @@ from fastelm._columns.scaling import InfiniteInput
 from fastelm._data.arrays import Features
 from fastelm._fitted.fitted import AnyFitted
 from fastelm._fitted.predictor import Predictor
-from fastelm._rows.partitions import Partitions, RowInfo, check_pairing
+from fastelm._rows.partitions import Partitions, ReadY, RowInfo, check_pairing
 from fastelm._rows.reading import as_scored_partitions
 from .segments import Segments, segment_values
 
@@ -25,9 +25,7 @@ class Measures(ABC):
     """Sums over scored rows, which add up over blocks and partitions. Each head has its kind."""
 
     n_cells: int  # the numbers that are kept for each segment
-
-    @abstractmethod
-    def read_y(self, y: Any, n_rows: int | None, first_row: int) -> np.ndarray: ...
+    read_y: ReadY  # no method of this class: Dask would send the head along with it
 
     @abstractmethod
     def in_own_terms(self, data: Partitions, y: Any) -> Partitions:
@@ -44,8 +42,12 @@ class Measures(ABC):
         """`rows` are positions in the partition that `info` describes."""
 
     @abstractmethod
-    def merge(self, other: Self) -> Self:
-        """New sums of both. Neither is changed: Dask may run a merge twice."""
+    def total(self) -> Any:
+        """The sums alone, which are all that a Dask task sends back."""
+
+    @abstractmethod
+    def of_totals(self, *totals: Any) -> Self:
+        """The measures of all their rows. No total is changed: Dask may run a merge twice."""
 
     @abstractmethod
     def assessment(self, segments: list[Any] | None, is_weighted: bool, y: Any = None) -> Any:
@@ -97,14 +99,14 @@ def measure_rows(
         if sample_weight is not None and not any(data.survey(lambda info: np.any(info.weight))):
             raise ParameterError(_NO_WEIGHT)
         summarise = partial(_summarise, predictor, kind, watch_type, segments)
-        sums, tallies = kind.in_own_terms(data, y).reduce(summarise, _merge, pool)
+        total, tallies = kind.in_own_terms(data, y).reduce(summarise, partial(_merge, kind), pool)
     watch = watch_type(predictor.encoding.profile)
     for own in tallies:
         watch.absorb(own)
-    return Measured(sums, watch, segments.keys if segments else None)
+    return Measured(kind.of_totals(total), watch, segments.keys if segments else None)
 
 
-_Summary = tuple[Any, list[Any]]  # the measures, and each partition's `Watch.tallies`
+_Summary = tuple[Any, list[Any]]  # the measures' total, and each partition's `Watch.tallies`
 
 
 def _summarise(
@@ -127,8 +129,8 @@ def _summarise(
     except InfiniteInput:
         features.check()  # names the row and the column
         raise
-    return sums, [watch.tallies()]
+    return sums.total(), [watch.tallies()]
 
 
-def _merge(first: _Summary, second: _Summary) -> _Summary:
-    return first[0].merge(second[0]), first[1] + second[1]
+def _merge(kind: Measures, first: _Summary, second: _Summary) -> _Summary:
+    return kind.of_totals(first[0], second[0]).total(), first[1] + second[1]

@@ -387,18 +387,15 @@ class Comparison(Mapping[str, Any]):
         return len(self._by_method)
 
     def to_dict(self) -> dict[str, Any]:
-        """Convert the result to plain Python values, so that you can write it as JSON.
+        """Convert the results to plain Python values, so that you can write them as JSON.
 
         Returns:
-            A dict of the result's fields, in which arrays are lists and NaN is None. `segments` and
-            `targets` become lists, whose entries have their name under "segment" or "target". An
-            evaluation's `predictions` are left out.
+            A dict from each method to its evaluation's `to_dict()`.
 
         Examples:
-            >>> import json
-            >>> text = json.dumps(model.assess(X_new, y_new).to_dict())
-            >>> json.loads(text)["n_rows"]
-            600
+            >>> both = fastelm.evaluate(X, y, 2, method=["auto", "elm"], random_state=0)
+            >>> list(both.to_dict())
+            ['auto', 'elm']
         """
         return {method: evaluation.to_dict() for method, evaluation in self.items()}
 

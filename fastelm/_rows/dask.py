@@ -11,7 +11,6 @@ they happened to arrive.
 import operator
 import re
 import sys
-import warnings
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -24,6 +23,7 @@ import dask.array as da
 import numpy as np
 from dask.array import Array
 
+from fastelm._base.errors import warn
 from fastelm._base.labels import as_column, check_length
 from fastelm._base.pool import Pool, open_pool
 from fastelm._data.arrays import check_shape, is_sparse
@@ -230,10 +230,9 @@ def map_partitions(
     """
     X, shared = _features(X), _opaque(function)
     if reordering_steps(X):
-        warnings.warn(
+        warn(
             "X comes from a Dask join, shuffle or sort, so the predictions may not be in the order "
-            "that its rows have when it is computed again. First persist() the whole table.",
-            stacklevel=4,
+            "that its rows have when it is computed again. First persist() the whole table."
         )
     partitions = X.to_delayed()
     if isinstance(X, da.Array):
@@ -302,10 +301,9 @@ def _warn_if_persisted_apart(lazy: Mapping[str, Any], has_local: bool) -> None:
     names = [_task_names(collection) for collection in lazy.values()]
     joins = [frozenset(filter(_PERSISTED_JOIN.search, own)) for own in names]
     if len({own for own in joins if own}) > 1 or (has_local and joins[0] and joins[0] == names[0]):
-        warnings.warn(
+        warn(
             "X was joined and persisted apart from y, so their rows may be in different orders, "
-            f"and the model wrong. {_PERSIST}",
-            stacklevel=7,
+            f"and the model wrong. {_PERSIST}"
         )
 
 

@@ -82,7 +82,8 @@ class FlatLearner(Learner):
             outputs = layers[network].outputs(Z, *subsets, own)
             outputs = outputs.reshape(len(outputs), -1, n_outputs)
             folds, selection = scorer(outputs)
-            return folds.T, selection, outputs[kept].swapaxes(0, 1)
+            # A view, even of no rows, would keep all the outputs in memory.
+            return folds.T, selection, outputs[kept].swapaxes(0, 1).copy()
 
         def score(network: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             spans = row_spans(n_alphas, n_cells)

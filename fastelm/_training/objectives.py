@@ -1,7 +1,7 @@
 """Objectives: what y holds, the loss that is lowered, and what the scores then mean.
 
-Learners ask an objective, and so need no code for each task. To add a loss for numbers, subclass
-`Regression`. Unless it says otherwise, a method takes scores as (outputs, rows).
+Learners ask an objective, and at most choose their settings by its `has_classes`. To add a loss for
+numbers, subclass `Regression`. Unless it says otherwise, a method takes scores as (outputs, rows).
 """
 
 from abc import ABC, abstractmethod
@@ -47,6 +47,8 @@ from .threshold import MOST_CELLS, SmoothedGmean, best_offsets
 # fold, as (splits, candidates), and to its score over them all. The best is 1.
 Scorer = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
+_LEAST_CLASS_GAIN = 2e-4  # of the loss of constant scores
+_LEAST_TARGET_GAIN = 1e-3  # of the loss that is left: a target may have almost no noise
 _USUAL_SCORES, _FEWEST_USUAL_ROWS = 2_048, 256  # with which `check` compares new predictions
 _WORST_R2 = -1.0  # below this, chance alone seldom takes a model that has learnt nothing
 _STEEPEST = 3.0  # slope for a target: enough to undo a ridge, and not to magnify mere noise
@@ -171,8 +173,9 @@ class Classification(Objective):
         return np.log(np.exp(scores).sum(axis=0)) - scores[codes, np.arange(len(codes))]
 
     def least_gain(self, class_weights: np.ndarray, loss: float) -> float:
-        """A small share of the loss of constant scores."""
-        return float(2e-4 * class_weights @ np.log(class_weights.sum() / class_weights))
+        return float(
+            _LEAST_CLASS_GAIN * class_weights @ np.log(class_weights.sum() / class_weights)
+        )
 
     def start(self, log_class_weights: np.ndarray) -> np.ndarray:
         logs = log_class_weights
@@ -235,7 +238,7 @@ class Classification(Objective):
 
 @dataclass(frozen=True)
 class MultiLabel(Classification):
-    """A 0/1 matrix. Each label is a classification of its own, which `train_labels` runs."""
+    """A 0/1 matrix. Each label is a classification of its own, which `train_model` runs."""
 
     labels: Targets
     dtype: np.dtype  # of each label's classes, 0 and 1
@@ -298,8 +301,7 @@ class Regression(Objective):
         return self.link.responses(targets, census.units)
 
     def least_gain(self, class_weights: np.ndarray, loss: float) -> float:
-        """A small share of the loss that is left, since a target may have almost no noise."""
-        return 1e-3 * loss
+        return _LEAST_TARGET_GAIN * loss
 
     def start(self, log_class_weights: np.ndarray) -> np.ndarray:
         return np.zeros(1)

@@ -1,6 +1,5 @@
 """The estimators. Each holds a fastelm model, and two of them fit and update it."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Literal, Self
@@ -30,7 +29,7 @@ from fastelm._api.fit import (
 from fastelm._api.inspection import goal_arguments, has_numbers_as_text, respelt
 from fastelm._api.parts import label_points
 from fastelm._base import labels
-from fastelm._base.errors import named
+from fastelm._base.errors import named, warn
 from fastelm._base.parameters import check, check_choice
 from fastelm._data.tables import is_dask
 from fastelm._rows.partitions import check_pairing, is_pandas
@@ -62,7 +61,7 @@ class ReadsTables(BaseEstimator):
             self.feature_names_in_ = np.array(model.feature_names, object)
 
 
-def can_update(estimator: "Ensemble") -> bool:
+def can_update(estimator: "FitsEnsemble") -> bool:
     if isinstance(estimator.method, str) and estimator.method == "boosted":
         raise AttributeError(
             "Boosted stages can't be updated. For partial_fit, use another method."
@@ -70,7 +69,7 @@ def can_update(estimator: "Ensemble") -> bool:
     return True
 
 
-class Ensemble(ReadsTables):
+class FitsEnsemble(ReadsTables):
     _task: ClassVar[str]
     method: str
     n_jobs: int | None
@@ -161,7 +160,7 @@ class Ensemble(ReadsTables):
         return self
 
 
-class EnsembleELMClassifier(ClassifierMixin, Ensemble):
+class EnsembleELMClassifier(ClassifierMixin, FitsEnsemble):
     """A scikit-learn classifier for imbalanced classes, which trains with `fastelm.fit`.
 
     Text columns, missing values and sparse matrices need no preprocessing. `fastelm.fit` says more
@@ -294,7 +293,7 @@ class EnsembleELMClassifier(ClassifierMixin, Ensemble):
                 f"The model's classes are the text {labels.show(model.classes)}. If your y holds "
                 "numbers or booleans, scikit-learn's tools will match none: give classes=."
             )
-            warnings.warn(message, stacklevel=2)
+            warn(message)
         if point := check("operating_point", parameters.get("operating_point")):
             model = model.at_operating_point(**point)
         own: dict[str, Any] = dict(method=model.report.method, random_state=model.report.seed)
@@ -514,7 +513,7 @@ def _has_ridge(estimator: "EnsembleELMRegressor") -> bool:
     return can_update(estimator)
 
 
-class EnsembleELMRegressor(RegressorMixin, Ensemble):
+class EnsembleELMRegressor(RegressorMixin, FitsEnsemble):
     """A scikit-learn regressor for one or more targets, which trains with `fastelm.fit_regressor`.
 
     Text columns, missing values and sparse matrices need no preprocessing. `fastelm.fit_regressor`

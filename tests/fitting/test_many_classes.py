@@ -20,7 +20,7 @@ def test_a_fit_holds_few_scores_for_each_row_and_class():
     X, y = clusters(6000, 250)
     fastelm.fit(X[:500], y[:500] % 3, **OPTIONS)  # which loads the kernels
     tracemalloc.start()
-    fastelm.fit(X, y, **OPTIONS)
+    fastelm.fit(X, y, alpha=np.geomspace(1e-4, 1, 8), **OPTIONS)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 6 * 8 * 6000 * 250

@@ -227,3 +227,13 @@ def test_evaluate_equals_fitting_on_the_training_rows():
     )
     assert f"{both['elm'].r2:.4g}" in repr(both) and len(both.to_dict()["kfold"]["r2s"]) == 4
     assert "R² of each split" in repr(result)
+
+
+def test_a_few_rows_are_enough_for_a_straight_trend():
+    r2s = []
+    for rng in map(np.random.default_rng, range(4)):
+        rows = rng.normal(size=(1030, 10))
+        y = rows.sum(axis=1) + rng.normal(0, 0.5, 1030)
+        model = fit_regressor(rows[:30], y[:30], method="boosted", random_state=0)
+        r2s.append(r2_score(y[30:], model.predict(rows[30:])))
+    assert np.mean(r2s) > 0.75

@@ -6,12 +6,14 @@ import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
+import cloudpickle
 import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from dask.callbacks import Callback
 from distributed import Client, LocalCluster
 from model_files import stored
 from samples import blobs, further, shop_table, small, tags
@@ -330,3 +332,15 @@ def test_several_labels_on_arrays(method):
         model.predict_proba(lazy[0]).compute(), local.predict_proba(rows), atol=1e-5
     )
     assert model.assess(*lazy)[1].gmean == model.assess(rows, labels)[1].gmean
+
+
+def test_assessing_sends_back_no_copy_of_the_models_own_scores():
+    (X, y), sizes = blobs((18_000, 2000)), []
+    model = fastelm.fit(X, y, **small("balanced"))
+    parts = da.from_array(X[:200], 20), da.from_array(y[:200], 20)
+    measure = Callback(
+        posttask=lambda key, result, *_: sizes.append(len(cloudpickle.dumps(result)))
+    )
+    with dask.config.set(scheduler="synchronous"), measure:
+        model.assess(*parts)
+    assert 0 < max(sizes) < 50_000

@@ -64,7 +64,8 @@ class Balanced(FlatLearner):
                 2,
                 settings.piloted_alphas,
             )
-            n_hidden = np.clip(64 * round(n_rows**0.5 / 12.5), *settings.piloted_nodes)
+            n_steps = round(n_rows**0.5 / settings.root_rows_a_step)
+            n_hidden = np.clip(64 * n_steps, *settings.piloted_nodes)
         n_networks = options.n_networks or n_networks
         n_hidden = options.n_hidden or int(n_hidden)
         alphas = options.alpha or tuple(n_hidden * alpha for alpha in node_alphas)

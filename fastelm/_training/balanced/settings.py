@@ -1,4 +1,4 @@
-"""Every tuned number of the flat learner "balanced"."""
+"""The tuned numbers of the flat learner "balanced"."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
@@ -46,6 +46,7 @@ class BalancedSettings:
     pilot_dense_scale: float = 1.5
     # The networks that pilots shape have many rows, which bear a weaker ridge and sharper nodes.
     piloted_nodes: tuple[int, int] = 384, 1024
+    root_rows_a_step: float = 12.5  # they gain 64 nodes as the root of the rows rises by this
     piloted_alphas: tuple[float, ...] = 7e-9, 7e-7, 7e-5
     piloted_sparse_scale: float = 5.0
 

@@ -33,9 +33,11 @@ def fit_links(
         rows, weight = _within_quotas(layout, role == VALIDATE, settings.link_rows // len(sides))
         held_out.append((layout.take(rows, columns) @ links.T, rows, weight))
     lines, rows, weight = map(np.concatenate, zip(*held_out, strict=True))
-    codes, rarest = layout.codes[rows], np.bincount(layout.codes[: layout.n_rows]).min()
+    codes, trust = layout.codes[rows], settings.link_trust
+    if layout.n_classes > 1:
+        rarest = np.bincount(layout.codes[: layout.n_rows]).min()
+        trust = trust * rarest / (rarest + settings.half_trust_rows)
     wanted = objective.linear_targets(codes, layout.responses[:, rows], layout.n_outputs)
-    trust = settings.link_trust * rarest / (rarest + settings.half_trust_rows)
     slopes = trust * objective.fit_slope(lines, codes, wanted, weight)
 
     for links, side in zip(solved, sides, strict=True):

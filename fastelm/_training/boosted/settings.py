@@ -1,4 +1,4 @@
-"""Every tuned number of the boosted learner."""
+"""The tuned numbers of the boosted learner. Those that suit one loss are its objective's."""
 
 from dataclasses import dataclass
 
