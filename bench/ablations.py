@@ -55,9 +55,8 @@ def _all_or_nothing(self: Any, gain: float, support: np.ndarray) -> float:
 def ablations() -> dict[str, Ablation]:
     return {
         "single columns": _of_booster(single_lanes=0),
-        "nudged winners": _of_booster(nudged_share=0, contrast_share=0.5),
-        "contrasts": _of_booster(contrast_share=-1),
-        "random pairs": _of_booster(contrast_share=2),
+        "nudged winners": _of_booster(nudged_share=0),
+        "contrasts": _of_booster(nudged_share=1),
         "favoured columns": _of_booster(favoured_share=0),
         "warm-up": _of_booster(warm_rounds=1),
         "direct links": _of_booster(link_trust=0),

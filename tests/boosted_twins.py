@@ -101,11 +101,9 @@ def direction(u, single, credit, partners, contrasts, past, past_gains):
             del weights[min(weights, key=lambda i: abs(weights[i]))]
         weights[first] = weights.get(first, 0) + 0.7 * (2 * u[4] - 1)
         terms = list(weights.items())
-    elif u[1] > 0.8:
+    else:
         k = int(u[3] ** 2 * partners.shape[1])
         terms = [(first, 1.0), (partners[first, k], contrasts[first, k])]
-    else:
-        terms = [(first, 1.0), (int(np.argmax(chances > u[3])), np.tan(2.6 * (u[4] - 0.5)))]
     length = np.linalg.norm([w for _, w in terms])
     return [(i, w / length) for i, w in terms]
 

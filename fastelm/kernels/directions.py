@@ -43,7 +43,6 @@ class Search(NamedTuple):
     past_gains: Floats
     single_lanes: int
     nudged_share: float
-    contrast_share: float
     favoured_share: float
     decay: float
     nudge: float
@@ -58,7 +57,7 @@ def draw_directions(
     terms: CodesOut2,
     shares: SinglesOut2,
 ) -> None:
-    """Single inputs, past winners nudged, contrasts of correlated inputs, and random pairs.
+    """Single inputs, past winners nudged, and contrasts of correlated inputs.
 
     Each lane takes `DRAWS` of `uniform`. `cumulative` is scratch, with room for every input.
     """
@@ -81,11 +80,9 @@ def draw_directions(
             continue
         if u[1] < search.nudged_share and past_gains[past] > 0:
             _nudge(search, past, first, u[3:], own, share)
-        elif u[1] > 1 - search.contrast_share:
+        else:
             k = int(partners.shape[1] * u[3] * u[3])
             own[1], share[1] = partners[first, k], search.contrasts[first, k]
-        else:
-            own[1], share[1] = _pick(cumulative, u[3]), math.tan(2.6 * (u[4] - 0.5))
         length = 1e-30
         for term in range(MAX_TERMS):
             length += share[term] * share[term]

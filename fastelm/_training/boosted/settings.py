@@ -36,8 +36,9 @@ class BoostSettings:
 
     # The directions along which gates may face. A stage draws 32.
     single_lanes: int = 16  # that read one input
-    nudged_share: float = 0.6  # of the others: past winners, changed a little
-    contrast_share: float = 0.2  # differences of correlated inputs. The rest are random pairs.
+    # This share of the others are past winners, changed a little. The rest are contrasts: an input
+    # less one that is correlated with it.
+    nudged_share: float = 0.6
     favoured_share: float = 0.6  # of inputs are drawn by their recent gains, and the rest evenly
     decay: float = 0.9  # of those gains, at each stage
     nudge: float = 0.5  # the most that a past winner's weight changes, as a share of itself
