@@ -144,6 +144,7 @@ def grow(Z, codes, weight, scores, pairs, random, n_searched, n_gates):
     """Two classes' scores after a stage for each item of `random`, and the inputs' credit.
 
     Z has its standardised columns and then their ranks. The ridge is 2, and the rate a quarter.
+    The scores are None if two ramps of a gate gained so alike that rounding could choose either.
     """
     d = Z.shape[1] // 2
     credit, past, past_gains = np.full(d, 1e-30), [[]] * 16, np.zeros(16)
@@ -166,7 +167,10 @@ def grow(Z, codes, weight, scores, pairs, random, n_searched, n_gates):
             for lane, start, slope in ramps:
                 opened = np.clip((values[own, lane] - start) * slope, 0, 1)
                 options.append((ramp_gain(opened, *np.array(sampled), 2), lane, start, slope))
-            chosen.append(max(options))
+            *_, second, best = sorted([(0.0, -1), *options])
+            if 0 < best[0] < (1 + 1e-5) * second[0]:
+                return None, None
+            chosen.append(best)
             _, lane, start, slope = chosen[-1]
             passes = (values[own, lane] - start) * slope > 0.5
             members += [own[~passes], own[passes]]

@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 from command_line import run_line, use_small_blocks
 from numpy.testing import assert_allclose
+from samples import further
 
 import fastelm
 from fastelm.datasets import load_keel, read_keel
@@ -443,7 +444,9 @@ def test_every_flag_is_in_the_manual(run, command):
 
 
 @posix_only
-@pytest.mark.parametrize(("name", "code"), [("SIGINT", 130), ("SIGTERM", 143), ("SIGHUP", 129)])
+@pytest.mark.parametrize(
+    ("name", "code"), [("SIGINT", 130), *further(("SIGTERM", 143), ("SIGHUP", 129))]
+)
 def test_a_signal_ends_a_piped_run_cleanly(run, name, code):
     stop = getattr(signal, name)
     header, rows = Path("pay.csv").read_bytes().split(b"\n", 1)

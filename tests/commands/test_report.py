@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from command_line import main
-from samples import small
+from samples import further, small
 
 import fastelm
 
@@ -254,7 +254,7 @@ MISPLACED = """() => {
 BOXES = "all => all.map(own => own.getBoundingClientRect().toJSON())"
 
 
-@pytest.mark.parametrize("name", ["segments", "weights", "targets"])
+@pytest.mark.parametrize("name", ["segments", *further("weights", "targets")])
 def test_nothing_is_cut_off_on_a_phone_or_on_paper(browser, page, name):
     requested = []
     browser.on("request", lambda request: requested.append(request.url[:5]))

@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 from command_line import run_line
 from numpy.testing import assert_allclose
+from samples import further
 
 import fastelm
 
@@ -86,7 +87,11 @@ def save(table):
     table.to_json("t.jsonl", orient="records", lines=True)
 
 
-@pytest.mark.parametrize("levels", LEVEL_SETS, ids=ascii)
+@pytest.mark.parametrize(
+    "levels",
+    [*LEVEL_SETS[::4], *further(*(own for at, own in enumerate(LEVEL_SETS) if at % 4))],
+    ids=ascii,
+)
 def test_any_two_routes_give_the_same_predictions_or_a_message(levels, run):
     rng = np.random.default_rng(LEVEL_SETS.index(levels))
     codes, x = rng.integers(0, len(levels), 300), rng.normal(size=300).round(3)

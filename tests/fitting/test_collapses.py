@@ -11,7 +11,9 @@ import fastelm
 each_method = pytest.mark.parametrize("method", ["auto", *further("balanced")])
 
 
-@pytest.mark.parametrize("options", [{}, dict(method="balanced"), dict(n_hidden=64)], ids=str)
+@pytest.mark.parametrize(
+    "options", [{}, *further(dict(method="balanced"), dict(n_hidden=64))], ids=str
+)
 def test_two_telling_numbers_beside_many_rare_flags(options):
     rng = np.random.default_rng(1)
     flag, class_of_flag = rng.integers(0, 300, 8000), rng.random(120) < 0.15

@@ -5,7 +5,7 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
-from samples import blobs, shop_table
+from samples import blobs, further, shop_table
 from scipy.sparse import csr_array
 from scipy.special import expit
 from sklearn.model_selection import ShuffleSplit, TimeSeriesSplit
@@ -115,7 +115,9 @@ def test_held_out_labels_reach_no_score_that_their_split_trains_on(monkeypatch, 
     assert name == "forward" or not np.allclose(final, final_after)
 
 
-@pytest.mark.parametrize(("method", "n_levels"), [("auto", 30), ("auto", 90), ("balanced", 90)])
+@pytest.mark.parametrize(
+    ("method", "n_levels"), [("auto", 90), *further(("auto", 30), ("balanced", 90))]
+)
 def test_coin_flips_promise_no_precision(method, n_levels):
     too_high = 0
     for seed in range(6):

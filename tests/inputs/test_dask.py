@@ -39,7 +39,7 @@ def assert_agree(model, expected, rows=X):
     np.testing.assert_allclose(model.predict_proba(rows), expected.predict_proba(rows), atol=1e-5)
 
 
-@pytest.mark.parametrize("method", ["balanced", "stratified", *further("kfold")])
+@pytest.mark.parametrize("method", ["stratified", *further("balanced", "kfold")])
 def test_any_chunking_of_rows_sorted_by_class(method):
     order = np.argsort(Y, kind="stable")
     data, y = X[order], Y[order]
@@ -198,7 +198,8 @@ def scheduler(request):
     ("name", "scheduler"),
     [
         ("merge", "cluster"),
-        *((name, "threads") for name in REORDERED),
+        *((name, "threads") for name in [*REORDERED][1::2]),
+        *further(*((name, "threads") for name in [*REORDERED][::2])),
         *further(*((name, "cluster") for name in REORDERED if name != "merge")),
     ],
     indirect=["scheduler"],
@@ -321,6 +322,7 @@ def test_a_regressor_on_a_dataframe(method):
 
 
 @pytest.mark.parametrize("method", ["balanced", *further("stratified", "boosted")])
+@pytest.mark.exhaustive
 def test_several_labels_on_arrays(method):
     rows, labels = tags(3000)
     lazy, options = (

@@ -5,12 +5,12 @@ import tracemalloc
 import numpy as np
 import pytest
 from model_files import stored
-from samples import blobs
+from samples import blobs, further
 
 import fastelm
 
 
-@pytest.mark.parametrize("method", ["balanced", "stratified"])
+@pytest.mark.parametrize("method", ["balanced", *further("stratified")])
 def test_a_memory_map_is_never_copied(method, tmp_path):
     X, y = blobs((190_000, 10_000), 100, separation=4)
     np.save(tmp_path / "X.npy", X.astype(np.float32))

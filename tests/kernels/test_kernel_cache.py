@@ -74,6 +74,7 @@ def test_an_edit_to_any_kernel_file_outdates_the_cache(install):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="changes user")
+@pytest.mark.exhaustive
 def test_a_read_only_install_without_a_home_folder(install):
     """Cold, it compiles in memory. Warmed when the image was built, it compiles nothing."""
     script = """
