@@ -6,6 +6,10 @@ with the same result. Every pass reads the caller's graph afresh, unless it has 
 X, y and every pass must get the same rows in the same order. But Dask optimises X and y apart, so
 each gets partitions, joins and shuffles of its own; and a shuffle leaves rows in the order in which
 they happened to arrive.
+
+A default fit reads X once or twice for the sample, and up to four more times to count levels and
+crosses. A published method reads it once if the sample holds every row, and else at least four
+times. Unknown partition sizes, repeated rows and a very rare class each add a pass or two.
 """
 
 import operator
