@@ -47,7 +47,8 @@ class Auto(Boosted):
         flat = self.flat.suited_to(objective, census)
         if (census.n_targets or len(census.classes)) > self.blend.most_outputs:
             return flat
-        settings = replace(flat.settings, pilot_rows=np.inf)
+        # The booster's direct links do the linear network's work.
+        settings = replace(flat.settings, pilot_rows=np.inf, linear_scale=0)
         if len(census.classes) == 2:
             settings = replace(settings, alphas=self.blend.two_class_alphas)
         return replace(self, flat=replace(flat, settings=settings))
@@ -79,7 +80,9 @@ def _blend(
     """Without a part for the flat networks, it is fitted to the two results' held-out scores."""
     scores = np.array([flat.held_out_scores, boosted.held_out_scores])
     if flat_part is None:
-        shares = objective.stack(scores, flat.rows, flat.scored_rows, np.full(2, 0.5))
+        shares = objective.stack(
+            scores, flat.rows, flat.scored_rows, np.full(2, 0.5), np.zeros(2, bool)
+        )
         flat_part = shares[0]
     else:
         shares = np.array([flat_part, 1 - flat_part]) / _spreads(scores, flat)

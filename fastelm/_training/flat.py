@@ -7,7 +7,7 @@ on all the rows. The published methods and "balanced" differ in how they draw an
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from fastelm._base.errors import ParameterError, named
 from fastelm._base.pool import Pool
 from fastelm._fitted.layer import Layer
 from fastelm._fitted.networks import DenseNetwork, Ensemble, combine_outputs
+from fastelm._rows.sample import thinned_rows
 from fastelm._rows.splits import sides
 from fastelm._solve.least_squares import Alphas, TooCoarse, solve_networks
 from fastelm._solve.problem import Problem, ResidentFeed, Subsets
@@ -26,15 +27,24 @@ from .threshold import row_spans
 TIE_DIGITS = 12  # equal scores mustn't be told apart by their rounding errors
 # Divided by the root of the rarest class's size, this is about a score's standard error.
 _TEMPERATURE = 0.2
-_MOST_KEPT = 1_200_000  # out-of-fold outputs for classes. Any more are computed a second time.
+_FEWEST_KEPT = 4  # rows of each class, to which the networks' shares may be fitted
 _LAPACK_MAX_INDEX = 2**31 - 1
+
+
+class LinearLayer(Layer):
+    """Marks a layer whose nodes stay in the straight part of their activation."""
 
 
 class Candidates(NamedTuple):
     layers: list[Layer]
     alphas: Alphas
     rows: TrainingRows  # to solve and score them on
+    barred: np.ndarray | None = None  # those that can't be chosen, as (networks, alphas)
     betas: Sequence[np.ndarray] = ()  # once they are solved, as `solve_networks` gives them
+
+    @property
+    def is_linear(self) -> np.ndarray:
+        return np.array([isinstance(layer, LinearLayer) for layer in self.layers])
 
     @property
     def Z(self) -> np.ndarray:
@@ -48,10 +58,13 @@ class Scores(NamedTuple):
     merit: np.ndarray  # likewise, what ranks the candidates
     # If they were kept, each network's out-of-fold outputs at its best alpha, (rows, outputs).
     outputs: tuple[np.ndarray, ...] = ()
+    kept: np.ndarray | slice = slice(None)  # the scored rows that those are for
 
 
 @dataclass(frozen=True)
 class FlatLearner(Learner):
+    most_kept_outputs: ClassVar[int] = 1_200_000  # to which the networks' shares are fitted
+
     def learn(
         self, rows: TrainingRows, objective: Objective, options: Options, context: FitContext
     ) -> FitResult:
@@ -72,10 +85,10 @@ class FlatLearner(Learner):
 
     def score(self, candidates: Candidates, objective: Objective, pool: Pool) -> Scores:
         """By the objective's measure of all the sample's out-of-fold outputs."""
-        (layers, _, rows, betas), Z = candidates, candidates.Z
+        (layers, _, rows, barred, betas), Z = candidates, candidates.Z
         subsets, (n_subsets, n_alphas, n_outputs, _) = rows.scored_subsets(), betas[0].shape
-        scorer, n_cells = objective.scorer(rows, subsets), len(subsets.rows) * n_outputs
-        kept = slice(None if rows.n_targets or len(layers) * n_cells <= _MOST_KEPT else 0)
+        scorer, room = objective.scorer(rows, subsets), self.most_kept_outputs
+        kept = _kept_rows(rows.sample.codes[subsets.rows], room // (len(layers) * n_outputs))
 
         def score_some(network: int, alphas: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             own = betas[network][:, alphas].reshape(n_subsets, -1, layers[network].n_columns)
@@ -86,30 +99,33 @@ class FlatLearner(Learner):
             return folds.T, selection, outputs[kept].swapaxes(0, 1).copy()
 
         def score(network: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            spans = row_spans(n_alphas, n_cells)
+            spans = row_spans(n_alphas, len(subsets.rows) * n_outputs)
             each = [score_some(network, alphas) for alphas in spans]
             folds, selection, outputs = map(np.concatenate, zip(*each, strict=True))
+            if barred is not None:
+                selection[barred[network]] = -1
             return folds.T, selection, outputs[selection.round(TIE_DIGITS).argmax()].copy()
 
         flops = len(subsets.rows) * layers[0].row_flops
         folds, merit, outputs = zip(*pool.map(score, range(len(layers)), flops), strict=True)
         outputs = outputs if outputs[0].size else ()
-        return Scores(np.array(folds), np.array(merit), np.array(merit), outputs)
+        return Scores(np.array(folds), np.array(merit), np.array(merit), outputs, kept)
 
     def select(
         self, candidates: Candidates, objective: Objective, options: Options, pool: Pool
     ) -> FitResult:
         """Choose each network's ridge strength and share. A tie goes to the earliest."""
-        layers, alphas, rows, betas = candidates
+        layers, alphas, rows, _, betas = candidates
         scores, subsets = self.score(candidates, objective, pool), rows.scored_subsets()
         merit, vote = scores.merit.round(TIE_DIGITS), options.combine == "vote"
         choices, merit = merit.argmax(axis=1), merit.max(axis=1)
         shares = _shares(merit, options.combine, rows.support.min())
         if options.combine == "weighted" and scores.outputs:
-            shares = objective.stack(np.array(scores.outputs), rows, subsets.rows, shares)
+            scored, is_linear = subsets.rows[scores.kept], candidates.is_linear
+            shares = objective.stack(np.array(scores.outputs), rows, scored, shares, is_linear)
         used = np.flatnonzero(shares).tolist()
         kept = [(layers[n], betas[n][:, choices[n]] * shares[n]) for n in used]
-        if scores.outputs:
+        if scores.outputs and len(scores.outputs[0]) == len(subsets.rows):
             held_out = combine_outputs((scores.outputs[n] * shares[n] for n in used), vote)
         else:
             held_out = _out_of_fold(kept, candidates.Z, subsets, vote, pool)
@@ -181,6 +197,15 @@ def _problems(rows: TrainingRows, dtype: str) -> Iterator[Problem]:
         codes = np.where(is_used, sample.codes, -1)
         block = sample._replace(Z=Z, codes=codes, folds=np.zeros_like(codes))
         yield pose(ResidentFeed(block), factors[[split]], rows.n_targets, complement=False)
+
+
+def _kept_rows(codes: np.ndarray, size: int) -> np.ndarray | slice:
+    """All the rows if they fit; or else some of each class, unless that would be too few."""
+    if len(codes) <= size:
+        return slice(None)
+    if size < _FEWEST_KEPT * (codes.max() + 1):
+        return np.empty(0, np.intp)
+    return thinned_rows(codes, size)
 
 
 def _shares(merit: np.ndarray, combine: str | None, rarest_rows: float) -> np.ndarray:

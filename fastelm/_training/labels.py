@@ -113,7 +113,7 @@ class _SharedNetworks:
         self._rows, self._counts, self._objective = rows, counts, objective
         self._learner, self._options, self._context = learner, options, context
         context.lap("prepare")
-        self._drawn = layers, _, drawn_rows, _ = learner.draw(rows, options, context)
+        self._drawn = layers, _, drawn_rows, *_ = learner.draw(rows, options, context)
         context.lap("draw")
         # The factors under which every row counts by its own weight alone.
         self._even = drawn_rows.split_factors(np.ones(len(rows.support)))
@@ -151,7 +151,7 @@ class _SharedNetworks:
         return rows._replace(splits=splits, stream=stream, data=data, census=census)
 
     def _pose(self, dtype: str) -> None:
-        layers, alphas, rows, _ = self._drawn
+        layers, alphas, rows, *_ = self._drawn
         self._dtype, self._layers = dtype, [layer.astype(dtype) for layer in layers]
         problem = pose(rows.feed(dtype), self._even, rows.n_targets, rows.splits.complement)
         self._problem = SharedProblem(problem, self._layers, alphas, self._context.pool)

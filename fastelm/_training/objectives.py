@@ -41,6 +41,7 @@ from fastelm.kernels.gradients import cross_entropy, squared_error
 from .calibration import calibrate, log_odds_slope
 from .held_out import hold_out, refine
 from .rows import FitResult, TrainingRows
+from .stacking import stack_by_least_squares, stack_by_log_loss
 from .threshold import MOST_CELLS, SmoothedGmean, best_offsets
 
 # From out-of-fold outputs, as (scored rows, candidates, outputs), to each candidate's score on each
@@ -52,7 +53,6 @@ _LEAST_TARGET_GAIN = 1e-3  # of the loss that is left: a target may have almost 
 _USUAL_SCORES, _FEWEST_USUAL_ROWS = 2_048, 256  # with which `check` compares new predictions
 _WORST_R2 = -1.0  # below this, chance alone seldom takes a model that has learnt nothing
 _STEEPEST = 3.0  # slope for a target: enough to undo a ridge, and not to magnify mere noise
-_LEAST_SHARE = 0.01  # of the largest: a network with less isn't worth its time in prediction
 _FURTHEST_TARGET = 1e12  # in standard deviations, of an update
 
 
@@ -119,11 +119,16 @@ class Objective(ABC):
     @abstractmethod
     def scorer(self, rows: TrainingRows, subsets: Subsets) -> Scorer: ...
 
+    @abstractmethod
     def stack(
-        self, outputs: np.ndarray, rows: TrainingRows, scored: np.ndarray, shares: np.ndarray
+        self,
+        outputs: np.ndarray,
+        rows: TrainingRows,
+        scored: np.ndarray,
+        prior: np.ndarray,
+        is_linear: np.ndarray,
     ) -> np.ndarray:
-        """The networks' shares, refined by their out-of-fold outputs: (networks, rows, outputs)."""
-        return shares
+        """The networks' shares, from their out-of-fold `outputs`, (networks, rows, outputs)."""
 
     # What the scores mean
 
@@ -207,6 +212,18 @@ class Classification(Objective):
             return folds, smoothed.at_midpoints(by_output)
 
         return score
+
+    def stack(
+        self,
+        outputs: np.ndarray,
+        rows: TrainingRows,
+        scored: np.ndarray,
+        prior: np.ndarray,
+        is_linear: np.ndarray,
+    ) -> np.ndarray:
+        return (
+            stack_by_log_loss(is_linear, outputs, rows, scored, prior) if is_linear.any() else prior
+        )
 
     def head(
         self,
@@ -333,6 +350,16 @@ class Regression(Objective):
 
         return score
 
+    def stack(
+        self,
+        outputs: np.ndarray,
+        rows: TrainingRows,
+        scored: np.ndarray,
+        prior: np.ndarray,
+        is_linear: np.ndarray,
+    ) -> np.ndarray:
+        return stack_by_least_squares(outputs, rows, scored)
+
     def head(
         self,
         result: FitResult,
@@ -372,26 +399,6 @@ class SquaredError(Regression):
 
     def loss(self, scores: np.ndarray, codes: np.ndarray, responses: np.ndarray) -> np.ndarray:
         return ((scores - responses) ** 2).sum(axis=0)
-
-    def stack(
-        self, outputs: np.ndarray, rows: TrainingRows, scored: np.ndarray, shares: np.ndarray
-    ) -> np.ndarray:
-        """By least squares, with shares from 0 up that add up to 1."""
-        weight = rows.sample.weight[scored]
-        errors = (outputs - rows.sample.targets[scored]) * np.sqrt(weight / weight.sum())[:, None]
-        errors = errors.reshape(len(outputs), -1)
-        products = errors @ errors.T
-        # On few rows, the errors are taken to be less alike than they look.
-        products += np.diag(products.diagonal() / rows.support.sum() ** 0.5 + 1e-20)
-        kept = np.ones(len(outputs), bool)
-        while True:
-            shares = np.zeros(len(outputs))
-            shares[kept] = np.linalg.solve(products[np.ix_(kept, kept)], np.ones(kept.sum()))
-            shares /= shares.sum()
-            least = int(np.where(kept, shares, np.inf).argmin())
-            if shares[least] >= _LEAST_SHARE * shares.max():
-                return shares
-            kept[least] = False
 
 
 def objective_of(head: ClassHead | TargetHead) -> Objective:

@@ -1,5 +1,6 @@
 """The ensemble ELM selected by stratified cross-validation, and the paper's two baselines."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -36,6 +37,7 @@ class Published(FlatLearner):
     """ "stratified" is the paper's method, "kfold" has plain folds, and "elm" one network."""
 
     n_folds, is_plain = 10, True
+    most_kept_outputs = sys.maxsize
 
     @property
     def presets(self) -> Mapping[str, Any]:
@@ -71,7 +73,7 @@ class Published(FlatLearner):
 
         With combine="best", a challenger replaces the incumbent only if it scores strictly higher.
         """
-        layers, _, rows, betas = candidates
+        layers, _, rows, _, betas = candidates
         feed = rows.feed(layers[0].weights.dtype.name)
         pool.progress.start("scoring", feed.n_rows * len(layers))
         hits = feed.reduce(partial(_Hits, layers, betas, len(rows.support)), pool).entries

@@ -31,6 +31,7 @@ class Activation:
     reaches_one_at: float  # an input whose output is exactly 1
     # Nodes are drawn to suit the sigmoid. With their inputs times this, they bend about as sharply.
     steepness: float = 1.0
+    straight_at: float = 0.0  # an input around which the output is a sloping line
 
     def __post_init__(self) -> None:
         # Numba types an argument by this attribute. The type holds the name, and no data passes.
@@ -192,6 +193,7 @@ RELU = Activation(
     flops=10,
     reaches_one_at=1.0,
     steepness=0.25,
+    straight_at=1.0,
 )
 SINE: Activation = Activation(
     "sine", _sine, lambda x: SINE(x + math.pi / 2), 30, reaches_one_at=math.pi / 2, steepness=0.3
@@ -203,4 +205,5 @@ RBF: Activation = Activation(
     flops=30,
     reaches_one_at=0.0,
     steepness=0.25,
+    straight_at=-(0.5**0.5),
 )

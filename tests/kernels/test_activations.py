@@ -26,9 +26,10 @@ def test_values_and_slopes(name, dtype):
     edges = activation(np.array([np.nan, activation.reaches_one_at, 1e15, -1e15] * 9, dtype))
     assert np.isnan(edges[0]) and abs(edges[1] - 1) <= rounding
     assert (np.abs(edges[2:4]) <= (1e15 if name == "relu" else 1)).all()
-    x = np.linspace(-4.1, 4, 50)
+    x = np.r_[activation.straight_at, np.linspace(-4.1, 4, 50)]
     slopes = (twin(x + 1e-6) - twin(x - 1e-6)) / 2e-6
     np.testing.assert_allclose(activation.slope(x.copy()), slopes, atol=1e-8)
+    assert slopes[0] >= 0.99 * slopes.max()
 
 
 @pytest.mark.parametrize("name", OTHERS)

@@ -22,11 +22,11 @@ from fastelm._fitted.networks import DenseNetwork, Ensemble
 from fastelm._rows.census import Census
 from fastelm._rows.partitions import Partitions
 from fastelm._rows.sample import Sample
-from fastelm._training.flat import Candidates, FlatLearner, check_size
+from fastelm._training.flat import Candidates, FlatLearner, LinearLayer, check_size
 from fastelm._training.learner import FitContext, Options
 from fastelm._training.objectives import Objective
 from fastelm._training.rows import FitResult, NetworkRecord, TrainingRows
-from .nodes import Anchors, dense_nodes, lean, sparse_nodes, whitening_directions
+from .nodes import Anchors, dense_nodes, lean, linear_layer, sparse_nodes, whitening_directions
 from .pilots import Pilots, reserve_pilots
 from .screen import labels_read_alike, screen_columns
 from .settings import BalancedSettings
@@ -56,23 +56,33 @@ class Balanced(FlatLearner):
         n_rows, draw = int(rows.support.sum()), _in_styles
         if pilot_rows is None:
             draw = _wide if rows.encoding.scaler.first_rank >= n_rows else draw
-            n_networks, node_alphas = len(settings.styles), settings.alphas
+            n_curved, node_alphas = len(settings.styles), settings.alphas
             n_hidden = np.clip(settings.nodes_a_row * n_rows, *settings.nodes)
         else:
-            draw, n_networks, node_alphas = (
-                partial(_piloted, pilot_rows),
-                2,
-                settings.piloted_alphas,
-            )
+            draw, n_curved, node_alphas = partial(_piloted, pilot_rows), 2, settings.piloted_alphas
             n_steps = round(n_rows**0.5 / settings.root_rows_a_step)
             n_hidden = np.clip(64 * n_steps, *settings.piloted_nodes)
-        n_networks = options.n_networks or n_networks
+        # Under a dict of class weights no threshold is tuned, and a straight line through uneven
+        # classes crosses 0 far from where their weights balance.
+        with_linear = settings.linear_scale > 0 and rows.class_factors is None
+        n_networks = options.n_networks or n_curved + with_linear
         n_hidden = options.n_hidden or int(n_hidden)
         alphas = options.alpha or tuple(n_hidden * alpha for alpha in node_alphas)
         check_size(rows, n_networks, n_hidden, len(alphas), options.updatable)
         anchors = Anchors.of(rows.sample, rows.order, options.node_activation)
         draws = draw(rows, anchors, n_hidden, settings, context)
-        return Candidates(list(islice(draws, n_networks)), alphas, rows)
+        wanted = (layer for layer in draws if with_linear or not isinstance(layer, LinearLayer))
+        candidates = Candidates(list(islice(wanted, n_networks)), alphas, rows)
+        if options.alpha or settings.linear_alpha is None:
+            return candidates
+        barred = np.outer(candidates.is_linear, np.arange(len(alphas)) != settings.linear_alpha)
+        return candidates._replace(barred=barred)
+
+    def select(
+        self, candidates: Candidates, objective: Objective, options: Options, pool: Pool
+    ) -> FitResult:
+        result = super().select(candidates, objective, options, pool)
+        return result._replace(ensemble=_padded(result.ensemble, result.records[0].n_nodes))
 
 
 class RandomFeatures(Balanced):
@@ -104,7 +114,7 @@ def _in_styles(
     settings: BalancedSettings,
     context: FitContext,
 ) -> Iterator[Layer]:
-    """A network in each style in turn."""
+    """A network in each style, and then a linear one."""
     screen, first_rank = screen_columns(rows, settings.screens), rows.encoding.scaler.first_rank
     directions = whitening_directions(rows, slice(first_rank), rng := context.rng)
     while True:
@@ -115,6 +125,8 @@ def _in_styles(
             sparse = sparse_nodes(chances, n_sparse, rng) * style.sparse_scale
             dense = dense_nodes(lean(directions, chances), n_hidden - n_sparse, rng)
             yield anchors.place(np.vstack([sparse, dense * style.dense_scale]), rng)
+        gains = screen.chances(settings.focus)[:first_rank]
+        yield linear_layer(gains, anchors, n_hidden, settings.linear_scale, rng)
 
 
 def _wide(
@@ -139,9 +151,9 @@ def _piloted(
     settings: BalancedSettings,
     context: FitContext,
 ) -> Iterator[Layer]:
-    """A dense and a sparse network, on what pilots learn from their `own` rows."""
+    """A dense and a sparse network, on what pilots learn from their `own` rows; a linear one."""
     scaler, rng = rows.encoding.scaler, context.rng
-    screened = screen_columns(rows, settings.screens).chances(settings.pilot_focus)
+    screened = screen_columns(rows, settings.screens).chances(settings.focus)
     blind = whitening_directions(rows, slice(scaler.first_rank), rng)
     # Pilots would pass held-out labels on, so they don't see the columns that those inform.
     sample = rows.sample._replace(Z=rows.sample.Z * ~rows.is_informed)
@@ -155,3 +167,18 @@ def _piloted(
         yield anchors.place(dense_nodes(directions, n_hidden, rng), rng)
         sparse = sparse_nodes(chances, n_hidden, rng) * settings.piloted_sparse_scale
         yield anchors.place(sparse, rng)
+        gains = screened[: scaler.first_rank]
+        yield linear_layer(gains, anchors, n_hidden, settings.piloted_linear_scale, rng)
+
+
+def _padded(ensemble: Ensemble, n_hidden: int) -> Ensemble:
+    """Give every network `n_hidden` nodes, as model files need, by adding idle ones."""
+    networks = []
+    for network in ensemble.dense_networks():
+        layer, count = network.layer, len(network.layer.weights)
+        weights = layer.weights  # which several labels may share, so it isn't copied for nothing
+        if count < n_hidden:
+            weights = np.pad(weights, ((0, n_hidden - count), (0, 0)))
+        beta = np.insert(network.beta, [count] * (n_hidden - count), 0, axis=1)
+        networks.append(DenseNetwork(Layer(weights, layer.activation, layer.intercept), beta))
+    return replace(ensemble, networks=tuple(networks))

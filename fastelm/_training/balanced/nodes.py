@@ -7,6 +7,7 @@ from numpy.random import Generator
 
 from fastelm._fitted.layer import Layer
 from fastelm._rows.census import balanced_weights
+from fastelm._training.flat import LinearLayer
 from fastelm.kernels.activations import Activation
 from ..rows import ScaledBlock, TrainingRows
 
@@ -117,3 +118,22 @@ class Anchors(NamedTuple):
         biases = side - np.einsum("ij,ij->i", weights, rows)
         nodes = np.column_stack([weights[:, :-1], biases]) * self.activation.steepness
         return Layer(nodes, self.activation, intercept=True)
+
+
+def linear_layer(
+    gains: np.ndarray, anchors: Anchors, n_hidden: int, scale: float, rng: Generator
+) -> Layer:
+    """Orthogonal nodes on the first columns of Z, whose weights are in proportion to `gains`.
+
+    More nodes than columns would add only cost. The fewer are as strong together as `n_hidden`
+    of this scale, so the same ridge suits them. Z is centred, so one bias suits them all.
+    """
+    columns = np.flatnonzero(gains)
+    count = max(1, min(len(columns), n_hidden))
+    weights = np.zeros((count, anchors.Z.shape[1]))
+    if len(columns):
+        frame = np.linalg.qr(rng.standard_normal((len(columns), count)))[0].T * gains[columns]
+        weights[:, columns] = frame * (scale * n_hidden**0.5 / np.linalg.norm(frame))
+    weights *= anchors.activation.steepness
+    weights[:, -1] = anchors.activation.straight_at
+    return LinearLayer(weights, anchors.activation, intercept=True)

@@ -32,7 +32,15 @@ class BalancedSettings:
     nodes_a_row: int = 2  # for tiny data, where more would only swell the model
     alphas: tuple[float, ...] = 1.5e-6, 4e-5, 8e-4
 
-    screens: bool = True  # whether a test of the columns guides the nodes
+    # A linear network's output doesn't level off, so it keeps the surest rows in order. At this
+    # scale its ridge is a few hundredths of the columns' total variance. 0 leaves it out.
+    linear_scale: float = 0.1
+    # For classes, strengths score alike for it but rank differently, so chance would choose.
+    linear_alpha: int | None = 1  # a position in the strengths; None searches them
+
+    # The first pilot and the linear network lean on the screen, yet can still find what it missed.
+    focus: float = 0.5
+    screens: bool = True
 
     # With fewer rows, in all or in a class, pilots would leave too few to be scored.
     pilot_rows: float = 2_000
@@ -40,7 +48,6 @@ class BalancedSettings:
     pilot_share: float = 0.6  # of the splits
     pilot_rounds: int = 3  # pilots for the columns, and as many for the directions
     most_pilot_rows: int = 16_000
-    pilot_focus: float = 0.5  # the first pilot leans on the screen, yet can find what it missed
     pilot_alpha: float = 7e-7
     pilot_sparse_scale: float = 3.0
     pilot_dense_scale: float = 1.5
@@ -49,6 +56,7 @@ class BalancedSettings:
     root_rows_a_step: float = 12.5  # they gain 64 nodes as the root of the rows rises by this
     piloted_alphas: tuple[float, ...] = 7e-9, 7e-7, 7e-5
     piloted_sparse_scale: float = 5.0
+    piloted_linear_scale: float = 0.02
 
     def for_classes(self, n_classes: int) -> Self:
         if n_classes > 256:  # each strength costs a set of weights for every class and fold
@@ -62,4 +70,5 @@ class BalancedSettings:
             self,
             alphas=(2e-9, 6e-8, 1.5e-6, 4e-5, 8e-4, 1.6e-2),
             piloted_alphas=(1e-10, 3e-9, 1e-7, 3e-6, 1e-4),
+            linear_alpha=None,
         )

@@ -1,0 +1,130 @@
+"""Stacking: the networks' shares, from a fit to their out-of-fold scores.
+
+A G-mean sees only the rows near the boundary. But squared loss flattens a network's output at ±1,
+so two networks of equal G-mean may order the surest rows very differently. The log loss sees all
+the rows, and also what one network adds to another.
+"""
+
+import numpy as np
+
+from fastelm._rows.classes import balanced_weights
+from .rows import TrainingRows
+
+# The pull toward the prior shares, in rows of the rarest class. Tuned on the KEEL tasks.
+_PRIOR_ROWS = 2.0
+# Past this many rare rows the pull fades fast, since the prior favours outputs that level off.
+_FADING_ROWS = 60
+# A far weaker pull toward 0 keeps the coefficients finite when the classes don't overlap.
+_SHRINKAGE = 0.01
+# Divided by the root of the rarest class's size, this is about what chance alone lets a network
+# gain. Curved networks must gain more, since their ranking varies with the seed.
+_CURVE_TOLL = 0.25
+# An output that varies less than this is taken to be flat, and isn't magnified further.
+_LEAST_SPREAD = 1e-3
+# Outputs have a spread of 1, so longer Newton steps may overshoot.
+_LONGEST_STEP, _MAX_STEPS, _TOLERANCE = 2.0, 20, 1e-8
+# A network with less than this part of the largest coefficient isn't worth its time in prediction.
+_LEAST_PART = 0.01
+
+# Networks' errors are taken to be this much less alike than they look, over the root of the rows.
+# Few rows then give a mix near the inverse of each one's squared error.
+_DOUBT = 1.0
+_LEAST_SHARE = 0.01  # a network with less isn't worth its time in prediction
+
+
+def stack_by_log_loss(
+    linear: np.ndarray,
+    outputs: np.ndarray,
+    rows: TrainingRows,
+    scored: np.ndarray,
+    prior: np.ndarray,
+) -> np.ndarray:
+    """Shares in proportion to the c ≥ 0 that minimise the class-balanced log loss of Σ c outputs.
+
+    `outputs` is (networks, rows, outputs), and `linear` marks the linear networks. A ridge on
+    c - Σc prior keeps a few rare rows from deciding everything.
+    """
+    codes, rarest_rows = rows.sample.codes[scored], rows.support.min()
+    k, weight = len(outputs), balanced_weights(codes, rows.sample.weight[scored])
+    x = np.ascontiguousarray(outputs.transpose(0, 2, 1))
+    # A strong ridge shrinks a network's output, which mustn't count against it.
+    x = x - (x @ weight)[..., None]
+    spread = np.sqrt((x**2 @ weight).mean(axis=1)).clip(_LEAST_SPREAD)
+    x /= spread[:, None, None]
+    away = np.eye(k) - prior[:, None]
+    pull = k * away.T @ away / (1 + (rarest_rows / _FADING_ROWS) ** 3)
+    ridge = (pull + _SHRINKAGE / k) * _PRIOR_ROWS / rarest_rows
+    toll = ~linear * _CURVE_TOLL / rarest_rows**0.5
+    logits = np.concatenate([-x / 2, x / 2], axis=1) if x.shape[1] == 1 else x
+    c = _fit_softmax(logits, codes, weight, ridge, toll, prior)
+    shares = c * (c > _LEAST_PART * c.max()) / spread
+    return shares / shares.sum() if shares.any() else prior
+
+
+def _fit_softmax(
+    x: np.ndarray,
+    codes: np.ndarray,
+    weight: np.ndarray,
+    ridge: np.ndarray,
+    toll: np.ndarray,
+    start: np.ndarray,
+) -> np.ndarray:
+    """Newton's method on the cross-entropy of softmax(Σ c x + b), plus ½ cᵀ ridge c + toll · c.
+
+    `x` is (networks, classes, rows). Returns c, which has no negative entry.
+    """
+    k, n_classes, _ = x.shape
+    own, theta = np.arange(n_classes)[:, None] == codes, np.append(start, np.zeros(n_classes))
+    for _ in range(_MAX_STEPS):
+        values = np.einsum("k,kcn->cn", theta[:k], x) + theta[k:, None]
+        p = np.exp(values - values.max(axis=0))
+        p /= p.sum(axis=0)
+        mass, errors = p * weight, (p - own) * weight
+        slopes = x.reshape(k, -1) @ errors.ravel() + ridge @ theta[:k] + toll
+        gradient = np.append(slopes, errors.sum(axis=1))
+
+        centred = x - (x * p).sum(axis=1, keepdims=True)
+        weighted = centred * mass
+        # Adding one number to every intercept changes nothing, so they need a ridge of their own.
+        hessian = np.diag(np.append(np.zeros(k), mass.sum(axis=1)) + 1e-6)
+        hessian[:k, :k] += weighted.reshape(k, -1) @ centred.reshape(k, -1).T + ridge
+        hessian[:k, k:] = weighted.sum(axis=2)
+        hessian[k:, :k] = hessian[:k, k:].T
+        hessian[k:, k:] -= mass @ p.T
+
+        step = _solve_without_negatives(hessian, hessian @ theta - gradient, k) - theta
+        theta += step / max(1, np.abs(step).max() / _LONGEST_STEP)
+        if step @ hessian @ step < _TOLERANCE:
+            break
+    return theta[:k]
+
+
+def _solve_without_negatives(matrix: np.ndarray, target: np.ndarray, k: int) -> np.ndarray:
+    """Solve, pinning the most negative of the first k unknowns at 0 until none is left."""
+    free = np.ones(len(target), bool)
+    while True:
+        solution = np.zeros(len(target))
+        solution[free] = np.linalg.solve(matrix[free][:, free], target[free])
+        if not solution[:k].min() < 0:
+            return solution
+        free[solution[:k].argmin()] = False
+
+
+def stack_by_least_squares(
+    outputs: np.ndarray, rows: TrainingRows, scored: np.ndarray
+) -> np.ndarray:
+    """Shares from 0 up, adding up to 1, for `outputs` of (networks, scored rows, targets)."""
+    weight = rows.sample.weight[scored]
+    errors = (outputs - rows.sample.targets[scored]) * np.sqrt(weight / weight.sum())[:, None]
+    errors = errors.reshape(len(outputs), -1)
+    products = errors @ errors.T
+    products += np.diag(products.diagonal() * _DOUBT / rows.support.sum() ** 0.5 + 1e-20)
+    kept = np.ones(len(outputs), bool)
+    while True:
+        shares = np.zeros(len(outputs))
+        shares[kept] = np.linalg.solve(products[np.ix_(kept, kept)], np.ones(kept.sum()))
+        shares /= shares.sum()
+        least = int(np.where(kept, shares, np.inf).argmin())
+        if shares[least] >= _LEAST_SHARE * shares.max():
+            return shares
+        kept[least] = False
