@@ -7,7 +7,7 @@ the rows, and also what one network adds to another.
 
 import numpy as np
 
-from fastelm._rows.classes import balanced_weights
+from fastelm._rows.census import balanced_weights
 from .rows import TrainingRows
 
 # The pull toward the prior shares, in rows of the rarest class. Tuned on the KEEL tasks.
