@@ -25,7 +25,7 @@ from bench.measures import score
 from bench.output import print_machine, print_table
 from bench.suite import real_tables, regression_sets, workloads
 from bench.suite.workloads import Task
-from fastelm._training import auto, prepare
+from fastelm._training import auto, objectives, prepare
 from fastelm._training.train import LEARNERS
 
 Splits = Iterator[tuple[Task, Task]]  # training rows and test rows
@@ -45,6 +45,10 @@ def _tuned(method: str, table: str = "settings", **changes: Any) -> Any:
 
 def _of_booster(**changes: Any) -> Ablation:
     return Ablation("auto", ("tables", "keel"), _tuned("auto", **changes))
+
+
+def _unstacked(objective: type) -> Any:
+    return patch.object(objective, "stack", lambda self, held_out, prior, *_: prior)
 
 
 def _all_or_nothing(self: Any, gain: float, support: np.ndarray) -> float:
@@ -81,6 +85,15 @@ def ablations() -> dict[str, Ablation]:
         ),
         "screen": Ablation(
             "balanced", ("tables", "keel", "idle columns"), _tuned("balanced", screens=False)
+        ),
+        "linear network": Ablation(
+            "balanced", ("tables", "keel", "rare class"), _tuned("balanced", linear_scale=0)
+        ),
+        "stacking by log loss": Ablation(
+            "balanced", ("tables", "keel", "rare class"), _unstacked(objectives.Classification)
+        ),
+        "stacking by least squares": Ablation(
+            "balanced", ("regression",), _unstacked(objectives.Regression)
         ),
         "pilots": Ablation(
             "balanced", ("tables", "keel", "regression"), _tuned("balanced", pilot_rows=np.inf)
@@ -132,6 +145,17 @@ def _tiny_class(seed: int) -> Splits:
         yield (X[:3000], y[:3000]), (X[3000:], y[3000:])
 
 
+def _rare_class(seed: int) -> Splits:
+    """300,000 rows, of which one in a thousand is shifted along a line."""
+    rng = np.random.default_rng(seed)
+    y = (rng.random(600_000) < 0.001).astype(int)
+    X = rng.normal(size=(600_000, 10)) + np.outer(y, np.arange(10) < 4) * 1.5
+    yield (X[:300_000], y[:300_000]), (X[300_000:], y[300_000:])
+
+
+_SYNTHETIC = {"idle columns": _idle_columns, "tiny class": _tiny_class, "rare class": _rare_class}
+
+
 def _held_out(suite: str, method: str, seed: int, train: Task, test: Task) -> list[float]:
     fit = fastelm.fit_regressor if suite == "regression" else fastelm.fit
     model, (X, y) = fit(*train, method=method, random_state=seed, n_jobs=1), test
@@ -144,7 +168,7 @@ def _held_out(suite: str, method: str, seed: int, train: Task, test: Task) -> li
 def measure(name: str | None, method: str, suite: str, seed: int, adbench: Path | None) -> Any:
     """The means over a suite's tasks, without the named heuristic."""
     warnings.simplefilter("ignore")
-    if make := {"idle columns": _idle_columns, "tiny class": _tiny_class}.get(suite):
+    if make := _SYNTHETIC.get(suite):
         tasks = list(map(make, range(4)))
     else:
         tasks = [_real(suite, *task) for task in _tasks(suite, adbench)]

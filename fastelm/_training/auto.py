@@ -14,6 +14,7 @@ from .flat import TIE_DIGITS
 from .learner import FitContext, Learner, Options
 from .objectives import Objective
 from .rows import FitResult, TrainingRows
+from .stacking import OutOfFold, StackSettings, stack_by_least_squares
 from .threshold import SmoothedGmean
 
 
@@ -65,7 +66,7 @@ class Auto(Boosted):
             return boosted
         rows = boosted.rows._replace(sample=boosted.rows.sample.astype("float64"))
         flat = self.flat.learn(rows, objective, options, context)
-        result = _blend(flat, boosted, flat_part, objective) if blends else boosted
+        result = _blend(flat, boosted, flat_part, self.flat.stacking) if blends else boosted
         return result._replace(successor=flat if options.with_successor else None)
 
     def _flat_part(self, gain: float, support: np.ndarray) -> float:
@@ -75,14 +76,12 @@ class Auto(Boosted):
 
 
 def _blend(
-    flat: FitResult, boosted: FitResult, flat_part: float | None, objective: Objective
+    flat: FitResult, boosted: FitResult, flat_part: float | None, stacking: StackSettings
 ) -> FitResult:
     """Without a part for the flat networks, it is fitted to the two results' held-out scores."""
     scores = np.array([flat.held_out_scores, boosted.held_out_scores])
     if flat_part is None:
-        shares = objective.stack(
-            scores, flat.rows, flat.scored_rows, np.full(2, 0.5), np.zeros(2, bool)
-        )
+        shares = stack_by_least_squares(OutOfFold(scores, flat.rows, flat.scored_rows), stacking)
         flat_part = shares[0]
     else:
         shares = np.array([flat_part, 1 - flat_part]) / _spreads(scores, flat)

@@ -6,7 +6,7 @@ on all the rows. The published methods and "balanced" differ in how they draw an
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -22,11 +22,10 @@ from fastelm._solve.problem import Problem, ResidentFeed, Subsets
 from .learner import FitContext, Learner, Options, check_memory
 from .objectives import Objective
 from .rows import FitResult, NetworkRecord, TrainingRows, pose
+from .stacking import OutOfFold, StackSettings
 from .threshold import row_spans
 
 TIE_DIGITS = 12  # equal scores mustn't be told apart by their rounding errors
-# Divided by the root of the rarest class's size, this is about a score's standard error.
-_TEMPERATURE = 0.2
 _FEWEST_KEPT = 4  # rows of each class, to which the networks' shares may be fitted
 _LAPACK_MAX_INDEX = 2**31 - 1
 
@@ -63,6 +62,7 @@ class Scores(NamedTuple):
 
 @dataclass(frozen=True)
 class FlatLearner(Learner):
+    stacking: StackSettings = field(default_factory=StackSettings, kw_only=True)
     most_kept_outputs: ClassVar[int] = 1_200_000  # to which the networks' shares are fitted
 
     def learn(
@@ -119,10 +119,10 @@ class FlatLearner(Learner):
         scores, subsets = self.score(candidates, objective, pool), rows.scored_subsets()
         merit, vote = scores.merit.round(TIE_DIGITS), options.combine == "vote"
         choices, merit = merit.argmax(axis=1), merit.max(axis=1)
-        shares = _shares(merit, options.combine, rows.support.min())
+        shares = _shares(merit, options.combine, rows.support.min(), self.stacking)
         if options.combine == "weighted" and scores.outputs:
-            scored, is_linear = subsets.rows[scores.kept], candidates.is_linear
-            shares = objective.stack(np.array(scores.outputs), rows, scored, shares, is_linear)
+            outputs = OutOfFold(np.array(scores.outputs), rows, subsets.rows[scores.kept])
+            shares = objective.stack(outputs, shares, candidates.is_linear, self.stacking)
         used = np.flatnonzero(shares).tolist()
         kept = [(layers[n], betas[n][:, choices[n]] * shares[n]) for n in used]
         if scores.outputs and len(scores.outputs[0]) == len(subsets.rows):
@@ -208,12 +208,14 @@ def _kept_rows(codes: np.ndarray, size: int) -> np.ndarray | slice:
     return thinned_rows(codes, size)
 
 
-def _shares(merit: np.ndarray, combine: str | None, rarest_rows: float) -> np.ndarray:
+def _shares(
+    merit: np.ndarray, combine: str | None, rarest_rows: float, settings: StackSettings
+) -> np.ndarray:
     shares = np.ones(len(merit))
     if combine == "best":
         shares = 1.0 * (np.arange(len(merit)) == merit.argmax())
     elif combine == "weighted":
-        shares = np.exp((merit - merit.max()) * rarest_rows**0.5 / _TEMPERATURE)
+        shares = np.exp((merit - merit.max()) * rarest_rows**0.5 / settings.temperature)
     return shares / shares.sum()
 
 

@@ -41,7 +41,7 @@ from fastelm.kernels.gradients import cross_entropy, squared_error
 from .calibration import calibrate, log_odds_slope
 from .held_out import hold_out, refine
 from .rows import FitResult, TrainingRows
-from .stacking import stack_by_least_squares, stack_by_log_loss
+from .stacking import OutOfFold, StackSettings, stack_by_least_squares, stack_by_log_loss
 from .threshold import MOST_CELLS, SmoothedGmean, best_offsets
 
 # From out-of-fold outputs, as (scored rows, candidates, outputs), to each candidate's score on each
@@ -121,14 +121,9 @@ class Objective(ABC):
 
     @abstractmethod
     def stack(
-        self,
-        outputs: np.ndarray,
-        rows: TrainingRows,
-        scored: np.ndarray,
-        prior: np.ndarray,
-        is_linear: np.ndarray,
+        self, held_out: OutOfFold, prior: np.ndarray, is_linear: np.ndarray, settings: StackSettings
     ) -> np.ndarray:
-        """The networks' shares, from their out-of-fold `outputs`, (networks, rows, outputs)."""
+        """Flat networks' shares. `prior` has those that their selection scores alone would give."""
 
     # What the scores mean
 
@@ -214,16 +209,9 @@ class Classification(Objective):
         return score
 
     def stack(
-        self,
-        outputs: np.ndarray,
-        rows: TrainingRows,
-        scored: np.ndarray,
-        prior: np.ndarray,
-        is_linear: np.ndarray,
+        self, held_out: OutOfFold, prior: np.ndarray, is_linear: np.ndarray, settings: StackSettings
     ) -> np.ndarray:
-        return (
-            stack_by_log_loss(is_linear, outputs, rows, scored, prior) if is_linear.any() else prior
-        )
+        return stack_by_log_loss(held_out, prior, is_linear, settings) if is_linear.any() else prior
 
     def head(
         self,
@@ -351,14 +339,9 @@ class Regression(Objective):
         return score
 
     def stack(
-        self,
-        outputs: np.ndarray,
-        rows: TrainingRows,
-        scored: np.ndarray,
-        prior: np.ndarray,
-        is_linear: np.ndarray,
+        self, held_out: OutOfFold, prior: np.ndarray, is_linear: np.ndarray, settings: StackSettings
     ) -> np.ndarray:
-        return stack_by_least_squares(outputs, rows, scored)
+        return stack_by_least_squares(held_out, settings)
 
     def head(
         self,

@@ -5,45 +5,61 @@ so two networks of equal G-mean may order the surest rows very differently. The 
 the rows, and also what one network adds to another.
 """
 
+from dataclasses import dataclass
+from typing import NamedTuple
+
 import numpy as np
 
 from fastelm._rows.census import balanced_weights
 from .rows import TrainingRows
 
-# The pull toward the prior shares, in rows of the rarest class. Tuned on the KEEL tasks.
-_PRIOR_ROWS = 2.0
-# Past this many rare rows the pull fades fast, since the prior favours outputs that level off.
-_FADING_ROWS = 60
-# A far weaker pull toward 0 keeps the coefficients finite when the classes don't overlap.
-_SHRINKAGE = 0.01
-# Divided by the root of the rarest class's size, this is about what chance alone lets a network
-# gain. Curved networks must gain more, since their ranking varies with the seed.
-_CURVE_TOLL = 0.25
 # An output that varies less than this is taken to be flat, and isn't magnified further.
 _LEAST_SPREAD = 1e-3
 # Outputs have a spread of 1, so longer Newton steps may overshoot.
 _LONGEST_STEP, _MAX_STEPS, _TOLERANCE = 2.0, 20, 1e-8
-# A network with less than this part of the largest coefficient isn't worth its time in prediction.
-_LEAST_PART = 0.01
 
-# Networks' errors are taken to be this much less alike than they look, over the root of the rows.
-# Few rows then give a mix near the inverse of each one's squared error.
-_DOUBT = 1.0
-_LEAST_SHARE = 0.01  # a network with less isn't worth its time in prediction
+
+@dataclass(frozen=True)
+class StackSettings:
+    """The tuned numbers by which flat networks get their shares."""
+
+    # Divided by the root of the rarest class's size, this is about a G-mean's standard error.
+    # It turns the networks' G-means into their prior shares.
+    temperature: float = 0.2
+    # A network with less than this part of the largest share isn't worth its time in prediction.
+    least_part: float = 0.01
+
+    # For classes
+    prior_rows: float = 2.0  # the pull toward the prior shares, in rows of the rarest class
+    # Past this many rare rows the pull fades fast, since the prior favours outputs that level off.
+    fading_rows: int = 60
+    # A far weaker pull toward 0 keeps the coefficients finite when the classes don't overlap.
+    shrinkage: float = 0.01
+    # Divided by the root of the rarest class's size, this is about what chance alone lets a network
+    # gain. Curved networks must gain more, since their ranking varies with the seed.
+    curve_toll: float = 0.25
+
+    # For targets, networks' errors are taken to be this much less alike than they look, over the
+    # root of the rows. Few rows then give a mix near the inverse of each one's squared error.
+    doubt: float = 1.0
+
+
+class OutOfFold(NamedTuple):
+    """What the shares are fitted to."""
+
+    outputs: np.ndarray  # (networks, scored rows, outputs)
+    rows: TrainingRows
+    scored: np.ndarray  # positions in the sample
 
 
 def stack_by_log_loss(
-    linear: np.ndarray,
-    outputs: np.ndarray,
-    rows: TrainingRows,
-    scored: np.ndarray,
-    prior: np.ndarray,
+    held_out: OutOfFold, prior: np.ndarray, is_linear: np.ndarray, settings: StackSettings
 ) -> np.ndarray:
     """Shares in proportion to the c ≥ 0 that minimise the class-balanced log loss of Σ c outputs.
 
-    `outputs` is (networks, rows, outputs), and `linear` marks the linear networks. A ridge on
-    c - Σc prior keeps a few rare rows from deciding everything.
+    A ridge on c - Σc prior keeps a few rare rows from deciding everything.
     """
+    outputs, rows, scored = held_out
     codes, rarest_rows = rows.sample.codes[scored], rows.support.min()
     k, weight = len(outputs), balanced_weights(codes, rows.sample.weight[scored])
     x = np.ascontiguousarray(outputs.transpose(0, 2, 1))
@@ -52,12 +68,12 @@ def stack_by_log_loss(
     spread = np.sqrt((x**2 @ weight).mean(axis=1)).clip(_LEAST_SPREAD)
     x /= spread[:, None, None]
     away = np.eye(k) - prior[:, None]
-    pull = k * away.T @ away / (1 + (rarest_rows / _FADING_ROWS) ** 3)
-    ridge = (pull + _SHRINKAGE / k) * _PRIOR_ROWS / rarest_rows
-    toll = ~linear * _CURVE_TOLL / rarest_rows**0.5
+    pull = k * away.T @ away / (1 + (rarest_rows / settings.fading_rows) ** 3)
+    ridge = (pull + settings.shrinkage / k) * settings.prior_rows / rarest_rows
+    toll = ~is_linear * settings.curve_toll / rarest_rows**0.5
     logits = np.concatenate([-x / 2, x / 2], axis=1) if x.shape[1] == 1 else x
     c = _fit_softmax(logits, codes, weight, ridge, toll, prior)
-    shares = c * (c > _LEAST_PART * c.max()) / spread
+    shares = c * (c > settings.least_part * c.max()) / spread
     return shares / shares.sum() if shares.any() else prior
 
 
@@ -110,21 +126,20 @@ def _solve_without_negatives(matrix: np.ndarray, target: np.ndarray, k: int) -> 
         free[solution[:k].argmin()] = False
 
 
-def stack_by_least_squares(
-    outputs: np.ndarray, rows: TrainingRows, scored: np.ndarray
-) -> np.ndarray:
-    """Shares from 0 up, adding up to 1, for `outputs` of (networks, scored rows, targets)."""
+def stack_by_least_squares(held_out: OutOfFold, settings: StackSettings) -> np.ndarray:
+    """Shares from 0 up, adding up to 1."""
+    outputs, rows, scored = held_out
     weight = rows.sample.weight[scored]
     errors = (outputs - rows.sample.targets[scored]) * np.sqrt(weight / weight.sum())[:, None]
     errors = errors.reshape(len(outputs), -1)
     products = errors @ errors.T
-    products += np.diag(products.diagonal() * _DOUBT / rows.support.sum() ** 0.5 + 1e-20)
+    products += np.diag(products.diagonal() * settings.doubt / rows.support.sum() ** 0.5 + 1e-20)
     kept = np.ones(len(outputs), bool)
     while True:
         shares = np.zeros(len(outputs))
         shares[kept] = np.linalg.solve(products[np.ix_(kept, kept)], np.ones(kept.sum()))
         shares /= shares.sum()
         least = int(np.where(kept, shares, np.inf).argmin())
-        if shares[least] >= _LEAST_SHARE * shares.max():
+        if shares[least] >= settings.least_part * shares.max():
             return shares
         kept[least] = False
