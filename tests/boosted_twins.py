@@ -183,3 +183,81 @@ def grow(Z, codes, weight, scores, pairs, random, n_searched, n_gates):
         H = reach(Z, along[lanes] * slopes[:, None], -starts * slopes)[:, n_gates:]
         scores = scores + H @ np.clip(leaf_step(g @ H, h @ H, 2) / 4, -1, 1)
     return scores, credit
+
+
+def ramp_products(features, ramps):
+    """(rules, rows), from features of shape (features, rows). The feature -1 is no gate."""
+    products = np.ones((len(ramps), features.shape[1]))
+    for rule, gates in enumerate(ramps):
+        for feature, slope, bias in gates:
+            if feature >= 0:
+                products[rule] *= np.clip(features[int(feature)] * float(slope) + bias, 0, 1)
+    return products
+
+
+def luck(keys):
+    """MurmurHash3's mixing, less its last shift, as a number from 0 to 1."""
+    mixed = []
+    for key in np.asarray(keys).tolist():
+        x = key % 2**32
+        x = (x ^ x >> 16) * 0x85EBCA6B % 2**32
+        mixed.append(((x ^ x >> 13) * 0xC2B2AE35 % 2**32 >> 9) / 2**23)
+    return np.array(mixed)
+
+
+def best_ramp(features, gradients, curvatures, reach, widths, jitter, ridge, among):
+    """Try every ramp, with each byte at the middle of its bin of four.
+
+    Returns the best gain, that ramp, and the gain without any.
+    """
+    reach = np.where(reach > 0.05, reach, 0)
+
+    def gain(x):
+        return (gradients @ x) ** 2 / (curvatures @ x**2 + ridge)
+
+    tried = []
+    for feature in among:
+        middles = (features[feature].astype(int) + jitter) // 4 + 0.5
+        for width in widths:
+            for start in range(66 - width):
+                rising = np.clip((middles - start) / width, 0, 1)
+                slope, bias = 1 / (4 * width), (jitter - 4 * start) / (4 * width)
+                tried.append((gain(reach * rising), (feature, slope, bias)))
+                tried.append((gain(reach * (1 - rising)), (feature, -slope, 1 - bias)))
+    return *max(tried), gain(reach)
+
+
+def grow_rule(features, gradients, curvatures, start, tolls, *tuning):
+    """The rule that a start of ramps becomes, and its gain."""
+    ramps, everything, last = [tuple(own) for own in start], range(len(features)), len(start) - 1
+
+    def choose(gate, among, toll):
+        ramps[gate] = -1, 0, 0
+        reach = ramp_products(features, [ramps])[0]
+        gain, ramp, without = best_ramp(features, gradients, curvatures, reach, *tuning, among)
+        if gain > without + toll:
+            ramps[gate] = ramp
+            return gain
+        return without
+
+    for gate in range(last):
+        if ramps[gate][0] < 0:
+            choose(gate, everything, 0)
+    for gate in range(last):
+        gain = choose(gate, [max(0, int(ramps[gate][0]))] if gate else everything, tolls[0])
+    if all(feature >= 0 for feature, *_ in ramps[:last]):
+        gain = choose(last, everything, tolls[1])
+    return ramps, gain
+
+
+def rule_step(x, gradients, curvatures, ridge, rate, least_gain):
+    """The weights of the rules x, (rules, rows), and the intercept."""
+    means = x @ curvatures / curvatures.sum()
+    centred = x - means[:, None]
+    pulls, gram = centred @ gradients, centred * curvatures @ centred.T
+    chance = gradients @ gradients / curvatures.sum()
+    kept = np.flatnonzero(pulls**2 / (gram.diagonal() + ridge) > least_gain * chance)
+    np.fill_diagonal(gram, (gram.diagonal() + ridge) / rate)
+    values = np.zeros(len(x))
+    values[kept] = np.linalg.solve(gram[np.ix_(kept, kept)], pulls[kept])
+    return values, gradients.sum() / (curvatures.sum() + ridge) - means @ values

@@ -36,6 +36,16 @@ def shop_table(n_rows=3000, seed=0):
     return pd.DataFrame(columns).assign(age=age), y.astype(int)
 
 
+def pockets(n_rows=12_000, seed=0, n_classes=2):
+    """Each rare class is likely only in eight small boxes, of three of the eight columns each."""
+    world, rng = np.random.default_rng(0), np.random.default_rng([1, seed])
+    X, y = rng.normal(size=(n_rows, 8)), np.zeros(n_rows, int)
+    for code in np.tile(np.arange(1, n_classes), 8):
+        sides = X[:, world.permutation(8)[:3]] * world.choice([-1, 1], 3)
+        y[(sides > 0.65).all(axis=1) & (rng.random(n_rows) < 0.9)] = code
+    return X, np.where(rng.random(n_rows) < 0.01, rng.integers(n_classes, size=n_rows), y)
+
+
 def curves(n_rows=300, seed=0):
     """Two smooth targets in very different units, with a little noise."""
     rng = np.random.default_rng(seed)

@@ -55,8 +55,8 @@ class Network:
 
     A boosted network has the activation "ramp", which clips a value to between 0 and 1. Its nodes
     form trees, in which each node is one side of a gate, or soft split. A node's output is
-    multiplied by its parent's output. The last nodes are the tree's leaves. `Z @ links` is added to
-    the network's output.
+    multiplied by its parent's output. The last nodes are the tree's leaves. On large data, chains
+    of nodes follow the trees, one for each rule. `Z @ links` is added to the network's output.
 
     The model's scores are `model.intercept` plus each network's output times its `share`. There are
     three exceptions. With `combine="vote"`, each output first becomes +1 or -1. With `costs` for

@@ -1,5 +1,6 @@
 """The threads of one call. They end with it, so a fork or a long-lived host inherits none."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -15,9 +16,11 @@ Result = TypeVar("Result")
 
 # In floating-point operations a task. Below the first, a hand-over costs more than the task.
 # Above the second, even one thread's work goes to a worker, so that the caller hears Ctrl-C.
-_WORTH_A_THREAD = 2e6
+SHORT_TASK = 2e6
 LONG_TASK = 3e9
 _INTERRUPT_GRACE_SECONDS = 0.5
+_SHARE_DONE = "{desc:<12}{percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+_ROUNDS_DONE = "{desc:<12}round {n}, {elapsed}{postfix}"
 
 
 class Pool:
@@ -51,7 +54,7 @@ class Pool:
         task. It hands a long task to a stand-in, and waits.
         """
         threads = self.threads
-        if self._inline or flops < (_WORTH_A_THREAD if threads > 1 else LONG_TASK):
+        if self._inline or flops < (SHORT_TASK if threads > 1 else LONG_TASK):
             yield from map(function, items)
             return
         if self._size > 1 and self._workers is None:
@@ -132,17 +135,21 @@ class Progress:
                 monitor_interval = 0  # or tqdm leaves a thread behind
 
             Bar.set_lock(no_fork)  # tqdm's own would stay held in a forked child
-            layout = "{desc:<12}{percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
-            self._bar = Bar(total=1, desc="starting", bar_format=layout, leave=False)
+            self._bar = Bar(total=1, desc="starting", bar_format=_SHARE_DONE, leave=False)
 
-    def start(self, stage: str, total: float) -> None:
+    def start(self, stage: str, total: float | None) -> None:
+        """Without a `total`, it counts rounds."""
         if self._bar is not None:
             self._bar.set_description_str(stage, refresh=False)
-            self._bar.reset(total)
+            self._bar.set_postfix_str("", refresh=False)
+            self._bar.bar_format = _ROUNDS_DONE if total is None else _SHARE_DONE
+            self._bar.reset(math.inf if total is None else total)
 
-    def advance(self, amount: float) -> None:
+    def advance(self, amount: float, loss: float | None = None) -> None:
         if self._bar is not None:
-            self._bar.update(min(amount, self._bar.total - self._bar.n))
+            if loss is not None:
+                self._bar.set_postfix_str(f"held-out loss {loss:.5g}", refresh=False)
+            self._bar.update(min(amount, (self._bar.total or math.inf) - self._bar.n))
 
     def close(self) -> None:
         if self._bar is not None:

@@ -36,6 +36,10 @@ class Report(Result):
             no flat ones.
         n_stages: The number of boosting stages, summed over all the folds' models. It is 0 if the
             fit did no boosting.
+        n_rules: The number of rules that boosting then learnt from all the rows. Only large data
+            gets any.
+        is_capped: Whether boosting stopped at a limit while the held-out loss was still falling.
+            Small data, and a fit with `max_rows`, are limited to 320 stages for each fold.
         fold_scores: Each network's G-mean on each fold, before any threshold is tuned, with the
             shape (networks, folds). It is R² for a regressor, and NaN for a fold that wasn't used.
         selection_scores: The value by which each network was ranked. For a classifier this is a
@@ -83,6 +87,8 @@ class Report(Result):
     rows_recalibrated: int = 0
     activation: str = "sigmoid"
     n_stages: int = 0
+    n_rules: int = 0
+    is_capped: bool = False
 
     def _paragraphs(self) -> list[str]:
         counts = zip(self.classes, self.class_counts, strict=True)
@@ -103,7 +109,9 @@ class Report(Result):
         stages = ", ".join(f"{stage} {seconds:.3f}" for stage, seconds in self.timings.items())
         kind = "" if self.activation == "sigmoid" else f"{self.activation} "
         flat = f"{n_flat} × {self.n_hidden} {kind}nodes, combine={self.combine}, {self.dtype}"
-        parts = [flat] * bool(n_flat) + [f"{self.n_stages:,} boosted stages"] * bool(self.n_stages)
+        boosted = f"{self.n_stages:,} boosted stages"
+        boosted += f" and {self.n_rules:,} rules" * bool(self.n_rules)
+        parts = [flat] * bool(n_flat) + [boosted] * bool(self.n_stages)
         lines = [
             f"Method {self.method}: {'; '.join(parts)}; {n_folds} folds, seed {self.seed}",
             f"Rows: {given} ({self.rows_used:,} used)"
@@ -113,6 +121,8 @@ class Report(Result):
             text_table(rows),
             f"Time: {sum(self.timings.values()):.3f} s ({stages})",
         ]
+        if self.is_capped:
+            lines.append("Boosting reached its limit while the held-out loss was still falling")
         if self.operating_point:
             lines.append(f"Operating point: {self.operating_point}")
         if self.rows_updated:

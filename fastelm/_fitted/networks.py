@@ -5,15 +5,18 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import accumulate, groupby
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 
 from fastelm._base.forking import cached_property, no_fork
 from fastelm.kernels._vectors import aligned_empty, aligned_zeros
+from fastelm.kernels.rules import Rules, add_rules
 from fastelm.kernels.stages import STRIP, Stages, add_stages, lay_strips
 from .layer import TILE_NODES, Layer
 from .outputs import signs, winners
+
+Gates = TypeVar("Gates", Stages, Rules)
 
 _TERM_FLOPS = 1  # a gate's term takes about as long as this many operations in BLAS
 
@@ -143,26 +146,39 @@ def as_inputs(Z: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return inputs
 
 
-def join_stages(parts: Sequence[Stages]) -> Stages:
-    bounds, *others = zip(*parts, strict=True)
-    firsts = accumulate((int(own[-1]) for own in bounds), initial=0)
-    ends = [own[1:] + first for own, first in zip(bounds, firsts, strict=False)]
-    return Stages(np.concatenate([bounds[0][:1], *ends]), *map(np.concatenate, others))
+def join_gates(parts: Sequence[Gates]) -> Gates:
+    firsts = accumulate((int(own.bounds[-1]) for own in parts), initial=0)
+    ends = map(np.add, (own.bounds[1:] for own in parts), firsts)
+    _, *others = map(np.concatenate, zip(*parts, strict=True))
+    return type(parts[0])(np.concatenate([parts[0].bounds[:1], *ends]), *others)
+
+
+def as_stages(rules: Rules, n_outputs: int) -> Stages:
+    """Each rule as a tree, whose last leaf is reached through the rule's gates."""
+    n_rules, depth = rules.biases.shape
+    used, shape = 2 ** np.arange(1, depth + 1) - 2, (n_rules, 2**depth - 1)
+    n_terms, biases = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
+    n_terms[:, used], biases[:, used] = np.diff(rules.bounds).reshape(n_rules, depth), rules.biases
+    leaves = np.zeros((n_rules, n_outputs, 2**depth), np.float32)
+    leaves[np.arange(n_rules), rules.outputs, -1] = rules.values
+    bounds = np.append(0, n_terms.cumsum()).astype(np.int32)
+    return Stages(bounds, rules.columns, rules.weights, biases, leaves)
 
 
 @dataclass(frozen=True, eq=False)
 class BoostedNetwork(BaseNetwork):
-    """Direct links and a sum of stages, each a small hidden layer of gated nodes.
+    """Direct links, stages that are each a small hidden layer of gated nodes, and perhaps rules.
 
-    Its output is Z @ links.T plus its stages'. Links and leaves are multiplied by the share.
+    Its output is Z @ links.T plus its stages' and rules'. All are multiplied by the share.
     """
 
     links: np.ndarray
     stages: Stages
+    rules: Rules | None = None
 
     @property
     def n_nodes(self) -> int:
-        return 2 * self.stages.biases.size
+        return 2 * self.stages.biases.size + (self.rules.biases.size if self.rules else 0)
 
     def outputs(self, Z: np.ndarray) -> np.ndarray:
         """Every stage reads all of Z, so it is quickest for as many rows as stay in the cache."""
@@ -170,6 +186,8 @@ class BoostedNetwork(BaseNetwork):
         inputs = as_inputs(Z, padded(np.arange(len(Z))))
         scores = aligned_zeros(n_outputs, len(inputs) * STRIP)
         add_stages(inputs, *self.stages, aligned_empty(n_gates, STRIP), scores)
+        if self.rules:
+            add_rules(inputs, *self.rules, scores)
         return Z @ self._wide_links + scores[:, : len(Z)].T
 
     @cached_property
@@ -178,42 +196,65 @@ class BoostedNetwork(BaseNetwork):
 
     def hidden(self, Z: np.ndarray) -> np.ndarray:
         """In the order of `as_nodes`."""
-        with no_fork:
-            from scipy.sparse import csr_array
-
-        bounds, columns, weights, biases, _ = self.stages
-        gates = csr_array((weights, columns, bounds), shape=(biases.size, Z.shape[1]))
-        opened = ((gates @ Z.T).reshape(*biases.shape, len(Z)) + biases[..., None]).clip(0, 1)
-        reach = np.ones((len(biases), 2 * biases.shape[1] + 1, len(Z)))
-        for gate in range(biases.shape[1]):
+        opened = _open_gates(self.stages, Z)
+        reach = np.ones((len(opened), 2 * opened.shape[1] + 1, len(Z)))
+        for gate in range(opened.shape[1]):
             reach[:, 2 * gate + 2] = reach[:, gate] * opened[:, gate]
             reach[:, 2 * gate + 1] = reach[:, gate] - reach[:, 2 * gate + 2]
-        return reach[:, 1:].reshape(self.n_nodes, len(Z)).T
+        parts = [reach[:, 1:], *([_open_gates(self.rules, Z).cumprod(1)] if self.rules else [])]
+        return np.vstack([own.reshape(own.shape[0] * own.shape[1], len(Z)) for own in parts]).T
 
     def row_cost(self) -> tuple[float, int]:
         _, columns, _, biases, leaves = self.stages
-        return _TERM_FLOPS * (len(columns) + 2 * biases.size + leaves.size), self.links.size
+        n_terms = len(columns) + 2 * biases.size + leaves.size
+        n_terms += len(self.rules.columns) + 2 * self.rules.biases.size if self.rules else 0
+        return _TERM_FLOPS * n_terms, self.links.size
 
     def times(self, factor: float) -> Self:
         single = np.float32(factor)
         stages = self.stages._replace(leaves=self.stages.leaves * single)
-        return replace(self, links=self.links * single, stages=stages)
+        rules = self.rules and self.rules._replace(values=self.rules.values * single)
+        return replace(self, links=self.links * single, stages=stages, rules=rules)
 
     def as_nodes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each side of each gate as a dense node, its bias last; the output weights; the parents.
+        """Dense nodes, each with its bias last; the output weights; and the nodes' parents.
 
-        A node's output is its own clipped value times its parent's output, or times 1 for -1.
+        There is a node for each side of a stage's gate, and then one for each gate of a rule. A
+        node's output is its own clipped value times its parent's output, or times 1 for -1.
         """
-        bounds, columns, weights, biases, leaves = self.stages
-        (n_stages, n_gates), width = biases.shape, self.links.shape[1]
-        gates = np.zeros((biases.size, width), np.float32)
-        np.add.at(gates, (np.repeat(np.arange(len(gates)), np.diff(bounds)), columns), weights)
-        gates[:, -1] += biases.ravel()
+        leaves, (n_outputs, width) = self.stages.leaves, self.links.shape
+        (n_stages, n_gates), gates = self.stages.biases.shape, _dense_gates(self.stages, width)
         nodes = np.stack([-gates, gates], axis=1).reshape(-1, width)
         nodes[::2, -1] += 1
-        beta = np.zeros((n_stages, 2 * n_gates, leaves.shape[1]), np.float32)
+        beta = np.zeros((n_stages, 2 * n_gates, n_outputs), np.float32)
         beta[:, n_gates - 1 :] = leaves.transpose(0, 2, 1)
         beta[0, :2] += self.links[:, -1]  # a gate's two sides add up to 1, which gives a constant
         within = np.arange(2 * n_gates) // 2 - 1
         parents = np.where(within < 0, -1, within + 2 * n_gates * np.arange(n_stages)[:, None])
-        return nodes, beta.reshape(len(nodes), -1), parents.ravel()
+        of_stages = nodes, beta.reshape(len(nodes), -1), parents.ravel()
+        if not (rules := self.rules):
+            return of_stages
+        own, depth = np.arange(rules.biases.size), rules.biases.shape[1]
+        beta = np.zeros((len(own), n_outputs), np.float32)
+        beta[own[depth - 1 :: depth], rules.outputs] = rules.values
+        of_rules = _dense_gates(rules, width), beta, np.where(own % depth, len(nodes) + own - 1, -1)
+        nodes, beta, parents = map(np.concatenate, zip(of_stages, of_rules, strict=True))
+        return nodes, beta, parents
+
+
+def _open_gates(gates: Stages | Rules, Z: np.ndarray) -> np.ndarray:
+    """Their values, as (stages or rules, gates, rows)."""
+    with no_fork:
+        from scipy.sparse import csr_array
+
+    bounds, columns, weights, biases = gates[:4]
+    terms = csr_array((weights, columns, bounds), shape=(biases.size, Z.shape[1]))
+    return ((terms @ Z.T).reshape(*biases.shape, len(Z)) + biases[..., None]).clip(0, 1)
+
+
+def _dense_gates(gates: Stages | Rules, width: int) -> np.ndarray:
+    bounds, columns, weights, biases = gates[:4]
+    dense = np.zeros((biases.size, width), np.float32)
+    np.add.at(dense, (np.repeat(np.arange(len(dense)), np.diff(bounds)), columns), weights)
+    dense[:, -1] += biases.ravel()
+    return dense

@@ -35,6 +35,7 @@ from fastelm._fitted.outputs import output_count
 from fastelm._fitted.predictor import Predictor, distinct_layers, share_layers
 from fastelm._rows.targets import Targets, Units
 from fastelm.kernels.activations import ACTIVATIONS
+from fastelm.kernels.rules import Rules
 from fastelm.kernels.stages import Stages
 from .container import can_hold
 
@@ -45,12 +46,14 @@ _ACTIVATIONS = "sigmoid", "tanh", "relu", "sine", "rbf"
 _RATES = "recall", "precision", "false_positive_rate", "flag_rate"
 # These are public names of `Report`, so they can't change either.
 _REPORT_FIELDS = """method combine seed dtype classes class_counts rows_used n_hidden fold_scores
-    selection_scores alphas shares best timings warnings operating_point rows_updated n_stages"""
+    selection_scores alphas shares best timings warnings operating_point rows_updated n_stages
+    n_rules is_capped"""
 _SUCCESSOR = "successor_"
 _OF_LABEL = re.compile(r"label(\d{1,3})_(.+)")
 _SHARED = "encoder", "scaler", "profile"  # by labels that share their hidden layers too
 _MOST_TARGETS = 1_000
 _GATE_COUNTS = [2**levels - 1 for levels in range(2, 9)]  # the kernels need at least two levels
+_MOST_RULE_GATES = 6  # explanations take a rule as a full tree of this depth
 # With Z within ±1e12, no sum of a file's worth of these overflows float32.
 _LARGEST_WEIGHT = 1e15
 
@@ -155,6 +158,8 @@ def _read_report(document: Fields, n_classes: int) -> Report:
         rows_used=fields.count("rows_used", 1),
         n_hidden=fields.count("n_hidden", 1),
         n_stages=fields.count("n_stages"),
+        n_rules=fields.count("n_rules"),
+        is_capped=fields.value("is_capped", bool),
         fold_scores=fields.array("fold_scores", "drawn folds", low=lowest, high=1, gaps=True),
         selection_scores=fields.array("selection_scores", "drawn", low=lowest, high=1),
         alphas=fields.array("alphas", "drawn", low=0),
@@ -186,6 +191,9 @@ def _write_ensemble(ensemble: Ensemble) -> Document:
         ensemble = replace(ensemble, networks=tuple(others))
         names = "links", "bounds", "columns", "weights", "biases", "leaves"
         document["boosted"] = dict(zip(names, (last.links, *last.stages), strict=True))
+        if last.rules:
+            names = "bounds", "columns", "weights", "biases", "outputs", "values"
+            document["rules"] = dict(zip(names, last.rules, strict=True))
     if networks := ensemble.dense_networks():
         document["ensemble"] = {
             "layers": np.array([network.layer.as_nodes() for network in networks]),
@@ -199,6 +207,7 @@ def _read_ensemble(document: Fields, report: Report) -> Ensemble:
     sizes, is_boosted = document.sizes, document.has("boosted")
     sizes["networks"] = int(np.count_nonzero(report.shares)) - is_boosted
     if not is_boosted:
+        expect(not document.has("rules"), "it has rules, but no boosted network")
         flat = _read_flat(document.section("ensemble"), report)
         return Ensemble(flat, sizes["outputs"], report.combine == "vote")
     expect(report.shares[-1] > 0, "its networks aren't those of its report")
@@ -206,7 +215,7 @@ def _read_ensemble(document: Fields, report: Report) -> Ensemble:
     expect(not document.has("memory"), "it has a boosted network, which can't be updated")
     has_flat = sizes["networks"] or document.has("ensemble")
     flat = _read_flat(document.section("ensemble"), report) if has_flat else ()
-    return Ensemble((*flat, _read_boosted(document.section("boosted"))), sizes["outputs"], False)
+    return Ensemble((*flat, _read_boosted(document)), sizes["outputs"], False)
 
 
 def _read_flat(fields: Fields, report: Report) -> tuple[DenseNetwork, ...]:
@@ -226,20 +235,34 @@ def _read_flat(fields: Fields, report: Report) -> tuple[DenseNetwork, ...]:
     return tuple(map(DenseNetwork, layers, betas))
 
 
-def _read_boosted(fields: Fields) -> BoostedNetwork:
-    limits, sizes = (-_LARGEST_WEIGHT, _LARGEST_WEIGHT), fields.sizes
-    biases = fields.array("biases", "stages gates", "float32", *limits)
-    are_trees = len(biases) and sizes["gates"] in _GATE_COUNTS
+def _read_boosted(document: Fields) -> BoostedNetwork:
+    fields, sizes = document.section("boosted"), document.sizes
+    limits = -_LARGEST_WEIGHT, _LARGEST_WEIGHT
+    gates = _read_gates(fields, "stage")
+    are_trees = sizes["stages"] and sizes["stage_gates"] in _GATE_COUNTS
     expect(are_trees, "its gates don't form full trees of 2 to 8 levels")
-    sizes.update(leaves=sizes["gates"] + 1, gate_bounds=biases.size + 1)
-    columns = fields.array("columns", "terms", "int32", 0, sizes["width"] - 1)
-    bounds = fields.array("bounds", "gate_bounds", "int32", 0, len(columns))
+    sizes["leaves"] = sizes["stage_gates"] + 1
+    stages = Stages(*gates, fields.array("leaves", "stages outputs leaves", "float32", *limits))
+    network = BoostedNetwork(fields.array("links", "outputs width", "float32", *limits), stages)
+    if not document.has("rules"):
+        return network
+    gates = _read_gates(fields := document.section("rules"), "rule")
+    is_sound = sizes["rules"] and 2 <= sizes["rule_gates"] <= _MOST_RULE_GATES
+    expect(is_sound, f"its rules don't have 2 to {_MOST_RULE_GATES} gates")
+    outputs = fields.array("outputs", "rules", "int32", 0, sizes["outputs"] - 1)
+    values = fields.array("values", "rules", "float32", *limits)
+    return replace(network, rules=Rules(*gates, outputs, values))
+
+
+def _read_gates(fields: Fields, kind: str) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The fields that stages and rules both start with."""
+    limits, sizes = (-_LARGEST_WEIGHT, _LARGEST_WEIGHT), fields.sizes
+    biases = fields.array("biases", f"{kind}s {kind}_gates", "float32", *limits)
+    columns = fields.array("columns", f"{kind}_terms", "int32", 0, sizes["width"] - 1)
+    bounds = fields.array("bounds", str(biases.size + 1), "int32", 0, len(columns))
     in_order = bounds[0] == 0 and bounds[-1] == len(columns) and (np.diff(bounds) >= 0).all()
     expect(in_order, "its gates' terms are out of order")
-    weights = fields.array("weights", "terms", "float32", *limits)
-    leaves = fields.array("leaves", "stages outputs leaves", "float32", *limits)
-    links = fields.array("links", "outputs width", "float32", *limits)
-    return BoostedNetwork(links, Stages(bounds, columns, weights, biases, leaves))
+    return bounds, columns, fields.array("weights", f"{kind}_terms", "float32", *limits), biases
 
 
 def _write_state(state: UpdateState) -> Document:

@@ -42,7 +42,8 @@ def read_version2(document: Fields) -> FittedModel:
             upgraded[key] = section.values | {"link": "identity"}
         else:
             boosted = document.values.get(f"{prefix}boosted") or {"biases": ()}
-            upgraded[key] = section.values | {"n_stages": len(boosted["biases"])}
+            counts = {"n_stages": len(boosted["biases"]), "n_rules": 0, "is_capped": False}
+            upgraded[key] = section.values | counts
     return read_document(Fields(upgraded))
 
 

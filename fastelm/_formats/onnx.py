@@ -4,7 +4,7 @@ The encoding gives its own steps up to Z. The networks and the decision are adde
 """
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from fastelm._fitted.fitted import Fitted, FittedModel
 from fastelm._fitted.heads import ClassHead, TargetHead
 from fastelm._fitted.networks import BaseNetwork, BoostedNetwork, DenseNetwork, Ensemble
 from fastelm._fitted.predictor import Predictor, merged
+from fastelm.kernels.rules import Rules
 from fastelm.kernels.stages import Stages
 
 _OUTPUTS = "label", "probabilities", "observed_probabilities"
@@ -21,7 +22,7 @@ _PREDICTION = "prediction"  # a regressor's one output
 _LABEL_TYPES = {str: object, bool: np.bool_, int: np.int64, float: np.float64}
 _OPERATORS = {"sigmoid": "Sigmoid", "tanh": "Tanh", "relu": "Relu", "sine": "Sin"}
 # Stages that are run side by side. More would take more memory for each row, and fewer more calls.
-_BATCHED_STAGES = 40
+_BATCHED_STAGES, _BATCHED_RULES = 40, 256
 
 
 def export(model: FittedModel) -> bytes:
@@ -157,6 +158,9 @@ def _add_boosted(graph: Graph, network: BoostedNetwork, Z: Value) -> Value:
     inputs = graph("Transpose", graph.cast(Z, np.float32))
     starts = range(0, len(network.stages.biases), _BATCHED_STAGES)
     parts = [_add_stages(graph, network.stages, start, inputs) for start in starts]
+    if rules := network.rules:
+        starts = range(0, len(rules.biases), _BATCHED_RULES)
+        parts += [_add_rules(graph, rules, start, inputs, len(network.links)) for start in starts]
     of_stages = graph.cast(graph("Transpose", _total(graph, parts)), np.float64)
     return graph("Add", graph("MatMul", Z, network.links.T.astype(np.float64)), of_stages)
 
@@ -182,7 +186,18 @@ def _add_stages(graph: Graph, stages: Stages, start: int, inputs: Value) -> Valu
     return graph("MatMul", by_output, graph("Flatten", reach, axis=2))
 
 
-def _dense_gates(stages: Stages, start: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+def _add_rules(graph: Graph, rules: Rules, start: int, inputs: Value, n_outputs: int) -> Value:
+    """As `_add_stages`."""
+    outputs, values = (own[start : start + _BATCHED_RULES] for own in rules[-2:])
+    columns, weights = _dense_gates(rules, start, len(values))
+    gates = graph("MatMul", weights, graph("Gather", inputs, columns))
+    gates = graph("Clip", gates, np.float32(0), np.float32(1))
+    each = (graph.columns(gates, at, at + 1) for at in range(weights.shape[1]))
+    products = graph("Flatten", reduce(partial(graph, "Mul"), each), axis=2)
+    return graph("MatMul", (np.arange(n_outputs)[:, None] == outputs) * values, products)
+
+
+def _dense_gates(stages: Stages | Rules, start: int, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Each stage's terms: their columns of Z, and their weights as (stages, gates, terms).
 
     The bias comes first, on Z's column of ones, and the terms keep their order, so that they round

@@ -21,8 +21,9 @@ import numpy as np
 from fastelm._columns.crosses import Cross
 from fastelm._columns.encoding import Encoding
 from fastelm._columns.sparse import WideEncoder
-from fastelm._fitted.networks import BoostedNetwork, DenseNetwork, Ensemble
+from fastelm._fitted.networks import BoostedNetwork, DenseNetwork, Ensemble, as_stages
 from fastelm.kernels._vectors import aligned_zeros
+from fastelm.kernels.stages import Stages
 from fastelm.kernels.walks import WALKED_ROWS, walk_nodes, walk_stages
 
 N_WALKS = 256  # an even walk and the next share a start, and go in opposite orders
@@ -146,7 +147,9 @@ def plan_walkers(ensemble: Ensemble, walks: Walks) -> list[Walker]:
     vote_share = 1 / len(flat) if ensemble.vote else None
     walkers = [_flat_walker(*pair, walks, vote_share) for pair in zip(flat, dealt, strict=True)]
     for network in boosted:
-        walkers += [_link_walker(network.links, walks), _stage_walker(network, walks)]
+        walkers += [_link_walker(network.links, walks), _stage_walker(network.stages, walks)]
+        if network.rules:
+            walkers.append(_stage_walker(as_stages(network.rules, len(network.links)), walks))
     return walkers
 
 
@@ -210,11 +213,11 @@ def _walk_links(weights: np.ndarray, walks: Walks, changes: np.ndarray) -> np.nd
     return parts.transpose(1, 0, 2)
 
 
-def _stage_walker(network: BoostedNetwork, walks: Walks) -> Walker:
-    leaves = network.stages.leaves
+def _stage_walker(stages: Stages, walks: Walks) -> Walker:
+    leaves = stages.leaves
     n_stages, n_outputs, n_leaves = leaves.shape
     dealt = _deal(n_stages, _STAGE_WALKS / n_stages, _FEWEST_STAGE_WALKS)
-    plan = (*_plan_stages(network, walks, dealt), leaves)
+    plan = (*_plan_stages(stages, walks, dealt), leaves)
 
     def walk(changes: np.ndarray) -> np.ndarray:
         n_rows = changes.shape[1]
@@ -231,11 +234,9 @@ def _stage_walker(network: BoostedNetwork, walks: Walks) -> Walker:
     return walk
 
 
-def _plan_stages(
-    network: BoostedNetwork, walks: Walks, dealt: np.ndarray
-) -> tuple[np.ndarray, ...]:
+def _plan_stages(trees: Stages, walks: Walks, dealt: np.ndarray) -> tuple[np.ndarray, ...]:
     """The arguments of `walk_stages`, from `bounds` to `stages`."""
-    bounds, columns, weights, biases, _ = network.stages
+    bounds, columns, weights, biases, _ = trees
     n_stages, n_gates = biases.shape
     # A term has a move for each move of its column: one, several for a cross, or none for a bias.
     by_column = walks.columns.argsort(kind="stable")

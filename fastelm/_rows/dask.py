@@ -8,8 +8,9 @@ each gets partitions, joins and shuffles of its own; and a shuffle leaves rows i
 they happened to arrive.
 
 A default fit reads X once or twice for the sample, and up to four more times to count levels and
-crosses. A published method reads it once if the sample holds every row, and else at least four
-times. Unknown partition sizes, repeated rows and a very rare class each add a pass or two.
+crosses. On large data it then reads X to store it. A published method reads it once if the sample
+holds every row, and else at least four times. Unknown partition sizes, repeated rows and a very
+rare class each add a pass or two.
 """
 
 import operator
@@ -17,9 +18,10 @@ import re
 import sys
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, cycle
 from typing import Any, NamedTuple
 
 import dask
@@ -35,6 +37,7 @@ from fastelm._data.row_identity import row_hashes
 from fastelm._data.tables import as_features, is_dask
 from .partitions import (
     UNLABELLED,
+    Held,
     Merge,
     Partitions,
     ReadY,
@@ -57,6 +60,7 @@ _REORDERING_TASK = re.compile(
 )
 _PERSISTED_JOIN = re.compile(r"blockwisemerge|hashjoin|broadcastjoin")
 _PROBED_ROWS = 32
+_MERGED_AT_ONCE = 32
 
 
 def _opaque(value: Any) -> Any:
@@ -107,6 +111,69 @@ class DaskPartitions(Partitions):
         check_same("X", self.seen_rows, of_rows)
         check_same("y", self.seen_labels, of_labels)
         return result
+
+    @property
+    def is_remote(self) -> bool:
+        return _client() is not None
+
+    @contextmanager
+    def hold(self, make: Summarise[Any], pool: Pool) -> Iterator[Held]:
+        leaf, client = _opaque(partial(_make_held, make)), _client()
+        each = zip(self.features, self.info, self.seen_rows, self.seen_labels, strict=True)
+        held = _DaskHeld(list(dask.persist(*(_task(leaf, *own) for own in each))), client)
+        try:
+            yield held
+        finally:  # or a traceback would keep the workers' memory
+            if client:
+                client.cancel(held.made)
+            held.made.clear()
+
+
+def _client() -> Any:
+    """The cluster's client, if Dask is set to compute on one."""
+    return getattr(dask.base.get_scheduler(), "__self__", None)
+
+
+@dataclass
+class _DaskHeld(Held):
+    made: list[Any]  # persisted, and so made again by the scheduler if their worker dies
+    client: Any
+
+    def reduce(
+        self,
+        summarise: Callable[[Any, Pool], Result],
+        merge: Callable[[list[Result]], Result],
+        uses: Sequence[Callable[[Result], Any]],
+        pool: Pool,
+    ) -> list[Any]:
+        leaf = _opaque(partial(_summarise_held, summarise))
+        level = [_task(leaf, own) for own in self.made]
+        while len(level) > 1:
+            starts = range(0, len(level), _MERGED_AT_ONCE)
+            level = [_task(merge, level[first : first + _MERGED_AT_ONCE]) for first in starts]
+        # Left to itself, the scheduler would run every use on the worker that has the whole.
+        workers = sorted(self.client.nthreads()) if self.client and len(uses) > 1 else []
+        tasks = []
+        for use, worker in zip(uses, cycle(workers or [None])):
+            with dask.annotate(
+                **dict(workers=[worker], allow_other_workers=True) if worker else {}
+            ):
+                tasks.append(_task(_opaque(use), level[0]))
+        # Without a cluster the rows are in this process, and other processes would get copies.
+        return list(dask.compute(*tasks, scheduler=self.client or "threads", optimize_graph=False))
+
+
+def _make_held(make: Summarise[Any], partition: Any, info: RowInfo, *seen: int) -> Any:
+    """It checks its own probes, since it may be run again at any time."""
+    made, *probes = _summarise(make, partition, info)
+    for name, first, own in zip("Xy", seen, probes, strict=True):
+        check_same(name, [first], own)
+    return made
+
+
+def _summarise_held(summarise: Callable[[Any, Pool], Result], made: Any) -> Result:
+    with open_pool(1) as pool:
+        return summarise(made, pool)
 
 
 # A summary, with the probes of its partitions' rows and labels.

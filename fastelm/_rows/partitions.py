@@ -5,7 +5,8 @@ some worker. Either way a stage sends a function to the rows and gets a summary 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from enum import Enum
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,7 +14,7 @@ import numpy as np
 
 from fastelm._base.errors import ParameterError, named
 from fastelm._base.labels import as_column, as_weights
-from fastelm._base.pool import Pool
+from fastelm._base.pool import SHORT_TASK, Pool
 from fastelm._data.arrays import Features, is_sparse
 from fastelm._data.tables import Records, as_features
 from .targets import Units
@@ -71,9 +72,34 @@ def check_row_info(
     return RowInfo(start, y, weight, groups)
 
 
+class Held(ABC):
+    """Something made from each partition, which stays where it was made for many passes.
+
+    A pass may change it. But one that is lost with its worker is made afresh, without notice.
+    """
+
+    @abstractmethod
+    def reduce(
+        self,
+        summarise: Callable[[Any, Pool], Result],
+        merge: Callable[[list[Result]], Result],
+        uses: Sequence[Callable[[Result], Any]],
+        pool: Pool,
+    ) -> list[Any]:
+        """Summarise each, merge those in order, and give what each of `uses` makes of the whole.
+
+        The uses run side by side, on threads or on workers.
+        """
+
+
 class Partitions(ABC):
     sizes: list[int]  # rows in each partition
     grouped: bool
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether the partitions are in other processes' memory."""
+        return False
 
     @property
     def n_rows(self) -> int:
@@ -119,6 +145,25 @@ class Partitions(ABC):
     def reduce(self, summarise: Summarise[Result], merge: Merge[Result], pool: Pool) -> Result:
         """Summarise each partition, and merge neighbours in a fixed order."""
 
+    @abstractmethod
+    def hold(self, make: Summarise[Any], pool: Pool) -> AbstractContextManager[Held]:
+        """Keep what `make` gives for each partition, until the context ends."""
+
+
+class _LocalHeld(Held):
+    def __init__(self, made: Any) -> None:
+        self.made = made
+
+    def reduce(
+        self,
+        summarise: Callable[[Any, Pool], Result],
+        merge: Callable[[list[Result]], Result],
+        uses: Sequence[Callable[[Result], Any]],
+        pool: Pool,
+    ) -> list[Any]:
+        whole = summarise(self.made, pool)
+        return list(pool.map(lambda use: use(whole), uses, SHORT_TASK * (len(uses) > 1)))
+
 
 class LocalPartitions(Partitions):
     def __init__(self, features: Features, info: RowInfo) -> None:
@@ -137,6 +182,14 @@ class LocalPartitions(Partitions):
 
     def reduce(self, summarise: Summarise[Result], merge: Merge[Result], pool: Pool) -> Result:
         return summarise(self.features, self.info, pool)
+
+    @contextmanager
+    def hold(self, make: Summarise[Any], pool: Pool) -> Iterator[Held]:
+        held = _LocalHeld(make(self.features, self.info, pool))
+        try:
+            yield held
+        finally:  # or a traceback would keep it
+            held.made = None
 
 
 def local_partitions(

@@ -38,6 +38,11 @@ class Splits:
     def __len__(self) -> int:
         return len(self.valid_weight)
 
+    @property
+    def valid_share(self) -> float:
+        """Of all the weight, what an average split validates."""
+        return float(self.valid_weight.sum() / self.train_weight[-1].sum()) / len(self)
+
     def plus(self, other: "Splits") -> "Splits":
         train = self.train_weight + other.train_weight
         return Splits(self.complement, train, self.valid_weight + other.valid_weight)
@@ -68,6 +73,17 @@ def assign_splits(
         problem = "has a weight of 0, so nothing can be scored"
         raise ParameterError(f"Every validation row of {named(name)} {problem}.")
     return data, splits
+
+
+def hold_out_one_fold(
+    data: Partitions, census: Census, n_folds: int, rng: np.random.Generator
+) -> tuple[Partitions, Splits] | None:
+    """A single split. None if large groups or heavy rows give it far from its share of a class."""
+    data, _ = deal_folds(data, census, n_folds, rng, at_most=True)
+    data = data.annotate("folds", lambda info: (info.folds == 0).astype(np.int32) - 1)
+    splits = weigh_splits(data, 1, len(census.classes))
+    shares = splits.valid_weight[0] / splits.train_weight[-1] * n_folds
+    return (data, splits) if (np.abs(shares - 1) < 0.5).all() else None
 
 
 def weigh_splits(data: Partitions, n_splits: int, n_classes: int) -> Splits:

@@ -57,14 +57,14 @@ class Auto(Boosted):
     def learn(
         self, rows: TrainingRows, objective: Objective, options: Options, context: FitContext
     ) -> FitResult:
-        boosted, gain = boost(rows, objective, self.settings, context)
+        boosted, gain = boost(rows, objective, options, self.settings, context)
         (n_rows, width), blend = rows.sample.Z.shape, self.blend
         flat_part = self._flat_part(gain, rows.support) if objective.has_classes else None
         is_small = n_rows <= min(SAMPLE_ROWS, max(blend.small_rows, blend.most_cells // width))
         blends = is_small and (flat_part is None or flat_part > 0)
         if not (blends or options.with_successor):
             return boosted
-        rows = boosted.rows._replace(sample=boosted.rows.sample.astype("float64"))
+        rows = boosted.rows._replace(sample=boosted.rows.sample.astype("float64"), stream=None)
         flat = self.flat.learn(rows, objective, options, context)
         result = _blend(flat, boosted, flat_part, self.flat.stacking) if blends else boosted
         return result._replace(successor=flat if options.with_successor else None)

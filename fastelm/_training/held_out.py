@@ -137,9 +137,11 @@ def _plan_search(head: ClassHead, result: FitResult, rows: TrainingRows) -> _Tai
     (scores, codes, _), prevalence = head.held_out, head.held_out.prevalence
     rare, census = rarest(prevalence), rows.census
     n_scored, counts = np.count_nonzero(codes != rare), census.counts
-    scored_share = n_scored / np.count_nonzero(rows.sample.codes != rare)
+    n_sampled = np.count_nonzero(rows.sample.codes != rare)
+    scored_share = n_scored / n_sampled
     counts[rare] = 0
-    wanted = _RARE_ROWS / (prevalence[rare] * (len(counts) - 1))
+    # A single held-out part is to give as many as folds would.
+    wanted = max(_RARE_ROWS / (prevalence[rare] * (len(counts) - 1)), n_sampled)
     wanted = min(wanted, _MOST_SCORES / scores.shape[1], scored_share * counts.sum())
     if wanted < _LEAST_GROWTH * n_scored:
         return None

@@ -17,6 +17,7 @@ from fastelm._data.arrays import Raw
 from fastelm._rows.census import Census
 from fastelm._rows.partitions import Partitions
 from fastelm._rows.sample import SAMPLE_ROWS, Sample
+from fastelm._rows.splits import Splits, assign_splits
 from fastelm.kernels.activations import ACTIVATIONS, Activation
 from .objectives import Objective
 from .rows import FitResult, TrainingRows
@@ -92,6 +93,15 @@ class Learner(ABC):
     def sample_rows(self, census: Census, width: int) -> int:
         """The sample's size unless `max_rows` is given, where Z has this width."""
         return SAMPLE_ROWS
+
+    def check_room(self, data: Partitions, census: Census, options: Options) -> None:  # noqa: B027
+        """Refuse, before X is read, rows that it will have no room for."""
+
+    def split(
+        self, data: Partitions, census: Census, options: Options, rng: np.random.Generator
+    ) -> tuple[Partitions, Splits]:
+        """Give the rows their folds."""
+        return assign_splits(data, census, options.cv, rng, self.n_folds, self.stratifies)
 
     @abstractmethod
     def encode(

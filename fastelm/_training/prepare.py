@@ -17,7 +17,7 @@ from fastelm._rows.cross_folds import NO_SOURCES, assign_cross_folds
 from fastelm._rows.duplicates import Repeats, find_copies, find_repeats, merge_copies
 from fastelm._rows.partitions import Partitions, RowInfo
 from fastelm._rows.sample import SAMPLE_ROWS, Sample, draw_sample, take_sample, thin_sample
-from fastelm._rows.splits import Splits, assign_splits, is_fold_count
+from fastelm._rows.splits import Splits, is_fold_count
 from fastelm._rows.time import find_clock, group_by_period
 from .learner import FitContext, Learner, Options
 from .rows import ScaledBlock, StreamedFeed, TrainingRows, sort_rows
@@ -41,15 +41,15 @@ def prepare(
     context: FitContext,
 ) -> TrainingRows:
     """Deal the rows into folds, draw the sample, and learn from it how to encode and scale."""
-    _check_room(options.max_rows, census)
+    _check_max_rows(options.max_rows, census)
+    learner.check_room(given, census, options)
     pool, is_free = context.pool, is_fold_count(options.cv) and not given.grouped
     first_size = options.max_rows or learner.sample_rows(census, _least_width(given))
     first_size = min(SAMPLE_ROWS, first_size)
 
     def deal(data: Partitions) -> tuple[Partitions, Splits, Raw, Sample, Repeats | None]:
         data, sources = shuffle_rows(data, census, context.rng), NO_SOURCES
-        how = context.rng, learner.n_folds, learner.stratifies
-        data, splits = assign_splits(data, census, options.cv, *how)
+        data, splits = learner.split(data, census, options, context.rng)
         if not learner.is_plain:
             data, sources = assign_cross_folds(data, census, splits, options.cv)
         raw, sample = draw_sample(data, census, first_size, pool)
@@ -71,7 +71,8 @@ def prepare(
             "the model. Drop the copies, or put each row in one group with its copies."
         )
     if clock := None if learner.is_plain else find_clock(raw, sample):
-        if is_free and (grouped := group_by_period(data, census, clock, sample, len(splits), pool)):
+        n_folds = len(splits) if len(splits) > 1 else round(1 / splits.valid_share)
+        if is_free and (grouped := group_by_period(data, census, clock, sample, n_folds, pool)):
             data, splits, raw, sample, repeats = deal(grouped)
         sample = sample._replace(clock=clock.name)
 
@@ -139,7 +140,7 @@ def _least_width(data: Partitions) -> int:
     return 1 if sparse and n_columns > MAX_DENSE_COLUMNS else 2 * n_columns + 1
 
 
-def _check_room(max_rows: int | None, census: Census) -> None:
+def _check_max_rows(max_rows: int | None, census: Census) -> None:
     least = int(np.minimum(census.counts, _LEAST_CLASS_ROWS).sum())
     if max_rows is not None and max_rows < least:
         who = "this fit needs" if census.n_targets else f"{len(census.classes):,} classes need"

@@ -197,6 +197,8 @@ class NetworkRecord(NamedTuple):
     fold_scores: np.ndarray
     selection_score: float
     n_stages: int = 0
+    n_rules: int = 0
+    is_capped: bool = False
 
 
 class FitResult(NamedTuple):

@@ -79,7 +79,7 @@ def finish(
         warnings.append("float32 is too coarse for this data, so the fit used float64.")
         dtype = "float64"
     columns = map(np.array, zip(*result.records, strict=True))
-    n_nodes, alphas, shares, folds, selection, n_stages = columns
+    n_nodes, alphas, shares, folds, selection, n_stages, n_rules, is_capped = columns
     n_classes = len(census.classes) * objective.has_classes
     # Every split that the caller asked for is shown, and the first ones may have no score.
     unscored = np.full((len(shares), len(rows.splits) - len(result.rows.splits)), np.nan)
@@ -93,6 +93,8 @@ def finish(
         rows_used=int(census.counts.sum()) if result.rows.stream else len(result.rows.order),
         n_hidden=int(n_nodes[0]),
         n_stages=int(n_stages.sum()),
+        n_rules=int(n_rules.sum()),
+        is_capped=bool(is_capped.any()),
         fold_scores=np.hstack([unscored, folds]),
         selection_scores=selection,
         alphas=alphas,

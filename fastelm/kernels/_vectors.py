@@ -24,7 +24,7 @@ PIECE = 16  # float32 values in a cache line, and in the widest registers
 # AVX-512's registers hold 512 float32 values in all, and those of AVX2 or NEON hold 128.
 HAS_AVX512 = bool(binding.get_host_cpu_features().get("avx512f"))
 _PIECE = ir.VectorType(ir.FloatType(), PIECE)
-_INDEX = ir.IntType(32)
+_INDEX, _WORD = ir.IntType(32), ir.IntType(64)
 Pieces = list[Any]
 
 
@@ -92,14 +92,18 @@ def _addresses(context: Any, builder: Any, kind: Any, value: Any, first: Any, co
 
 @intrinsic(prefer_literal=True)
 def load(typing_context: Any, array: Any, first: Any, length: Any) -> Any:
-    """Values of a C-ordered float32 array, from this position in its flat order."""
+    """Values of a C-ordered array of float32 or of bytes, from this position in its flat order."""
     kind = _Vector(length.literal_value)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         addresses = _addresses(context, builder, array, values[0], values[1], kind.n_pieces)
+        if array.dtype == types.uint8:
+            pieces = (builder.load(each, align=1) for each in addresses)
+            return _joined(builder, [builder.uitofp(piece, _PIECE) for piece in pieces])
         return _joined(builder, [builder.load(each, align=4) for each in addresses])
 
-    return (kind(array, types.intp, length), generate) if array.dtype == types.float32 else None
+    is_known = array.dtype in (types.float32, types.uint8)
+    return (kind(array, types.intp, length), generate) if is_known else None
 
 
 @intrinsic
@@ -215,6 +219,30 @@ _add = partial(_arithmetic, "fadd")
 total, largest = _reduction(_add), _reduction(partial(_choose, ">"))
 larger = _define(lambda a, b: None, partial(_choose, ">"))
 clip_to_unit = _define(lambda a: None, _clip_to_unit, arity=1)
+
+
+@intrinsic
+def positive_bits(typing_context: Any, vector: Any) -> Any:
+    """An integer whose bit k is set if value k is above 0. The vector has at most 64."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        bits = _WORD(0)
+        for at, piece in enumerate(_pieces(context, builder, vector, values[0], vector.n_pieces)):
+            own = builder.bitcast(builder.fcmp_ordered(">", piece, _PIECE(0.0)), ir.IntType(PIECE))
+            bits = builder.or_(bits, builder.shl(builder.zext(own, _WORD), _WORD(at * PIECE)))
+        return bits
+
+    return types.int64(vector), generate
+
+
+@intrinsic
+def lowest_bit(typing_context: Any, bits: Any) -> Any:
+    """The position of the lowest bit that is set."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], ir.IntType(1)(1))
+
+    return types.int64(types.int64), generate
 
 
 @intrinsic

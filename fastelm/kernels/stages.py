@@ -73,7 +73,7 @@ def lay_strips(Z: Reals2, rows: Codes, inputs: SinglesOut3) -> None:
 
 
 @inlined
-def _open(strip: Any, gate: Any, bounds: Any, columns: Any, weights: Any, biases: Any) -> Any:
+def open_gate(strip: Any, gate: Any, bounds: Any, columns: Any, weights: Any, biases: Any) -> Any:
     """The gate's value. The next strip is fetched on the way: the processor can't foresee it."""
     keep_loops_plain()
     value = fill(biases[gate], STRIP)
@@ -92,7 +92,7 @@ def _route(strip: Any, bounds: Any, columns: Any, weights: Any, biases: Any, rea
     store(reach, 0, fill(1.0, STRIP))
     for gate in range(len(biases) // 4):
         arrived = load(reach, gate * STRIP, STRIP)
-        opened = _open(strip, gate, bounds, columns, weights, biases)
+        opened = open_gate(strip, gate, bounds, columns, weights, biases)
         store(reach, (2 * gate + 1) * STRIP, arrived - arrived * opened)
         store(reach, (2 * gate + 2) * STRIP, arrived * opened)
 
@@ -124,9 +124,9 @@ def add_stages(
                 )
                 _route(own, own_bounds, columns, weights, own_biases, reach)
                 for fork in range(n_gates // 4, n_gates // 2):
-                    left = _open(own, 2 * fork + 1, own_bounds, columns, weights, own_biases)
-                    right = _open(own, 2 * fork + 2, own_bounds, columns, weights, own_biases)
-                    top = _open(own, fork, own_bounds, columns, weights, own_biases)
+                    left = open_gate(own, 2 * fork + 1, own_bounds, columns, weights, own_biases)
+                    right = open_gate(own, 2 * fork + 2, own_bounds, columns, weights, own_biases)
+                    top = open_gate(own, fork, own_bounds, columns, weights, own_biases)
                     arrived, leaf = (
                         load(reach, fork * STRIP, STRIP),
                         np.uint32(4 * fork + 3 - n_gates),
@@ -165,9 +165,9 @@ def sum_over_leaves(
         own = inputs[strip]
         _route(own, bounds, columns, weights, biases, reach)
         for fork in range(n_gates // 4, n_gates // 2):
-            left = _open(own, 2 * fork + 1, bounds, columns, weights, biases)
-            right = _open(own, 2 * fork + 2, bounds, columns, weights, biases)
-            top = _open(own, fork, bounds, columns, weights, biases)
+            left = open_gate(own, 2 * fork + 1, bounds, columns, weights, biases)
+            right = open_gate(own, 2 * fork + 2, bounds, columns, weights, biases)
+            top = open_gate(own, fork, bounds, columns, weights, biases)
             arrived = load(reach, fork * STRIP, STRIP)
             kept, passed = arrived * (1.0 - top), arrived * top
             shares = kept * (1.0 - left), kept * left, passed * (1.0 - right), passed * right

@@ -5,6 +5,7 @@ import signal
 import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 
 import cloudpickle
 import dask
@@ -16,7 +17,9 @@ import pytest
 from dask.callbacks import Callback
 from distributed import Client, LocalCluster
 from model_files import stored
-from samples import blobs, further, shop_table, small, tags
+from samples import blobs, further, pockets, shop_table, small, tags
+from sklearn.metrics import average_precision_score
+from tuning import with_rules
 
 import fastelm
 
@@ -155,6 +158,82 @@ def test_killing_a_worker_in_mid_fit_gives_the_same_model(client, tmp_path):
         os.kill(int(stalled[0].name.partition("-")[2]), signal.SIGKILL)
         model = fitting.result(180)
     np.testing.assert_array_equal(model.decision_function(X), expected.decision_function(X))
+
+
+POCKETS = pockets()
+
+
+def fit_pockets(**options):
+    """Two of the partitions have no row that counts."""
+    weight = np.repeat([0, 1], [100, 11_900])
+    lazy = da.from_array(POCKETS[0], chunks=((0, 100, 5000, 3, 6897), 8))
+    return fastelm.fit(lazy, POCKETS[1], sample_weight=weight, random_state=0, **options)
+
+
+def held_bytes(client):
+    return sum(client.run(lambda dask_worker: dask_worker.state.nbytes).values())
+
+
+@pytest.mark.parametrize("route", ["ample", *further("sampled")])
+def test_the_workers_learn_rules_as_one_machine_does(route, monkeypatch):
+    with_rules(monkeypatch, route)
+    local = fastelm.fit(POCKETS[0][100:], POCKETS[1][100:], random_state=0)
+    with dask.config.set(scheduler="threads"):
+        threaded = fit_pockets()
+    for name in "grow_rules", "sum_over_rules", "lay_features":  # which the client mustn't call
+        module = "rules" if name == "grow_rules" else "shards"
+        monkeypatch.setattr(f"fastelm._training.boosted.{module}.{name}", None)
+    model, (rows, y) = fit_pockets(), pockets(seed=1)
+    assert model.report.n_rules and model.report.rows_used == 11_900
+    np.testing.assert_array_equal(model.predict_proba(rows), threaded.predict_proba(rows))
+    found, expected = (
+        average_precision_score(y, m.decision_function(rows)) for m in (model, local)
+    )
+    assert found == pytest.approx(expected, abs=0.003)
+
+
+def after_round(monkeypatch, number, act):
+    from fastelm._training.boosted.rules import RuleMember
+
+    learn, rounds = RuleMember.learn, count(1)
+
+    def learn_and_act(*arguments):
+        if next(rounds) == number:
+            act()
+        return learn(*arguments)
+
+    monkeypatch.setattr(RuleMember, "learn", learn_and_act)
+
+
+def test_a_worker_that_dies_with_its_stored_rows_costs_only_time(client, monkeypatch):
+    def kill():
+        sizes = client.run(lambda dask_worker: (dask_worker.state.nbytes, os.getpid()))
+        os.kill(killed.setdefault("pid", max(sizes.values())[1]), signal.SIGKILL)
+
+    with_rules(monkeypatch)
+    expected, killed = fit_pockets(), {}
+    after_round(monkeypatch, 3, kill)
+    model, rows = fit_pockets(), POCKETS[0]
+    assert killed
+    np.testing.assert_array_equal(model.decision_function(rows), expected.decision_function(rows))
+    client.wait_for_workers(2)
+
+
+def test_an_interrupted_fit_frees_the_workers(client, monkeypatch):
+    def interrupt():
+        during.append(held_bytes(client))
+        raise KeyboardInterrupt
+
+    with_rules(monkeypatch)
+    before, during = held_bytes(client), []
+    after_round(monkeypatch, 2, interrupt)
+    with pytest.raises(KeyboardInterrupt) as kept:  # as a notebook keeps the last traceback
+        fit_pockets()
+    for _ in range(3000):
+        if held_bytes(client) <= before:
+            break
+        time.sleep(0.01)
+    assert kept.traceback and held_bytes(client) <= before and during[0] > 200_000
 
 
 def test_dates_times_and_durations():

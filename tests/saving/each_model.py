@@ -5,7 +5,9 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
-from samples import blobs, curves, shop_table, small, tags
+import pytest
+from samples import blobs, curves, pockets, shop_table, small, tags
+from tuning import with_rules
 
 import fastelm
 from fastelm.sklearn import EnsembleELMClassifier
@@ -33,11 +35,20 @@ def _estimator(X, y):
     return EnsembleELMClassifier(random_state=0).fit(X, y).model_
 
 
+def _with_rules(X, y):
+    with pytest.MonkeyPatch.context() as patch:
+        with_rules(patch)
+        model = fastelm.fit(X, y, **small("boosted"))
+    assert model.report.n_rules
+    return model
+
+
 _CASES = {
     "columns": (fastelm.fit, _EVERY_KIND, _Y, _FLAT),
     "crossed": (fastelm.fit, *shop_table(), small("auto")),
     "boosted": (fastelm.fit, _X, _Y, small("boosted")),
     "blended": (fastelm.fit, _X, _Y, small("auto")),
+    "rules": (_with_rules, *pockets(3000, n_classes=3), {}),
     "successor": (_estimator, _X, _Y, {}),
     "regressor": (fastelm.fit_regressor, *curves(150), small("auto")),
     "flat regressor": (fastelm.fit_regressor, _SHOPS, _ROWS[:, 0] + 9 * _SHOPS["amount"], _FLAT),

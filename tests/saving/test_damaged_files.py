@@ -205,6 +205,23 @@ def test_a_tree_has_2_to_8_levels(n_gates):
         assert_refused(document, "full trees of 2 to 8 levels")
 
 
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda d: d.pop("boosted"), ""),
+        (lambda d: set_cell(d["rules"]["outputs"], 0, 3), "outputs"),
+        (lambda d: set_cell(d["rules"]["columns"], 0, d["boosted"]["links"].shape[1]), "columns"),
+        (lambda d: set_cell(d["rules"]["bounds"], 1, d["rules"]["bounds"][-1]), "out of order"),
+        (lambda d: set_cell(d["rules"]["values"], 0, np.nan), "values"),
+        (lambda d: d["rules"].update(values=d["rules"]["values"][1:]), "values"),
+        (lambda d: d["rules"].update(biases=d["rules"]["biases"].reshape(1, -1)), "2 to 6 gates"),
+    ],
+)
+def test_damaged_rules(spoil, message):
+    spoil(document := document_of("rules"))
+    assert_refused(document, message)
+
+
 def test_a_successor_must_be_whole():
     document = document_of("successor")
     keys = [key for key in document if key.startswith("successor_")]

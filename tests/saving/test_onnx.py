@@ -178,6 +178,11 @@ def test_a_target_keeps_its_sign_in_the_graph_and_on_the_command_line(tmp_path, 
     assert min(map(float, printed.column("prediction"))) == 0
 
 
+def test_rules(monkeypatch):
+    monkeypatch.setattr("fastelm._formats.onnx._BATCHED_RULES", 7)
+    assert_matches(*example("rules")[:2])
+
+
 @pytest.mark.parametrize("name", OF_TARGETS)
 def test_regressors_and_labels_give_the_same_answers(name):
     (model, rows, _), graph = example(name), io.BytesIO()

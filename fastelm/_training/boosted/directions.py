@@ -11,12 +11,42 @@ from .settings import BoostSettings
 
 _NEIGHBOURS = 4_096  # among which partners are sought, which keeps the time linear in the columns
 _CORRELATION_ROWS, _CORRELATION_FLOPS = 2_000, 2e9
+_MOST_ALIKE = 0.95  # as the cosine of two directions
 
 
 class Inputs(NamedTuple):
     views: np.ndarray
     partners: np.ndarray
     contrasts: np.ndarray
+
+
+class Winners(NamedTuple):
+    """The directions that have lately gained most for a member, as `Search` has them."""
+
+    terms: np.ndarray
+    shares: np.ndarray
+    gains: np.ndarray
+
+    @classmethod
+    def of(cls, search: Search) -> "Winners":
+        return cls(search.past_terms.copy(), search.past_shares.copy(), search.past_gains.copy())
+
+
+class Direction(NamedTuple):
+    columns: np.ndarray  # of Z
+    shares: np.ndarray
+
+
+def best_directions(winners: list[Winners], inputs: Inputs, count: int) -> list[Direction]:
+    """Those of several inputs that gained most, less any that is much like a better one."""
+    terms, shares, gains = map(np.concatenate, zip(*winners, strict=True))
+    chosen = np.zeros((0, len(inputs.partners)))
+    for at in np.argsort(-gains, kind="stable"):
+        own = np.bincount(terms[at] + 1, shares[at], chosen.shape[1] + 1)[1:]
+        if len(chosen) < count and np.count_nonzero(own) > 1:
+            own = own / np.linalg.norm(own)
+            chosen = np.vstack([chosen, own]) if (abs(chosen @ own) < _MOST_ALIKE).all() else chosen
+    return [Direction(inputs.views[1, own != 0], own[own != 0]) for own in chosen]
 
 
 def find_inputs(layout: Layout, scaler: Scaler, n_partners: int) -> Inputs:

@@ -4,15 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastelm._fitted.networks import as_inputs, padded
+from fastelm._fitted.networks import BoostedNetwork, as_inputs, padded
 from fastelm._fitted.outputs import output_count
 from fastelm._rows.census import Census
 from fastelm._rows.splits import TRAIN, VALIDATE
 from fastelm._training.objectives import Objective
+from fastelm.kernels.stages import Stages
 from ..rows import TrainingRows
 from .settings import BoostSettings
 
-_WEIGHT_RANGE = 1e-6, 1e6  # keeps squared gradients well within float32
+WEIGHT_RANGE = 1e-6, 1e6  # keeps squared gradients well within float32
 _SAMPLE_BYTES, _BYTES_AN_INPUT_ROW = 128 << 20, 16  # the memory that the sample may take
 _MOST_SAMPLE_BYTES = 144 << 20  # so that a huge file can be fitted under a small cap on memory
 _BYTES_A_CELL = 10  # Z is held twice in float32, and its freed blocks leave more behind
@@ -48,6 +49,23 @@ class Side(NamedTuple):
     role: np.ndarray  # of each row of the layout
     columns: np.ndarray  # of the layout, which make up the member's version of Z
 
+    def as_columns_of_z(self, columns: np.ndarray) -> np.ndarray:
+        """Some of `self.columns`, by their places there."""
+        places = np.zeros(self.columns.max() + 1, np.int32)
+        places[self.columns] = np.arange(len(self.columns))
+        return places[columns]
+
+    def widened(self, links: np.ndarray, width: int) -> np.ndarray:
+        """Links from Z, as links from all the `width` columns of the layout."""
+        wide = np.zeros((len(links), width), np.float32)
+        wide[:, self.columns] = links
+        return wide
+
+    def in_versions(self, network: BoostedNetwork, width: int) -> tuple[np.ndarray, Stages]:
+        """Its links and stages, made to read the member's own version."""
+        columns = self.columns[network.stages.columns].astype(np.int32)
+        return self.widened(network.links, width), network.stages._replace(columns=columns)
+
 
 def row_bytes(width: int, n_outputs: int) -> int:
     """The memory that boosting takes for a sampled row. Members keep their best scores too."""
@@ -65,7 +83,7 @@ def rows_within_memory(census: Census, width: int) -> int:
 def lay_out(rows: TrainingRows, objective: Objective, settings: BoostSettings) -> Layout:
     """Neither the order of the input, nor repeats in the place of weights, changes the result."""
     Z, (_, codes, weight, folds, targets) = rows.all_versions, rows.sample
-    roles = _deal_members(folds, len(rows.splits), settings.most_members)
+    roles = deal_members(folds, len(rows.splits), settings.most_members)
     pattern = np.zeros(len(codes), np.int64)
     for role in roles:
         pattern = 3 * pattern + role
@@ -79,7 +97,7 @@ def lay_out(rows: TrainingRows, objective: Objective, settings: BoostSettings) -
 
     codes, weight = codes[first], np.bincount(places, weight)
     totals = np.bincount(codes, weight)
-    weight = np.clip(weight / np.median(weight[codes == totals.argmin()]), *_WEIGHT_RANGE)
+    weight = np.clip(weight / np.median(weight[codes == totals.argmin()]), *WEIGHT_RANGE)
     responses = objective.responses(targets[first], rows.census)
     known = widened(codes, np.int32), widened(responses.T, np.float32)
     arrays = *known, widened(weight, np.float32), widened(roles[:, first], np.int8)
@@ -88,7 +106,7 @@ def lay_out(rows: TrainingRows, objective: Objective, settings: BoostSettings) -
     return Layout(Z, as_inputs(Z, sources), sources, *arrays, places, *sizes)
 
 
-def _deal_members(folds: np.ndarray, n_splits: int, most: int) -> np.ndarray:
+def deal_members(folds: np.ndarray, n_splits: int, most: int) -> np.ndarray:
     """Member m validates on split m, and of many folds on every `most`th from there."""
     if folds.ndim == 2:
         return folds.T

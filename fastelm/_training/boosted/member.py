@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastelm._fitted.networks import as_inputs, padded
+from fastelm._fitted.networks import BoostedNetwork, as_inputs, join_gates, padded
 from fastelm._rows.splits import TRAIN, VALIDATE
 from fastelm._training.objectives import Objective
 from fastelm.kernels._vectors import PIECE, aligned_empty
@@ -16,7 +16,7 @@ from fastelm.kernels.gates import RAMPS, SCRATCH_ROWS
 from fastelm.kernels.gradients import differentiate, sample_rows
 from fastelm.kernels.rounds import Chance, Rows, Step, Work, grow_stages
 from fastelm.kernels.stages import STRIP, Stages, add_stages
-from .directions import Inputs, start_search
+from .directions import Inputs, Winners, start_search
 from .layout import Layout, Side
 from .settings import BoostSettings
 
@@ -113,20 +113,18 @@ class Member:
         self, plan: Plan, inputs: Inputs, side: Side, links: np.ndarray, rng: np.random.Generator
     ) -> None:
         (role, columns), layout = side, plan.layout
-        self._plan, self._role, self._rng = plan, role, rng
+        self.side, self._plan, self._role, self._rng = side, plan, role, rng
         self._search = start_search(inputs, columns, plan.settings)
-        self._columns_of_z = np.zeros(layout.Z.shape[1], np.int32)
-        self._columns_of_z[columns] = np.arange(len(columns))
         used = (role == TRAIN).reshape(-1, STRIP).any(axis=1)
         self._strips = np.flatnonzero(used).astype(np.int32)
         self._valid = rows = np.flatnonzero(role == VALIDATE)
         self._valid_y = layout.codes[rows], layout.responses.take(rows, axis=1)
-        self._valid_weight = layout.weight[rows].astype(np.float64)
+        self.valid_weight = layout.weight[rows].astype(np.float64)
         self.links = links
         self.rounds: list[Stages] = []
+        self.winners: list[Winners] = []  # after each round
         scores = aligned_empty(len(links), len(role))
-        wide = np.zeros((len(links), layout.Z.shape[1]), np.float32)
-        wide[:, columns] = links
+        wide = side.widened(links, layout.Z.shape[1])
         np.matmul(wide, layout.inputs, out=scores.reshape(len(links), -1, STRIP).swapaxes(0, 1))
         self.grown = self._validate(scores)
 
@@ -145,14 +143,20 @@ class Member:
             if rows is not every:
                 add_stages(layout.inputs, *new, work.reach, scores)
         used = slice(new.bounds[-1])
-        columns = self._columns_of_z[new.columns[used]]
-        self.rounds.append(new._replace(columns=columns, weights=new.weights[used].copy()))
+        own = new._replace(columns=new.columns[used].copy(), weights=new.weights[used].copy())
+        self.rounds.append(own)
+        self.winners.append(Winners.of(self._search))
         self.grown = self._validate(scores)
         return self.grown
 
+    def network(self) -> BoostedNetwork:
+        stages = join_gates(self.rounds)
+        columns = self.side.as_columns_of_z(stages.columns)
+        return BoostedNetwork(self.links, stages._replace(columns=columns))
+
     def _validate(self, scores: np.ndarray) -> Grown:
         losses = self._plan.objective.loss(scores.take(self._valid, axis=1), *self._valid_y)
-        return Grown(scores, float(self._valid_weight @ losses))
+        return Grown(scores, float(self.valid_weight @ losses))
 
     def _draw(self) -> Chance:
         rng, n_outputs, n_chosen = self._rng, len(self.links), self._plan.searched_outputs

@@ -1,6 +1,46 @@
 """The tuned numbers of the boosted learner. Those that suit one loss are its objective's."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class RuleSettings:
+    """For the rounds on all the rows. A gain is in units of what chance gives on average."""
+
+    # Stopping
+    patience: int = 4  # rounds without progress
+    # After these, progress must be the greater the more rounds there are. Otherwise a target
+    # without noise would go on for hours.
+    easy_rounds: int = 48
+    most_rounds: int = 2_000
+
+    # A round's step
+    round_rules: int = 128  # that are searched for
+    rate: float = 0.5
+    ridge: float = 10.0
+    least_gain: float = 10.0  # of a rule that is kept
+    compared_rows: int = 4_096  # that give the rules' correlations
+
+    # The sample
+    searched_rows: tuple[int, int] = 8_192, 160_000  # the fewest and the most
+    rows_a_rare_row: float = 2.5  # for each row that isn't of the largest class
+    searched_share: float = 0.25  # of the rows, for a target
+
+    # The features
+    directions: int = 24  # of each member's stages, besides the inputs
+    features: int = 40  # that a round searches
+    favoured_share: float = 0.6  # of those are drawn by their recent gains, and the rest evenly
+    decay: float = 0.7  # of those gains, at each round
+
+    # The search
+    task_rules: int = 4  # so that a round has a search for each of 32 threads
+    gates: int = 4
+    widths: tuple[int, ...] = 1, 3, 8, 20, 40  # of a ramp, in 64ths of its feature's range
+    toll: float = 4.0  # the gain that a gate must add
+    last_toll: float = 30.0  # the same for a rule's last gate, which chance most often fills
+    child_share: float = 0.7  # of the rules start from an earlier one, and the rest from one ramp
+    start_reach: float = 0.35  # how far past the middle of the range that ramp may lie
+    start_width: float = 32.0  # in bytes
 
 
 @dataclass(frozen=True)
@@ -10,6 +50,21 @@ class BoostSettings:
     # Members. Each validates on a split, and the model is their mean.
     most_members: int = 10  # further folds share them
     final_members: int = 3  # where the splits leave rows out, these learn from all of them
+
+    # With this many rows, and this many of the rarest class, one held-out part says when to stop.
+    # One set of rules then learns from all the rest, in a fifth of the time that five would take.
+    ample_rows: int = 200_000
+    ample_rare_rows: int = 12_500
+    ample_folds: tuple[int, int] = 10, 20  # the fewest and the most, of which one is held out
+    held_rare_rows: int = 8_000  # within those limits
+    # Rules must then undo what stages learn of their sample's noise. So stages stop once a round
+    # takes less than this share off the loss.
+    ample_gain: float = 0.02
+
+    # Rules follow the stages if the sample leaves rows out, if the rows are ample, or if the stages
+    # of this many rows reach `most_rounds`.
+    least_rule_rows: int = 50_000
+    rules: RuleSettings = field(default_factory=RuleSettings)
 
     # Stopping
     round_stages: int = 8  # grown in one kernel call, and validated together
