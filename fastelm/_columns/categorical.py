@@ -313,7 +313,8 @@ def _fit(
 ) -> tuple[CategoryCoding, np.ndarray, LevelShares]:
     """The coding; its scores from each set of sources, as (sets, levels, scores); its shares."""
     n_levels, commonest, unknown = len(training.levels), 0, None
-    is_common = training.n_rows >= (0 if style.is_published else FEWEST_STORED_ROWS)
+    fewest_rows = 0 if style.is_published else FEWEST_STORED_ROWS
+    is_common = training.n_rows >= fewest_rows
     if n_levels <= most_flags and training.complete and is_common.any():
         kept = flagged = np.flatnonzero(is_common)
         scores, of_sets = np.empty((n_levels, 0)), np.empty((1, n_levels, 0))
@@ -333,7 +334,7 @@ def _fit(
     coding = CategoryCoding(
         levels, len(flagged), scores[kept], training.of_numbers, commonest, unknown
     )
-    return coding, of_sets[:, kept], _level_shares(training, kept, coding)
+    return coding, of_sets[:, kept], _level_shares(training, kept, coding, fewest_rows)
 
 
 def _heaviest(training: TrainingLevels, most: int) -> np.ndarray:
@@ -363,17 +364,18 @@ def _mistakable(levels: list[Level], kept: np.ndarray) -> np.ndarray:
 
 
 def _level_shares(
-    training: TrainingLevels, kept: np.ndarray, coding: CategoryCoding
+    training: TrainingLevels, kept: np.ndarray, coding: CategoryCoding, fewest_rows: int
 ) -> LevelShares:
-    """New rows bring unseen levels about as often as training rows had a level to themselves.
+    """New rows bring unseen levels about as often as a level wouldn't be kept without a row.
 
-    For a scored column, "to themselves" is within one cross fold, which keeps groups whole.
+    For a scored column, a level must also occur in two cross folds, which keep groups whole.
     """
     counts = training.tally.counts
     tallied = counts.sum() / training.tally.totals.sum()
     shares = (training.weight / training.weight.sum() * tallied)[kept].clip(0, 1)
     is_folded = coding.is_scored and counts.shape[1] > 1
     recurs = (counts.any(axis=2) if is_folded else counts.sum(axis=2)).sum(axis=1)[kept] > 1
+    recurs &= training.n_rows[kept] > fewest_rows
     return LevelShares(shares, shares[coding.index.gaps].sum(), max(0.0, 1 - shares[recurs].sum()))
 
 

@@ -153,3 +153,15 @@ def test_the_few_other_values_of_a_mostly_tied_column_are_compared(usual, share)
     fitted = fastelm.fit(X := rows(1), X.x > 1, **small("balanced"))
     assert fitted.check(rows(0.3)).drifted == ["claim"]
     assert fitted.check(rows(1)).drifted == []
+
+
+def test_a_long_tail_of_levels_brings_as_many_unseen_ones_as_expected():
+    """A level of one row isn't kept, so new rows meet more unseen levels than there were such."""
+    rng = np.random.default_rng(0)
+    levels = (2000 * rng.random(30_000) ** 3).astype(int).astype(str)
+    table = pd.DataFrame({"merchant": levels, "x": rng.normal(size=30_000)})
+    model = fastelm.fit(table[:15_000], table["x"][:15_000] > 1, random_state=0)
+    with warnings.catch_warnings(action="error"):
+        model.predict(table[15_000:])
+    found = model.check(table[15_000:]).columns["merchant"]
+    assert found["training_unseen"] == pytest.approx(found["unseen"], rel=0.25)
