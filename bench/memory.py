@@ -1,4 +1,4 @@
-"""Peak memory beyond the input, against the bound of 256 MB plus 64 bytes a row.
+"""Peak memory beyond the input, against the bound of 256 MB plus 100 bytes a row.
 
 python -m bench.memory [INPUT ...] [--rows N ...] [--jobs JOB ...] [--method NAME]
 
@@ -19,20 +19,21 @@ import psutil
 
 import fastelm
 from bench.output import print_machine, print_row, print_table
-from bench.suite import workloads
+from bench.suite import large_tasks, workloads
 from bench.suite.methods import OURS, add_method_option, fit_ours
 from fastelm.kernels import warm_up
 
 INPUTS = {
     "array": "A memory-mapped array of 30 columns",
     "table": f"A pandas table with up to {max(workloads.MIXED_LEVELS.values()):,} levels",
+    "payments": "The payments table",
 }
 JOBS = ["fit", "predict", "evaluate", "stratified"]
 MODEL_ROWS = 100_000  # enough that the model which predicts has the size of a large fit's
 
 
 def bound_megabytes(n_rows: int) -> float:
-    return 256 + 64 * n_rows / 1e6
+    return 256 + 100 * n_rows / 1e6
 
 
 def measured(job: Callable[[], Any]) -> tuple[float, float, Any]:
@@ -56,7 +57,7 @@ def _write(kind: str, n_rows: int, folder: Path) -> None:
         X, y = workloads.normal_rows(n_rows)
         np.save(folder / "X.npy", X)
     else:
-        table, y = workloads.mixed_table(n_rows)
+        table, y = (workloads.mixed_table if kind == "table" else large_tasks.payments)(n_rows)
         table.to_pickle(folder / "X.pkl")
     np.save(folder / "y.npy", y)
 
@@ -107,7 +108,7 @@ def print_peaks(kind: str, arguments: argparse.Namespace) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("inputs", nargs="*", choices=[*INPUTS, []], help="default: both")
+    add("inputs", nargs="*", choices=[*INPUTS, []], help="default: all")
     add("--rows", nargs="+", type=int, default=[100_000, 1_000_000, 10_000_000])
     add("--jobs", nargs="+", choices=JOBS, default=JOBS, help="stratified is a fit by that method")
     add("--threads", type=int, default=2, help="for each job (default: 2)")

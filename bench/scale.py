@@ -1,4 +1,4 @@
-"""Large files, sparse input, Dask and long runs. Linux only; needs 2 GB of temporary disk.
+"""Large files, sparse input and long runs. Linux only; needs 6 GB of temporary disk.
 
 python -m bench.scale [PART ...] [--method NAME]
 
@@ -15,14 +15,14 @@ import tempfile
 import threading
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import psutil
 
 import fastelm
 from bench.memory import measured
-from bench.output import print_machine, print_row, print_table
-from bench.suite import workloads
+from bench.output import print_machine, print_table
+from bench.suite import large_tasks, workloads
 from bench.suite.jobs import growth_over_fits
 from bench.suite.methods import OURS, add_method_option, fit_ours
 from fastelm.kernels import warm_up
@@ -32,36 +32,54 @@ def capped(folder: Path, ours: str) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    path, cap = folder / "rows.parquet", 900 * 10**6
     tables = (
         pa.table({**{f"x{j}": column for j, column in enumerate(X.T)}, "y": y})
         for X, y in (workloads.normal_rows(100_000, seed) for seed in range(50))
     )
-    first = next(tables)
+    first, path = next(tables), folder / "rows.parquet"
     with pq.ParquetWriter(path, first.schema, use_dictionary=False) as writer:
         writer.write_table(first)
         for table in tables:
             writer.write_table(table)
-    command = ["fit", str(path), "--target", "y", "--output", str(folder / "model.elm")]
+    X, y = workloads.normal_rows(seed=50)
+    _print_capped_fit(path, 900, ours, pa.table(list(X.T), first.column_names[:-1]), y)
+
+
+def capped_folder(folder: Path, ours: str) -> None:
+    """30,000,000 payments, in 30 files."""
+    (path := folder / "payments").mkdir()
+    for part in range(30):
+        X, y = large_tasks.payments(1_000_000, part)
+        X.assign(y=y).to_parquet(path / f"{part:02}.parquet", use_dictionary=["merchant"])
+    _print_capped_fit(path, 2000, ours, *large_tasks.payments(large_tasks.TEST_ROWS, -1))
+
+
+def _print_capped_fit(path: Path, megabytes: int, ours: str, new_X: Any, new_y: Any) -> None:
+    from sklearn.metrics import average_precision_score
+
+    saved, cap = path.with_suffix(".elm"), megabytes * 10**6
+    command = ["fit", str(path), "--target", "y", "--seed", "0", "--output", str(saved)]
     command += [f"--{option}={value}" for option, value in OURS[ours].items()]
     start = time.perf_counter()
-    subprocess.run(
+    process = subprocess.Popen(
         [sys.executable, "-m", "fastelm", *command],
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (cap, cap)),
         stdout=subprocess.DEVNULL,
-        check=True,
     )
-    seconds, rows = (
-        time.perf_counter() - start,
-        fastelm.load(folder / "model.elm").report.class_counts,
-    )
-    row = [
-        f"{rows.sum():,}",
-        f"{path.stat().st_size / 1e6:,.0f} MB",
-        f"{cap / 1e6:.0f} MB",
-        f"{seconds:.0f} s",
-    ]
-    print_table("`fastelm fit` under a memory cap", ["Rows", "File", "RLIMIT_DATA", "Time"], [row])
+    usage = os.wait4(process.pid, 0)[2]
+    seconds, model = time.perf_counter() - start, fastelm.load(saved)
+    precision = average_precision_score(new_y, model.decision_function(new_X))
+    size = sum(file.stat().st_size for file in (path, *path.glob("*")))
+    cells = {
+        "Rows": f"{model.report.rows_used:,}",
+        "Parquet": f"{size / 1e6:,.0f} MB",
+        "RLIMIT_DATA": f"{megabytes:,} MB",
+        "Peak resident": f"{usage.ru_maxrss * 1024 / 1e6:,.0f} MB",
+        "Time": f"{seconds:.0f} s",
+        "Rules": f"{model.report.n_rules:,}",
+        "Average precision": f"{100 * precision:.2f}",
+    }
+    print_table("`fastelm fit` under a memory cap", list(cells), [list(cells.values())])
 
 
 def sparse(_: Path, ours: str) -> None:
@@ -91,12 +109,12 @@ def many_fits(*_: object) -> None:
 
 
 def interrupt(_: Path, ours: str) -> None:
-    X, y = workloads.normal_rows(500_000)
+    X, y = large_tasks.bumps(2_000_000)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     delays = []
     sized = (("stratified", 256), ("stratified", 2000), ("balanced", 2000))
     for options in (OURS[ours], *(dict(method=method, n_hidden=nodes) for method, nodes in sized)):
-        for after in (0.2, 1.0, 3.0):
+        for after in (0.2, 1.0, 3.0, 6.0, 9.0):
             timer = threading.Timer(after, os.kill, (os.getpid(), signal.SIGINT))
             timer.start()
             start = time.perf_counter()
@@ -108,36 +126,7 @@ def interrupt(_: Path, ours: str) -> None:
     print_table("Ctrl-C", ["Fits stopped", "Longest wait"], [[len(delays), f"{max(delays):.2f} s"]])
 
 
-def dask_traffic(_: Path, ours: str) -> None:
-    """Counts every byte on the loopback interface, so nothing else should be using it."""
-    import dask.array as da
-    from distributed import Client, LocalCluster
-
-    print_table(
-        "Dask, two workers", ["Method", "Rows × 30", "Partitions", "Input", "Moved", "Time"]
-    )
-    settings = dict(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
-    with LocalCluster(**settings) as cluster, Client(cluster) as client:
-        client.run(warm_up)
-        for n_rows, partitions in ((1_000_000, 4), (4_000_000, 4), (4_000_000, 16)):
-            shape, chunks = (n_rows, 30), (n_rows // partitions, 30)
-            X = da.random.default_rng(0).standard_normal(shape, chunks=chunks).persist()
-            y = (X[:, 0] + X[:, 1] > 3).persist()
-            y.sum().compute()
-            for method, options in {
-                ours: OURS[ours],
-                "stratified": {"method": "stratified"},
-            }.items():
-                before = psutil.net_io_counters(pernic=True)["lo"].bytes_sent
-                start = time.perf_counter()
-                fastelm.fit(X, y, random_state=0, **options)
-                seconds = time.perf_counter() - start
-                moved = psutil.net_io_counters(pernic=True)["lo"].bytes_sent - before
-                sizes = (f"{size / 1e6:,.0f} MB" for size in (X.nbytes, moved))
-                print_row(method, f"{n_rows:,}", partitions, *sizes, f"{seconds:.1f} s")
-
-
-PARTS = {p.__name__: p for p in (capped, sparse, many_fits, interrupt, dask_traffic)}
+PARTS = {p.__name__: p for p in (capped, capped_folder, sparse, many_fits, interrupt)}
 
 
 def main() -> None:

@@ -164,6 +164,26 @@ class LargeTask(_Long):
         return _average_precision(self.default, np.load("test_X.npy"), np.load("test_y.npy"))
 
 
+class AllRows(_Long):
+    """300,000 rows of tasks on which rules do most of the learning."""
+
+    params = ("payments", "bumps")
+    param_names = ("task",)
+
+    def setup(self, task: str) -> None:
+        from . import large_tasks  # late, to keep pandas out of the memory peaks
+
+        warm_up()
+        self.train, self.test = (getattr(large_tasks, task)(300_000, part) for part in (0, -1))
+
+    def time_default_fit(self, _: str) -> None:
+        fit_ours(METHOD, *self.train)
+
+    @_unit("average precision %")
+    def track_default_average_precision(self, _: str) -> float:
+        return _average_precision(fit_ours(METHOD, *self.train), *self.test)
+
+
 class MixedTable(_Long):
     """A pandas table of 100,000 rows, with gaps and many-level text columns."""
 

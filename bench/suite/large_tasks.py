@@ -55,9 +55,9 @@ def payments(n_rows: int, part: int = 0) -> Table:
 
 
 def bumps(n_rows: int, part: int = 0) -> Table:
-    """About 10% are positive. The log odds add up 150 bell shapes, each in three of 20 columns."""
+    """About 4% are positive. The log odds add up 150 bell shapes, each in three of 20 columns."""
     population, rng = np.random.default_rng(1), np.random.default_rng(1000 + part)
-    X, log_odds = rng.standard_normal((20, n_rows), np.float32), np.full(n_rows, -10.5)
+    X, log_odds = rng.standard_normal((20, n_rows), np.float32), np.full(n_rows, -22.0)
     for _ in range(150):
         columns, centre = population.choice(20, 3, replace=False), population.normal(size=(3, 1))
         width, height = population.uniform(0.6, 1.1), population.normal(0.3, 2.5)

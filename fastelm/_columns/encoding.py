@@ -259,5 +259,5 @@ class Scale:
         flops = min(size, len(rows)) * self.scaler.width * CELL_FLOPS if len(rows) > size else 0
         # Blocks are read so large that about `size` of each one's rows are wanted.
         placed = features.placed_blocks(size * min(4, max(1, features.n_rows // max(1, len(rows)))))
-        parts = pool.map(part, placed, flops, ahead=pool.threads + 1)
+        parts = pool.map(part, placed, flops, ahead=max(2, pool.threads))
         return [each for each in parts if each is not None]

@@ -148,7 +148,7 @@ def as_inputs(Z: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 def join_gates(parts: Sequence[Gates]) -> Gates:
     firsts = accumulate((int(own.bounds[-1]) for own in parts), initial=0)
-    ends = map(np.add, (own.bounds[1:] for own in parts), firsts)
+    ends: Iterable[np.ndarray] = map(np.add, (own.bounds[1:] for own in parts), firsts)
     _, *others = map(np.concatenate, zip(*parts, strict=True))
     return type(parts[0])(np.concatenate([parts[0].bounds[:1], *ends]), *others)
 

@@ -21,8 +21,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import accumulate, cycle
+from itertools import accumulate
 from typing import Any, NamedTuple
+from uuid import uuid4
 
 import dask
 import dask.array as da
@@ -68,8 +69,10 @@ def _opaque(value: Any) -> Any:
     return dask.delayed(value, traverse=False, pure=False)
 
 
-def _task(function: Any, *arguments: Any) -> Any:
-    return dask.delayed(operator.call, pure=False)(function, *arguments)
+def _task(function: Any, *arguments: Any, name: str = "step") -> Any:
+    """The scheduler expects tasks of one name to take equally long."""
+    key = f"fastelm-{name}-{uuid4().hex}"
+    return dask.delayed(operator.call, pure=False)(function, *arguments, dask_key_name=key)
 
 
 @dataclass
@@ -122,6 +125,8 @@ class DaskPartitions(Partitions):
         each = zip(self.features, self.info, self.seen_rows, self.seen_labels, strict=True)
         held = _DaskHeld(list(dask.persist(*(_task(leaf, *own) for own in each))), client)
         try:
+            if client:
+                sys.modules["distributed"].wait(held.made)  # so that they have their homes
             yield held
         finally:  # or a traceback would keep the workers' memory
             if client:
@@ -146,21 +151,37 @@ class _DaskHeld(Held):
         uses: Sequence[Callable[[Result], Any]],
         pool: Pool,
     ) -> list[Any]:
-        leaf = _opaque(partial(_summarise_held, summarise))
-        level = [_task(leaf, own) for own in self.made]
-        while len(level) > 1:
+        # Left to itself, the scheduler would carry the rows about, and give one worker every use.
+        client, leaf = self.client, _opaque(partial(_summarise_held, summarise))
+        homes = client.who_has(client.futures_of(self.made)) if client else {}
+        level = [_task_near(homes.get(own.key), leaf, own, name="pass") for own in self.made]
+        while len(level) > _MERGED_AT_ONCE:
             starts = range(0, len(level), _MERGED_AT_ONCE)
             level = [_task(merge, level[first : first + _MERGED_AT_ONCE]) for first in starts]
-        # Left to itself, the scheduler would run every use on the worker that has the whole.
-        workers = sorted(self.client.nthreads()) if self.client and len(uses) > 1 else []
-        tasks = []
-        for use, worker in zip(uses, cycle(workers or [None])):
-            with dask.annotate(
-                **dict(workers=[worker], allow_other_workers=True) if worker else {}
-            ):
-                tasks.append(_task(_opaque(use), level[0]))
+        threads = client.nthreads().items() if client else ()
+        places = [[own] for own, count in threads for _ in range(count)] or [[]] * pool.threads
+        count, tasks = min(len(places), len(uses)), []
+        for first in range(count):
+            use = _opaque(partial(_use_whole, merge, uses[first::count]))
+            tasks.append(_task_near(places[first], use, level, name="use"))
         # Without a cluster the rows are in this process, and other processes would get copies.
-        return list(dask.compute(*tasks, scheduler=self.client or "threads", optimize_graph=False))
+        results = dask.compute(*tasks, scheduler=client or "threads", optimize_graph=False)
+        return [results[at % count][at // count] for at in range(len(uses))]
+
+
+def _task_near(workers: Sequence[str] | None, *call: Any, name: str) -> Any:
+    """Others may still run it, as they must if these have died."""
+    with dask.annotate(**dict(workers=list(workers), allow_other_workers=True) if workers else {}):
+        return _task(*call, name=name)
+
+
+def _use_whole(
+    merge: Callable[[list[Result]], Result],
+    uses: Sequence[Callable[[Result], Any]],
+    parts: list[Result],
+) -> list[Any]:
+    whole = merge(parts)
+    return [use(whole) for use in uses]
 
 
 def _make_held(make: Summarise[Any], partition: Any, info: RowInfo, *seen: int) -> Any:

@@ -111,10 +111,12 @@ def boost(
     needs_rules = is_ample or (is_capped and layout.n_rows >= settings.least_rule_rows)
     if options.max_rows is None if given.stream else needs_rules:
         teams = _join_teams(members, networks, scores)
-        networks, is_capped = learn_from_all_rows(
-            given, len(rows.splits), teams, plan, inputs, context
-        )
-        scores = [team.scores_with(own, layout) for team, own in zip(teams, networks, strict=True)]
+        del members, plan  # their copy of Z makes room for the stored rows
+        layout = layout._replace(inputs=np.empty(0))
+        known = layout, inputs, objective, settings
+        networks, is_capped = learn_from_all_rows(given, len(rows.splits), teams, *known, context)
+        each = zip(teams, networks, strict=True)
+        scores = [team.scores_with(own, layout, context.pool) for team, own in each]
         rows, kept = rows._replace(stream=given.stream), slice(-min(n_final, 1), None)
 
     # The members learnt the classes as common as they are. This gives them the caller's weights.

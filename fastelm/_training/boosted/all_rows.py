@@ -10,20 +10,24 @@ from typing import NamedTuple
 import numpy as np
 
 from fastelm._base.errors import ParameterError, named
+from fastelm._base.pool import SHORT_TASK, Pool
 from fastelm._base.resources import usable_memory
 from fastelm._base.spool import Spool
-from fastelm._fitted.networks import BoostedNetwork
+from fastelm._fitted.networks import BoostedNetwork, as_inputs
 from fastelm._rows.partitions import Partitions
 from fastelm._rows.splits import TRAIN, without_first_splits
 from fastelm._training.learner import FitContext
+from fastelm._training.objectives import Objective
 from fastelm._training.rows import TrainingRows
+from fastelm.kernels._vectors import aligned_zeros
 from fastelm.kernels.rules import add_rules
+from fastelm.kernels.stages import STRIP
 from .directions import Inputs, Winners, best_directions
 from .features import ByteFeatures, choose_features
 from .layout import Layout, Side, deal_members
-from .member import Plan
 from .rules import RuleMember, grow_rules_of, searched_rows
-from .shards import Lesson, Loader, stored_row_bytes
+from .settings import BoostSettings
+from .shards import LAID_ROWS, Lesson, Loader, stored_row_bytes
 
 # The stored rows may take this much memory, and up to this share of all that the process may use.
 _STORED_BYTES, _STORED_BYTES_A_ROW, _STORED_SHARE = 24 << 20, 32, 0.125
@@ -38,13 +42,20 @@ class Team(NamedTuple):
     scores: np.ndarray  # of the layout's rows
     winners: list[Winners]
 
-    def scores_with(self, grown: BoostedNetwork, layout: Layout) -> np.ndarray:
+    def scores_with(self, grown: BoostedNetwork, layout: Layout, pool: Pool) -> np.ndarray:
         """The scores of the same network, once it has its rules."""
         scores = self.scores + (grown.links - self.network.links)[:, -1:]
-        if rules := grown.rules:
-            columns = self.side.columns[rules.columns].astype(np.int32)
-            add_rules(layout.inputs, *rules._replace(columns=columns), scores)
-        return scores
+        if not (rules := grown.rules):
+            return scores
+        rules = rules._replace(columns=self.side.columns[rules.columns].astype(np.int32))
+
+        def of_rules(first: int) -> np.ndarray:
+            inputs = as_inputs(layout.Z, layout.sources[first : first + LAID_ROWS])
+            add_rules(inputs, *rules, found := aligned_zeros(len(scores), len(inputs) * STRIP))
+            return found
+
+        starts = range(0, len(layout.sources), LAID_ROWS)
+        return scores + np.hstack(list(pool.map(of_rules, starts, SHORT_TASK)))
 
 
 def check_room(data: Partitions, n_rows: int, row_bytes: int) -> float:
@@ -74,30 +85,31 @@ def learn_from_all_rows(
     given: TrainingRows,
     n_splits: int,
     teams: list[Team],
-    plan: Plan,
+    layout: Layout,
     inputs: Inputs,
+    objective: Objective,
+    settings: BoostSettings,
     context: FitContext,
 ) -> tuple[list[BoostedNetwork], bool]:
     """Each team's network with its rules, and whether their rounds ran out.
 
     The teams validate on the last `n_splits` splits.
     """
-    layout, objective, settings = plan.layout, plan.objective, plan.settings.rules
     data, census, sides = given.data, given.census, [team.side for team in teams]
-    directions = [best_directions(own.winners, inputs, settings.directions) for own in teams]
+    directions = [best_directions(own.winners, inputs, settings.rules.directions) for own in teams]
     features = choose_features(layout, inputs, sides, directions)
     sizes = len(features.biases), len(teams), layout.n_outputs, census.n_targets
     room = check_room(data, int(census.counts.sum()), stored_row_bytes(*sizes))
 
     networks, width = [team.network for team in teams], layout.Z.shape[1]
     starts = [side.in_versions(own, width) for side, own in zip(sides, networks, strict=True)]
-    splits = len(given.splits) - n_splits, n_splits, plan.settings.most_members
+    splits = len(given.splits) - n_splits, n_splits, settings.most_members
     deal, rare = partial(_deal_roles, *splits, len(teams)), census.weights.argmin()
     counted = accumulate(census.partition_counts.sum(axis=1).tolist(), initial=0)
     first_rows = dict(zip(accumulate(data.sizes, initial=0), counted, strict=True))
-    n_searched = searched_rows(census, layout.n_outputs, settings)
+    n_searched = searched_rows(census, layout.n_outputs, settings.rules)
     learners = [
-        RuleMember(own, layout.n_outputs, n_searched, settings, rng)
+        RuleMember(own, layout.n_outputs, n_searched, settings.rules, rng)
         for own, rng in zip(features.of_members, context.rng.spawn(len(teams)), strict=True)
     ]
     with closing(Spool(room)) as spool:
@@ -106,7 +118,7 @@ def learn_from_all_rows(
         with data.hold(load, context.pool) as held:
             shares = census.weights / census.weights.sum()
             rounds, is_capped = grow_rules_of(
-                learners, held, objective, shares, settings, context.pool
+                learners, held, objective, shares, settings.rules, context.pool
             )
     context.lap("rules")
     if rounds:

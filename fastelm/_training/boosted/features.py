@@ -50,7 +50,7 @@ def choose_features(
         of_members.append(np.array([found.setdefault(key, len(found)) for key in keys], np.int32))
     weights, biases = [], []
     for columns, shares in found:
-        values = np.array(shares, np.float32) @ layout.inputs[:, list(columns)]
+        values = layout.Z[:, list(columns)] @ np.array(shares, np.float32)
         low, high = float(values.min()), float(values.max())
         step = 2.0 ** np.floor(np.log2(max(high - low, 1e-6) * _RANGE_STEP))
         low, high = np.floor(low / step) * step, np.floor(high / step + 1) * step

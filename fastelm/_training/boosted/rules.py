@@ -30,7 +30,6 @@ from fastelm.kernels.rule_search import BIN_BYTES, BINS, WHOLE, Scratch, Tuning,
 from fastelm.kernels.rules import FEATURE, TOP_BYTE, rule_outputs
 from .settings import RuleSettings
 from .shards import (
-    Behind,
     Draw,
     Drawn,
     History,
@@ -247,19 +246,12 @@ def grow_rules_of(
     class_shares: np.ndarray,
     settings: RuleSettings,
     pool: Pool,
-) -> tuple[list[list[Lesson]], bool]:
+) -> tuple[History, bool]:
     """The rounds up to the least held-out loss, and whether they ran out while it was falling."""
-    rounds: list[list[Lesson]] = []
+    rounds: History = []
 
     def sweep(summarise: Any, given: Any, merge: Any, uses: list[Any]) -> list[Any]:
-        def sending(n_skipped: int) -> list[Any]:
-            history = History(n_skipped, rounds[n_skipped:])
-            return held.reduce(partial(summarise, objective, history, given), merge, uses, pool)
-
-        try:
-            return sending(max(0, len(rounds) - 1))
-        except Behind:
-            return sending(0)
+        return held.reduce(partial(summarise, objective, rounds[:], given), merge, uses, pool)
 
     draws, thin = [own.plan(0)[0] for own in members], partial(_thin, settings.compared_rows)
     (thinned,) = sweep(draw_samples, draws, merge_samples, [thin])

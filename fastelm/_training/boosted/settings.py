@@ -11,7 +11,7 @@ class RuleSettings:
     patience: int = 4  # rounds without progress
     # After these, progress must be the greater the more rounds there are. Otherwise a target
     # without noise would go on for hours.
-    easy_rounds: int = 48
+    easy_rounds: int = 64
     most_rounds: int = 2_000
 
     # A round's step
@@ -22,7 +22,7 @@ class RuleSettings:
     compared_rows: int = 4_096  # that give the rules' correlations
 
     # The sample
-    searched_rows: tuple[int, int] = 8_192, 160_000  # the fewest and the most
+    searched_rows: tuple[int, int] = 8_192, 256_000  # the fewest and the most
     rows_a_rare_row: float = 2.5  # for each row that isn't of the largest class
     searched_share: float = 0.25  # of the rows, for a target
 

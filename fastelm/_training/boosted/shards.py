@@ -27,7 +27,7 @@ from fastelm.kernels.stages import STRIP, Stages, add_stages
 from .features import ByteFeatures
 from .layout import WEIGHT_RANGE
 
-_LAID_ROWS = 2_048  # whose strips stay in the cache for the stages and the features
+LAID_ROWS = 2_048  # whose strips stay in the cache for the stages and the features
 
 
 class Lesson(NamedTuple):
@@ -39,15 +39,9 @@ class Lesson(NamedTuple):
     shift: np.ndarray  # of each output
 
 
-class History(NamedTuple):
-    """The last rounds' lessons, with one for each member in a round."""
-
-    n_skipped: int
-    rounds: list[list[Lesson]]
-
-
-class Behind(Exception):
-    """A shard lacks the rounds that were skipped, as after its worker has died."""
+# Each round's lessons, with one for each member. A pass is given them all, since a shard may have
+# been made afresh, or be an old copy.
+History = list[list[Lesson]]
 
 
 @dataclass
@@ -67,9 +61,7 @@ class _Block:
     def scores(self, history: History) -> np.ndarray:
         """After all the rounds."""
         n_done, kept = self.state
-        if n_done < history.n_skipped:
-            raise Behind("These rows were stored afresh. The fit will send them its rules again.")
-        if not (missed := history.rounds[n_done - history.n_skipped :]):
+        if not (missed := history[n_done:]):
             return kept.read()
         scores, features = kept.read().copy(), self.features.read()
         for lessons in missed:
@@ -133,8 +125,8 @@ class Loader:
         places, first_row = padded(np.arange(len(Z))), self.first_rows[info.start] + int(span.start)
         features = np.empty((len(self.features.biases), len(places)), np.uint8)
         scores = aligned_empty(len(self.starts), len(self.starts[0][0]), len(places))
-        for first in range(0, len(places), _LAID_ROWS):
-            own = slice(first, first + _LAID_ROWS)
+        for first in range(0, len(places), LAID_ROWS):
+            own = slice(first, first + LAID_ROWS)
             inputs = as_inputs(Z, places[own])
             laid = np.empty((len(features), len(inputs) * STRIP), np.uint8)
             lay_features(inputs, *self.features[:4], first_row + first, aligned_empty(STRIP), laid)
