@@ -4,6 +4,7 @@ An encoder makes floats, and a scaler makes Z of those. Each `encode_*` function
 to fit both. It returns the `Encoding` of new rows, and the encoder of training rows.
 """
 
+from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial, reduce
@@ -244,11 +245,11 @@ class Scale:
         pool: Pool,
         finish: Callable[[np.ndarray, slice], Any] = lambda Z, own: Z,
     ) -> list[Any]:
-        """finish(Z, its part of `rows`) for each block of these sorted rows."""
+        """finish(Z, its part of `rows`) for each block of these sorted rows, or of a `range`."""
 
         def part(placed: tuple[slice, Raw]) -> Any:
             span, raw = placed
-            own = slice(*np.searchsorted(rows, (span.start, span.stop)))
+            own = slice(bisect_left(rows, span.start), bisect_left(rows, span.stop))
             if len(rows[own]) == 0:
                 return None
             if len(rows[own]) < span.stop - span.start:

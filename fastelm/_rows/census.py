@@ -145,9 +145,14 @@ def shuffled_places(
 ) -> np.ndarray:
     # A Feistel network on fewer than 6 bits favours some permutations.
     bits = np.array([max(6, (size - 1).bit_length()) for size in sizes.tolist()])
-    places = np.empty(len(info.codes), np.int64)
-    shuffle_classes(info.codes, sizes, bits, keys, earlier.copy(), places)
-    return places
+    seen = earlier.copy()
+
+    def place(block: RowInfo) -> np.ndarray:
+        places = np.empty(len(block.codes), np.int64)
+        shuffle_classes(block.codes, sizes, bits, keys, seen, places)
+        return places
+
+    return info.by_blocks(place)
 
 
 def class_factors(class_weight: Any, classes: np.ndarray) -> np.ndarray | None:

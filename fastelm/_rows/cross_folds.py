@@ -106,7 +106,7 @@ def _divide(
         pieces[1:] = sizes[1:] > 0
     groups = count_groups(data, len(census.classes))[0] if data.grouped else None
     cut = partial(_cut, pieces.astype(np.int64), n_splits, groups)
-    return data.annotate("cross_folds", cut), int(pieces.sum())
+    return data.annotate("cross_folds", lambda info: info.by_blocks(cut)), int(pieces.sum())
 
 
 def _count_rows(info: RowInfo) -> np.ndarray:

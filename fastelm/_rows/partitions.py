@@ -19,6 +19,8 @@ from fastelm._data.arrays import Features, is_sparse
 from fastelm._data.tables import Records, as_features
 from .targets import Units
 
+_BLOCK_ROWS = 1 << 20
+
 
 class _Labels(Enum):
     NONE = 0
@@ -50,6 +52,17 @@ class RowInfo(NamedTuple):
 
     def cross_folds_of(self, rows: np.ndarray) -> np.ndarray:
         return self.cross_folds[rows] if len(self.cross_folds) else np.zeros(len(rows), np.int8)
+
+    def by_blocks(self, function: Callable[["RowInfo"], np.ndarray]) -> np.ndarray:
+        """A value for each row. Blocks bound the function's memory, and the wait for Ctrl-C."""
+
+        def block(first: int) -> "RowInfo":
+            span = slice(first, first + _BLOCK_ROWS)
+            each: list[Any] = [own[span] if isinstance(own, np.ndarray) else own for own in self]
+            return RowInfo(*each)
+
+        starts = range(0, len(self.y), _BLOCK_ROWS)
+        return np.concatenate([function(block(first)) for first in starts])
 
 
 Result = TypeVar("Result")

@@ -70,7 +70,7 @@ def sampled_rows(
     """
     counts, codes = census.counts, info.codes
     if info.weight is None:
-        rows = np.flatnonzero(info.places < quotas[codes])
+        rows = np.flatnonzero(info.by_blocks(lambda own: own.places < quotas[own.codes]))
         return rows, np.ones(len(rows))
     allowance = (0.5 * counts / census.weights)[codes] * info.weight + 0.5
     allowance *= np.where(quotas < counts, quotas, np.inf)[codes]

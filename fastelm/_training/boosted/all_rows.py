@@ -30,7 +30,7 @@ from .settings import BoostSettings
 from .shards import LAID_ROWS, Lesson, Loader, stored_row_bytes
 
 # The stored rows may take this much memory, and up to this share of all that the process may use.
-_STORED_BYTES, _STORED_BYTES_A_ROW, _STORED_SHARE = 24 << 20, 32, 0.125
+_STORED_BYTES, _STORED_BYTES_A_ROW, _STORED_SHARE = 24 << 20, 32, 1 / 16
 _DEALT_BYTES_A_ROW = 40  # for a row's label, class and folds, at the peak while they are dealt
 
 

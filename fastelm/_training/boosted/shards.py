@@ -6,7 +6,6 @@ A pass gives a summary that doesn't grow with the rows. Dask sends all but the `
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -111,18 +110,23 @@ class Loader:
     spool: Spool
 
     def __call__(self, features: Features, info: RowInfo, pool: Pool) -> Shard:
-        is_all = (is_counted := info.codes >= 0).all()
-        rows = np.arange(len(is_counted)) if is_all else np.flatnonzero(is_counted)
+        is_all = info.codes.min() >= 0  # and then the rows needn't be listed
+        rows: Any = range(features.n_rows) if is_all else np.flatnonzero(info.codes >= 0)
         cross_folds = info.cross_folds if is_all else info.cross_folds_of(rows)
         pool.progress.start("storing", len(rows))
-        blocks = self.scale.blocks(
-            features, rows, cross_folds, pool, partial(self._lay, info, rows)
-        )
+
+        def lay(Z: np.ndarray, span: slice) -> _Block:
+            own = np.arange(span.start, span.stop) if is_all else rows[span]
+            block = self._lay(Z, info, own, self.first_rows[info.start] + span.start)
+            pool.progress.advance(len(Z))
+            return block
+
+        blocks = self.scale.blocks(features, rows, cross_folds, pool, lay)
         shape = len(self.starts), len(self.starts[0][0]), self.census.n_targets
         return Shard(blocks, len(rows) * stored_row_bytes(len(self.features.biases), *shape))
 
-    def _lay(self, info: RowInfo, all_rows: np.ndarray, Z: np.ndarray, span: slice) -> _Block:
-        places, first_row = padded(np.arange(len(Z))), self.first_rows[info.start] + int(span.start)
+    def _lay(self, Z: np.ndarray, info: RowInfo, rows: np.ndarray, first_row: int) -> _Block:
+        places = padded(np.arange(len(Z)))
         features = np.empty((len(self.features.biases), len(places)), np.uint8)
         scores = aligned_empty(len(self.starts), len(self.starts[0][0]), len(places))
         for first in range(0, len(places), LAID_ROWS):
@@ -138,7 +142,7 @@ class Loader:
                 of_links = np.einsum("oc,scr->osr", links, inputs).reshape(found.shape)
                 scores[member, :, own] = found + of_links
 
-        rows, is_real = all_rows[span][places], np.arange(len(places)) < len(Z)
+        rows, is_real = rows[places], np.arange(len(places)) < len(Z)
         weight = (info.weights(rows) / self.unit_weight).clip(*WEIGHT_RANGE) * is_real
         responses = self.objective.responses(info.targets(rows), self.census).T
         roles = self.deal_roles(info.folds[rows]) * is_real
