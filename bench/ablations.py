@@ -17,13 +17,14 @@ from unittest.mock import patch
 
 import numpy as np
 from joblib import Parallel, delayed
+from sklearn.datasets import make_classification
 from sklearn.metrics import r2_score
 from sklearn.model_selection import KFold, StratifiedKFold
 
 import fastelm
 from bench.measures import score
 from bench.output import print_machine, print_table
-from bench.suite import real_tables, regression_sets, workloads
+from bench.suite import large_tasks, real_tables, regression_sets, workloads
 from bench.suite.workloads import Task
 from fastelm._training import auto, objectives, prepare
 from fastelm._training.train import LEARNERS
@@ -47,6 +48,11 @@ def _of_booster(**changes: Any) -> Ablation:
     return Ablation("auto", ("tables", "keel"), _tuned("auto", **changes))
 
 
+def _of_rules(**changes: Any) -> Ablation:
+    rules = replace(LEARNERS["auto"].settings.rules, **changes)
+    return Ablation("auto", tuple(_LARGE), _tuned("auto", rules=rules))
+
+
 def _unstacked(objective: type) -> Any:
     return patch.object(objective, "stack", lambda self, held_out, prior, *_: prior)
 
@@ -64,6 +70,12 @@ def ablations() -> dict[str, Ablation]:
         "favoured columns": _of_booster(favoured_share=0),
         "warm-up": _of_booster(warm_rounds=1),
         "direct links": _of_booster(link_trust=0),
+        "rules from earlier ones": _of_rules(child_share=0),
+        "rules on favoured features": _of_rules(favoured_share=0),
+        "rules on directions": _of_rules(directions=0),
+        "toll on gates": _of_rules(toll=0, last_toll=0),
+        "dropping weak rules": _of_rules(least_gain=0),
+        "early end of stages": Ablation("auto", tuple(_LARGE), _tuned("auto", ample_gain=0)),
         "blend": Ablation(
             "auto",
             ("tables", "keel", "regression"),
@@ -153,6 +165,14 @@ def _rare_class(seed: int) -> Splits:
     yield (X[:300_000], y[:300_000]), (X[300_000:], y[300_000:])
 
 
+def _clusters(n_rows: int, part: int) -> Task:
+    """A twentieth of the rows are positive, and the classes meet at a slant to the columns."""
+    shape = dict(n_informative=12, n_redundant=6, n_clusters_per_class=3, weights=[0.95])
+    X, y = make_classification(2 * n_rows, 30, **shape, flip_y=0, random_state=0)
+    return X[part % 2 :: 2], y[part % 2 :: 2]
+
+
+_LARGE = {"payments": large_tasks.payments, "bumps": large_tasks.bumps, "clusters": _clusters}
 _SYNTHETIC = {"idle columns": _idle_columns, "tiny class": _tiny_class, "rare class": _rare_class}
 
 
@@ -170,6 +190,8 @@ def measure(name: str | None, method: str, suite: str, seed: int, adbench: Path 
     warnings.simplefilter("ignore")
     if make := _SYNTHETIC.get(suite):
         tasks = list(map(make, range(4)))
+    elif draw := _LARGE.get(suite):
+        tasks = [[(draw(300_000, 0), draw(300_000, -1))]]
     else:
         tasks = [_real(suite, *task) for task in _tasks(suite, adbench)]
     with ablations()[name].without if name else nullcontext():

@@ -6,7 +6,8 @@ from threadpoolctl import threadpool_limits
 
 from fastelm._fitted.layer import scratch
 from fastelm._training.boosted.directions import Inputs, start_search
-from fastelm._training.boosted.settings import BoostSettings
+from fastelm._training.boosted.rules import search_rules
+from fastelm._training.boosted.settings import BoostSettings, RuleSettings
 from fastelm.kernels import (
     confusion,
     crosses,
@@ -17,6 +18,7 @@ from fastelm.kernels import (
     least_squares,
     oddities,
     projection,
+    rules,
     scaling,
     stages,
     walks,
@@ -177,6 +179,31 @@ class Block(_Kernel):
         columns = self.columns[:, :512].copy()
         work = np.empty(256), np.empty(100_000), np.empty(10_000, np.int32)
         least_squares.solve_minimum_norm(columns[:256], columns[256:], 1e-13, *work)
+
+
+class Rules(_Kernel):
+    """The steps of a round of 16 rules, on 32,768 rows of 40 stored features."""
+
+    def setup(self) -> None:
+        rng, n = np.random.default_rng(0), 32_768
+        self.features = rng.integers(256, size=(40, n), dtype=np.uint8)
+        gradients = rng.normal((self.features[:3] > 150).all(axis=0))
+        self.derivatives = np.array([gradients, np.ones(n)], np.float32)
+        self.ramps, self.outputs = np.full((16, 4, 3), -1, np.float32), np.zeros(16, np.int32)
+        self.ramps[:, 0] = [(feature, 1 / 32, -4) for feature in range(16)]
+        self.found = search_rules(self.features, *self.derivatives, self.ramps, 0, RuleSettings())
+        self.scores = aligned_zeros(1, n)
+
+    def time_search(self) -> None:
+        search_rules(self.features, *self.derivatives, self.ramps, 0, RuleSettings())
+
+    def time_sum_over_rules(self) -> None:
+        sums = np.zeros((16, 3))
+        rules.sum_over_rules(self.features, self.found.ramps, self.outputs, self.derivatives, sums)
+
+    def time_add_ramps(self) -> None:
+        values = np.ones(16, np.float32)
+        rules.add_ramps(self.features, self.found.ramps, self.outputs, values, self.scores)
 
 
 class Stage(_Kernel):

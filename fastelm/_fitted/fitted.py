@@ -112,9 +112,9 @@ class Report(Result):
         boosted = f"{self.n_stages:,} boosted stages"
         boosted += f" and {self.n_rules:,} rules" * bool(self.n_rules)
         parts = [flat] * bool(n_flat) + [boosted] * bool(self.n_stages)
-        folds = f"{n_folds} folds" if n_folds > 1 else "one held-out part"
+        splits = f"{n_folds} folds" if n_folds > 1 else "one held-out part"
         lines = [
-            f"Method {self.method}: {'; '.join(parts)}; {folds}, seed {self.seed}",
+            f"Method {self.method}: {'; '.join(parts)}; {splits}, seed {self.seed}",
             f"Rows: {given} ({self.rows_used:,} used)"
             if given
             else f"Rows: {self.rows_used:,} used",
