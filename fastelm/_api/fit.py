@@ -86,11 +86,11 @@ def fit(
             their majority, and turns the method "auto" into "balanced".
         cv: The cross-validation splits. The fit uses them to stop boosting, choose networks, set
             the threshold and calibrate. Give a number of folds, up to 10,000; the default is 5, or
-            10 for the published methods. Or give a fold id for each row, where -1 keeps the row in
-            training. Or give a scikit-learn splitter, or a list of (train, validation) indices or
-            masks. A splitter sees `y` and `groups`, but not the values in `X`. A split is refused
-            if a side is empty, if its sides share a row or a group, or if its training side lacks a
-            class.
+            10 for the published methods. On large data, boosting holds out one part by default. Or
+            give a fold id for each row, where -1 keeps the row in training. Or give a scikit-learn
+            splitter, or a list of (train, validation) indices or masks. A splitter sees `y` and
+            `groups`, but not the values in `X`. A split is refused if a side is empty, if its sides
+            share a row or a group, or if its training side lacks a class.
         groups: A group for each row, such as a customer. No group is on both sides of a split.
         time: When each row happened: a column's name, or a date or number for each row, with none
             missing. Each split then validates on later rows than it trains on. A named column is
@@ -113,20 +113,20 @@ def fit(
             process is allowed, up to `OMP_NUM_THREADS`. -1 uses all of them, and -2 all but one.
         dtype: The precision of flat networks, "float64" or the faster "float32". If "float32" is
             too coarse for the data, the fit warns and uses "float64". Boosting always uses float32.
-        progress: Whether to show a progress bar on standard error.
+        progress: Whether to show progress, with boosting's held-out loss, on standard error.
         updatable: Whether to keep what `update` needs, which costs one more pass over large data.
             It turns the method "auto" into "balanced". The published methods then need an `alpha`
             above 0, such as 1e-6.
-        max_rows: The most rows to hold in memory for training. It must allow 10 rows for each
-            class. Larger data is sampled, by dropping rows of the common classes first. The default
-            is what fits in about 128 MB for "auto" and "boosted", and 40,000 for the other methods.
+        max_rows: For a quick fit, the size of a sample to learn from. It drops rows of the common
+            classes first, and must allow 10 rows for each class. By default, "auto" and "boosted"
+            learn from every row, and the other methods sample 40,000.
 
     Returns:
         A `Model`, or a `MultiLabelModel` if `y` has several columns.
 
     Raises:
         ValueError: If the data or an argument can't be used. The message names the cause. You also
-            get this error, before the main computation, if the fit would run out of memory.
+            get this error, before the main computation, if it would run out of memory or disk.
         TypeError: If an argument or a column has a type that can't be used.
 
     Examples:
@@ -208,7 +208,7 @@ def fit_regressor(
         dtype: The precision of flat networks, "float64" or the faster "float32".
         progress: Whether to show a progress bar on standard error.
         updatable: Whether to keep what `update` needs. It turns "auto" into "balanced".
-        max_rows: The most rows to hold in memory for training. Larger data is sampled.
+        max_rows: For a quick fit, the size of a sample to learn from.
 
     Returns:
         A `RegressionModel`.

@@ -141,7 +141,7 @@ FIT_OPTIONS: Flags = {
     "alpha": _value("A[,A]", "ridge strength, or several to search", _numbers, action="extend"),
     "class_weight": _value("WEIGHTS", "balanced, none, or such as fraud=20,ok=1", _class_weights),
     "dtype": _choice(parameters.DTYPES, "default: float64; float32 is faster"),
-    "max_rows": _value("N", "rows to hold in memory (default: as many as about 128 MB holds)", int),
+    "max_rows": _value("N", "for a quick fit, learn from a sample of this many rows", int),
 }
 READ_OPTIONS: Flags = {
     "sheet": _value("NAME", "of a workbook (default: the first that holds anything)"),

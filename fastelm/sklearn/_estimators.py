@@ -188,7 +188,7 @@ class EnsembleELMClassifier(ClassifierMixin, FitsEnsemble):
             takes up to about 128 MB. True always allows it, and changes `method="auto"` to
             "balanced".
         forgetting: Each `partial_fit` first multiplies the weight of all earlier rows by this.
-        max_rows: The most rows to hold in memory for training. Larger data is sampled.
+        max_rows: For a quick fit, the size of a sample to learn from.
         prior: What `predict_proba` gives. "observed" gives real probabilities. "decision" shifts
             them so that the likeliest class is always the predicted one.
         operating_point: A goal, given as the arguments of `Model.at_operating_point`, such as
@@ -539,7 +539,7 @@ class EnsembleELMRegressor(RegressorMixin, FitsEnsemble):
             takes up to about 128 MB. True always allows it, and changes `method="auto"` to
             "balanced".
         forgetting: Each `partial_fit` first multiplies the weight of all earlier rows by this.
-        max_rows: The most rows to hold in memory for training. Larger data is sampled.
+        max_rows: For a quick fit, the size of a sample to learn from.
 
     Attributes:
         model_: The fitted `fastelm.RegressionModel`. Use it to explain, assess or save the model.
