@@ -75,6 +75,7 @@ def ablations() -> dict[str, Ablation]:
         "rules on directions": _of_rules(directions=0),
         "toll on gates": _of_rules(toll=0, last_toll=0),
         "dropping weak rules": _of_rules(least_gain=0),
+        "cut outliers": _of_rules(most_pull=1e30)._replace(suites=("claims",)),
         "early end of stages": Ablation("auto", tuple(_LARGE), _tuned("auto", ample_gain=0)),
         "blend": Ablation(
             "auto",
@@ -172,14 +173,29 @@ def _clusters(n_rows: int, part: int) -> Task:
     return X[part % 2 :: 2], y[part % 2 :: 2]
 
 
+def _claims(seed: int) -> Splits:
+    """210,000 policies, of which a few have a log-normal claim. The test is of their true means."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(260_000, 8))
+    chance = 0.05 * np.exp((np.sin(2 * X[:, 0]) * X[:, 1] + X[:, 2]) / 3)
+    y = (rng.random(len(X)) < chance) * rng.lognormal(-1.125, 1.5, len(X))
+    yield (X[:210_000], y[:210_000]), (X[210_000:], chance[210_000:])
+
+
 _LARGE = {"payments": large_tasks.payments, "bumps": large_tasks.bumps, "clusters": _clusters}
-_SYNTHETIC = {"idle columns": _idle_columns, "tiny class": _tiny_class, "rare class": _rare_class}
+_SYNTHETIC = {
+    "idle columns": _idle_columns,
+    "tiny class": _tiny_class,
+    "rare class": _rare_class,
+    "claims": _claims,
+}
 
 
 def _held_out(suite: str, method: str, seed: int, train: Task, test: Task) -> list[float]:
-    fit = fastelm.fit_regressor if suite == "regression" else fastelm.fit
+    is_regression = suite in ("regression", "claims")
+    fit = fastelm.fit_regressor if is_regression else fastelm.fit
     model, (X, y) = fit(*train, method=method, random_state=seed, n_jobs=1), test
-    if suite == "regression":
+    if is_regression:
         return [100 * r2_score(y, model.predict(X, n_jobs=1))]
     chances = model.predict_proba(X, prior="decision", n_jobs=1)
     return list(score(y, chances.argmax(axis=1), chances).values())

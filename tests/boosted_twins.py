@@ -250,13 +250,14 @@ def grow_rule(features, gradients, curvatures, start, tolls, *tuning):
     return ramps, gain
 
 
-def rule_step(x, gradients, curvatures, ridge, rate, least_gain):
+def rule_step(x, gradients, curvatures, ridge, rate, least_gain, fewest_rows):
     """The weights of the rules x, (rules, rows), and the intercept."""
     means = x @ curvatures / curvatures.sum()
     centred = x - means[:, None]
     pulls, gram = centred @ gradients, centred * curvatures @ centred.T
-    chance = gradients @ gradients / curvatures.sum()
-    kept = np.flatnonzero(pulls**2 / (gram.diagonal() + ridge) > least_gain * chance)
+    even = gradients @ gradients / curvatures.sum() * (gram.diagonal() + ridge)
+    own = centred**2 @ gradients**2
+    kept = np.flatnonzero((pulls**2 > least_gain * even) & (pulls**2 > fewest_rows * own))
     np.fill_diagonal(gram, (gram.diagonal() + ridge) / rate)
     values = np.zeros(len(x))
     values[kept] = np.linalg.solve(gram[np.ix_(kept, kept)], pulls[kept])

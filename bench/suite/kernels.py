@@ -198,7 +198,7 @@ class Rules(_Kernel):
         search_rules(self.features, *self.derivatives, self.ramps, 0, RuleSettings())
 
     def time_sum_over_rules(self) -> None:
-        sums = np.zeros((16, 3))
+        sums = np.zeros((16, 5))
         rules.sum_over_rules(self.features, self.found.ramps, self.outputs, self.derivatives, sums)
 
     def time_add_ramps(self) -> None:

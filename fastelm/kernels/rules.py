@@ -151,22 +151,29 @@ def add_ramps(
 def sum_over_rules(
     features: Bytes2, ramps: Singles3, outputs: Codes, derivatives: Singles2, sums: FloatsOut2
 ) -> None:
-    """Add Σ gradient × x, Σ curvature × x and Σ curvature × x² to sums[rule], for its output x."""
+    """Add the sums of g x, h x, h x², g² x and g² x² to sums[rule].
+
+    x is the rule's output, g the gradient and h the curvature.
+    """
     keep_loops_plain()
     n_rows = features.shape[1]
     for first in range(0, n_rows, _TILE_ROWS):
         for rule in range(len(ramps)):
             gradients = derivatives[outputs[rule]]
             curvatures = derivatives[len(derivatives) // 2 + outputs[rule]]
-            pull = mass = square = fill(0.0, PIECE)
+            pull = mass = square = noise = noise_square = fill(0.0, PIECE)
             for row in range(first, min(first + _TILE_ROWS, n_rows), STRIP):
                 x = _product(features, ramps[rule], row)
-                weighted = x * load(curvatures, row, STRIP)
-                pull = add_pieces(pull, x * load(gradients, row, STRIP))
+                weighted, pulled = x * load(curvatures, row, STRIP), x * load(gradients, row, STRIP)
+                pull = add_pieces(pull, pulled)
+                noise = add_pieces(noise, pulled * load(gradients, row, STRIP))
+                noise_square = add_pieces(noise_square, pulled * pulled)
                 mass, square = add_pieces(mass, weighted), add_pieces(square, weighted * x)
             sums[rule, 0] += total(pull)
             sums[rule, 1] += total(mass)
             sums[rule, 2] += total(square)
+            sums[rule, 3] += total(noise)
+            sums[rule, 4] += total(noise_square)
 
 
 @kernel

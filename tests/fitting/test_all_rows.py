@@ -201,6 +201,17 @@ def test_targets_in_any_units(route):
     assert model.report.n_rules and (scores > [0.65, 0.9]).all()
 
 
+def test_rules_neither_close_on_a_far_target_nor_give_up_for_it():
+    def mean(X):
+        return np.sin(2 * X[:, 0]) * X[:, 1] + X[:, 2]
+
+    rng = np.random.default_rng(0)
+    data, new = rng.normal(size=(210_000, 8)), rng.normal(size=(50_000, 8))
+    noise = rng.standard_t(2, len(data))
+    model = fastelm.fit_regressor(data, mean(data) + noise, random_state=0)
+    assert noise.max() > 1000 and r2_score(mean(new), model.predict(new)) > 0.95
+
+
 def test_several_labels_sparse_rows_and_evaluate(route):
     model = fit(csr_array(X), np.c_[Y, X[:, 0] * X[:, 1] > 1])
     assert average_precision_score(NEW_Y, model.predict_proba(NEW_X)[:, 0]) > 0.82

@@ -67,9 +67,10 @@ def test_rule_outputs_and_add_ramps(seed):
 
 def test_sum_over_rules(seed):
     s = Stored(seed)
-    rules.sum_over_rules(s.features, s.ramps, s.outputs, s.derivatives, sums := np.ones((9, 3)))
+    rules.sum_over_rules(s.features, s.ramps, s.outputs, s.derivatives, sums := np.ones((9, 5)))
     g, h = (own[s.outputs] for own in np.split(s.derivatives, 2))
-    assert_allclose(sums, 1 + np.sum([g * s.x, h * s.x, h * s.x**2], axis=2).T, **CLOSE)
+    terms = [g * s.x, h * s.x, h * s.x**2, g**2 * s.x, g**2 * s.x**2]
+    assert_allclose(sums, 1 + np.sum(terms, axis=2).T, **CLOSE)
 
 
 def test_draw_rows_and_take_features(seed):
@@ -102,8 +103,11 @@ def test_solve_rules(seed):
     s, settings = Stored(seed, 20, 40), RuleSettings()
     s.ramps[1], s.x[1] = s.ramps[0], s.x[0]  # a rule is often found twice
     g, h = s.derivatives[[0, s.n_outputs]]
-    sums, totals = np.c_[s.x @ g, s.x @ h, s.x**2 @ h], np.array([g.sum(), h.sum(), g @ g], float)
-    expected, shift = twins.rule_step(s.x, g, h, settings.ridge, settings.rate, settings.least_gain)
+    g[s.x[2].argmax()] *= 1 + 10 * seed  # an outlier
+    sums = np.c_[s.x @ g, s.x @ h, s.x**2 @ h, s.x @ g**2, s.x**2 @ g**2]
+    totals = np.array([g.sum(), h.sum(), g @ g], float)
+    tuning = settings.ridge, settings.rate, settings.least_gain, settings.fewest_rows
+    expected, shift = twins.rule_step(s.x, g, h, *tuning)
     assert 0 < np.count_nonzero(expected) < 20
     found = solve_rules(s.features, h, s.ramps, sums, totals, settings, 100)
     assert_allclose(np.append(*found), np.append(expected, shift), atol=1e-4)

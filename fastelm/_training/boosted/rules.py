@@ -81,7 +81,8 @@ class RuleMember:
         for first in range(0, len(starts), settings.task_rules):
             own, output = starts[first : first + settings.task_rules], int(self.outputs[first])
             searches.append(partial(_search, settings, member, output, jitter, own))
-        return Draw(self._features[self._chosen], self._scale, int(rng.integers(2**32))), searches
+        key = int(rng.integers(2**32))
+        return Draw(self._features[self._chosen], self._scale, key, settings.most_pull), searches
 
     def _starts(self, chances: np.ndarray) -> np.ndarray:
         """One random ramp; or an earlier rule that has lost a gate, and any that isn't searched."""
@@ -222,10 +223,13 @@ def solve_rules(
     variances are divided by the rate: a lone rule then takes that share of its Newton step, and
     several that are alike take less than a whole one between them.
     """
-    (pulls, masses, squares), (pull, mass, pull_squares) = sums.T, totals
+    (pulls, masses, squares, noises, noise_squares), (pull, mass, pull_squares) = sums.T, totals
     means = masses / (mass + 1e-30)
     pulls, variances = pulls - means * pull, np.maximum(0, squares - means * masses)
-    is_kept = pulls**2 * mass > settings.least_gain * pull_squares * (variances + settings.ridge)
+    # A pull's variance by chance, if noise is even; and from its own rows, which may be outliers.
+    even = pull_squares / (mass + 1e-30) * (variances + settings.ridge)
+    own = noise_squares - 2 * means * noises + means**2 * pull_squares
+    is_kept = pulls**2 > np.maximum(settings.least_gain * even, settings.fewest_rows * own)
     values = np.zeros(len(ramps))
     if is_kept.any():
         rule_outputs(features, ramps[is_kept], x := aligned_empty(is_kept.sum(), len(curvatures)))

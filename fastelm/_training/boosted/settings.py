@@ -19,12 +19,15 @@ class RuleSettings:
     rate: float = 0.5
     ridge: float = 10.0
     least_gain: float = 10.0  # of a rule that is kept
+    fewest_rows: float = 7.0  # that its gain must in effect rest on
     compared_rows: int = 4_096  # that give the rules' correlations
 
     # The sample
     searched_rows: tuple[int, int] = 8_192, 256_000  # the fewest and the most
     rows_a_rare_row: float = 2.5  # for each row that isn't of the largest class
     searched_share: float = 0.25  # of the rows, for a target
+
+    most_pull: float = 4.0  # of one row, in typical rows; or every rule would close on an outlier
 
     # The features
     directions: int = 24  # of each member's stages, besides the inputs

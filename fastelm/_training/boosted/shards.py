@@ -157,13 +157,14 @@ class Draw(NamedTuple):
     features: np.ndarray  # those that are searched
     scale: float  # from a row's importance to its chance
     key: int
+    most_pull: float  # a row's gradient is cut down to this many times a typical drawn row's
 
 
 class Drawn(NamedTuple):
     """What a pass found for one member. The rows of a whole sample are padded to whole strips."""
 
     features: np.ndarray  # (those of the draw, rows)
-    derivatives: np.ndarray  # each divided by its row's chance
+    derivatives: np.ndarray  # each divided by its row's chance, and with outliers cut down
     n_rows: int
     importance: float  # of all its training rows
     loss: float  # of all its validation rows, weighted and summed
@@ -180,16 +181,18 @@ def draw_samples(
         codes, responses, roles = block.codes.read(), block.responses.read(), block.roles.read()
         found, rows = [], np.empty(len(weight) + 1, np.int32)
         each = zip(draws, scores, roles, block.derivatives(objective, scores), strict=True)
-        for (wanted, scale, key), own, role, (derivatives, importance, whole) in each:
+        for (wanted, scale, key, most_pull), own, role, (derivatives, importance, whole) in each:
             drawn = rows[: draw_rows(importance, scale, key + block.first_row, rows)]
             taken = np.empty((len(wanted), len(drawn)), np.uint8)
             take_features(features, wanted, drawn, taken)
-            chances = np.minimum(1, importance.take(drawn) * np.float32(scale))
+            chances = importance.take(drawn) * np.float32(scale)
+            derivatives = derivatives.take(drawn, axis=1) / np.minimum(1, chances)
+            derivatives[: len(own)] /= np.maximum(1, chances / np.float32(most_pull))
             valid = np.flatnonzero(role == VALIDATE)
             losses = objective.loss(own.take(valid, 1), codes.take(valid), responses.take(valid, 1))
             valid_weight = weight.take(valid).astype(np.float64)
             sums = len(drawn), whole, float(valid_weight @ losses), float(valid_weight.sum())
-            found.append(Drawn(taken, derivatives.take(drawn, axis=1) / chances, *sums))
+            found.append(Drawn(taken, derivatives, *sums))
         return found
 
     return merge_samples(list(pool.map(of_block, shard.blocks, SHORT_TASK)))
@@ -230,7 +233,7 @@ def sum_rules(
         found, features = [], block.features.read()
         each = zip(candidates, block.derivatives(objective, block.scores(history)), strict=True)
         for (ramps, outputs), (derivatives, *_) in each:
-            sum_over_rules(features, ramps, outputs, derivatives, sums := np.zeros((len(ramps), 3)))
+            sum_over_rules(features, ramps, outputs, derivatives, sums := np.zeros((len(ramps), 5)))
             gradients = derivatives[: len(derivatives) // 2]
             totals = np.append(derivatives.sum(axis=1), np.square(gradients).sum(axis=1))
             found.append(Sums(sums, totals.reshape(3, -1).astype(np.float64)))
