@@ -17,7 +17,6 @@ from unittest.mock import patch
 
 import numpy as np
 from joblib import Parallel, delayed
-from sklearn.datasets import make_classification
 from sklearn.metrics import r2_score
 from sklearn.model_selection import KFold, StratifiedKFold
 
@@ -72,7 +71,7 @@ def ablations() -> dict[str, Ablation]:
         "direct links": _of_booster(link_trust=0),
         "rules from earlier ones": _of_rules(child_share=0),
         "rules on favoured features": _of_rules(favoured_share=0),
-        "rules on directions": _of_rules(directions=0),
+        "rules on directions": _of_rules(directions=0)._replace(suites=(*_LARGE, "million")),
         "toll on gates": _of_rules(toll=0, last_toll=0),
         "dropping weak rules": _of_rules(least_gain=0),
         "cut outliers": _of_rules(most_pull=1e30)._replace(suites=("claims",)),
@@ -166,13 +165,6 @@ def _rare_class(seed: int) -> Splits:
     yield (X[:300_000], y[:300_000]), (X[300_000:], y[300_000:])
 
 
-def _clusters(n_rows: int, part: int) -> Task:
-    """A twentieth of the rows are positive, and the classes meet at a slant to the columns."""
-    shape = dict(n_informative=12, n_redundant=6, n_clusters_per_class=3, weights=[0.95])
-    X, y = make_classification(2 * n_rows, 30, **shape, flip_y=0, random_state=0)
-    return X[part % 2 :: 2], y[part % 2 :: 2]
-
-
 def _claims(seed: int) -> Splits:
     """210,000 policies, of which a few have a log-normal claim. The test is of their true means."""
     rng = np.random.default_rng(seed)
@@ -182,7 +174,7 @@ def _claims(seed: int) -> Splits:
     yield (X[:210_000], y[:210_000]), (X[210_000:], chance[210_000:])
 
 
-_LARGE = {"payments": large_tasks.payments, "bumps": large_tasks.bumps, "clusters": _clusters}
+_LARGE = {"payments": large_tasks.payments, "bumps": large_tasks.bumps}
 _SYNTHETIC = {
     "idle columns": _idle_columns,
     "tiny class": _tiny_class,
@@ -206,6 +198,8 @@ def measure(name: str | None, method: str, suite: str, seed: int, adbench: Path 
     warnings.simplefilter("ignore")
     if make := _SYNTHETIC.get(suite):
         tasks = list(map(make, range(4)))
+    elif suite == "million":
+        tasks = [[workloads.large_task()]]
     elif draw := _LARGE.get(suite):
         tasks = [[(draw(300_000, 0), draw(300_000, -1))]]
     else:
