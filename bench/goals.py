@@ -1,5 +1,8 @@
 """How often each kind of operating goal holds on new rows, and how often its interval covers them.
 
+A second table asks for each goal with a confidence, and gives MAPIE's risk control the same
+out-of-fold scores.
+
 python -m bench.goals [--seeds N] [--rare-rows N] [--method NAME] [--prevalences P ...]
 """
 
@@ -7,13 +10,17 @@ import argparse
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from mapie.risk_control import BinaryClassificationController
+from scipy.special import expit, logit
 
 import fastelm
 from bench.output import print_machine, print_row, print_table
+from fastelm._api.inspection import fitted_parts
 
 # Far more than a fit has, so that their own sampling error hardly counts.
 NEW_RARE_ROWS, NEW_COMMON_ROWS, NEW_ROWS_A_PREVALENCE = 50_000, 600_000, 4_000
@@ -48,6 +55,17 @@ def discrete(is_rare: np.ndarray, shift: float, rng: np.random.Generator) -> pd.
 TASKS: tuple[Callable[..., Any], ...] = shifted, clustered, discrete
 
 
+CONFIDENCE, PEER_THRESHOLDS = 0.9, 100
+# MAPIE's name for each goal, and its ways to test many thresholds. The first is its default.
+RISKS = dict(
+    recall="recall",
+    precision="precision",
+    false_positive_rate="fpr",
+    flag_rate="predicted_positive_fraction",
+)
+PEER_METHODS = "bonferroni_holm", "fixed_sequence"
+
+
 class Outcome(NamedTuple):
     achieved: float
     holds: bool
@@ -79,19 +97,70 @@ def rates_at(rare: np.ndarray, common: np.ndarray, cut: Any, prevalence: float) 
     )
 
 
-def try_goals(model: fastelm.Model, new: list[Any], prevalence: float) -> Iterator[Outcome | None]:
-    """None for a goal that is refused."""
-    rare, common = (np.sort(model.decision_function(X, n_jobs=-1)) for X in new)
-    probe = new[0][:1]
+def our_cut(model: fastelm.Model, probe: Any, **point: Any) -> tuple[float, fastelm.Model]:
+    """On the scale of the unmoved model's scores."""
+    moved = model.at_operating_point(**point)
+    return (model.decision_function(probe) - moved.decision_function(probe))[0], moved
+
+
+def peer_cut(model: fastelm.Model, goal: str, wanted: float, method: str) -> float | None:
+    """Its default thresholds, 0 to 0.99, would be too coarse for a rare class. So they are spread
+    over the rare rows' scores, and start from the safe end."""
+    scores, codes, _ = fitted_parts(model)[0].head.held_out
+    scores = scores[:, 0] + model.intercept
+    cuts = np.unique(np.quantile(scores[codes == 1], np.linspace(0, 1, PEER_THRESHOLDS)))
+    cuts = cuts if goal == "recall" else cuts[::-1]
+    controller = BinaryClassificationController(
+        lambda own: expit(np.column_stack([-own, own])),
+        RISKS[goal],
+        wanted,
+        CONFIDENCE,
+        best_predict_param_choice="precision" if goal == "recall" else "recall",
+        list_predict_params=expit(cuts - 1e-7),
+        fwer_method=method,
+    )
+    valid = controller.calibrate(scores, codes).valid_predict_params
+    return logit(valid.max() if goal == "recall" else valid.min()) if len(valid) else None
+
+
+def try_promises(
+    model: fastelm.Model, probe: Any, new: list[np.ndarray], prevalence: float
+) -> Iterator[list[list[float]]]:
+    """For each goal and each method: whether it is refused, whether it holds, and its yield.
+
+    That is the share that isn't flagged under a goal for recall, and otherwise the recall.
+    """
+    for goal, wanted in goals(prevalence)[:-1]:
+        cuts: list[float | None] = [None]
+        with suppress(ValueError):
+            cuts = [our_cut(model, probe, **{goal: wanted}, confidence=CONFIDENCE)[0]]
+        cuts += [peer_cut(model, goal, wanted, method) for method in PEER_METHODS]
+        each = [None if cut is None else rates_at(*new, cut, prevalence) for cut in cuts]
+        yield [
+            [True, np.nan, 0]
+            if rates is None
+            else [
+                False,
+                rates[goal] >= wanted if goal in FLOORS else rates[goal] <= wanted,
+                1 - rates["flag_rate"] if goal == "recall" else rates["recall"],
+            ]
+            for rates in each
+        ]
+
+
+def try_goals(
+    model: fastelm.Model, probe: Any, new: list[np.ndarray], prevalence: float
+) -> Iterator[Outcome | None]:
+    """None for a goal that is refused. `new` has the sorted scores of rare and common rows."""
+    rare, common = new
     for goal, wanted in goals(prevalence):
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             try:
-                moved = model.at_operating_point(**{goal: wanted})
+                cut, moved = our_cut(model, probe, **{goal: wanted})
             except ValueError:
                 yield None
                 continue
-        cut = (model.decision_function(probe) - moved.decision_function(probe))[0]
         rates = rates_at(rare, common, cut, prevalence)
         if goal == "costs":  # as a multiple of the best cut's
             rates[goal], wanted = (
@@ -104,7 +173,9 @@ def try_goals(model: fastelm.Model, new: list[Any], prevalence: float) -> Iterat
         yield Outcome(rates[goal], excess <= 0, excess <= SLACK, bool(caught), covered)
 
 
-def print_prevalence(prevalence: float, arguments: argparse.Namespace) -> None:
+def print_prevalence(prevalence: float, arguments: argparse.Namespace) -> list[list[str]]:
+    """Returns its rows of the second table."""
+    promises = []
     shift = 0.75 - np.log10(prevalence) / 4  # keeps a precision of 0.8 within reach
     n_rows, outcomes = round(arguments.rare_rows / prevalence), defaultdict(list)
     for number, task in enumerate(TASKS):
@@ -117,10 +188,22 @@ def print_prevalence(prevalence: float, arguments: argparse.Namespace) -> None:
             y = rng.random(n_rows) < prevalence
             X = task(y, shift, rng)
             model = fastelm.fit(X, y, method=arguments.method, random_state=seed, n_jobs=-1)
-            for place, outcome in enumerate(try_goals(model, new, prevalence)):
+            scored = new[0][:1], [np.sort(model.decision_function(own, n_jobs=-1)) for own in new]
+            promises.append(list(try_promises(model, *scored, prevalence)))
+            for place, outcome in enumerate(try_goals(model, *scored, prevalence)):
                 outcomes[place].append(outcome)
     for place, (goal, wanted) in enumerate(goals(prevalence)):
         print_row(f"{prevalence:.1%}", *summary(goal, wanted, outcomes[place]))
+    return [
+        [
+            f"{prevalence:.1%}",
+            f"`{goal}={wanted}`",
+            *("{1:.0%} / {0:.0%} / {2:.1%}".format(*own) for own in means),
+        ]
+        for (goal, wanted), means in zip(
+            goals(prevalence), np.nanmean(promises, axis=0), strict=False
+        )
+    ]
 
 
 def summary(goal: str, wanted: Any, tried: list[Outcome | None]) -> list[str]:
@@ -150,12 +233,15 @@ def main() -> None:
     add("--prevalences", nargs="+", type=float, default=[0.1, 0.01, 0.001])
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    print_machine()
+    print_machine("mapie")
     header = ["Prevalence", "Goal", "New rows: median (5% to 95%)", "Holds", f"Within {SLACK:.0%}"]
     header += ["Warned or refused", "Its interval covers", "All intervals"]
     print_table(f"{len(TASKS) * arguments.seeds} fits at each prevalence", header)
-    for prevalence in arguments.prevalences:
-        print_prevalence(prevalence, arguments)
+    rows = [row for own in arguments.prevalences for row in print_prevalence(own, arguments)]
+    title = f"With confidence={CONFIDENCE}: holds unless refused / refused / yield"
+    print_table(
+        title, ["Prevalence", "Goal", "fastelm", *(f"MAPIE, {own}" for own in PEER_METHODS)], rows
+    )
 
 
 if __name__ == "__main__":

@@ -56,7 +56,8 @@ class Check(Result):
         score_psi: The index of the model's scores, or of a regressor's predictions.
         scores_drifted: Whether the scores have drifted.
         flag_rate: The share of the new rows that get an alert. It is NaN for a regressor.
-        expected_flag_rate: The share of rows that the model expects to get an alert.
+        expected_flag_rate: The share of rows that the model expects to get an alert. It is NaN if
+            the model's goal has costs that are columns.
         alerts_drifted: Whether `flag_rate` is over about twice `expected_flag_rate`, or under about
             half of it. A difference that chance could explain doesn't count.
 
@@ -113,7 +114,8 @@ def _verdicts(check: Check) -> list[str]:
     lines = [f"{check.n_rows:,} rows: {of_columns if n_columns else 'no column can be checked'}."]
     if not np.isnan(check.flag_rate):
         flagged, expected = show_share(check.flag_rate), show_share(check.expected_flag_rate)
-        rates = f"{flagged} of the rows are flagged, against {expected} expected."
+        against = "" if np.isnan(check.expected_flag_rate) else f", against {expected} expected"
+        rates = f"{flagged} of the rows are flagged{against}."
         lines.append(f"The alerts have moved: {rates}" if check.alerts_drifted else rates)
     of_scores = "have moved near the threshold" if check.alerts_drifted else "are steady"
     of_scores = "have moved" if check.scores_drifted else of_scores
@@ -146,7 +148,9 @@ def assess_rows(
     fitted: AnyFitted, X: Any, y: Any, positive: Any, weight: Any, **options: Any
 ) -> tuple[Any, list[Warning]]:
     kind = _measures_for(fitted.head, positive)
-    sums, watch, keys = measure_rows(fitted.predictor, kind, X, y, sample_weight=weight, **options)
+    if isinstance(fitted.head, TargetHead):
+        fitted.head.check_exposure(options["exposure"])
+    sums, watch, keys = measure_rows(fitted.decider, kind, X, y, sample_weight=weight, **options)
     result = sums.assessment(keys, weight is not None, y)
     return result, [*watch.notes(), *sums.warnings(result)]
 
@@ -154,7 +158,7 @@ def assess_rows(
 def check_rows(fitted: AnyFitted, X: Any, n_jobs: int | None) -> tuple[Check, list[Warning]]:
     kind = _measures_for(fitted.head, None)
     found = measure_rows(
-        fitted.predictor, kind, X, UNLABELLED, n_jobs=n_jobs, watch_type=BinningWatch
+        fitted.decider, kind, X, UNLABELLED, n_jobs=n_jobs, watch_type=BinningWatch
     )
     result = compare(fitted, found)
     return result, caveats(fitted, result)

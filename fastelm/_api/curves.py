@@ -6,15 +6,18 @@ import numpy as np
 
 from fastelm._base import labels
 from fastelm._base.errors import warn
+from fastelm._data.tables import list_names
 from fastelm._fitted.heads import ClassHead
+from fastelm._fitted.losses import IDENTITY
 from fastelm._fitted.metrics import Cuts, cut_scores
 from fastelm._fitted.operating import positive_code
 from fastelm._fitted.outputs import class_margin
 from fastelm._review.classes import ROWS, SQUARES, WEIGHT, ClassMeasures, Scored
 from fastelm._review.groups import FEWEST_ROWS, merge_neighbours
 from fastelm._review.measures import measure_rows
+from .additive import find_curves
 from .inspection import fitted_parts
-from .model import Model
+from .model import Model, RegressionModel
 
 _CALIBRATION_BINS = 10
 _FEWEST_BIN_ROWS = 20
@@ -117,6 +120,19 @@ def _reliability(chances: np.ndarray, wanted: np.ndarray, sums: np.ndarray) -> R
     return Reliability(predicted, found, total**2 / squares)
 
 
+def one_curve(model: Model | RegressionModel, column: Any) -> tuple[dict[Any, float], str]:
+    """An additive model's contribution for each value of a column, and what they add up to."""
+    table, head = find_curves(fitted := fitted_parts(model)[0])[0], fitted.head
+    names = list(dict.fromkeys(table["column"][1:]))
+    if str(column) not in map(str, names):
+        raise ValueError(f"There is no curve of {column!r}. Those are of {list_names(names)}.")
+    rows = list(zip(*table.values(), strict=True))[1:]
+    points = {value: size for name, value, size in rows if str(name) == str(column)}
+    if isinstance(head, ClassHead):
+        return points, "log odds"
+    return points, "prediction" if head.loss.link is IDENTITY else "log of the prediction"
+
+
 def confusion_on(model: Model, X: Any, y: Any) -> np.ndarray:
     """counts[true, predicted], over all the model's classes."""
     scored, n = _score(model, X, y, 0), len(model.classes)
@@ -127,7 +143,7 @@ def _score(model: Model, X: Any, y: Any, code: int) -> Scored:
     if X is None or y is None:
         raise ValueError("Pass both X and y: the rows to score, and their true labels.")
     fitted = fitted_parts(model)[0]
-    given = measure_rows(fitted.predictor, ClassMeasures(fitted.head, code), X, y)
+    given = measure_rows(fitted.decider, ClassMeasures(fitted.head, code), X, y)
     for warning in given.watch.notes():
         warn(warning)
     return given.sums.total()

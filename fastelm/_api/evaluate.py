@@ -18,6 +18,7 @@ from fastelm._base.pool import Pool, Progress, open_pool
 from fastelm._columns.profile import id_warnings
 from fastelm._data.arrays import Features
 from fastelm._data.spelling import class_order
+from fastelm._data.words import find_text
 from fastelm._fitted.fitted import Fitted, FittedModel, Report
 from fastelm._fitted.heads import ClassHead, Goal, TargetHead
 from fastelm._fitted.metrics import geometric_mean, rarest, recalls_of_folds
@@ -27,6 +28,7 @@ from fastelm._review.classes import Scored, Totals, add_up, covering, measure, p
 from fastelm._review.errors import (
     ERROR_MEASURES,
     ErrorSums,
+    Yardstick,
     mean_of_known,
     measure_errors,
     summarise_errors,
@@ -34,7 +36,7 @@ from fastelm._review.errors import (
 from fastelm._review.results import POOLED, Comparison, Evaluation, RegressionEvaluation
 from fastelm._rows.census import Census, shuffle_rows
 from fastelm._rows.duplicates import find_copies, find_repeats
-from fastelm._rows.partitions import Partitions, RowInfo, check_pairing
+from fastelm._rows.partitions import Partitions, PerRow, RowInfo, check_pairing
 from fastelm._rows.reading import read_rows
 from fastelm._rows.sample import SAMPLE_ROWS, draw_sample
 from fastelm._rows.splits import (
@@ -45,12 +47,13 @@ from fastelm._rows.splits import (
     sides,
     split_in_time,
 )
-from fastelm._rows.targets import Targets, Units
 from fastelm._training.labels import train_model
 from fastelm._training.learner import Options
 from fastelm._training.objectives import MultiLabel, Objective, Regression
-from .fit import check_methods, fit, objective_for
+from .fit import LOSS_OPTIONS, check_methods, check_objective, fit, fit_regressor, objective_for
 from .parts import by_label, for_each_label, gather_notes, label_goals
+
+_ONLY_ASSESSED = "gini", "ks", "log_loss"
 
 
 @overload
@@ -112,9 +115,9 @@ def evaluate(
         task: "classification" measures `fit`, and "regression" measures `fit_regressor`.
         operating_point: A goal, given as the arguments of `Model.at_operating_point`, such as
             `{"flag_rate": 0.02}`. Each model meets the goal on its own training rows.
-        **options: Any other arguments of `fit`. `groups`, `time` and `sample_weight` apply to the
-            outer splits too. `cv` sets the splits inside each fit. If you give it fold ids or
-            indices, give them for the whole of `X`.
+        **options: Any other arguments of `fit` or `fit_regressor`. `groups`, `time`,
+            `sample_weight` and `exposure` apply to the outer splits too. `cv` sets the splits
+            inside each fit. If you give it fold ids or indices, give them for the whole of `X`.
 
     Returns:
         An `Evaluation`, or a `RegressionEvaluation` for regression. A list of methods gives a
@@ -128,21 +131,31 @@ def evaluate(
         >>> result.roc_auc > 0.7
         True
     """
-    if unknown := options.keys() - signature(fit).parameters.keys():
+    if unknown := options.keys() - {
+        *signature(fit).parameters,
+        *signature(fit_regressor).parameters,
+    }:
         raise TypeError(f"evaluate() got an unexpected keyword argument {min(unknown)!r}")
-    weight, groups, time = (options.pop(name, None) for name in ("sample_weight", "groups", "time"))
+    given = PerRow(y, *(options.pop(name, None) for name in PerRow._fields[1:]))
+    time = options.pop("time", None)
+    loss = {name: options.pop(name) for name in LOSS_OPTIONS if name in options}
     cv, outer_cv = _reusable(options.pop("cv", None)), _reusable(outer_cv)
-    objective, several = objective_for(check("task", task), y), isinstance(method, list | tuple)
+    objective, several = (
+        objective_for(check("task", task), y, **loss),
+        isinstance(method, list | tuple),
+    )
     methods = check_methods(list(method) if several else [method], Options(**options), task)
+    for own in methods:
+        check_objective(objective, own, given.exposure)
     n_repeats, seed = check("n_repeats", n_repeats), methods[0].random_state
     check_pairing(X, y=y, cv=cv, outer_cv=outer_cv, time=time)
 
     with open_pool(methods[0].n_jobs) as pool, closing(Progress(methods[0].progress)) as progress:
-        data, times = read_rows(X, y, weight, groups, time, objective.read_y, pool)
+        data, times = read_rows(X, given, time, objective.read_y, pool)
         outer_cv, cv = split_in_time(outer_cv, times, "outer_cv"), split_in_time(cv, times, "cv")
         notes, (data, census) = objective.cautions(data), objective.count(data)
         keys = objective.labels.keys if isinstance(objective, MultiLabel) else None
-        testers = _testers(objective, census, y, operating_point, weight is not None)
+        testers = _testers(objective, census, y, operating_point, given.sample_weight is not None)
         outcomes: list[list[_Outcome]] = []  # of each fit, and then of each of its parts
         progress.start("evaluating", n_repeats * len(methods))
         for split in _outer_splits(data, census, outer_cv, n_repeats, methods[0], notes, pool):
@@ -191,17 +204,18 @@ def _outer_splits(
         dealt = shuffle_rows(data, census, rng)
         dealt, splits = assign_splits(dealt, census, outer_cv, rng, name="outer_cv")
         if repeat == 0:
-            notes += _copy_warnings(dealt, census, options.max_rows, pool)
+            notes += _copy_warnings(dealt, census, options, pool)
         dealt = dealt.annotate("places", lambda _: np.empty(0))  # no longer needed, and large
         for number in range(len(splits)):
             yield _Split(dealt, number, len(splits), int(rng.integers(2**32)))
 
 
 def _copy_warnings(
-    dealt: Partitions, census: Census, max_rows: int | None, pool: Pool
+    dealt: Partitions, census: Census, options: Options, pool: Pool
 ) -> list[Warning]:
-    size = max(len(census.classes), min(SAMPLE_ROWS, max_rows or SAMPLE_ROWS))
+    size = max(len(census.classes), min(SAMPLE_ROWS, options.max_rows or SAMPLE_ROWS))
     raw, sample = draw_sample(dealt, census, size, pool)
+    sample = sample._replace(text=find_text(raw, options.text))
     if not (copies := find_copies(raw, sample, find_repeats(raw, sample), census)):
         return []
     message = (
@@ -239,6 +253,7 @@ class _TestRows(NamedTuple):
     scores: np.ndarray
     truth: np.ndarray  # class codes, or else the rows of y
     weight: np.ndarray
+    exposure: np.ndarray  # empty if there is none
 
 
 class _Outcome(NamedTuple):
@@ -253,25 +268,32 @@ class _Outcome(NamedTuple):
 def _test(
     model: FittedModel, split: _Split, testers: Sequence["_Tester"], pool: Pool
 ) -> list[_Outcome]:
-    predictor = side_by_side(merged([part.predictor for part in model.parts]))
+    each = zip(model.parts, testers, strict=True)
+    aimed = for_each_label(model.keys, (partial(_aim, part, own.goal) for part, own in each))[0]
+    predictor = side_by_side(merged([part.decider for part, _ in aimed]))
     parts = split.data.reduce(
         partial(_score_test_rows, predictor, split.number), operator.add, pool
     )
     every = _TestRows(*map(np.concatenate, zip(*parts, strict=True)))
     del parts
 
-    def test(at: int) -> tuple[_Outcome, list[Warning]]:
-        fitted, rows = model.parts[at], every
+    def test(at: int) -> _Outcome:
+        fitted, (moved, doubts), rows = model.parts[at], aimed[at], every
         if model.labels:
             rows = every._replace(scores=every.scores[:, [at]], truth=every.truth[:, at] * 1)
-        sums, predictions, doubts = testers[at].test(fitted, rows)
+        sums, predictions = testers[at].test(fitted.head, moved.head, rows)
         notes: dict[str, Any] = {
             "ids": [*id_warnings(fitted.predictor.encoding.profile)],
             "doubt": doubts,
         }
-        return _Outcome(sums, {"row": rows.rows, **predictions}, fitted.report, notes), []
+        return _Outcome(sums, {"row": rows.rows, **predictions}, fitted.report, notes)
 
-    return for_each_label(model.keys, (partial(test, at) for at in range(len(testers))))[0]
+    return list(map(test, range(len(testers))))
+
+
+def _aim(fitted: Fitted, goal: Goal | None) -> tuple[tuple[Fitted, list[Warning]], list[Warning]]:
+    """The doubts stay with their part, so that each kind of warning can be given once."""
+    return meet_goal(fitted, goal), []
 
 
 def _score_test_rows(
@@ -280,7 +302,8 @@ def _score_test_rows(
     test = sides(info.folds, split)[1] & (info.codes >= 0)
     scores, rows = predictor.stream(np.asarray, features, pool, test), np.flatnonzero(test)
     truth = info.codes[rows] if info.units is None else info.y[rows]
-    return [_TestRows(info.start + rows, np.concatenate(list(scores)), truth, info.weights(rows))]
+    known = truth, info.weights(rows), np.empty(0) if info.exposure is None else info.exposure[rows]
+    return [_TestRows(info.start + rows, np.concatenate(list(scores)), *known)]
 
 
 def _summarise(
@@ -321,7 +344,7 @@ def _distinct_notes(outcomes: Sequence[_Outcome], options: Options) -> list[Warn
     return [note for notes in first.values() for note in notes]
 
 
-_Tested = tuple[Any, dict[str, np.ndarray], list[Warning]]  # sums, predictions and doubts
+_Tested = tuple[Any, dict[str, np.ndarray]]  # sums and predictions
 
 
 class _ClassTester(NamedTuple):
@@ -331,18 +354,17 @@ class _ClassTester(NamedTuple):
     positive: int
     is_weighted: bool
 
-    def test(self, fitted: Fitted[ClassHead], rows: _TestRows) -> _Tested:
+    def test(self, unmoved: ClassHead, head: ClassHead, rows: _TestRows) -> _Tested:
         """A goal moves the predictions, but not ROC AUC or average precision."""
-        (moved, doubts), scores = meet_goal(fitted, self.goal), rows.scores
-        scored = Scored.of_rows(head := moved.head, scores, rows.truth, rows.weight)
-        totals = add_up(scored, head, self.positive, fitted.head.margins(scores))
+        scored = Scored.of_rows(head, scores := rows.scores, rows.truth, rows.weight)
+        totals = add_up(scored, head, self.positive, unmoved.margins(scored.scores))
         del scored  # as large as the predictions
         predictions = {
             "predicted": head.predictions(scores),
             "score": head.flat_margins(scores),
             "probabilities": head.observed_probabilities(scores),
         }
-        return totals, predictions, doubts
+        return totals, predictions
 
     def summarise(self, splits: list[Totals], n_repeats: int, **shared: Any) -> Evaluation:
         confusions = np.array([own.confusion for own in splits])
@@ -357,6 +379,7 @@ class _ClassTester(NamedTuple):
         intervals["alerts"] = covering(np.divide(intervals["alerts"], n_repeats), values["alerts"])
         intervals["gmean"] = covering(intervals["gmean"], gmeans.mean())
         shared |= {name: values[name] for name in (*POOLED, "roc_auc", "average_precision")}
+        intervals = {name: own for name, own in intervals.items() if name not in _ONLY_ASSESSED}
         return Evaluation(
             **shared,
             classes=self.classes,
@@ -389,25 +412,28 @@ class _ClassTester(NamedTuple):
 
 
 class _TargetTester(NamedTuple):
-    targets: Targets
-    units: Units  # they only keep the sums in range; each fit has found its own
+    by: Yardstick
+    goal: None = None
 
-    def test(self, fitted: Fitted[TargetHead], rows: _TestRows) -> _Tested:
-        values, errors = fitted.head.values(rows.scores), ErrorSums.none(1, self.targets.width)
-        predicted, truth = map(self.units.standardise, (values, rows.truth))
-        errors.add(predicted, truth, rows.weight, np.zeros(len(values), np.int8))
-        return errors, {"predicted": values[:, 0] if self.targets.is_flat else values}, []
+    def test(self, unmoved: TargetHead, head: TargetHead, rows: _TestRows) -> _Tested:
+        values, errors = head.values(rows.scores), ErrorSums.none(1, self.by.targets.width)
+        errors.add(self.by, values, rows.truth, rows.weight, np.zeros(len(values), np.int8))
+        exposure = rows.exposure if head.has_exposure else None
+        return errors, {"predicted": head.predictions(rows.scores, exposure)}
 
     def summarise(
         self, splits: list[ErrorSums], n_repeats: int, **shared: Any
     ) -> RegressionEvaluation:
         errors = ErrorSums(*map(np.concatenate, zip(*splits, strict=True)))
-        pooled = summarise_errors(errors, self.targets, self.units, None, n_repeats)
-        r2s = mean_of_known(measure_errors(errors, self.units)[:, :, 0, 0], 1)
+        pooled = summarise_errors(errors, self.by, None, n_repeats)
+        r2s = mean_of_known(measure_errors(errors, self.by)[:, :, 0, 0], 1)
         known = r2s[~np.isnan(r2s)]
         return RegressionEvaluation(
             **shared,
-            **{name: getattr(pooled, name) for name in (*ERROR_MEASURES, "intervals", "targets")},
+            **{
+                name: getattr(pooled, name)
+                for name in (*ERROR_MEASURES, "loss", "intervals", "targets")
+            },
             r2s=r2s,
             r2_std=float(known.std()) if len(known) else np.nan,
         )
@@ -428,7 +454,7 @@ def _testers(
             problem = "needs classes, and regression has none"
             raise ParameterError(f"{named('operating_point')} {problem}.")
         assert census.units
-        return [_TargetTester(objective.targets, census.units)]
+        return [_TargetTester(Yardstick(objective.targets, census.units, objective.measure))]
     if isinstance(objective, MultiLabel):
         goals = label_goals(point, objective.labels.keys, objective.classes)
         return [_ClassTester(objective.classes, [0, 1], goal, 1, is_weighted) for goal in goals]

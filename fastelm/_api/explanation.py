@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastelm._base import labels
-from fastelm._base.errors import named
+from fastelm._base.errors import ParameterError, named
 from fastelm._base.forking import cached_property, no_fork
 from fastelm._base.parameters import CHECKS, check, check_count
 from fastelm._base.pool import open_pool
 from fastelm._base.records import freeze
 from fastelm._base.resources import check_result_size
+from fastelm._columns.coding import ColumnCoding
 from fastelm._columns.encoders import Encoder
 from fastelm._columns.profile import Watch
 from fastelm._columns.scaling import InfiniteInput
@@ -24,12 +25,13 @@ from fastelm._fitted.fitted import AnyFitted
 from fastelm._fitted.heads import ClassHead, TargetHead
 from fastelm._fitted.operating import watched_code
 from fastelm._fitted.outputs import winners
-from fastelm._review.explainer import Explainer, given_typical, guessed_typical
+from fastelm._review.explainer import Explainer, given_typical, guessed_typical, through
 
 NO_TYPICAL_ROWS = (
     "This model has no profile of its training rows, so its explanations and importances compare "
     "with rows that are guessed from its scaling. Fit it again, or give explain a background."
 )
+_MOST_PHRASES = 3
 _MOST_LISTED = 1 << 21  # inputs, past which `importances` leaves out those that have none
 
 
@@ -38,7 +40,8 @@ class Reason(NamedTuple):
 
     Attributes:
         column: The column's name, or its position if the model was fitted on an array.
-        value: The row's value in that column.
+        value: The row's value in that column. For free text, it is the words that counted most,
+            with " | " between separate phrases.
         contribution: What that value adds to the score. It has the same sign as in
             `Explanation.values`, so with two classes a reason for `classes[0]` is negative.
 
@@ -61,9 +64,11 @@ Reason.__module__ = "fastelm"
 class Explanation:
     """How much each column contributed to each row's score, as `model.explain` gives it.
 
-    `base + values.sum(axis=1)` equals the model's `decision_function`. For a regressor it equals
-    the prediction, before that is clipped at 0. A date or a categorical column counts as one
-    column, and a column that the model doesn't use contributes 0.
+    `base + values.sum(axis=1)` equals the row's answer, on the explanation's `scale`. A date, a
+    category or a text counts as one column, and a column that the model doesn't use contributes 0.
+
+    If the costs of the model's goal are columns, each row has its own threshold. On the scale
+    "score", the first such column is also credited with moving it, even if it is no feature.
 
     Attributes:
         base: The mean score of typical rows. It is one number, or one for each class, label or
@@ -80,6 +85,9 @@ class Explanation:
             is empty.
         targets: A regressor's targets, or a multi-label model's labels. It is empty for other
             models.
+        scale: "score" for a classifier's `decision_function`, or "log_odds" for the log odds of its
+            `predict_proba`. "prediction" for a regressor's prediction before it is clipped at 0, or
+            "log" for the logarithm of that.
 
     Examples:
         >>> why = model.explain(X_new[:10])
@@ -98,6 +106,10 @@ class Explanation:
     classes: np.ndarray
     positive: Any
     targets: tuple[Any, ...] = ()
+    scale: str = "score"
+    # These are for `reasons`: each row's predicted class, and each label's codings of free text.
+    _predicted: np.ndarray | None = None
+    _texts: tuple[dict[int, ColumnCoding], ...] = ({},)
 
     def reasons(
         self, row: int, n: int = 3, *, positive: Any = None, target: Any = None
@@ -123,14 +135,12 @@ class Explanation:
         """
         n = CHECKS["reasons"](named("n"), n)
         own = self.values[row := check_row(self, row)]
-        support = support_for(self, own[None], chosen_code(self, row, positive, target))[0]
+        support = support_for(self, own[None], code := chosen_code(self, row, positive, target))[0]
         signed = own if own.ndim == 1 else support
         support = np.abs(support) if self.targets else support
         strongest = np.argsort(-support, kind="stable")[:n]
         return [
-            Reason(
-                self.columns[at], _as_written(self.data[row, at : at + 1].item()), float(signed[at])
-            )
+            Reason(self.columns[at], shown_value(self, row, at, code), float(signed[at]))
             for at in strongest[support[strongest] > 0].tolist()
         ]
 
@@ -177,8 +187,13 @@ class Explanation:
         return f"Explanation({sizes}, classes=[{labels.show(self.classes)}])"
 
 
-def _as_written(value: Any) -> Any:
-    """`data` holds every number as a float."""
+def shown_value(why: Explanation, row: int, at: int, code: int) -> Any:
+    """A number as it is written; or a text's words that went the way of its contribution."""
+    value, output = why.data[row, at : at + 1].item(), code if why.values.ndim == 3 else 0
+    texts = why._texts[code % len(why._texts)]
+    if at in texts and not labels.is_missing(value):
+        sign = np.sign(why.values[row, at].ravel()[output])
+        return " | ".join(texts[at].phrases(value, output, sign)[:_MOST_PHRASES]) or "(other words)"
     is_whole = isinstance(value, float) and value.is_integer() and abs(value) < LONG
     return int(value) if is_whole else value
 
@@ -209,7 +224,8 @@ def chosen_code(why: Explanation, row: int, positive: Any, target: Any) -> int:
         return 0 if target is None else why.targets.index(target)
     if positive is not None:
         return find_known_class(positive, why.classes, "positive")
-    return int(winners(np.reshape(why.base + why.values[row].sum(axis=0), (1, -1)))[0])
+    assert why._predicted is not None
+    return int(why._predicted[row])
 
 
 def support_for(why: Explanation, values: np.ndarray, code: int) -> np.ndarray:
@@ -233,7 +249,14 @@ class Explanations:
         self._base = self._encoding.encoder.base
         self.notes = [] if self._encoding.profile.is_measured else [UserWarning(NO_TYPICAL_ROWS)]
 
-    def explain(self, X: Any, background: Any, n_jobs: Any) -> tuple[Explanation, list[Warning]]:
+    def explain(
+        self, X: Any, scale: Any, background: Any, n_jobs: Any
+    ) -> tuple[Explanation, list[Warning]]:
+        head, scale = self._fitted.head, check("scale", scale)
+        if scale != "score" and isinstance(head, TargetHead):
+            raise ParameterError(
+                f"{named('scale')} {scale!r} needs classes, and regression has none."
+            )
         if is_dask(X) or is_dask(background):
             raise TypeError("explain doesn't take Dask input. Give it one partition at a time.")
         features, watch = as_features(X), Watch(self._encoding.profile)
@@ -247,20 +270,51 @@ class Explanations:
             except InfiniteInput:
                 features.check()  # names the row and the column
                 raise
-        base, is_flat, head = explainer.base, values.shape[2] == 1, self._fitted.head
+        base, is_flat, predicted = explainer.base, values.shape[2] == 1, None
+        columns, data = tuple(self._columns), _own_values(self._base, features)
         if isinstance(head, TargetHead):
             values *= head.units.scale
             base, is_flat = head.units.restore(base), head.targets.is_flat
+            scale = head.loss.link.scale
+        else:
+            costs = self._costs(features)
+            scores = base + values.sum(axis=1)
+            predicted = winners(head.margins(np.hstack([scores, costs])))
+            if scale == "log_odds":
+                base, values = head.log_odds(base[None])[0], through(head.log_odds, base, values)
+            elif head.costs is not None:
+                base, values = head.margins(base[None])[0], through(head.margins, base, values)
+            else:
+                base = base - head.offsets
+            if scale == "score" and head.cost_columns:
+                columns, data, values = _with_thresholds(head, costs, columns, data, values)
         why = Explanation(
             base=float(base[0]) if is_flat else base,
             values=values[:, :, 0] if is_flat else values,
-            columns=tuple(self._columns),
-            data=_own_values(self._base, features),
+            columns=columns,
+            data=data,
             categories=self._categories,
             **_subjects(head),
+            scale=scale,
+            _predicted=predicted,
+            _texts=(
+                {
+                    own.position: own.coding
+                    for own in self._base.inputs
+                    if own.name in self._base.text
+                },
+            ),
         )
         freeze(why)
         return why, [*watch.notes(), *(self.notes if background is None else [])]
+
+    def _costs(self, features: Features) -> np.ndarray:
+        """As `Money.read`, if they differ by row."""
+        head = self._fitted.head
+        costs = np.empty((features.n_rows, 2 * bool(head.cost_columns)))
+        for span, raw in features.placed_blocks(block_rows(2)) if head.cost_columns else ():
+            costs[span] = head.money.read(raw, self._base)
+        return costs
 
     @cached_property
     def importances(self) -> dict[Any, float]:
@@ -305,6 +359,22 @@ class Explanations:
         return np.zeros(shape)
 
 
+def _with_thresholds(
+    head: ClassHead,
+    costs: np.ndarray,
+    columns: tuple[Any, ...],
+    data: np.ndarray,
+    values: np.ndarray,
+) -> tuple[tuple[Any, ...], np.ndarray, np.ndarray]:
+    """The first column of costs gets each row's change of threshold, and is added if need be."""
+    assert head.money is not None
+    if (name := head.cost_columns[0]) not in (names := list(map(str, columns))):
+        columns, data = (*columns, name), np.column_stack([data, costs[:, head.money.index(name)]])
+        values = np.pad(values, ((0, 0), (0, 1), (0, 0)))
+    values[:, [*names, name].index(name)] += head.offsets - head.thresholds(costs)
+    return columns, data, values
+
+
 def _subjects(head: ClassHead | TargetHead) -> dict[str, Any]:
     """The last fields of an `Explanation`."""
     if isinstance(head, TargetHead):
@@ -314,16 +384,27 @@ def _subjects(head: ClassHead | TargetHead) -> dict[str, Any]:
 
 
 def explain_parts(
-    each: list[Explanations], keys: tuple[Any, ...] | None, X: Any, background: Any, n_jobs: Any
+    each: list[Explanations], keys: tuple[Any, ...] | None, X: Any, *options: Any
 ) -> tuple[Explanation, list[Warning]]:
-    first, notes = each[0].explain(X, background, n_jobs)
+    """`options` are those of `Explanations.explain`."""
+    first, notes = each[0].explain(X, *options)
     if keys is None:
         return first, notes
     values, base = each[0].empty_values(len(first.values), len(each)), np.empty(len(each))
+    texts: tuple[dict[int, ColumnCoding], ...] = ()
     for label, own in enumerate(each):
-        why = own.explain(X, background, n_jobs)[0] if label else first
+        why = own.explain(X, *options)[0] if label else first
         values[..., label], base[label] = why.values, why.base
-    why = replace(first, base=base, values=values, classes=np.empty(0), positive=None, targets=keys)
+        texts += why._texts
+    why = replace(
+        first,
+        base=base,
+        values=values,
+        classes=np.empty(0),
+        positive=None,
+        targets=keys,
+        _texts=texts,
+    )
     freeze(why)
     return why, notes
 

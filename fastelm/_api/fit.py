@@ -12,20 +12,30 @@ from fastelm._base.parameters import check
 from fastelm._base.pool import open_pool
 from fastelm._columns.profile import Profile, id_warnings
 from fastelm._fitted.fitted import AnyFitted, FittedModel
-from fastelm._rows.partitions import UNLABELLED, check_pairing
+from fastelm._fitted.losses import LOSS_PARAMETERS, Loss
+from fastelm._rows.partitions import UNLABELLED, PerRow, check_pairing
 from fastelm._rows.reading import as_partitions, read_rows
 from fastelm._rows.splits import split_in_time
 from fastelm._rows.targets import Targets, has_several_columns, label_type, series_name
 from fastelm._training.balanced import RandomFeatures
 from fastelm._training.labels import train_model
 from fastelm._training.learner import Options
-from fastelm._training.objectives import Classification, MultiLabel, Objective, SquaredError
+from fastelm._training.objectives import (
+    Classification,
+    MultiLabel,
+    Objective,
+    Regression,
+    SquaredError,
+    regression_objective,
+)
 from fastelm._training.train import LEARNERS, train
 from .model import Model, RegressionModel, as_model
 from .parts import gather_notes
 
 _FLAT_OPTIONS = "n_hidden", "n_networks", "activation", "combine", "alpha", "updatable"
-_MAY_BE_NONE = *_FLAT_OPTIONS[:-1], "class_weight", "max_rows"
+_CONSTRAINTS = "monotone_constraints", "interaction_constraints"
+LOSS_OPTIONS = "loss", "tweedie_power", "quantile"
+_MAY_BE_NONE = *_FLAT_OPTIONS[:-1], "class_weight", "max_rows", "text", *_CONSTRAINTS
 _ALWAYS_GIVEN = "method", "random_state", "n_jobs", "dtype", "progress", "updatable"
 
 
@@ -50,6 +60,9 @@ def fit(
     progress: bool = False,
     updatable: bool = False,
     max_rows: int | None = None,
+    text: Sequence[str] | None = None,
+    monotone_constraints: Mapping[Any, int] | Sequence[int] | None = None,
+    interaction_constraints: Sequence[Sequence[Any]] | None = None,
 ) -> Model | Any:
     """Train a classifier on your rows, with no preprocessing or tuning.
 
@@ -120,6 +133,16 @@ def fit(
         max_rows: For a quick fit, the size of a sample to learn from. It drops rows of the common
             classes first, and must allow 10 rows for each class. By default, "auto" and "boosted"
             learn from every row, and the other methods sample 40,000.
+        text: The names of the columns of free text, whose words the model learns from. By default
+            they are detected, and `[]` reads none as text. The published methods read no text.
+        monotone_constraints: A dict from a column of numbers to 1 or -1. With 1, the probability
+            of the positive class never falls as that column rises. With -1, it never rises. The
+            positive class here is the higher of two numbers or booleans, and otherwise the rarer
+            class. A list with a sign or 0 for each column works too. It needs two classes.
+        interaction_constraints: Lists of columns, by name or position. Columns act together only
+            if one list has them all. As in LightGBM, a column that is in no list isn't used. One
+            list for each column gives an additive model: see `Model.curves`. With either kind of
+            constraint, "auto" only boosts, and the other methods but "boosted" are refused.
 
     Returns:
         A `Model`, or a `MultiLabelModel` if `y` has several columns.
@@ -154,14 +177,22 @@ def fit(
         progress=progress,
         updatable=updatable,
         max_rows=max_rows,
+        text=text,
+        monotone_constraints=monotone_constraints,
+        interaction_constraints=interaction_constraints,
     )
-    return fit_model(X, y, objective_for("classification", y), options, sample_weight, groups, time)
+    given = PerRow(y, sample_weight, groups)
+    return fit_model(X, given, objective_for("classification", y), options, time)
 
 
 def fit_regressor(
     X: Any,
     y: Any,
     *,
+    loss: str = "squared",
+    tweedie_power: float | None = None,
+    quantile: float | None = None,
+    exposure: Any = None,
     method: str = "auto",
     n_hidden: int | None = None,
     n_networks: int | None = None,
@@ -178,17 +209,29 @@ def fit_regressor(
     progress: bool = False,
     updatable: bool = False,
     max_rows: int | None = None,
+    text: Sequence[str] | None = None,
+    monotone_constraints: Mapping[Any, int] | Sequence[int] | None = None,
+    interaction_constraints: Sequence[Sequence[Any]] | None = None,
 ) -> RegressionModel:
     """Train a model that predicts one number for each row, or several numbers.
 
-    The model minimises the squared error, so a prediction is a mean. Each target is standardised
-    first, so its unit doesn't matter and several targets count equally. `fit` says more about the
-    arguments that the two functions share.
+    A prediction is a mean, unless the loss is "quantile". A target's unit doesn't matter, and
+    several targets count equally. `fit` says more about the arguments that the two functions share.
 
     Args:
         X: The features, in any form that `fit` takes.
         y: A number for each row, or a column for each of up to 1,000 targets. Missing values, text,
             dates, infinity and values beyond ±1e300 are refused.
+        loss: "squared" suits errors of about one size. "poisson" suits counts, "gamma" amounts
+            above 0, and "tweedie" amounts that are often 0. With those three, columns multiply the
+            prediction, which is always above 0. "quantile" predicts a quantile. Only "auto" and
+            "boosted" take another loss than "squared", and neither then uses flat networks.
+        tweedie_power: For "tweedie", a power between 1 (Poisson) and 2 (gamma). The default is 1.5.
+        quantile: For "quantile", the share of the targets that should lie below their predictions.
+            The default is 0.5, the median.
+        exposure: How long each row was at risk, such as a policy's years. Give a number for each
+            row, or a column's name. A named column is not used as a feature. `y` is then each row's
+            total, and the model learns the rate for one unit of exposure.
         method: "auto" boosts, and on small data also averages in flat networks. "boosted" only
             boosts, and "balanced" uses only flat networks. Despite its name, "balanced" doesn't
             reweight the rows here. "elm" is one network without a ridge penalty, and "kfold" is the
@@ -209,6 +252,10 @@ def fit_regressor(
         progress: Whether to show a progress bar on standard error.
         updatable: Whether to keep what `update` needs. It turns "auto" into "balanced".
         max_rows: For a quick fit, the size of a sample to learn from.
+        text: The names of the columns of free text. By default they are detected.
+        monotone_constraints: A dict from a column of numbers to 1, if the prediction may never fall
+            as that column rises, or to -1 if it may never rise.
+        interaction_constraints: Lists of the columns that may act together.
 
     Returns:
         A `RegressionModel`.
@@ -233,29 +280,31 @@ def fit_regressor(
         progress=progress,
         updatable=updatable,
         max_rows=max_rows,
+        text=text,
+        monotone_constraints=monotone_constraints,
+        interaction_constraints=interaction_constraints,
     )
-    return fit_model(X, y, objective_for("regression", y), options, sample_weight, groups, time)
+    objective = objective_for(
+        "regression", y, loss=loss, tweedie_power=tweedie_power, quantile=quantile
+    )
+    return fit_model(X, PerRow(y, sample_weight, groups, exposure), objective, options, time)
 
 
 def fit_model(
-    X: Any,
-    y: Any,
-    objective: Objective,
-    options: Options,
-    weight: Any = None,
-    groups: Any = None,
-    time: Any = None,
+    X: Any, given: PerRow, objective: Objective, options: Options, time: Any = None
 ) -> Any:
     """What `fit`, `fit_regressor` and the estimators all call."""
     options = check_options(options, objective.has_classes)
-    check_pairing(X, y=y, cv=options.cv, time=time)
+    check_objective(objective, options, given.exposure)
+    check_pairing(X, y=given.y, cv=options.cv, time=time)
     with open_pool(options.n_jobs, options.progress) as pool:
-        data, times = read_rows(X, y, weight, groups, time, objective.read_y, pool)
+        data, times = read_rows(X, given, time, objective.read_y, pool)
         options = replace(options, cv=split_in_time(options.cv, times, "cv"))
         notes, fitted = objective.cautions(data), train_model(data, objective, options, pool)
     notes += gather_notes(fitted.keys, list(map(_fit_notes, fitted.parts)))
-    target = None if objective.has_classes else series_name(y)
-    parts = (part._replace(is_weighted=weight is not None, target=target) for part in fitted.parts)
+    target = None if objective.has_classes else series_name(given.y)
+    is_weighted = given.sample_weight is not None or given.exposure is not None
+    parts = (part._replace(is_weighted=is_weighted, target=target) for part in fitted.parts)
     return warned(as_model(fitted._replace(parts=tuple(parts))), notes)
 
 
@@ -264,9 +313,44 @@ def _fit_notes(fitted: AnyFitted) -> list[Warning]:
     return [*map(UserWarning, fitted.report.warnings), *id_warnings(profile)]
 
 
-def objective_for(task: str, y: Any) -> Objective:
+def check_loss(loss: Any = "squared", **parameters: Any) -> Loss:
+    """From the `LOSS_OPTIONS`."""
+    option, value = LOSS_PARAMETERS[loss := check("loss", loss)]
+    for name, given in parameters.items():
+        if given is not None and name != option:
+            raise ParameterError(f"{named(name)} has no meaning for {named('loss')} {loss!r}.")
+        value = value if given is None else check(name, given)
+    return Loss(loss, value)
+
+
+def check_objective(objective: Objective, options: Options, exposure: Any) -> None:
+    """Refuse checked options that don't suit it."""
+    if not objective.suits_least_squares:
+        _refuse_flat(options, f"this {named('loss')}")
+    if exposure is None:
+        return
+    if not isinstance(objective, Regression) or objective.measure.is_quantile:
+        raise ParameterError(
+            f"{named('exposure')} needs a regressor of means: only a mean grows in step with it."
+        )
+    if options.updatable:
+        raise ParameterError(f"A model with {named('exposure')} can't be {named('updatable')}.")
+
+
+def _refuse_flat(options: Options, subject: str) -> None:
+    if options.method not in ("auto", "boosted"):
+        cause = named("updatable") if options.updatable else f"{named('method')} {options.method!r}"
+        problem = (
+            f"uses only flat networks, which are solved by least squares and can't take {subject}"
+        )
+        raise ParameterError(f"{cause} {problem}. Leave it out.")
+
+
+def objective_for(task: str, y: Any, **loss_options: Any) -> Objective:
     if task == "regression":
-        return SquaredError(Targets.of(y))
+        return regression_objective(Targets.of(y), check_loss(**loss_options))
+    for name in loss_options:
+        raise ParameterError(f"{named(name)} is for regression, and has no meaning for classes.")
     return MultiLabel(Targets.of(y), label_type(y)) if has_several_columns(y) else Classification()
 
 
@@ -305,6 +389,13 @@ def check_options(options: Options, has_classes: bool) -> Options:
         checked["method"] = "balanced"
     presets = {name: check(name, own) for name, own in LEARNERS[checked["method"]].presets.items()}
     options = replace(options, **presets | checked)
+    for name in (name for name in _CONSTRAINTS if checked.get(name)):
+        _refuse_flat(options, named(name))
+    if LEARNERS[options.method].is_plain:
+        if options.text:
+            problem = "keeps the published encoding, which can't read free text"
+            raise ParameterError(f"{named('method')} {options.method!r} {problem}. Use 'auto'.")
+        options = replace(options, text=[])
     if options.updatable and options.alpha and min(options.alpha) == 0:
         problem = f"pass an {named('alpha')} above 0, such as 1e-6"
         raise ParameterError(f"updatable=True needs a ridge solve: {problem}.")
@@ -328,10 +419,10 @@ def draw_features(
     """A regressor of the constant 0, so that it reads rows and is stored as any model is."""
     given = dict(n_hidden=check("n_hidden", n_hidden), activation=check("activation", activation))
     objective = SquaredError(Targets(1, None, is_flat=True))
-    options = Options(**given, n_networks=1, alpha=1.0, random_state=seed)
+    options = Options(**given, n_networks=1, alpha=1.0, random_state=seed, text=[])
     options = check_options(options, has_classes=False)
     with open_pool(check("n_jobs", n_jobs)) as pool:
-        data = as_partitions(X, UNLABELLED, None, None)
+        data = as_partitions(X, PerRow(UNLABELLED))
         data = data.with_y(lambda y: np.zeros((len(y), 1)))
         fitted = train(data, objective, RandomFeatures("balanced"), options, pool)
     profile = fitted.predictor.encoding.profile

@@ -18,9 +18,11 @@ from fastelm._data.spelling import Markers, match_classes, spelling_key, spells_
 from fastelm._data.tables import as_features
 from fastelm._fitted.fitted import AnyFitted, relabelled
 from fastelm._fitted.heads import ClassHead
+from fastelm._fitted.losses import LOSS_PARAMETERS
 from fastelm._fitted.operating import stale_point_warnings, watched_code
 from fastelm._fitted.outputs import class_margin
 from fastelm._fitted.predictor import Predictor
+from fastelm._fitted.spread import WithSpread
 from .explanation import Explanations, show_value
 from .model import AnyModel, Model, MultiLabelModel, RegressionModel
 
@@ -52,9 +54,11 @@ def input_columns(model: AnyModel) -> dict[str, InputColumn]:
 
 
 def needed_columns(model: AnyModel) -> dict[str, InputColumn]:
-    """Those of `input_columns` that it reads."""
-    left_out = _base(model).left_out
-    return {name: own for name, own in input_columns(model).items() if name not in left_out}
+    """Those of `input_columns` that it reads, and any others that hold the costs of its goal."""
+    left_out, inputs = _base(model).left_out, input_columns(model)
+    needed = {name: own for name, own in inputs.items() if name not in left_out}
+    costs = model._head.cost_columns if inputs and isinstance(model, Model) else []
+    return needed | {name: InputColumn("number") for name in costs if name not in needed}
 
 
 def with_date_formats(model: Same, formats: Mapping[str, str | None]) -> Same:
@@ -129,13 +133,30 @@ def stale_warnings(model: AnyModel) -> list[Warning]:
     return [note for own in fitted_parts(model) for note in stale_point_warnings(own)][:1]
 
 
+def fit_arguments(model: AnyModel) -> dict[str, Any]:
+    """Those of its fit that a model remembers."""
+    _, head, report, *_ = fitted_parts(model)[0]
+    known = dict(
+        method=report.method,
+        random_state=report.seed,
+        monotone_constraints=report.monotone_constraints,
+        interaction_constraints=report.interaction_constraints,
+    )
+    if not isinstance(model, RegressionModel):
+        return known
+    option = LOSS_PARAMETERS[head.loss.name][0]
+    return known | {"loss": head.loss.name} | ({option: head.loss.parameter} if option else {})
+
+
 def goal_arguments(model: Model) -> dict[str, Any] | None:
     """Those of `at_operating_point` that gave the model its decision."""
     if (goal := model._head.goal) is None:
         return None
     if goal.name == "costs":
         return {"costs": goal.wanted.tolist()}
-    return {goal.name: goal.wanted, "positive": labels.label_at(model.classes, goal.code)}
+    wanted = goal.wanted._asdict() if goal.name == "miss_cost" else {goal.name: goal.wanted}
+    wanted |= {"confidence": goal.confidence} if goal.confidence else {}
+    return {**wanted, "positive": labels.label_at(model.classes, goal.code)}
 
 
 def without_goal(model: Model) -> Model:
@@ -151,20 +172,35 @@ def positive_position(model: Model, positive: Any) -> int:
 class Answers(NamedTuple):
     codes: np.ndarray  # of the predicted classes: one column, one for each label, or none
     values: np.ndarray  # the probabilities of the classes or of the labels, or the predictions
-    merits: np.ndarray  # higher where the positive class is likelier, or the prediction is higher
+    merits: (
+        np.ndarray
+    )  # higher where an alert is likelier to be right or to pay, or the prediction higher
 
 
 class Batch:
     """Scores one batch that comes a block at a time, as the rows of a file do."""
 
-    def __init__(self, model: AnyModel, prior: str, positive: int, n_jobs: int | None) -> None:
+    def __init__(
+        self,
+        model: AnyModel,
+        prior: str,
+        positive: int,
+        n_jobs: int | None,
+        confidence: float | None,
+    ) -> None:
+        """A regressor's `confidence` adds the lower ends of its intervals, and then the upper."""
         self._model, self._prior, self._positive, self._n_jobs = model, prior, positive, n_jobs
         self._each, self._predictor = fitted_parts(model), joint_predictor(model)
+        self._reach = None
+        if confidence and isinstance(model, RegressionModel):
+            spread, own = self._each[0].head.checked_spread(), self._predictor
+            self._predictor = WithSpread(own.encoding, own.ensemble, spread)
+            self._reach = spread.reach(confidence)
         self._watch = Watch(self._predictor.encoding.profile)
         self._explanations = Explanations(self._each[0])
         self.notes: list[UserWarning] = []
 
-    def score(self, X: Raw) -> Answers:
+    def score(self, X: Raw, exposure: np.ndarray | None) -> Answers:
         scores = self._predictor.collect(np.asarray, self._n_jobs, as_features(X), self._watch)
         if isinstance(self._model, Model):
             return self._classify(self._each[0].head, scores)
@@ -172,8 +208,14 @@ class Batch:
             each = [self._classify(f.head, scores[:, [at]]) for at, f in enumerate(self._each)]
             chances = np.column_stack([own.values[:, 1] for own in each])
             return Answers(np.hstack([own.codes for own in each]), chances, scores[:, 0])
-        values = self._each[0].head.values(scores)
-        return Answers(np.empty((len(values), 0), int), values, scores[:, 0])
+        head, n_rows = self._each[0].head, len(scores)
+        if exposure is not None:
+            head.check_exposure(exposure)
+        parts = [head.predictions(scores[:, : head.targets.width], exposure)]
+        if self._reach is not None:
+            parts += [*np.moveaxis(head.intervals(self._reach, scores, exposure), -1, 0)]
+        merits = scores[:, 0] if exposure is None else parts[0].reshape(n_rows, -1)[:, 0]
+        return Answers(np.empty((n_rows, 0), int), np.column_stack(parts), merits)
 
     def _classify(self, head: ClassHead, scores: np.ndarray) -> Answers:
         probabilities = head.probabilities(scores)
@@ -182,16 +224,19 @@ class Batch:
             probabilities = head.observed_probabilities(scores)
         if len(head.classes) > 2:
             return Answers(codes, probabilities, probabilities[:, self._positive])
+        if head.cost_columns and head.goal and head.goal.code == self._positive:
+            chances = head.observed_probabilities(scores)[:, self._positive]
+            return Answers(codes, probabilities, chances * scores[:, 1] - scores[:, 2])
         # The surest rows' probabilities all round to 1, but their margins keep their order.
-        return Answers(codes, probabilities, class_margin(scores, self._positive))
+        return Answers(codes, probabilities, class_margin(scores[:, :1], self._positive))
 
-    def reasons(self, X: Raw, n: int, code: int | None) -> list[list[Any]]:
+    def reasons(self, X: Raw, n: int, code: int | None, scale: str) -> list[list[Any]]:
         """Three lists for each of the rows' `n` reasons: columns, values as text, and sizes.
 
         They speak for the class `code`, or else for the predicted one. A regressor's keep their
         signs. A row that has fewer reasons gets None.
         """
-        why, _ = self._explanations.explain(X, None, self._n_jobs)
+        why, _ = self._explanations.explain(X, scale, None, self._n_jobs)
         self.notes = self._explanations.notes
         positive = None if code is None or why.targets else why.classes[code]
         cells = np.full((n, 3, len(why.values)), None)

@@ -8,7 +8,7 @@ from fastelm._base import labels
 from fastelm._base.parameters import check
 from fastelm._fitted.metrics import geometric_mean
 from fastelm._rows.census import encode_classes, find_classes, shuffle_rows
-from fastelm._rows.partitions import check_pairing, local_partitions
+from fastelm._rows.partitions import PerRow, check_pairing, local_partitions
 from fastelm._rows.splits import deal_folds
 from fastelm.kernels.confusion import count_confusion
 
@@ -99,7 +99,7 @@ def stratified_folds(
     rng = np.random.default_rng(check("random_state", random_state))
     check_pairing(None, y=y, groups=groups)
     y = labels.as_column(y, "y")
-    data = local_partitions(np.broadcast_to(np.False_, (len(y), 1)), y, None, groups)
+    data = local_partitions(np.broadcast_to(np.False_, (len(y), 1)), PerRow(y, groups=groups))
     coded, census = encode_classes(data, find_classes(data))
     shuffled = shuffle_rows(coded, census, rng)
     dealt, _ = deal_folds(shuffled, census, n_folds, rng, keep_classes=False)

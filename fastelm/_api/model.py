@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Self
 import numpy as np
 
 from fastelm._base import labels
-from fastelm._base.errors import Answer, warned
+from fastelm._base.errors import Answer, ParameterError, named, warned
 from fastelm._base.forking import no_fork
 from fastelm._base.parameters import RATES, check
 from fastelm._base.pool import open_pool
@@ -33,12 +33,13 @@ from fastelm._fitted.predictor import (
     merged,
     side_by_side,
 )
+from fastelm._fitted.spread import WithSpread
 from fastelm._formats import State, from_state, read_model, to_state, write_contents, write_model
 from fastelm._rows.partitions import check_pairing
 from .parts import by_label, for_each_label, label_columns, label_goals
 
 if TYPE_CHECKING:
-    from fastelm._review.results import Assessment
+    from fastelm._review.results import Assessment, RegressionAssessment
     from .check import Check
     from .explanation import Explanation, Explanations
 
@@ -61,7 +62,7 @@ class Network:
     The model's scores are `model.intercept` plus each network's output times its `share`. There are
     three exceptions. With `combine="vote"`, each output first becomes +1 or -1. With `costs` for
     three or more classes, the scores are based on expected costs. A regressor may clip the sum at
-    0.
+    0, or take its exponential.
 
     Attributes:
         weights: The input weights, with the shape (scaled inputs, nodes).
@@ -134,7 +135,7 @@ class BaseModel:
     def __init__(self, fitted: FittedModel, /) -> None:
         for part in fitted.parts:
             freeze(part.head)
-        self._fitted, self._predictors = fitted, merged([part.predictor for part in fitted.parts])
+        self._fitted, self._predictors = fitted, merged([part.decider for part in fitted.parts])
         self._predictor = side_by_side(self._predictors)
         self._explainers: list[Explanations] = []
 
@@ -244,7 +245,12 @@ class BaseModel:
         return warned(shares, each[0].notes)
 
     def explain(
-        self, X: Any, *, background: Any = None, n_jobs: int | None = None
+        self,
+        X: Any,
+        *,
+        scale: Literal["score", "log_odds"] = "score",
+        background: Any = None,
+        n_jobs: int | None = None,
     ) -> "Explanation":
         """Find how much each column raised or lowered each row's score or predicted number.
 
@@ -259,6 +265,10 @@ class BaseModel:
         Args:
             X: The rows, in any form that `predict` takes except a Dask collection. A result that
                 would fill over half of the memory is refused.
+            scale: With "score", the contributions add up to `decision_function`, or to a
+                regressor's prediction. Under the Poisson, gamma and Tweedie losses they add up to
+                its logarithm. With "log_odds", they add up to the log odds of a classifier's
+                `predict_proba`.
             background: Rows to compare with in place of the typical training rows, such as approved
                 applicants. Up to 128 of them are chosen to stand for all.
             n_jobs: The number of threads. None uses the cores that the process is allowed.
@@ -275,7 +285,7 @@ class BaseModel:
         with no_fork:
             from .explanation import explain_parts
         return warned(
-            *explain_parts(self._explanations(), self._fitted.keys, X, background, n_jobs)
+            *explain_parts(self._explanations(), self._fitted.keys, X, scale, background, n_jobs)
         )
 
     def assess(
@@ -292,7 +302,7 @@ class BaseModel:
 
         Args:
             X: Rows that the model wasn't trained on, in any form that `fit` takes.
-            y: The true labels or targets of those rows. A table's columns are matched by name.
+            y: The true labels of those rows. A table's columns are matched by name.
             by: A column's name, or a value for each row. The rows of each value are then also
                 measured separately. There may be up to 10,000 different values.
             period: Groups the dates in `by` by "day", "week", "month", "quarter" or "year". Weeks
@@ -301,13 +311,12 @@ class BaseModel:
             n_jobs: The number of threads. None uses the cores that the process is allowed.
 
         Returns:
-            An `Assessment` for a classifier, or a `RegressionAssessment` for a regressor. A
-            multi-label model gives a dict from each label to its `Assessment`.
+            A dict from each label to its `Assessment`.
 
         Examples:
-            >>> regressor = fastelm.fit_regressor(X, 0.01 * X["amount"], random_state=0)
-            >>> result = regressor.assess(X_new, 0.01 * X_new["amount"], by="shop")
-            >>> sorted(result.segments)
+            >>> labels = pd.DataFrame({"fraud": y, "large": X["amount"] > 50}).astype(int)
+            >>> result = fastelm.fit(X, labels, random_state=0).assess(X, labels, by="shop")
+            >>> sorted(result["fraud"].segments)
             ['market', 'store', 'web']
         """
         return warned(*self._assess(X, y, None, sample_weight, by=by, period=period, n_jobs=n_jobs))
@@ -409,7 +418,7 @@ class BaseModel:
         """
         write_model(path, self._fitted)
 
-    def to_onnx(self, path: File) -> None:
+    def to_onnx(self, path: File, *, confidence: float | None = None) -> None:
         """Export the model as an ONNX graph, so that you can serve it without Python.
 
         The graph takes the raw columns, and includes the encoding and a classifier's threshold. It
@@ -417,9 +426,13 @@ class BaseModel:
         classifier's outputs are "label", "probabilities" and "observed_probabilities". The last of
         these is what `predict_proba` gives by default. A regressor's output is "prediction".
 
+        A column that is only a cost of the model's goal gets an input too. So does "exposure", if
+        the model was fitted with one.
+
         It needs the `onnx` extra. You can't export a model that has one of these:
 
-        - Dates, times, durations, wide sparse input, or whole numbers too long for a float.
+        - Free text, dates, times, durations or wide sparse input.
+        - Whole numbers too long for a float.
         - A column whose name is empty, or is the name of an output, such as "label".
         - Text with a NUL character or invalid Unicode.
         - Classes of mixed types, or of a type other than text, numbers and booleans.
@@ -427,6 +440,8 @@ class BaseModel:
 
         Args:
             path: A path, or a binary file object.
+            confidence: For a regressor, adds the outputs "lower" and "upper". They are the ends
+                that `predict_interval` gives at this confidence.
 
         Raises:
             ValueError: If the model can't be exported. The message names the cause.
@@ -441,7 +456,12 @@ class BaseModel:
         with no_fork:
             from fastelm._formats.onnx import export
         _, notes = self._each(lambda part, _: (None, stale_point_warnings(part)))
-        write_contents(path, [warned(export(self._fitted), notes)])
+        if confidence is not None and not isinstance(self, RegressionModel):
+            raise ParameterError(
+                f"{named('confidence')} is for a regressor. A classifier takes it with a goal."
+            )
+        confidence = None if confidence is None else check("confidence", confidence)
+        write_contents(path, [warned(export(self._fitted, confidence), notes)])
 
     def _finish(self, method: str) -> Finish:
         """That method of the head, or of each label's, from scores to answers."""
@@ -519,7 +539,8 @@ class SingleModel(BaseModel):
     def intercept(self) -> np.ndarray:
         """An array with the constant that the model adds to each output of its networks.
 
-        For a classifier it is minus the threshold. For a regressor it is each target's mean.
+        For a classifier it is minus the threshold. For a regressor it is each target's mean, or
+        under the Poisson, gamma and Tweedie losses the logarithm of that.
 
         Examples:
             >>> model.intercept.shape
@@ -545,6 +566,32 @@ class SingleModel(BaseModel):
         """
         view = ScaledInputs(self._predictor.encoding, self._predictor.ensemble)
         return _apply(view, _within_memory(view, X), np.asarray, n_jobs)
+
+    def curves(self) -> dict[str, list[Any]]:
+        """Tabulate what each value of each column adds to the answer of an additive model.
+
+        The model must have two classes or one target, and each of its `interaction_constraints`
+        must have one column. A row's answer is then the sum of the base and of one contribution for
+        each column. That answer is the log odds of the positive class, or a regressor's prediction.
+        Under the Poisson, gamma and Tweedie losses it is the prediction's logarithm.
+
+        A column of numbers has up to 257 values from its training range. Between two of them,
+        interpolation comes close to the model. Dates and free text have no curve.
+
+        Returns:
+            A dict of three lists, "column", "value" and "contribution", which `pandas.DataFrame`
+            takes. The first entry is the base, whose column is None. The value None is a gap.
+
+        Examples:
+            >>> alone = [[name] for name in X.columns]
+            >>> additive = fastelm.fit(X, y, interaction_constraints=alone, random_state=0)
+            >>> table = pd.DataFrame(additive.curves())
+            >>> table[table["column"] == "shop"]["value"].tolist()
+            ['market', 'store', 'web', '(unseen levels)']
+        """
+        with no_fork:
+            from .additive import find_curves
+        return warned(*find_curves(self._fitted.parts[0]))
 
     @property
     def _head(self) -> Any:
@@ -693,14 +740,18 @@ class Model(SingleModel, Classifier):
         false_positive_rate: float | None = None,
         flag_rate: float | None = None,
         costs: Any = None,
+        miss_cost: float | str | None = None,
+        alert_cost: float | str | None = None,
+        confidence: float | None = None,
         positive: Any = None,
     ) -> Self:
         """Move the threshold so that the model meets one goal, without retraining.
 
         An alert is a row that is predicted as the positive class. The goal is met on the
         out-of-fold scores of the fit, or on the rows that were last given to `recalibrate`. New
-        rows meet it only roughly, and the new model's `report.intervals` gives the range to expect.
-        You get a warning if there are too few rows to tell whether the goal will be met.
+        rows miss it about half of the time, unless you give a `confidence`. The new model's
+        `report.intervals` gives the range to expect. You get a warning if there are too few rows to
+        tell whether the goal will be met.
 
         Args:
             recall: Catch at least this share of the positive rows, with as few alerts as possible.
@@ -712,6 +763,15 @@ class Model(SingleModel, Classifier):
             costs: Predict the class with the least expected cost. `costs[i][j]` is the cost of
                 predicting `classes[j]` for a row of `classes[i]`. A DataFrame is read by the names
                 of its rows and columns.
+            miss_cost: What it costs to miss a positive row: a number, or the name of a column such
+                as a payment's amount. A row gets an alert if its probability times this is above
+                `alert_cost`. The column needn't be a feature, but every later row must have a value
+                in it. It needs two classes.
+            alert_cost: What any alert costs, whether it is right or wrong: a number or a column's
+                name.
+            confidence: The chance, such as 0.9, with which a goal for a rate must hold on new rows.
+                The threshold then keeps a margin, which shrinks as the rows grow. The new rows must
+                be like the old ones, and so many that their own luck hardly counts.
             positive: The class that the goal is about. The default is the rarest class. With three
                 or more classes, the goal treats all the other classes as one.
 
@@ -731,9 +791,15 @@ class Model(SingleModel, Classifier):
             Let a missed positive row cost 20 times as much as a false alert:
 
             >>> cheapest = model.at_operating_point(costs=[[0, 1], [20, 0]])
+
+            Keep within a budget nine times in ten, or review a payment wherever that pays:
+
+            >>> safe = model.at_operating_point(flag_rate=0.1, confidence=0.9)
+            >>> by_value = model.at_operating_point(miss_cost="amount", alert_cost=5)
         """
         rates = recall, precision, false_positive_rate, flag_rate
         point = dict(zip(RATES, rates, strict=True), costs=costs, positive=positive)
+        point |= dict(miss_cost=miss_cost, alert_cost=alert_cost, confidence=confidence)
         goal = as_goal(
             check("operating_point", point), self.classes, positive_code(self._head, None)
         )
@@ -812,6 +878,114 @@ class RegressionModel(SingleModel):
         """
         return self._head.targets.keys
 
+    def predict(self, X: Any, *, exposure: Any = None, n_jobs: int | None = None) -> Any:
+        """Predict the target of each row, or its several targets.
+
+        You get a `DriftWarning` if the rows look very different from the training rows.
+
+        Args:
+            X: The rows, in any form that `Model.predict` takes.
+            exposure: For a model that was fitted with one: a number for each row, or the name of a
+                column. Without it, you get the rate for one unit of exposure.
+            n_jobs: The number of threads. None uses the cores that the process is allowed.
+
+        Returns:
+            An array with a prediction for each row. It has a column for each target if `y` had
+            columns. Dask input gives a lazy Dask array.
+
+        Examples:
+            >>> years = np.linspace(0.1, 1, 600)
+            >>> rates = fastelm.fit_regressor(X, y, loss="poisson", exposure=years, random_state=0)
+            >>> np.allclose(rates.predict(X, exposure=years), rates.predict(X) * years)
+            True
+        """
+        return self._exposed(self._predictor, X, self._head.predictions, exposure, n_jobs)
+
+    def predict_interval(
+        self, X: Any, *, confidence: float = 0.9, exposure: Any = None, n_jobs: int | None = None
+    ) -> Any:
+        """Give each row a range in which its true value is likely to lie.
+
+        The ranges are wider where the model's errors are larger. They rest on the out-of-fold
+        errors of the fit, and `update` doesn't change their widths. For a target that is often
+        exactly 0, they tend to cover more than the share that you ask for.
+
+        Args:
+            X: The rows, in any form that `predict` takes.
+            confidence: The share of new rows whose true value should lie in their range. This holds
+                over all rows, and only roughly for any one kind of row.
+            exposure: As for `predict`. The range is then for the row's total.
+            n_jobs: The number of threads. None uses the cores that the process is allowed.
+
+        Returns:
+            An array of shape (rows, 2), with the lower and the upper end. If `y` had columns, its
+            shape is (rows, targets, 2).
+
+        Raises:
+            ValueError: If the fit had too few rows for this confidence, or the model was saved by
+                a release that had no intervals.
+
+        Examples:
+            >>> regressor = fastelm.fit_regressor(X[["age", "shop"]], X["amount"], random_state=0)
+            >>> low, high = regressor.predict_interval(X_new, confidence=0.8).T
+            >>> round(float(X_new["amount"].between(low, high).mean()), 1)
+            0.8
+        """
+        spread, own = self._head.checked_spread(), self._predictor
+        finish = partial(self._head.intervals, spread.reach(check("confidence", confidence)))
+        return self._exposed(
+            WithSpread(own.encoding, own.ensemble, spread), X, finish, exposure, n_jobs
+        )
+
+    def assess(
+        self,
+        X: Any,
+        y: Any,
+        by: Any = None,
+        *,
+        period: str | None = None,
+        sample_weight: Any = None,
+        exposure: Any = None,
+        n_jobs: int | None = None,
+    ) -> "RegressionAssessment":
+        """Measure the model's errors on rows whose targets you know.
+
+        Args:
+            X: Rows that the model wasn't trained on, in any form that `fit` takes.
+            y: The true targets of those rows. A table's columns are matched by name.
+            by: A column's name, or a value for each row. The rows of each value are then also
+                measured separately. There may be up to 10,000 different values.
+            period: Groups the dates in `by` by "day", "week", "month", "quarter" or "year".
+            sample_weight: A weight for each row.
+            exposure: A number for each row, or a column's name, which a model that was fitted with
+                one needs. The measures are then of rates, and each row counts by its exposure.
+            n_jobs: The number of threads. None uses the cores that the process is allowed.
+
+        Returns:
+            A `RegressionAssessment`.
+
+        Examples:
+            >>> regressor = fastelm.fit_regressor(X, X["amount"], loss="gamma", random_state=0)
+            >>> result = regressor.assess(X_new, X_new["amount"], by="shop")
+            >>> result.deviance_explained > 0.9, sorted(result.segments)
+            (True, ['market', 'store', 'web'])
+        """
+        options = dict(by=by, period=period, exposure=exposure, n_jobs=n_jobs)
+        return warned(*self._assess(X, y, None, sample_weight, **options))
+
+    def _exposed(
+        self, predictor: Predictor, X: Any, finish: Any, exposure: Any, n_jobs: Any
+    ) -> Any:
+        if exposure is None:
+            return _apply(predictor, X, finish, n_jobs)
+        self._head.check_exposure(exposure)
+        check_pairing(X, exposure=exposure)
+        with no_fork:
+            from fastelm._rows.reading import per_row_values
+        return _apply(
+            predictor, X, finish, n_jobs, exposure=per_row_values(X, exposure, "exposure")
+        )
+
     def __repr__(self) -> str:
         return self._summary(f"targets={len(self.targets)}")
 
@@ -865,6 +1039,7 @@ class MultiLabelModel(Classifier):
         false_positive_rate: Any = None,
         flag_rate: Any = None,
         costs: Any = None,
+        confidence: float | None = None,
     ) -> Self:
         """Move the labels' thresholds so that each meets a goal, without retraining.
 
@@ -879,6 +1054,7 @@ class MultiLabelModel(Classifier):
             flag_rate: Raise alerts for at most this share of all rows.
             costs: Make the prediction with the least expected cost. `costs[i][j]` is the cost of
                 predicting j when the truth is i, where i and j are 0 or 1.
+            confidence: The chance with which each label's goal for a rate must hold on new rows.
 
         Returns:
             A new model with the same networks. This model doesn't change.
@@ -891,7 +1067,7 @@ class MultiLabelModel(Classifier):
             True
         """
         rates = recall, precision, false_positive_rate, flag_rate
-        point = dict(zip(RATES, rates, strict=True), costs=costs)
+        point = dict(zip(RATES, rates, strict=True), costs=costs, confidence=confidence)
         goals = label_goals(point, self.labels, self._fitted.parts[0].head.classes)
         return self._with(warned(*self._each(meet_goal, goals)))
 
@@ -941,16 +1117,23 @@ def _finish_each(finishes: list[Finish], scores: np.ndarray) -> np.ndarray:
     return np.column_stack([own if own.ndim == 1 else own[:, 1] for own in each])
 
 
-def _apply(predictor: Predictor, X: Any, finish: Finish, n_jobs: Any) -> Any:
+def _apply(predictor: Predictor, X: Any, finish: Finish, n_jobs: Any, **per_row: Any) -> Any:
+    """`per_row` may have an exposure, which `finish` then gets after the scores."""
     n_jobs = check("n_jobs", n_jobs)
+    score: Any = partial(_apply_exposed, predictor) if per_row else predictor.apply
     if not is_dask(X):
-        return predictor.apply(finish, n_jobs, X)
+        return score(finish, n_jobs, X, *per_row.values())
     with no_fork:
         from fastelm._rows.dask import map_partitions
 
-    score = partial(predictor.apply, finish, 1)  # Dask's own threads are the parallelism
+    score = partial(score, finish, 1)  # Dask's own threads are the parallelism
     empty, encoder = predictor.nothing(finish), predictor.encoding.encoder
-    return map_partitions(score, X, empty, check=encoder.encode)
+    return map_partitions(score, X, empty, encoder.encode, **per_row)
+
+
+def _apply_exposed(predictor: Predictor, finish: Any, n_jobs: Any, X: Any, exposure: Any) -> Any:
+    scores = predictor.apply(np.asarray, n_jobs, X)
+    return finish(scores, labels.as_weights(exposure, len(scores), name="exposure"))
 
 
 def _within_memory(predictor: Predictor, X: Any) -> Any:

@@ -40,7 +40,10 @@ def label_points(goals: Mapping[str, Any], labels: Sequence[Any]) -> list[dict[s
         check("operating_point", goals)
         raise ParameterError(f"{named('positive')} has no meaning here: a label's goal is for 1.")
     given = {name: wanted for name, wanted in goals.items() if wanted is not None}
-    check("operating_point", dict.fromkeys(given, 0))
+    if "miss_cost" in given:
+        raise ParameterError(f"{named('miss_cost')} is for a model of one label. Use its .models.")
+    sure = {"confidence": given.pop("confidence", None)}
+    check("operating_point", dict.fromkeys(given, 0) | sure)
     ((name, wanted),) = given.items()
     by_label = dict.fromkeys(labels, wanted)
     if isinstance(wanted, Mapping):  # a table's columns are named by their text, so 0 finds "0"
@@ -49,7 +52,7 @@ def label_points(goals: Mapping[str, Any], labels: Sequence[Any]) -> list[dict[s
         problem = f"names {unknown[0]!r}, which is not one of the labels {list_names(labels)}"
         raise ParameterError(f"{named(name)} {problem}.")
     return [
-        check("operating_point", {name: by_label[label]}) if label in by_label else None
+        check("operating_point", {name: by_label[label]} | sure) if label in by_label else None
         for label in labels
     ]
 

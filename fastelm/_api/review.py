@@ -11,11 +11,11 @@ from fastelm._base.errors import DriftWarning, warn
 from fastelm._columns.drift import Shift
 from fastelm._data.arrays import Features, Raw
 from fastelm._data.tables import as_features
-from fastelm._fitted.fitted import AnyFitted, Fitted, Report
+from fastelm._fitted.fitted import AnyFitted, Fitted, Report, describe_terms
 from fastelm._fitted.heads import Goal, TargetHead
 from fastelm._fitted.operating import watched_code
 from fastelm._review.classes import ROWS, ClassMeasures, Scored, summarise_classes
-from fastelm._review.errors import TargetMeasures, summarise_errors
+from fastelm._review.errors import TargetMeasures, Yardstick, summarise_errors
 from fastelm._review.groups import (
     FEWEST_ROWS,
     Effect,
@@ -55,6 +55,7 @@ class ClassReview(NamedTuple):
     result: Assessment  # without labels, only its alerts mean anything
     trend: Trend | None
     effects: Effects
+    scale: str  # of those, as `Explanation` has it
     code: int  # of the positive class
     goal: Goal | None
     counts: np.ndarray  # rows, whatever they weigh, as [segment, true class, predicted class]
@@ -71,6 +72,7 @@ class TargetReview(NamedTuple):
     result: RegressionAssessment | None
     trend: Trend | None
     effects: Effects
+    scale: str
     training_r2: float  # the selection score; NaN if it covers several targets
     means: np.ndarray | None  # of groups of like predictions: theirs, the truth's, and its error
 
@@ -83,6 +85,7 @@ class Review(NamedTuple):
     importances: dict[Any, float]
     is_fit_weighted: bool
     notes: list[str]
+    terms: dict[str, str]  # as `describe_terms` gives them
 
 
 class _Given(NamedTuple):
@@ -104,10 +107,14 @@ def review(
     sample_weight: np.ndarray | None,
     n_jobs: int | None,
     positive: Any = None,
+    exposure: np.ndarray | None = None,
 ) -> Review:
     """The arguments are those of the model's `assess`."""
     each, X, weight = fitted_parts(model), as_features(X), sample_weight
     is_counted = np.ones(X.n_rows, bool) if weight is None else weight > 0
+    if isinstance(model, RegressionModel) and (y is not None or exposure is not None):
+        each[0].head.check_exposure(exposure)
+        is_counted &= exposure is None or exposure > 0
     if (n_rows := is_counted.sum()) < FEWEST_ROWS:
         raise ValueError(
             f"A report needs {FEWEST_ROWS} rows, so as not to give any one away, but there are "
@@ -115,7 +122,9 @@ def review(
         )
     segments = None if by is None else group_segments(by, period, is_counted)
     codes = None if segments is None else segments.codes
-    options = dict(by=codes, sample_weight=weight, n_jobs=n_jobs, watch_type=BinningWatch)
+    options = dict(
+        by=codes, sample_weight=weight, exposure=exposure, n_jobs=n_jobs, watch_type=BinningWatch
+    )
     sample = _sample(is_counted, _EXPLAINED_ROWS, model.n_features * each[0].predictor.n_outputs)
     y = None if y is None else y.reshape(len(y), -1)
     given = _Given(X, y, segments, sample, X.take(sample), options)
@@ -134,7 +143,16 @@ def review(
     profile = each[0].predictor.encoding.profile
     compared = X.take(_sample(is_counted, _COMPARED_ROWS, profile.encoder.width))
     shifts = typical_values(profile, compared)
-    return Review(subjects, segments, check, shifts, model.importances, each[0].is_weighted, texts)
+    return Review(
+        subjects,
+        segments,
+        check,
+        shifts,
+        model.importances,
+        each[0].is_weighted,
+        texts,
+        describe_terms(each[0].report),
+    )
 
 
 def _sample(is_counted: np.ndarray, most: int, row_cells: int) -> np.ndarray:
@@ -150,7 +168,7 @@ def _of_class(
     head, n = fitted.head, len(fitted.head.classes)
     code, is_weighted = watched_code(head, positive), given.options["sample_weight"] is not None
     y = UNLABELLED if given.y is None else given.y[:, column]
-    found = measure_rows(fitted.predictor, ClassMeasures(head, code), given.X, y, **given.options)
+    found = measure_rows(fitted.decider, ClassMeasures(head, code), given.X, y, **given.options)
     scored, watch, keys = found.sums.total(), found.watch, found.segments
     stored, check = Scored.of_rows(head, *head.held_out), compare(fitted, found)
     counts = np.bincount(scored.cells, scored.sums[:, ROWS], len(keys or [0]) * n * n)
@@ -171,6 +189,7 @@ def _of_class(
         result=result,
         trend=_trend(given.segments, keys, measure) if column < MOST_DRAWN else None,
         effects=effects,
+        scale="log_odds",
         code=code,
         goal=head.goal,
         counts=counts.astype(int).reshape(-1, n, n),
@@ -183,7 +202,7 @@ def _of_class(
 
 def _expected(fitted: Fitted, stored: Scored, code: int, check: Check) -> Assessment | None:
     head = fitted.head
-    if head.is_stale or head.rests_on_unlabelled:
+    if head.is_stale or head.rests_on_unlabelled or head.cost_columns:
         return None
     result = summarise_classes(head, stored, code, None, True, [])
     promised = fitted.report.intervals if head.goal and head.goal.code == code else None
@@ -194,7 +213,7 @@ def _expected(fitted: Fitted, stored: Scored, code: int, check: Check) -> Assess
 def _of_targets(
     fitted: Fitted[TargetHead], given: _Given
 ) -> tuple[list[Any], Check, list[Warning]]:
-    targets, units, report = fitted.head.targets, fitted.head.units, fitted.report
+    targets, by, report = fitted.head.targets, Yardstick.of(fitted.head), fitted.report
     y = UNLABELLED if given.y is None else given.y[:, 0] if targets.is_flat else given.y
     found = measure_rows(fitted.predictor, TargetMeasures(fitted.head), given.X, y, **given.options)
     errors, watch, keys, check = (
@@ -204,16 +223,18 @@ def _of_targets(
         compare(fitted, found),
     )
     why = _explain(fitted, given, notes := [*watch.notes(), *caveats(fitted, check)])
-    predicted = (why.base + why.values.sum(axis=1)).reshape(len(given.sample), -1)
+    predicted = fitted.predictor.collect(fitted.head.values, 1, as_features(given.sampled), None)
+    if (exposure := given.options["exposure"]) is not None:
+        predicted *= exposure[given.sample, None]
     whole = trend = None
     if given.y is not None:
-        whole = summarise_errors(errors, targets, units, keys)
+        whole = found.sums.assessment(keys, False)
+        if whole.deciles and whole.deciles["rows"].min() < FEWEST_ROWS:
+            whole = replace(whole, deciles=None)
         trend = _trend(
             given.segments,
             keys,
-            lambda at, days: summarise_errors(
-                errors.pooled(at), targets, units, days[: at.max() + 1]
-            ),
+            lambda at, days: summarise_errors(errors.pooled(at), by, days[: at.max() + 1]),
         )
     is_single = len(why.targets) == 1
     subjects = [
@@ -223,6 +244,7 @@ def _of_targets(
             result=whole and _for_target(whole, name),
             trend=trend and trend._replace(results=_each_for_target(trend.results, name)),
             effects=_effects(why, at) if at < MOST_DRAWN else {},
+            scale=why.scale,
             training_r2=report.selection_scores[report.best] if is_single else np.nan,
             means=None if given.y is None else _means(predicted[:, at], given.y[given.sample, at]),
         )
@@ -259,7 +281,8 @@ def _means(predicted: np.ndarray, truth: np.ndarray) -> np.ndarray:
 def _explain(fitted: AnyFitted, given: _Given, notes: list[Warning]) -> Explanation:
     """Of the sample, whose `data` has only what a report may name."""
     explanations, profile = Explanations(fitted), fitted.predictor.encoding.profile
-    why, _ = explanations.explain(given.sampled, None, given.options["n_jobs"])
+    scale = "score" if isinstance(fitted.head, TargetHead) else "log_odds"
+    why, _ = explanations.explain(given.sampled, scale, None, given.options["n_jobs"])
     notes += explanations.notes
     data = why.data.copy()
     for position, match in profile.encoder.read(given.sampled)[1].items() if why.categories else ():

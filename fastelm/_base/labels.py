@@ -56,10 +56,12 @@ def _is_plain(values: Iterable[Any]) -> bool:
     return numbers or any(kinds <= family for family in families)
 
 
-def as_weights(values: Any, n_rows: int, first_row: int = 0) -> np.ndarray | None:
+def as_weights(
+    values: Any, n_rows: int, first_row: int = 0, name: str = "sample_weight"
+) -> np.ndarray | None:
     if values is None:
         return None
-    column, name = as_column(values, "sample_weight", n_rows), named("sample_weight")
+    column, name = as_column(values, name, n_rows), named(name)
     try:
         if column.dtype.kind not in "biufO":
             raise TypeError(f"its type is {column.dtype}")
@@ -70,7 +72,7 @@ def as_weights(values: Any, n_rows: int, first_row: int = 0) -> np.ndarray | Non
     if wrong.any():
         row = int(wrong.argmax())
         raise ParameterError(
-            f"{name} is {weight[row]} at row {first_row + row}, but weights must be "
+            f"{name} is {weight[row]} at row {first_row + row}, but it must be "
             "finite (at most 1e100) and not negative."
         )
     return weight

@@ -26,6 +26,9 @@ class Graph:
     def __init__(self, reserved: Sequence[str]) -> None:
         self._onnx = import_extra("onnx", "onnx")
         self._reserved, self._prefix, self._n_bytes = reserved, "_", 0
+        self.extra_inputs: Sequence[
+            str
+        ] = ()  # each one column of numbers, which follow the model's
         self._inputs: list[Any] = []
         self._types: dict[str, type] = {}
         self._outputs: list[Any] = []
@@ -41,14 +44,16 @@ class Graph:
             for name in (name for name in types if types[name] != self._types[name]):
                 raise refusal(f"Column {name!r}", "the labels' models read it as different types")
             return
-        self._types = types
-        for name, dtype in types.items():
+        self._types = types | {name: np.float64 for name in self.extra_inputs if name not in types}
+        for name, dtype in self._types.items():
             check_text(f"Column {name!r}", name)
             if not name or name in self._reserved:
                 problem = "is that of an output" if name else "is empty"
                 raise refusal(f"Column {name!r}", f"its name {problem}. Rename it and fit again")
-            self._inputs.append(self._describe(name, dtype, ["rows", n_columns]))
-        while any(name.startswith(self._prefix) for name in types):
+            self._inputs.append(
+                self._describe(name, dtype, ["rows", n_columns if name in types else 1])
+            )
+        while any(name.startswith(self._prefix) for name in self._types):
             self._prefix += "_"
 
     def output(self, name: str, value: Value, dtype: Any, *shape: int) -> None:

@@ -1,7 +1,7 @@
 """What each public parameter may be. The library and the command line both check by this."""
 
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from numbers import Integral, Real
 from typing import Any
@@ -15,6 +15,9 @@ METHOD_NAMES = ("auto", "boosted", "balanced", "stratified", "kfold", "elm")
 TASKS = ("classification", "regression")
 ACTIVATION_NAMES = ("sigmoid", "tanh", "relu", "sine", "rbf")
 COMBINES = ("best", "mean", "vote", "weighted")
+LOSSES = ("squared", "poisson", "gamma", "tweedie", "quantile")
+SCALES = ("score", "log_odds")
+COSTS = ("miss_cost", "alert_cost")
 DTYPES = ("float64", "float32")
 PRIORS = ("decision", "observed")
 PERIODS = ("day", "week", "month", "quarter", "year")
@@ -84,6 +87,59 @@ def _class_weight(subject: str, value: Any) -> str | dict[Any, float]:
     }
 
 
+def _between(subject: str, value: Any, low: float, high: float) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise ParameterTypeError(f"{subject} must be a number, not {value!r}.")
+    if not low < (number := float(value)) < high:
+        raise ParameterError(f"{subject} must be above {low:g} and below {high:g}, not {number!r}.")
+    return number
+
+
+def _listed(subject: str, value: Any, example: str) -> list[Any]:
+    if isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
+        raise ParameterTypeError(f"{subject} must be such as {example}, not {value!r:.80}.")
+    return list(value)
+
+
+def _columns(subject: str, value: Any) -> list[Any]:
+    return [value] if isinstance(value, str) else _listed(subject, value, "['notes']")
+
+
+def _signs(subject: str, value: Any) -> dict[Any, int] | list[int] | None:
+    """None if they are all 0."""
+    by_column = dict(value.items()) if hasattr(value, "items") else None
+    signs = _listed(subject, value if by_column is None else by_column.values(), "{'income': -1}")
+    for sign in signs:
+        if isinstance(sign, bool) or not isinstance(sign, Real) or sign not in (-1, 0, 1):
+            raise ParameterError(f"Each sign in {subject} must be 1, -1 or 0, not {sign!r:.40}.")
+    signs = list(map(int, signs))
+    return (
+        None
+        if not any(signs)
+        else signs
+        if by_column is None
+        else dict(zip(by_column, signs, strict=True))
+    )
+
+
+def _groups(subject: str, value: Any) -> list[list[Any]] | None:
+    """None if there are none, as in LightGBM."""
+    example = "[['age', 'income'], ['region']]"
+    groups = [_listed(subject, own, example) for own in _listed(subject, value, example)]
+    if not all(groups):
+        raise ParameterError(f"{subject} has a group with no column.")
+    return groups or None
+
+
+def _cost(subject: str, value: Any) -> float | str:
+    """A number, or a column's name."""
+    if isinstance(value, bool) or not isinstance(value, str | Real):
+        raise ParameterTypeError(
+            f"{subject} must be a number or a column's name, not a {type(value).__name__}."
+        )
+    return value if isinstance(value, str) else _number(subject, value, 1e100, zero=False)
+
+
 def _dtype(subject: str, value: Any) -> str:
     try:
         return check_choice(subject, np.dtype(value).name, DTYPES)
@@ -95,14 +151,19 @@ def _operating_point(subject: str, value: Any) -> dict[str, Any] | None:
     """The arguments of `Model.at_operating_point`, without those that are None."""
     if value is None:
         return None
-    goals = *RATES, "costs"
-    if not isinstance(value, Mapping) or not set(value) <= {*goals, "positive"}:
-        problem = f"must be a dict with one of the keys {', '.join(goals)}, and perhaps positive"
+    goals, others = (*RATES, "costs", "miss_cost"), ("alert_cost", "confidence", "positive")
+    if not isinstance(value, Mapping) or not set(value) <= {*goals, *others}:
+        problem = f"must be a dict with one of the keys {', '.join(goals)}"
+        problem += f", and perhaps {', '.join(others)}"
         raise ParameterError(f"{subject} {problem}, such as {{'recall': 0.9}}, not {value!r:.80}.")
     given = {name: own for name, own in value.items() if own is not None}
-    if (n_goals := len(given.keys() - {"positive"})) != 1:
+    if ("miss_cost" in given) != ("alert_cost" in given):
+        raise ParameterError(f"Give both {named('miss_cost')} and {named('alert_cost')}.")
+    if (n_goals := len(given.keys() - set(others))) != 1:
         raise ValueError(f"Give exactly one of {', '.join(goals)}; got {n_goals}.")
-    return {name: check(name, own) if name in RATES else own for name, own in given.items()}
+    if "confidence" in given and given.keys().isdisjoint(RATES):
+        raise ParameterError(f"{named('confidence')} needs a goal for a rate, and costs set none.")
+    return {name: check(name, own) if name in CHECKS else own for name, own in given.items()}
 
 
 _fold_count = partial(check_count, lowest=2, highest=MAX_FOLDS)
@@ -112,6 +173,14 @@ CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "task": partial(check_choice, choices=TASKS),
     "activation": partial(check_choice, choices=ACTIVATION_NAMES),
     "combine": partial(check_choice, choices=COMBINES),
+    "loss": partial(check_choice, choices=LOSSES),
+    "scale": partial(check_choice, choices=SCALES),
+    "tweedie_power": partial(_between, low=1, high=2),
+    **dict.fromkeys(("quantile", "confidence"), partial(_between, low=0, high=1)),
+    **dict.fromkeys(COSTS, _cost),
+    "text": _columns,
+    "monotone_constraints": _signs,
+    "interaction_constraints": _groups,
     "prior": partial(check_choice, choices=PRIORS),
     "period": partial(check_choice, choices=PERIODS),
     **dict.fromkeys(("reasons", "top"), partial(check_count, lowest=1, highest=10**7)),

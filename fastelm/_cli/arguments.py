@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
 from fastelm import __version__
-from fastelm._api.fit import check_methods, options_among
+from fastelm._api.fit import LOSS_OPTIONS, check_loss, check_methods, options_among
 from fastelm._base import parameters
 from fastelm._base.errors import ParameterError
 from fastelm._base.parameters import RATES
@@ -83,8 +83,7 @@ def _numbers(text: str) -> list[float]:
 
 
 def _methods(text: str) -> list[str]:
-    names = [name.strip() for name in text.split(",")]
-    if not set(names) <= set(parameters.METHOD_NAMES):
+    if not set(names := _names(text)) <= set(parameters.METHOD_NAMES):
         raise ArgumentTypeError(f"choose from {', '.join(parameters.METHOD_NAMES)}, not {text!r}")
     return names
 
@@ -99,6 +98,25 @@ def _class_weights(text: str) -> str | dict[str, float]:
     if len(by_label) < len(pairs):
         raise ArgumentTypeError(f"a class has two weights in {text!r}")
     return by_label
+
+
+def _signs(text: str) -> dict[str, float]:
+    pairs = [item.rpartition("=") for item in text.split(",")]
+    signs = {name.strip(): _number(sign, "such as income=-1,debt=1") for name, _, sign in pairs}
+    if len(signs) < len(pairs) or not all(signs):
+        raise ArgumentTypeError(f"expected each column once, as in income=-1,debt=1, not {text!r}")
+    return signs
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
+def _cost(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
 
 
 def _delimiter(text: str) -> str:
@@ -142,7 +160,22 @@ FIT_OPTIONS: Flags = {
     "class_weight": _value("WEIGHTS", "balanced, none, or such as fraud=20,ok=1", _class_weights),
     "dtype": _choice(parameters.DTYPES, "default: float64; float32 is faster"),
     "max_rows": _value("N", "for a quick fit, learn from a sample of this many rows", int),
+    "monotone_constraints": _value(
+        "COLUMN=SIGN[,...]",
+        "1: the risk or prediction only rises with the column; -1: only falls",
+        _signs,
+    ),
+    "interaction_constraints": _value(
+        "COLUMN[,COLUMN]",
+        "columns that may act together (repeat it for each group; a column in none isn't used)",
+        _names,
+        action="append",
+    ),
+    "loss": _choice(parameters.LOSSES, "for regression (default: squared)"),
+    "tweedie_power": _value("P", "between 1 and 2 (default: 1.5)", float),
+    "quantile": _value("SHARE", "for --loss quantile (default: 0.5)", _share),
 }
+GOALS = *RATES, "miss_cost"
 READ_OPTIONS: Flags = {
     "sheet": _value("NAME", "of a workbook (default: the first that holds anything)"),
     "delimiter": _value("CHAR", "between cells, or the word tab", _delimiter),
@@ -163,7 +196,19 @@ _OPERATING_POINT: Flags = {
     "precision": _value("SHARE", "be right about at least this share of the flagged rows", _share),
     "false_positive_rate": _value("SHARE", "flag at most this share of the other rows", _share),
     "flag_rate": _value("SHARE", "flag at most this share of rows like the training rows", _share),
+    "confidence": _value(
+        "SHARE",
+        "the chance that such a share holds on new rows; for a regressor, what its intervals cover",
+        _share,
+    ),
+    "miss_cost": _value(
+        "COST|COLUMN", "flag a row if this times its risk is above --alert-cost", _cost
+    ),
+    "alert_cost": _value("COST|COLUMN", "what any alert costs", _cost),
     "positive": _value("LABEL", "the class to flag (default: the rarest)"),
+}
+_EXPOSURE: Flags = {
+    "exposure": _value("COLUMN", "how long each row was at risk, for a regressor of rates")
 }
 _MODEL: Flags = {"model": _value("MODEL", "a model file, from `fastelm fit` or Model.save")}
 _DATA: Flags = {
@@ -183,13 +228,17 @@ _TRAINING_COLUMNS: Flags = {
     "groups": _value("COLUMN", "rows with one value here are never split across folds"),
     "time": _value("COLUMN[=FORMAT]", "dates or numbers: every split then tests on later rows"),
     "sample_weight": _value("COLUMN", "each row's weight"),
+    **_EXPOSURE,
     "ignore": _columns("columns that are not features"),
     "id": _columns("columns that identify a row, and so are not features"),
     "categorical": _columns("columns to take as categories, whatever they look like"),
+    "text": _columns("columns of free text (default: those that look like it)"),
+    "no_text": _switch("read no column as free text"),
     **_dates("a column of dates or times whose format its values don't show"),
 }
 _TASK: Flags = {"task": _choice(parameters.TASKS, "default: classification")}
-_TRAINING = _DATA | _TRAINING_COLUMNS | _TASK | FIT_OPTIONS | _OPERATING_POINT
+_ADDITIVE: Flags = {"additive": _switch("let no columns act together, so that each has a curve")}
+_TRAINING = _DATA | _TRAINING_COLUMNS | _TASK | FIT_OPTIONS | _ADDITIVE | _OPERATING_POINT
 _MODEL_AND_DATA: Flags = {
     **_MODEL,
     **_DATA,
@@ -206,6 +255,7 @@ _ASSESSING: Flags = {
     **_LABELLED,
     "by": _value("COLUMN", "also measure the rows of each value here"),
     "period": _choice(parameters.PERIODS, "group the dates of --by"),
+    **_EXPOSURE,
     **_OPERATING_POINT,
 }
 _UNLABELLED: Flags = {"unlabelled": _switch("use no labels, even if DATA has them")}
@@ -244,6 +294,8 @@ _PREDICT: Flags = {
         "positive class",
         int,
     ),
+    "scale": _choice(parameters.SCALES, "of a classifier's reasons (default: score)"),
+    **_EXPOSURE,
     "top": _value("N", "write only the N likeliest positive rows, best first", int),
     "only_alerts": _switch("write only the rows that are flagged"),
     **_OPERATING_POINT,
@@ -260,6 +312,9 @@ _UPDATE: Flags = {
     "forgetting": _value("SHARE", "multiply earlier rows' weight by this (default: 1)", _share),
 }
 _EXPORT = _MODEL | _output("GRAPH", "the .onnx file to write") | _OPERATING_POINT
+_CURVES = _MODEL | _output(
+    "FILE", "a .csv, .tsv or .parquet file (default: CSV on standard output)", False
+)
 _WARMUP: Flags = {
     "activation": _choice(
         parameters.ACTIVATION_NAMES, "compile for this one too (may be repeated)", action="append"
@@ -276,19 +331,36 @@ _COMMANDS = {
     "recalibrate": ("set a model's probabilities and threshold on recent rows", _RECALIBRATE),
     "update": ("teach an updatable model more rows", _UPDATE),
     "export": ("write a model as an ONNX graph", _EXPORT),
+    "curves": ("tabulate what each column adds in an additive model", _CURVES),
     "inspect": ("describe a saved model", _MODEL),
     "warmup": ("compile the kernels now, so that later runs start quickly", _WARMUP),
 }
 _HELP_SECTIONS = {
     "columns": tuple(_TRAINING_COLUMNS),
-    "model (the method sets the other defaults)": ("task", "method", "updatable", *FIT_OPTIONS),
-    "operating point (one share, from 0 to 1)": tuple(_OPERATING_POINT),
+    "model (the method sets the other defaults)": (
+        "task",
+        "method",
+        "updatable",
+        *FIT_OPTIONS,
+        "additive",
+    ),
+    "operating point (one share from 0 to 1, or both costs)": tuple(_OPERATING_POINT),
     "reading a file (an error says when one is needed)": tuple(READ_OPTIONS),
 }
-_EXCLUSIVE = RATES, ("groups", "time"), ("target", "unlabelled")
+_EXCLUSIVE = (
+    GOALS,
+    ("confidence", "miss_cost"),
+    ("groups", "time"),
+    ("target", "unlabelled"),
+    ("text", "no_text"),
+    ("interaction_constraints", "additive"),
+)
 # A flag that has no use without one of some others. `assess` and `report` can use --positive alone.
 _NEEDS = {
-    "positive": (*RATES, "top", "only_alerts", "reasons"),
+    "positive": (*GOALS, "top", "only_alerts", "reasons"),
+    "miss_cost": ("alert_cost",),
+    "alert_cost": ("miss_cost",),
+    "scale": ("reasons",),
     "period": ("by",),
     "date_format": ("date", "time"),
 }
@@ -370,6 +442,9 @@ def _check(arguments: Namespace) -> None:
         names = [methods] if isinstance(methods, str) else list(dict.fromkeys(methods))
         options = given(arguments, vars(arguments))
         check_methods(names, options_among(options), options.get("task"))
+        if options.get("task") != "regression":
+            refuse_flags(arguments, (*LOSS_OPTIONS, "exposure"), "classes. Add --task regression")
+        check_loss(**given(arguments, LOSS_OPTIONS))
 
 
 def given(arguments: Namespace, names: Iterable[str]) -> dict[str, Any]:

@@ -7,18 +7,19 @@ from collections.abc import Sequence
 from typing import Any
 
 import fastelm
-from fastelm import Model, MultiLabelModel, kernels
+from fastelm import Model, MultiLabelModel, RegressionModel, kernels
 from fastelm._api import inspection
+from fastelm._api.explanation import show_value
 from fastelm._api.inspection import unchecked_note
 from fastelm._api.model import AnyModel
 from fastelm._base import labels
 from fastelm._base.errors import import_extra, warn
 from fastelm._base.files import atomic_write, write_all
-from fastelm._base.parameters import RATES
+from fastelm._base.parameters import COSTS, RATES
 from fastelm._data.spelling import tidy
-from .arguments import FIT_OPTIONS, given, refuse_flags
+from .arguments import FIT_OPTIONS, GOALS, given, refuse_flags
 from .exits import UsageError
-from .output import check_file_output, check_table_output, show, shows_progress
+from .output import check_file_output, check_table_output, open_writer, show, shows_progress
 from .predictions import write_held_out, write_predictions
 from .rows import LabelUse, Rows, name_targets, open_data, read_for_fit, read_for_model
 
@@ -32,6 +33,7 @@ _KIND_TITLES = {
     "empty": "Empty",
     "left out": "Left out",
 }
+_CURVE_TYPES = {"column": "string", "value": "string", "contribution": "float64"}
 _NOT_FOR_MODELS = ".csv", ".tsv", ".parquet", ".feather", ".xlsx", ".jsonl", ".onnx", ".html"
 _REFIT = "A regressor has no threshold or probabilities to set: update it, or fit it again"
 
@@ -77,7 +79,7 @@ def predict(arguments: Namespace) -> None:
     elif arguments.json:
         raise UsageError("--json prints a summary, so the predictions need a file: add -o FILE.")
     model = _moved(_load(arguments), arguments)
-    for note in [] if given(arguments, RATES) else inspection.stale_warnings(model):
+    for note in [] if given(arguments, GOALS) else inspection.stale_warnings(model):
         warn(note)
     with open_data(arguments, model) as source:
         n_rows, counts = write_predictions(model, source, arguments, _positive(model, arguments))
@@ -128,7 +130,7 @@ def recalibrate(arguments: Namespace) -> None:
     if not isinstance(old := _load(arguments), Model):
         advice = "Call its recalibrate in Python" if isinstance(old, MultiLabelModel) else _REFIT
         raise ValueError(f"{arguments.model} doesn't predict one column of classes. {advice}.")
-    rows, rate = read_for_model(old, arguments, "optional"), given(arguments, RATES)
+    rows, rate = read_for_model(old, arguments, "optional"), given(arguments, GOALS)
     if rows.y is None and "flag_rate" not in (rate or inspection.goal_arguments(old) or {}):
         raise ValueError(
             f"{rows.name} gives no labels, and without them only a flag rate can be set. Name "
@@ -152,8 +154,28 @@ def update(arguments: Namespace) -> None:
 
 def export(arguments: Namespace) -> None:
     check_file_output(arguments.output, "a graph", arguments.model, suffixes=(".onnx",))
-    _moved(fastelm.load(arguments.model), arguments).to_onnx(arguments.output)
+    model = _moved(fastelm.load(arguments.model), arguments)
+    model.to_onnx(
+        arguments.output,
+        confidence=arguments.confidence if isinstance(model, RegressionModel) else None,
+    )
     show(f"Wrote {arguments.output}", {"output": arguments.output}, arguments.json)
+
+
+def curves(arguments: Namespace) -> None:
+    if (path := None if arguments.output == "-" else arguments.output) is not None:
+        check_table_output(path, [], arguments.model, own_names=list(_CURVE_TYPES))
+    elif arguments.json:
+        raise UsageError("--json prints a summary, so the curves need a file: add -o FILE.")
+    if isinstance(model := fastelm.load(arguments.model), MultiLabelModel):
+        raise ValueError(f"{arguments.model} has several labels. Call each one's curves in Python.")
+    names, values, sizes = model.curves().values()
+    names = ["(base)", *map(str, names[1:])]
+    values = [None, *("(missing)" if own is None else show_value(own) for own in values[1:])]
+    with open_writer(path, _CURVE_TYPES, all_or_nothing=False) as write:
+        write([names, values, sizes])
+    if path:
+        show(f"Wrote {path}", {"output": path}, arguments.json)
 
 
 def inspect(arguments: Namespace) -> None:
@@ -209,10 +231,18 @@ def _operating_point(
 ) -> dict[str, Any] | None:
     """The arguments of `at_operating_point`, or None. For regression, `classes` is empty."""
     if not classes:
-        refuse_flags(arguments, (*RATES, "positive"), "regression")
-    elif has_labels:
-        refuse_flags(arguments, ["positive"], "several labels")
-    if (point := given(arguments, RATES)) and arguments.positive is not None:
+        refuse_flags(arguments, (*GOALS, "positive"), "regression")
+        if arguments.command not in ("predict", "export"):
+            refuse_flags(arguments, ["confidence"], "regression, except in predict and export")
+        return None
+    refuse_flags(arguments, ["exposure"], "classes")
+    if has_labels:
+        refuse_flags(arguments, ("positive", *COSTS), "several labels")
+    if not given(arguments, RATES):
+        refuse_flags(arguments, ["confidence"], "classes without a goal, such as --recall")
+    if (
+        point := given(arguments, (*RATES, *COSTS, "confidence"))
+    ) and arguments.positive is not None:
         point["positive"] = _find_class(arguments.positive, classes, "--positive")
     return point or None
 

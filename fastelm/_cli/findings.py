@@ -8,9 +8,9 @@ import numpy as np
 from fastelm._api.review import ClassReview, Review, TargetReview
 from fastelm._base.labels import plain
 from fastelm._base.parameters import RATES
-from fastelm._review.results import TITLES, show, show_interval
+from fastelm._review.results import TITLES, error_names, show, show_interval
 
-_CEILINGS = "false_positive_rate", "flag_rate", "rmse"  # for which less is better
+_CEILINGS = "false_positive_rate", "flag_rate", "rmse", "deviance"  # for which less is better
 _TONES = "bad", "doubt", "good", "plain"
 _MOST_NAMED = 10
 _LEAST_BIAS = 0.2  # of the RMSE, that is worth a reviewer's time
@@ -75,13 +75,18 @@ def goal_rate(subject: Subject) -> tuple[str, float] | None:
 
 
 def describe_goal(subject: ClassReview) -> str:
-    if (goal := subject.goal) is None or goal.name not in RATES:
-        return f"least expected cost under {goal.wanted.tolist()}" if goal else "none was set"
+    if (goal := subject.goal) is None:
+        return "none was set"
+    if goal.name == "costs":
+        return f"least expected cost under {goal.wanted.tolist()}"
+    if goal.name == "miss_cost":
+        return str(goal.wanted)
+    sure = f", with {100 * goal.confidence:g}% confidence" if goal.confidence else ""
     label = _isolated(plain(subject.result.classes[goal.code]))
     bound = f"{'at most' if goal.name in _CEILINGS else 'at least'} {100 * goal.wanted:g}%"
     if goal.name == "flag_rate":
-        return f"to flag {bound} as class {label}"
-    return f"a {TITLES[goal.name]} of {bound} for class {label}"
+        return f"to flag {bound} as class {label}{sure}"
+    return f"a {TITLES[goal.name]} of {bound} for class {label}{sure}"
 
 
 def _is_worse(name: str, ends: Any, others: Any) -> bool:
@@ -90,6 +95,18 @@ def _is_worse(name: str, ends: Any, others: Any) -> bool:
 
 
 def _of_goal(subject: ClassReview, is_labelled: bool, is_weighted: bool) -> Iterator[Finding]:
+    if is_labelled and (saved := subject.result.amount_saved) is not None:
+        caught, at_risk = (
+            show(name, getattr(subject.result, name))
+            for name in ("amount_caught", "amount_at_risk")
+        )
+        text = f"The alerts catch {caught} of the {at_risk} at risk. Less what they cost, they "
+        text += f"save {_with_interval(subject.result, 'amount_saved')}."
+        yield (
+            Finding("good", "The alerts pay", text)
+            if saved > 0
+            else Finding("bad", "The alerts don't pay", text)
+        )
     if (rate := goal_rate(subject)) is None:
         return
     (name, wanted), result, check = rate, subject.result, subject.check
@@ -145,8 +162,9 @@ def _of_alerts(subject: ClassReview, is_by_weight: bool) -> Iterator[Finding]:
     shares = [show("flag_rate", own) for own in (check.flag_rate, check.expected_flag_rate)]
     text = (
         f"The model flags {n_flagged:,} of {subject.result.n_rows:,} rows. That is {shares[0]} "
-        f"of the {'weight' if is_by_weight else 'rows'}, against {shares[1]} expected."
+        f"of the {'weight' if is_by_weight else 'rows'}"
     )
+    text += "." if np.isnan(check.expected_flag_rate) else f", against {shares[1]} expected."
     if check.alerts_drifted:
         yield Finding("bad", "The alerts have moved", text)
     else:
@@ -156,14 +174,21 @@ def _of_alerts(subject: ClassReview, is_by_weight: bool) -> Iterator[Finding]:
 def _of_errors(subject: TargetReview) -> Iterator[Finding]:
     if (result := subject.result) is None:
         return
+    if "share_below" in (names := error_names(result.loss)):  # the others would judge it as a mean
+        text = f"The loss is {result.loss}. The share of the true values that lie below their "
+        text += f"predictions is {_with_interval(result, 'share_below')}."
+        yield Finding("plain", "Result", text)
+        return
+    name = "deviance_explained" if "deviance_explained" in names else "r2"
+    title = f"{'the ' * (name != 'r2')}{TITLES[name]}"
     text = (
-        f"On these rows R² is {_with_interval(result, 'r2')}, and the predictions are off by "
+        f"On these rows {title} is {_with_interval(result, name)}, and the predictions are off by "
         f"{_with_interval(result, 'mae')} on average."
     )
-    if result.r2 < 0:
+    if getattr(result, name) < 0:
         yield Finding("bad", "Worse than predicting these rows' mean", text)
-    elif result.intervals["r2"][1] < subject.training_r2 - _LEAST_FALL:
-        text += f" In training, cross-validated R² was {subject.training_r2:.2g}."
+    elif result.intervals[name][1] < subject.training_r2 - _LEAST_FALL:
+        text += f" In training, cross-validation gave {show(name, round(subject.training_r2, 2))}."
         yield Finding("bad", "Worse than in training", text)
     else:
         yield Finding("plain", "Result", text)
@@ -174,7 +199,7 @@ def _of_errors(subject: TargetReview) -> Iterator[Finding]:
 
 def ranking_measure(subject: Subject) -> str:
     if isinstance(subject, TargetReview):
-        return "rmse"
+        return "rmse" if subject.report.loss == "squared" else "deviance"
     name, _ = goal_rate(subject) or ("recall", None)
     return "recall" if name == "flag_rate" else name
 

@@ -39,7 +39,8 @@ _ROW_GROUP_ROWS = 1 << 17
 _PARQUET_SUFFIXES = (".parquet", ".pq")
 # What `predict` and `evaluate` write from the first prediction on, and before it.
 _ANSWER = re.compile(
-    r"(?s)prediction|(prediction|probability|target)_.*|(reason|value|contribution)_\d+"
+    r"(?s)prediction|lower|upper|(prediction|lower|upper|probability|target)_.*"
+    r"|(reason|value|contribution)_\d+"
 )
 _KEYS = ("row", "method", "split", "target")
 
@@ -79,15 +80,24 @@ def check_file_output(path: str, what: str, *inputs: str, suffixes: tuple[str, .
     check_replaceable(path, what)
 
 
-def check_table_output(path: str, ids: Sequence[str], *inputs: str) -> None:
-    """Refuse a format that `open_writer` doesn't write, or a file that holds other data."""
+def check_table_output(
+    path: str, ids: Sequence[str], *inputs: str, own_names: list[str] | None = None
+) -> None:
+    """Refuse a format that `open_writer` doesn't write, or a file that holds other data.
+
+    `own_names` are the columns to be written, if they aren't predictions.
+    """
     suffix = os.path.splitext(path.lower().removesuffix(".gz"))[1]
     if suffix[1:] in _OTHER_FORMATS.split():
         raise UsageError(
             f"predictions can't be written as {suffix}. Use .csv, .tsv, .csv.gz or .parquet."
         )
     _check_writable(path, *inputs)
-    if would_replace(path) and not _are_predictions(_column_names(path), ids):
+    if not would_replace(path):
+        return
+    if own_names and _column_names(path) != own_names:
+        raise not_replaced(path, "such a table")
+    if not own_names and not _are_predictions(_column_names(path), ids):
         raise not_replaced(path, "a file of predictions")
 
 

@@ -18,7 +18,7 @@ from fastelm._rows.targets import NamedColumns
 from .arguments import refuse_flags
 from .exits import UsageError
 from .output import open_writer, row_counter
-from .rows import find_columns, wanted_by
+from .rows import exposure_role, find_columns, wanted_by
 
 _LABEL_TYPES = {bool: "bool", int: "int64", float: "float64"}
 _REASON_TYPES = {"reason": "string", "value": "string", "contribution": "float64"}
@@ -60,11 +60,14 @@ def _lay_out(model: AnyModel, arguments: Namespace, positive: Any) -> _Layout:
         types = {f"prediction_{label}": "int64" for label in model.labels}
         types |= {f"probability_{label}": "float64" for label in model.labels}
         return _Layout(types, [0, 1], 1, list(model.labels))
-    refuse_flags(arguments, ("only_alerts", "prior"), "regression")
+    refuse_flags(arguments, ("only_alerts", "prior", "scale"), "regression")
+    kinds = "prediction", *["lower", "upper"] * bool(arguments.confidence)
     if len(model.targets) == 1:
-        return _Layout({"prediction": "float64"}, [], 0, [])
+        return _Layout(dict.fromkeys(kinds, "float64"), [], 0, [])
     refuse_flags(arguments, ("top", "reasons"), "several targets")
-    return _Layout({f"prediction_{target}": "float64" for target in model.targets}, [], 0, [])
+    return _Layout(
+        {f"{kind}_{own}": "float64" for kind in kinds for own in model.targets}, [], 0, []
+    )
 
 
 def write_predictions(
@@ -72,17 +75,21 @@ def write_predictions(
 ) -> tuple[int, dict[Any, int]]:
     """Write the wanted rows' predictions. Returns their number, and how many got each label."""
     ids = tuple(find_columns(source, arguments, "id"))
-    wanted = wanted_by(model, source, arguments)._replace(verbatim=ids)
+    exposure = exposure_role(source, arguments)
+    numbers = (exposure.column,) if exposure else ()
+    wanted = wanted_by(model, source, arguments, numbers)._replace(verbatim=ids, numbers=numbers)
     types, labels, code, counted = _lay_out(model, arguments, positive)
     is_numbered = bool(arguments.top or arguments.only_alerts) and not ids
-    n_reasons = min(arguments.reasons or 0, model.n_features)
+    n_reasons = min(arguments.reasons or 0, max(model.n_features, len(wanted.features)))
     types |= {f"{k}_{n + 1}": kind for n in range(n_reasons) for k, kind in _REASON_TYPES.items()}
     if clash := types.keys() & set(ids):
         raise UsageError(f"--id {min(clash)} has the name of an output column. Rename it.")
     types = ({"row": "int64"} if is_numbered else {n: source.arrow_type(n) for n in ids}) | types
 
     n_written, counts = 0, np.zeros(len(counted), int)
-    batch = Batch(model, arguments.prior or "observed", code, arguments.n_jobs)
+    batch = Batch(
+        model, arguments.prior or "observed", code, arguments.n_jobs, arguments.confidence
+    )
     strict = bool(arguments.strict)
     output = None if arguments.output == "-" else arguments.output
     explained = code if arguments.top or arguments.positive is not None else None
@@ -94,9 +101,8 @@ def write_predictions(
             own_ids = np.empty((size, len(ids)), object)
             for position, cells in enumerate(block.verbatim.values()):
                 own_ids[:, position] = np.fromiter(cells.values, object)[cells.codes]
-            rows = _Scored(
-                X if n_reasons else None, start + np.arange(size), own_ids, *batch.score(X)
-            )
+            answers = batch.score(X, exposure.read(block) if exposure else None)
+            rows = _Scored(X if n_reasons else None, start + np.arange(size), own_ids, *answers)
             if arguments.only_alerts:
                 rows = rows.take(np.flatnonzero((rows.codes == code).any(axis=1)))
             yield rows
@@ -108,7 +114,11 @@ def write_predictions(
             columns = [rows.numbers.tolist()] if is_numbered else rows.ids.T.tolist()
             columns += [[labels[own] for own in codes] for codes in rows.codes.T.tolist()]
             columns += rows.values.T.tolist()
-            columns += batch.reasons(rows.X, n_reasons, explained) if n_reasons else []
+            columns += (
+                batch.reasons(rows.X, n_reasons, explained, arguments.scale or "score")
+                if n_reasons
+                else []
+            )
             if arguments.top:
                 order = np.argsort(-rows.merits, kind="stable").tolist()
                 columns = [[column[row] for row in order] for column in columns]

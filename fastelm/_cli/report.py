@@ -45,7 +45,10 @@ _STYLE: Any = {
 
 def render(review: Review, model: AnyModel, model_path: str, rows: Rows, by: str | None) -> str:
     """Files go by their last names, since the page is for someone else's eyes."""
-    is_labelled, is_weighted = rows.y is not None, "sample_weight" in rows.options
+    is_labelled, is_weighted = (
+        rows.y is not None,
+        bool({"sample_weight", "exposure"} & {*rows.options}),
+    )
     return _template().render(
         review=review,
         summary=findings.findings(review, is_labelled, is_weighted),
@@ -57,6 +60,7 @@ def render(review: Review, model: AnyModel, model_path: str, rows: Rows, by: str
         by=by,
         is_labelled=is_labelled,
         is_weighted=is_weighted,
+        has_exposure="exposure" in rows.options,
         is_regressor=isinstance(model, fastelm.RegressionModel),
     )
 

@@ -36,12 +36,12 @@ class Role:
         self._blocks: list[np.ndarray] = []
 
     def add(self, block: Block) -> None:
-        self._blocks.append(self._read(block))
+        self._blocks.append(self.read(block))
 
     def finish(self) -> np.ndarray:
         return np.concatenate(self._blocks)
 
-    def _read(self, block: Block) -> np.ndarray:
+    def read(self, block: Block) -> np.ndarray:
         cells = block.verbatim[self.column]
         values = map(self._convert, cells.values, cells.first_places(block.places))
         return np.fromiter(values, self.dtype, len(cells.values))[cells.codes]
@@ -72,7 +72,7 @@ class Numbers(Role):
     is_verbatim = False
     lowest, highest = -LARGEST_TARGET, LARGEST_TARGET
 
-    def _read(self, block: Block) -> np.ndarray:
+    def read(self, block: Block) -> np.ndarray:
         values = block.numbers(self.column)
         for row in np.flatnonzero(~((self.lowest <= values) & (values <= self.highest))):
             bounds = f"is {values[row]:g}, but must be from {self.lowest:g} to {self.highest:g}."
@@ -83,6 +83,10 @@ class Numbers(Role):
 
 class Weights(Numbers):
     title, remedy, lowest = "weight", "Give every row a number from 0 up.", 0
+
+
+class Exposures(Weights):
+    title = "exposure"
 
 
 class Classes(Role):
@@ -257,12 +261,12 @@ class Times(Dates):
         self._are_numbers = False
         self._date_like: set[str] | None = set()  # the distinct numbers, while all may be dates
 
-    def _read(self, block: Block) -> np.ndarray:
+    def read(self, block: Block) -> np.ndarray:
         cells = block.verbatim[self.column].values
         if not self._blocks and self._format is None:
             first = next((str(cell) for cell in cells if not self._has_no_value(cell)), "")
             self._are_numbers = any(re.match(number_pattern(mark), first) for mark in ".,")
-        times = block.numbers(self.column) if self._are_numbers else super()._read(block)
+        times = block.numbers(self.column) if self._are_numbers else super().read(block)
         for row in np.flatnonzero(np.isnan(times)):
             raise self._error(block.places[row], f"has no value. {self.remedy}")
         if self._are_numbers and self._date_like is not None:

@@ -28,10 +28,12 @@ Formats = dict[str, str | None]  # by column, how its dates are written. None is
 # The library's parameters that take a value for each row, whose flags name a column.
 _OPTION_ROLES: dict[str, Any] = {
     "sample_weight": roles.Weights,
+    "exposure": roles.Exposures,
     "groups": roles.Groups,
     "time": roles.Times,
     "by": roles.Segments,
 }
+_NEED_NAMES = "text", "monotone_constraints", "interaction_constraints", "additive", "miss_cost"
 
 
 class Rows(NamedTuple):
@@ -40,7 +42,7 @@ class Rows(NamedTuple):
     X: Any
     y: Any  # None without targets
     targets: list[str]
-    options: dict[str, np.ndarray]  # the library's other arguments with a value for each row
+    options: dict[str, Any]  # the library's other arguments that come from the file
     classes: list[Any]  # of a fit's target, or of each of its labels; none for regression
     date_formats: Formats
     is_guessed: bool = False  # no flag, file or model names the targets
@@ -79,7 +81,12 @@ def read_for_fit(arguments: Namespace) -> Rows:
             classes = only.classes  # which fills as the rows are read
         is_saved = arguments.command == "fit"
         as_array = isinstance(source, ArffSource) and source.fits_as_array(features, is_saved)
+        as_array &= not given(arguments, _NEED_NAMES)
         rows = _read(source, Wanted(features, as_array=as_array), y, others)
+        if arguments.text or arguments.no_text:
+            rows.options["text"] = find_columns(source, arguments, "text")
+        if arguments.additive:
+            rows.options["interaction_constraints"] = [[name] for name in features]
     named = NamedColumns(rows.y, tuple(targets)) if len(targets) > 1 else rows.y
     return rows._replace(y=named, classes=classes, date_formats=dates)
 
@@ -127,6 +134,10 @@ def _option_roles(source: Source, arguments: Namespace, dates: Formats) -> dict[
     return readers
 
 
+def exposure_role(source: Source, arguments: Namespace) -> roles.Role | None:
+    return _option_roles(source, arguments, {}).get("exposure")
+
+
 def _read(
     source: Source, wanted: Wanted, y: list[roles.Role], others: dict[str, roles.Role]
 ) -> Rows:
@@ -172,7 +183,11 @@ def _choose_for_fit(
     _refuse_clash(dates, barred, "{!r} can't be a --date column and have another role too.")
 
     features = {name: Feature(name) for name in free if name not in targets}
-    features |= {name: Feature(name, "category") for name in categorical if name in features}
+    text = find_columns(source, arguments, "text")
+    _refuse_clash(
+        text, {*barred, *times, *dates}, "{!r} can't be free text and have another role too."
+    )
+    features |= {name: Feature(name, "category") for name in categorical + text if name in features}
     # A pandas index is not among the inputs, and is often the date.
     features |= {name: Feature(name, "datetime", format) for name, format in dates.items()}
     if not targets or not features:
@@ -272,7 +287,7 @@ def _by_name(
                 "read from text. Give the rows as Parquet, with a column of that type."
             )
         # A category is handed over as it is written, with all its digits.
-        kind = "category" if known.is_long else cast(Kind, known.kind)
+        kind = "category" if known.is_long or known.kind == "text" else cast(Kind, known.kind)
         kind = "datetime" if kind == "empty" and column in dates else kind
         features[column] = Feature(name, kind, dates.get(column, known.date_format))
     return features

@@ -203,6 +203,8 @@ def _for_later_rows(
     if labels.clock is None:
         return TrainingCoding(coding)
     if name != labels.clock:
+        if (limits := sample.rows.sample.constraints) and limits.groups is not None:
+            return TrainingCoding(coding)  # counting from the clock would be an interaction
         found = sample.column(labels.clock).found_times
         assert found is not None
         follows = _follows(days, found[0].total_seconds[is_known] / DAY)

@@ -55,6 +55,7 @@ FLAG_BUDGET = 400  # one-hot columns for the whole table
 _FEWEST_FLAGS = 8  # the budget never cuts a column below this
 _LEAST_FLAGGED_SHARE = 0.001  # of the rows, for one level of many to get a flag
 _ENOUGH_FLAGGED = 0.8  # of the rows, where there are no labels to score the others by
+_UNSEEN_NAME = "(unseen levels)"
 _BOOLEANS = {"0": "False", "1": "True"}
 
 _SMALL_UNSEEN_RISE = 0.02  # in place of `SMALL_RISE`
@@ -220,11 +221,16 @@ class CategoryCoding(ColumnCoding):
     def drift(self, training: ColumnProfile) -> ColumnDrift:
         return _LevelDrift(training, self)
 
+    def grid(self, numbers: np.ndarray) -> tuple[list[Any], np.ndarray]:
+        encoded = np.zeros((len(self.levels) + 1, self.width))
+        self._write(np.append(range(len(self.levels)), self.unknown_position).astype(int), encoded)
+        return [*self.levels, _UNSEEN_NAME], encoded
+
     def reported(self, values: np.ndarray, match: LevelMatch) -> np.ndarray:
         """A level that the model doesn't know loses its name."""
         found, values = match.found[match.codes], values.copy()
         values[np.isin(found, [*self.index.gaps, UNSEEN_GAP])] = None
-        values[found == UNSEEN] = "(unseen levels)"
+        values[found == UNSEEN] = _UNSEEN_NAME
         return values
 
     def to_fields(self) -> Document:

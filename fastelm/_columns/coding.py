@@ -87,12 +87,13 @@ class TrainingCoding(NamedTuple):
     level_shares: LevelShares | None = None
     # Encoded columns that are 0 on training rows, so that only the checks of new rows use them.
     unlearnt: tuple[int, ...] = ()
+    reader: "ColumnCoding | None" = None  # encodes as the coding does, but the sample faster
 
 
 class InputColumn(NamedTuple):
     """How the command line is to read a column from a file."""
 
-    kind: Kind | Literal["left out"]
+    kind: Kind | Literal["text", "left out"]
     date_format: str | None = None  # how its dates are written in text; None is ISO 8601
     is_long: bool = False  # whole numbers, whose digits a float would lose
 
@@ -185,6 +186,17 @@ class ColumnCoding(ABC):
     def values(self, column: Column) -> np.ndarray:
         """As an explanation shows them."""
         return column.values()
+
+    def grid(self, numbers: np.ndarray) -> tuple[list[Any], np.ndarray] | None:
+        """Values that trace the column's whole effect, and their encoded rows; if any do.
+
+        `numbers` run through the training range of its first encoded column.
+        """
+        return None
+
+    def phrases(self, text: Any, output: int, sign: float) -> list[str]:
+        """The parts of one of `values` that raise an output, or lower it, the strongest first."""
+        return []
 
     def reported(self, values: np.ndarray, match: Match) -> np.ndarray:
         """Those of `values` that a report may name, with stand-ins for the others."""

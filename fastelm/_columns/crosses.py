@@ -19,6 +19,7 @@ from fastelm._base.fields import Cutter, Document, Fields, expect
 from fastelm._base.forking import cached_property
 from fastelm._base.onnx_graph import Graph, Value
 from fastelm._data.arrays import Raw, block_rows
+from fastelm._data.constraints import Constraints
 from fastelm.kernels.crosses import measure_cross
 from .coding import ColumnCoding, Matches
 from .encoders import Encoder, Input, Origins, TrainingEncoder
@@ -317,7 +318,11 @@ class _CellCounter:
 
 
 def find_crosses(
-    base: Encoder, encoded: np.ndarray, matches: Matches, labels: Supervision
+    base: Encoder,
+    encoded: np.ndarray,
+    matches: Matches,
+    labels: Supervision,
+    constraints: Constraints | None,
 ) -> list[tuple[Factor, ...]]:
     """The factors of each cross, from training rows that `base` has read with cross-fitting."""
     if labels.counts.sum() < _FEWEST_ROWS or isinstance(base, WideEncoder) or base.width < 2:
@@ -340,7 +345,11 @@ def find_crosses(
     def crossed(first: _Term, second: _Term) -> tuple[Factor, ...]:
         return tuple(factors[index] for index in sorted(first.members | second.members))
 
-    while pairs := [p for p in pairs if count_cells(crossed(*p)) <= min(free, _MOST_CELLS)]:
+    def is_allowed(own: tuple[Factor, ...]) -> bool:
+        is_within = not constraints or constraints.allow_cross([factor.input for factor in own])
+        return is_within and count_cells(own) <= min(free, _MOST_CELLS)
+
+    while pairs := [pair for pair in pairs if is_allowed(crossed(*pair))]:
         z = [model.measure(*pair) for pair in pairs]
         if max(z) < _LEAST_Z:
             break

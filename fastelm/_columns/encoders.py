@@ -12,6 +12,7 @@ from fastelm._base.forking import cached_property
 from fastelm._base.onnx_graph import Graph, Value, refusal
 from fastelm._data.arrays import Raw, as_array, as_floats, is_sparse
 from fastelm._data.numbers import (
+    ANY_SIGN,
     PLAIN,
     NumberFormat,
     are_merged,
@@ -29,10 +30,12 @@ from .coding import ColumnCoding, Matches, Style, TableSample, TrainingCoding
 from .drift import LevelShares
 from .numeric import TOO_LONG_FOR_ONNX, NumberCoding
 from .target_encoding import LabelledRows
+from .text import TextCoding
 from .unused import EmptyCoding, LeftOutCoding
 
 # The kinds of column. Each column of a table goes to the first that takes it.
 KINDS: list[type[ColumnCoding]] = [
+    TextCoding,
     CalendarCoding,
     NumberCoding,
     EmptyCoding,
@@ -80,6 +83,10 @@ class Encoder(ABC):
         """The input columns as an explanation shows them."""
         return dense_numbers(raw, self.n_features)
 
+    def amounts(self, table: Any, name: str) -> np.ndarray:
+        """One column of a table as numbers, whether or not it is an input."""
+        return table.column(name).numbers(ANY_SIGN)
+
     def origins(self) -> Origins:
         """The inputs behind each encoded column. One that no input owns may take in any."""
         owned = [(own.position,) for own in self.inputs for _ in range(own.coding.width)]
@@ -94,6 +101,11 @@ class Encoder(ABC):
     def categories(self) -> dict[int, Any]:
         """The codings that have levels, by their inputs' positions."""
         return {own.position: own.coding for own in self.inputs if own.coding.n_levels is not None}
+
+    @property
+    def text(self) -> tuple[str, ...]:
+        """The names of the inputs that it reads as free text."""
+        return tuple(own.name for own in self.inputs if isinstance(own.coding, TextCoding))
 
     @property
     def left_out(self) -> dict[str, str]:
@@ -218,6 +230,11 @@ class TableEncoder(Encoder):
             out[:, position] = coding.values(table.column(name, self.markers))
         return out
 
+    def amounts(self, table: Any, name: str) -> np.ndarray:
+        coding = self.codings.get(name)
+        format = coding.format if isinstance(coding, NumberCoding) else ANY_SIGN
+        return table.column(name, self.markers).numbers(format) + format.offset
+
     def _read_array(self, raw: Raw) -> np.ndarray:
         if coded := [own.name for own in self._others if not own.coding.reads_arrays]:
             raise TypeError(
@@ -273,11 +290,14 @@ class TableEncoder(Encoder):
 class _TrainingTable(TrainingEncoder):
     def __init__(self, learnt: dict[str, TrainingCoding], sources: Sources) -> None:
         super().__init__(TableEncoder({name: own.coding for name, own in learnt.items()}))
+        self._reader = TableEncoder(
+            {name: own.reader or own.coding for name, own in learnt.items()}
+        )
         self._own_sets = sources.chosen[0]  # of each cross fold, in the final fit
         self._fits: list[tuple[Input, Any]] = []
         self._unlearnt: list[int] = []
         for input in self.encoder.inputs:
-            coding, fold_fits, level_shares, unlearnt = learnt[input.name]
+            coding, fold_fits, level_shares, unlearnt, _ = learnt[input.name]
             if coding.n_informed:
                 self._fits.append((input, fold_fits))
                 self.informed += range(input.columns.stop - coding.n_informed, input.columns.stop)
@@ -286,7 +306,7 @@ class _TrainingTable(TrainingEncoder):
             self._unlearnt += [input.start + part for part in unlearnt]
 
     def read(self, raw: Raw, cross_folds: np.ndarray) -> tuple[np.ndarray, Matches]:
-        out, matches = self.encoder.read(raw)
+        out, matches = self._reader.read(raw)
         for column in self._unlearnt:
             out[:, column] *= 0  # a gap stays one
         if self._fits:  # or else no label was used, and the cross folds have no sources

@@ -166,7 +166,7 @@ def encode_for_boosting(
         kept, sample = thin_sample(sample, size)
         raw, labels = as_features(raw).take(kept), supervise(sample, used=True)
     encoded, matches = training.read(raw, sample.cross_folds)
-    if found := find_crosses(training.encoder, encoded, matches, labels):
+    if found := find_crosses(training.encoder, encoded, matches, labels, sample.constraints):
         training = TrainingCrossed(training, found, rows, _SCORES_FIRST.prior_rare_rows)
         encoded = training.extend(encoded, matches, sample.cross_folds)
     return _two_views(training, raw, sample, encoded), training

@@ -1,7 +1,7 @@
 """Columns of numbers: stored as such, written as text, or too long for a float."""
 
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -68,6 +68,15 @@ class NumberCoding(ColumnCoding):
 
     def values(self, column: Column) -> np.ndarray:
         return column.values() if self.format.offset else column.numbers(self.format)
+
+    def grid(self, numbers: np.ndarray) -> tuple[list[Any], np.ndarray]:
+        """Rounded to about a tenth of the way to their neighbours, and with a gap last."""
+        numbers = np.unique(numbers)
+        gaps = np.gradient(numbers) if len(numbers) > 1 else np.ones(1)
+        digits = (1 - np.floor(np.log10(gaps.clip(1e-300)))).astype(int)
+        shown = sorted({round(float(own), int(n)) for own, n in zip(numbers, digits, strict=True)})
+        values = [own + self.format.offset for own in shown]
+        return [*values, None], np.append(shown, np.nan)[:, None]
 
     def describe(self) -> InputColumn:
         return InputColumn("number", is_long=bool(self.format.offset))

@@ -25,6 +25,7 @@ from fastelm._data.tables import dense_numbers
 from fastelm._rows.cross_folds import Sources
 from .coding import Matches
 from .encoders import Encoder, Input, TrainingEncoder
+from .evidence import fit_evidence
 from .numeric import NumberCoding
 from .scaling import pooled, row_counts
 from .target_encoding import FEWEST_STORED_ROWS, MAX_CODES, Supervision
@@ -36,7 +37,6 @@ _N_TELLING = 32
 _LEAST_TELLING_SHARE = 0.01  # of the rows, for a column to be worth keeping as it is
 _LEAST_TELLING_Z = 4.0
 _PRIOR_COUNT = 4.0  # a column's coefficient is halved when it is seen about this often
-_STEPS = 8  # of conjugate gradients
 _MAX_LOOKUP = 1 << 22  # input columns, past which a search stands in for a table of them all
 _MOST_STORED_BUCKETS = 512
 
@@ -208,7 +208,7 @@ def _inverse(members: np.ndarray, size: int) -> np.ndarray:
 
 
 class _TrainingWide(TrainingEncoder):
-    """`by_presence` and `by_value` are the encoder's, for each of the fits of `_fit_evidence`."""
+    """`by_presence` and `by_value` are the encoder's, for each of the fits of `fit_evidence`."""
 
     encoder: WideEncoder
 
@@ -259,10 +259,10 @@ def fit_wide(matrix: Any, labels: Supervision) -> TrainingEncoder:
     counts = np.bincount(positions, rows[entry_rows(matrix)])
     scales = pooled(scales[:, None], counts)[:, 0]
     presence, value = _presence_and_value(matrix, positions, scales)
-    by_presence, presence_fits = _fit_evidence(presence, labels)
+    by_presence, presence_fits = fit_evidence(presence, labels, _PRIOR_COUNT, is_balanced=True)
     by_value, value_fits = np.empty((len(known), 0)), presence_fits[..., :0]
     if not np.allclose(value.data[presence.data > 0], 0.5):  # else values add nothing
-        by_value, value_fits = _fit_evidence(value, labels)
+        by_value, value_fits = fit_evidence(value, labels, _PRIOR_COUNT, is_balanced=True)
     kept = _telling_columns(presence, value, filled / labels.weight.sum(), labels)
     encoder = WideEncoder(matrix.shape[1], known, kept, 0, scales, by_presence, by_value)
     return _TrainingWide(encoder, presence_fits, value_fits, labels.sources)
@@ -300,56 +300,3 @@ def _telling_columns(
     ranked = np.argsort(-z, kind="stable")
     worthy = (z >= _LEAST_TELLING_Z) | (filled[common] >= 0.5)
     return np.sort(common[ranked[worthy[ranked]][:_N_TELLING]])
-
-
-def _fit_evidence(design: Any, labels: Supervision) -> tuple[np.ndarray, np.ndarray]:
-    """Return coefficients for new rows, (columns, scored classes), and those of each fit.
-
-    There is a fit for each set of sources. New rows get the mean of the final version's, so they
-    score on the scale of held-out rows.
-    """
-    sets, chosen, _, are_earlier = labels.sources
-    of_sets = np.empty((len(sets), design.shape[1], labels.n_scores))
-    for own, folds in zip(of_sets, sets, strict=True):
-        own[:] = _balanced_ridge(design, labels, labels.counts * folds[labels.folds])
-    if are_earlier:
-        return _balanced_ridge(design, labels, labels.counts), of_sets
-    return of_sets[chosen[0]].mean(axis=0), of_sets
-
-
-def _balanced_ridge(design: Any, labels: Supervision, counts: np.ndarray) -> np.ndarray:
-    """Ridge regression on the outcomes, each class weighing the same.
-
-    A fixed number of conjugate-gradient steps, for all classes at once. The sums avoid BLAS, whose
-    rounding depends on its thread count.
-    """
-    in_class = np.bincount(labels.codes, counts, labels.n_codes)
-    present = in_class[in_class > 0]
-    if len(present) < min(2, labels.n_codes):
-        return np.zeros((design.shape[1], labels.n_scores))
-    # The total is the effective sample size, which the rare classes limit.
-    total = len(present) ** 2 / (1 / present).sum()
-    share = (counts / np.where(in_class > 0, in_class, 1)[labels.codes] / len(present))[:, None]
-    transposed, penalty = design.T, _PRIOR_COUNT / total
-    is_known = transposed.sign().power(2) @ (labels.n_rows * (counts > 0)) >= FEWEST_STORED_ROWS
-
-    def gather(values: np.ndarray) -> np.ndarray:  # centring stands in for an intercept
-        return transposed @ (share * (values - (share * values).sum(axis=0))) * is_known[:, None]
-
-    diagonal = design.power(2).T @ share + penalty
-    residual = gather(labels.outcomes())
-    solution, direction = np.zeros_like(residual), residual / diagonal
-    error = (residual * direction).sum(axis=0)
-    for _ in range(_STEPS):
-        curved = gather(design @ direction) + penalty * direction
-        step = _ratio(error, (direction * curved).sum(axis=0))
-        solution += step * direction
-        residual -= step * curved
-        scaled = residual / diagonal
-        error, previous = (residual * scaled).sum(axis=0), error
-        direction = scaled + _ratio(error, previous) * direction
-    return solution
-
-
-def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
-    return np.divide(top, bottom, out=np.zeros_like(top), where=bottom > 0)

@@ -149,7 +149,7 @@ class LabelledRows:
         uses_labels: bool,
         everything: tuple[Partitions, Pool] | None = None,
     ) -> None:
-        self.raw, self.labels = raw, supervise(sample, uses_labels)
+        self.raw, self.sample, self.labels = raw, sample, supervise(sample, uses_labels)
         self._everything = None if sample.complete else everything
         self._n_classes = int(sample.codes.max()) + 1
 

@@ -58,14 +58,18 @@ def are_ids(n_levels: int, n_rows: int) -> bool:
     return n_levels >= max(ID_LIKE * n_rows, _FEWEST_IDS)
 
 
-def id_columns(raw: Raw) -> tuple[str, ...]:
-    """The ids and saved row numbers of a sample, unless it has nothing else."""
+def id_columns(raw: Raw, text: tuple[str, ...]) -> tuple[str, ...]:
+    """The ids and saved row numbers of a sample, unless it has nothing else. `text` are neither."""
     if not is_table(raw):
         return ()
     table = Table(raw)
     plain = table.plain_pandas_names()
     suspects = (name for name in table.names if name not in plain or may_be_row_numbers(name))
-    found = tuple(name for name in suspects if _names_rows(table.column(name), table.n_rows))
+    found = tuple(
+        name
+        for name in suspects
+        if name not in text and _names_rows(table.column(name), table.n_rows)
+    )
     return found if len(found) < len(table.names) else ()
 
 

@@ -9,10 +9,12 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from difflib import get_close_matches
 from itertools import chain, compress
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from fastelm._base.errors import ParameterError
 from fastelm._base.forking import cached_property, no_fork
 from .arrays import (
     BLOCK_CELLS,
@@ -229,6 +231,16 @@ def concat_tables(blocks: list[Raw]) -> Raw:
 def list_names(names: Sequence[str], most: int = 10) -> str:
     listed = ", ".join(map(repr, names[:most]))
     return listed if len(names) <= most else f"{listed} and {len(names) - most} more"
+
+
+def find_column(columns: Sequence[Any], key: Any, subject: str) -> int:
+    """The position of the column that a parameter names. A whole number may be its position."""
+    if (name := str(key)) in columns:
+        return columns.index(name)
+    if isinstance(key, Integral) and 0 <= int(key) < len(columns):
+        return int(key)
+    found = f"its columns are {list_names(columns)}"
+    raise ParameterError(f"{subject} names {key!r}, which is no column of X: {found}.")
 
 
 def _gather(table: Table, rows: np.ndarray) -> Raw:

@@ -8,7 +8,10 @@ import numpy as np
 
 from fastelm._base.labels import plain
 from fastelm._base.records import Result, percent, text_table
+from fastelm._data.constraints import constrained_code
+from fastelm._data.tables import list_names
 from fastelm._rows.targets import Targets
+from .money import Priced
 from .predictor import Predictor
 
 _PRINTED_FOLDS = 12
@@ -41,7 +44,8 @@ class Report(Result):
         is_capped: Whether boosting stopped at a limit while the held-out loss was still falling.
             Small data, and a fit with `max_rows`, are limited to 320 stages for each fold.
         fold_scores: Each network's G-mean on each fold, before any threshold is tuned, with the
-            shape (networks, folds). It is R² for a regressor, and NaN for a fold that wasn't used.
+            shape (networks, folds). For a regressor it is R², or the share of another loss that is
+            explained. It is NaN for a fold that wasn't used.
         selection_scores: The value by which each network was ranked. For a classifier this is a
             smoothed G-mean, in which a row near the threshold counts as only partly right. It is
             usually below the plain G-mean. The published methods use the plain one.
@@ -54,10 +58,15 @@ class Report(Result):
             the model has no goal.
         rows_updated: The number of rows that `update` has added.
         intervals: A 95% interval for the "recall", "precision", "false_positive_rate" and
-            "flag_rate" of new rows. It is None without a goal, and after `update` until you call
-            `recalibrate`.
+            "flag_rate" of new rows. It is None without a goal, with costs that are columns, and
+            after `update` until you call `recalibrate`.
         rows_recalibrated: The number of rows that `recalibrate` was last given.
         activation: The activation function of the flat networks.
+        loss: A regressor's loss, with any power or quantile in brackets. It is None for a
+            classifier.
+        text: The names of the columns that were read as free text.
+        monotone_constraints: A dict from each constrained column to its sign, or None.
+        interaction_constraints: The groups of columns that may act together, or None.
 
     Examples:
         >>> model.report.classes, int(model.report.class_counts.sum())
@@ -89,13 +98,17 @@ class Report(Result):
     n_stages: int = 0
     n_rules: int = 0
     is_capped: bool = False
+    loss: str | None = None
+    text: tuple[str, ...] = ()
+    monotone_constraints: dict[Any, int] | None = None
+    interaction_constraints: tuple[tuple[Any, ...], ...] | None = None
 
     def _paragraphs(self) -> list[str]:
         counts = zip(self.classes, self.class_counts, strict=True)
         given = ", ".join(f"{count:,} of {label!r}" for label, count in counts)
         n_networks, n_folds = self.fold_scores.shape
         n_flat = n_networks - bool(self.n_stages)
-        measure = "G-means" if self.classes else "R²"
+        measure = {None: "G-means", "squared": "R²"}.get(self.loss, "shares of the loss explained")
         more = " ..." if n_folds > _PRINTED_FOLDS else ""
         rows: list[list[object]] = [["network", "score", "share", "alpha", f"fold {measure}"]]
         for network in range(n_networks):
@@ -122,6 +135,7 @@ class Report(Result):
             text_table(rows),
             f"Time: {sum(self.timings.values()):.3f} s ({stages})",
         ]
+        lines[2:2] = (f"{title}: {text}" for title, text in describe_terms(self).items())
         if self.is_capped:
             lines.append("Boosting reached its limit while the held-out loss was still falling")
         if self.operating_point:
@@ -131,6 +145,24 @@ class Report(Result):
         if self.rows_recalibrated:
             lines.append(f"Recalibrated on {self.rows_recalibrated:,} rows")
         return ["\n".join(lines + [f"Warning: {warning}" for warning in self.warnings])]
+
+
+def describe_terms(report: Report) -> dict[str, str]:
+    """By their titles: the loss, the columns of text and the constraints, if there are any."""
+    terms = {"Loss": report.loss != "squared" and report.loss, "Free text": list_names(report.text)}
+    if signs := report.monotone_constraints:
+        subject = "the prediction"
+        if report.classes:
+            label = report.classes[constrained_code(report.classes, report.class_counts)]
+            subject = f"the probability of class {label!r}"
+        each = {"rises": 1, "falls": -1}.items()
+        sides = {verb: [own for own in signs if signs[own] == sign] for verb, sign in each}
+        moves = (f"only {verb} with {list_names(own, 100)}" for verb, own in sides.items() if own)
+        terms["Monotone"] = f"{subject} {', and '.join(moves)}"
+    if groups := report.interaction_constraints:
+        joint = "; ".join(list_names(own, 100) for own in groups if len(own) > 1)
+        terms["Interactions"] = f"only among {joint}" if joint else "none, so the model is additive"
+    return {title: text for title, text in terms.items() if text}
 
 
 Head = TypeVar("Head")
@@ -161,6 +193,13 @@ class Fitted(NamedTuple, Generic[Head]):
     successor: "Fitted[Head] | None" = None
     target: str | None = None  # the column to predict, for the command line
     is_weighted: bool = False  # by the caller of the fit
+
+    @property
+    def decider(self) -> Predictor:
+        """The predictor of all that the head needs for a decision."""
+        if (money := getattr(self.head, "money", None)) is None:
+            return self.predictor
+        return Priced(self.predictor.encoding, self.predictor.ensemble, money)
 
     @property
     def to_update(self) -> "Fitted[Head]":

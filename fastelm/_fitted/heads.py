@@ -5,8 +5,14 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from fastelm._base.errors import ParameterError, named
 from fastelm._rows.targets import Targets, Units
+from .losses import Loss
+from .money import Money, break_even
 from .outputs import winners
+from .spread import Spread
+
+FURTHEST_LOGIT = 50.0  # sinh of this is past any score
 
 
 class HeldOut(NamedTuple):
@@ -32,9 +38,10 @@ class Unlabelled(NamedTuple):
 class Goal(NamedTuple):
     """What an operating point was asked to meet."""
 
-    name: str  # a rate, or "costs"
-    wanted: Any  # its value, or the cost matrix
+    name: str  # a rate, "costs" or "miss_cost"
+    wanted: Any  # its value, the cost matrix, or `Money`
     code: int  # the class to flag
+    confidence: float | None = None  # the chance with which a rate is to hold on new rows
 
 
 class Calibration(NamedTuple):
@@ -44,11 +51,18 @@ class Calibration(NamedTuple):
     decision_slope: float
     observed_slope: float
     observed_intercepts: np.ndarray
+    is_linear: bool = False  # as `logits` describes it
+
+    def score_at(self, log_odds: Any) -> np.ndarray:
+        """Of two classes: the score at which the second has these observed log odds."""
+        logit = (log_odds - np.diff(self.observed_intercepts)) / self.observed_slope
+        logit = np.clip(logit, -FURTHEST_LOGIT, FURTHEST_LOGIT)
+        return logit if self.is_linear else np.sinh(logit)
 
 
 @dataclass(frozen=True, eq=False)
 class ClassHead:
-    """Each method takes the ensemble's scores, as (rows, outputs)."""
+    """Each method takes the ensemble's scores, as (rows, outputs), or those of `Priced`."""
 
     classes: np.ndarray
     offsets: np.ndarray  # subtracted from the scores; for two classes, the threshold
@@ -88,6 +102,20 @@ class ClassHead:
     def rests_on_unlabelled(self) -> bool:
         return bool(self.unlabelled and self.goal and self.goal.name == "flag_rate")
 
+    @property
+    def money(self) -> Money | None:
+        return self.goal.wanted if self.goal and self.goal.name == "miss_cost" else None
+
+    @property
+    def cost_columns(self) -> list[str]:
+        """If there are any, each row has its own threshold in place of `offsets`."""
+        return self.money.columns if self.money else []
+
+    def thresholds(self, costs: np.ndarray) -> np.ndarray:
+        """Of the rows of `Money.read`, as (rows, 1)."""
+        assert self.goal is not None
+        return self.calibration.score_at(break_even(costs) * (1 if self.goal.code else -1))[:, None]
+
     def in_score_order(self) -> Self:
         """In the order of the rows, a model file would tell each row's class."""
         held_out, recent = self.held_out, self.unlabelled
@@ -103,6 +131,8 @@ class ClassHead:
         )
 
     def margins(self, scores: np.ndarray) -> np.ndarray:
+        if scores.shape[1] > len(self.offsets):
+            return scores[:, :1] - self.thresholds(scores[:, 1:])
         if self.costs is None:
             return scores - self.offsets
         return -np.log(self.observed_probabilities(scores) @ self.costs + np.finfo(float).tiny)
@@ -115,8 +145,8 @@ class ClassHead:
         return margins[:, 0] if margins.shape[1] == 1 else margins
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
-        margins, slope = self.margins(scores), self.calibration.decision_slope
-        result = _softmax(slope * logits(margins) if self.costs is None else margins.T)
+        margins, (slope, *_, is_linear) = self.margins(scores), self.calibration
+        result = _softmax(slope * logits(margins, is_linear) if self.costs is None else margins.T)
         # Rounding can tie probabilities whose margins differ; the argmax must be the prediction.
         predicted = winners(margins)
         tied = np.flatnonzero(result.argmax(axis=1) != predicted)
@@ -124,14 +154,31 @@ class ClassHead:
         return result
 
     def observed_probabilities(self, scores: np.ndarray) -> np.ndarray:
-        _, slope, intercepts = self.calibration
-        return _softmax(slope * logits(scores) + intercepts[:, None])
+        return _softmax(self._observed_logits(scores))
+
+    def log_odds(self, scores: np.ndarray) -> np.ndarray:
+        """Each class's against all the others, as (rows, outputs). A single output is class 1's."""
+        each = self._observed_logits(scores)
+        if len(each) == 2:
+            return np.diff(each, axis=0).T
+        # Running sums from both ends, since taking a likely class from the total would leave 0.
+        padded = np.pad(each, ((1, 1), (0, 0)), constant_values=-np.inf)
+        before, after = (np.logaddexp.accumulate(own)[:-2] for own in (padded, padded[::-1]))
+        return (each - np.logaddexp(before, after[::-1])).T
+
+    def _observed_logits(self, scores: np.ndarray) -> np.ndarray:
+        _, slope, intercepts, is_linear = self.calibration
+        return slope * logits(scores[:, : len(self.offsets)], is_linear) + intercepts[:, None]
 
 
-def logits(scores: np.ndarray, offsets: np.ndarray | float = 0.0) -> np.ndarray:
-    """(classes, rows). Least squares can give a stray row any output; arcsinh reins those in."""
+def logits(scores: np.ndarray, is_linear: bool, offsets: np.ndarray | float = 0.0) -> np.ndarray:
+    """(classes, rows). Least squares can give a stray row any output; arcsinh reins those in.
+
+    It would make all columns interact in the log odds, so a model that mustn't `is_linear`.
+    """
     squashed = np.subtract(scores, offsets, order="F").T
-    np.arcsinh(squashed, out=squashed)  # in place, as many classes' scores are large
+    if not is_linear:
+        np.arcsinh(squashed, out=squashed)  # in place, as many classes' scores are large
     return np.vstack([np.zeros_like(squashed), squashed]) if len(squashed) == 1 else squashed
 
 
@@ -139,43 +186,6 @@ def _softmax(values: np.ndarray) -> np.ndarray:
     """From (classes, rows) to (rows, classes)."""
     powers = np.exp(values - values.max(axis=0))
     return (powers / powers.sum(axis=0)).T
-
-
-class Link:
-    """Joins a score to what it predicts, which is `inverse(units.restore(score))`.
-
-    This one is the identity. Under any, a score of 0 predicts the mean of y.
-    """
-
-    name = "identity"
-    onnx_inverse: str | None = None  # the operator
-
-    def inverse(self, values: np.ndarray) -> np.ndarray:
-        return values
-
-    def units(self, of_y: Units) -> Units:
-        return of_y
-
-    def responses(self, targets: np.ndarray, of_y: Units) -> np.ndarray:
-        """What `inverse(score)` predicts, from the standardised targets."""
-        return targets
-
-
-class _LogLink(Link):
-    name, onnx_inverse = "log", "Exp"
-
-    def inverse(self, values: np.ndarray) -> np.ndarray:
-        return np.exp(values)
-
-    def units(self, of_y: Units) -> Units:
-        return Units(np.log(of_y.centre), np.ones_like(of_y.scale))
-
-    def responses(self, targets: np.ndarray, of_y: Units) -> np.ndarray:
-        return of_y.restore(targets) / of_y.centre
-
-
-IDENTITY, LOG = Link(), _LogLink()
-LINKS = {link.name: link for link in (IDENTITY, LOG)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,7 +197,9 @@ class TargetHead:
     averaged_away: float  # as `ClassHead` describes it
     # For each target: 1 if it was never negative, -1 if never positive, and otherwise 0.
     signs: np.ndarray
-    link: Link = IDENTITY
+    loss: Loss
+    spread: Spread | None  # None: a model from format version 2
+    has_exposure: bool  # whether it was fitted with one, and so predicts a rate
 
     @property
     def output_scale(self) -> np.ndarray:
@@ -208,10 +220,47 @@ class TargetHead:
 
     def values(self, scores: np.ndarray) -> np.ndarray:
         """The predictions, as (rows, targets)."""
-        values = self.link.inverse(self.units.restore(scores))
+        values = self.loss.link.inverse(self.units.restore(scores))
         return values.clip(*self.bounds) if self.signs.any() else values
 
-    def predictions(self, scores: np.ndarray) -> np.ndarray:
+    def predictions(self, scores: np.ndarray, exposure: np.ndarray | None = None) -> np.ndarray:
         """With as many dimensions as y had."""
-        values = self.values(scores)
+        values = (
+            self.values(scores) if exposure is None else self.values(scores) * exposure[:, None]
+        )
         return values[:, 0] if self.targets.is_flat else values
+
+    def check_exposure(self, exposure: Any) -> None:
+        """Totals and rates would otherwise be mixed up in silence."""
+        if self.has_exposure and exposure is None:
+            problem = "so it predicts a rate, which can't be compared with totals. Give these rows'"
+            raise ParameterError(f"The model was fitted with {named('exposure')}, {problem} too.")
+        if exposure is not None and not self.has_exposure:
+            raise ParameterError(
+                f"The model was fitted without {named('exposure')}, so it takes none."
+            )
+
+    def checked_spread(self) -> Spread:
+        if self.spread is None:
+            raise ValueError("This model is from a release that had no intervals. Fit it again.")
+        return self.spread
+
+    @property
+    def ends_at_zero(self) -> np.ndarray:
+        """(2, targets): whether an interval's end becomes 0, if it is within a spread of that.
+
+        An end just beside 0 would leave out all the rows that are exactly 0.
+        """
+        return np.array([self.signs > 0, self.signs < 0]) & self.checked_spread().has_zeros
+
+    def intervals(
+        self, reach: np.ndarray, outputs: np.ndarray, exposure: np.ndarray | None = None
+    ) -> np.ndarray:
+        """From `Spread.reach` and the outputs of `WithSpread`. The ends are the last axis."""
+        (scores, logs), size = np.hsplit(outputs, 2), 1 if exposure is None else exposure[:, None]
+        spreads = np.exp(logs) * np.sqrt(size)  # as for a sum of independent parts
+        ends = (self.values(scores) * size + reach[:, None] * spreads).clip(*self.bounds)
+        ends = np.moveaxis(
+            np.where(self.ends_at_zero[:, None] & (abs(ends) < spreads), 0, ends), 0, -1
+        )
+        return ends[:, 0] if self.targets.is_flat else ends

@@ -1,17 +1,47 @@
 """What new rows can be expected to give at a cut, from the out-of-fold rows on each side of it."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fastelm._base.forking import no_fork
 
 Intervals = dict[str, tuple[float, float]]
 
-_ENDS = 0.025, 0.975
+_TAIL = 0.025  # at each end of an interval
+FLOORS = "recall", "precision"  # goals for the other rates are ceilings
+# Of the risk that a promise may take. The rest is for the choice among cuts, and for how the
+# fitted model differs from those that gave the scores.
+_SPENT_SHARE = 0.6
 _DRAWS = 8_000
 _NEIGHBOURS = 10  # beyond the cut: they show what a row weighs there, if none has crossed it
 # The fitted model has learnt from more rows than those that gave the scores, which moves a class's
 # scores by about this many of their standard deviations.
 _REFIT_SHIFT = 0.015
+
+
+class Promise(NamedTuple):
+    """Asks for intervals whose worse end holds, for one rate, with at least this `confidence`."""
+
+    rate: str
+    confidence: float
+
+    @property
+    def leans(self) -> tuple[float, float]:
+        """The rows of each side's prior that move to being flagged.
+
+        Half a row the wrong way turns Jeffreys' bound, which holds on average, into Clopper and
+        Pearson's, which holds at every rate.
+        """
+        return -0.5 if self.rate in FLOORS else 0.5, 0.5
+
+    def bound(self, intervals: Intervals) -> float:
+        return intervals[self.rate][self.rate not in FLOORS]
+
+
+def _ends(promise: Promise | None) -> tuple[float, float]:
+    tail = (1 - promise.confidence) * _SPENT_SHARE if promise else _TAIL
+    return tail, 1 - tail
 
 
 def rate_intervals(
@@ -22,8 +52,9 @@ def rate_intervals(
     averaged_away: float,
     doubt: float,
     is_lucky: bool,
+    promise: Promise | None = None,
 ) -> Intervals:
-    """95% intervals, where a row is flagged if its margin is above 0.
+    """95% intervals, or those behind a `promise`. A row is flagged if its margin is above 0.
 
     The recall, the false-positive rate and the prevalence are drawn apart, and give the others.
     A cut `is_lucky` if it was chosen for its precision. It then stops just short of a false alarm,
@@ -34,9 +65,10 @@ def rate_intervals(
     # Rare rows of one level raise each other's scores, so they cross a cut together.
     doubts = (2 * doubt, doubt) if odds > 1 else (doubt, 2 * doubt)
     sides = zip((is_positive, ~is_positive), (0, is_lucky / 2), doubts, strict=True)
+    leans = promise.leans if promise else (0, 0)
     recall, false_positive_rate = (
-        _draw_rate(margins[side], weight[side], extra_rows, averaged_away, own_doubt, rng)
-        for side, extra_rows, own_doubt in sides
+        _draw_rate(margins[side], weight[side], extra_rows, lean, averaged_away, own_doubt, rng)
+        for (side, extra_rows, own_doubt), lean in zip(sides, leans, strict=True)
     )
     prevalence = rng.beta(n_positive + 0.5, n_positive * odds + 0.5, _DRAWS)
     hits = recall * prevalence
@@ -47,7 +79,7 @@ def rate_intervals(
         false_positive_rate=false_positive_rate,
         flag_rate=flag_rate,
     )
-    ends = {name: np.quantile(draws, _ENDS).tolist() for name, draws in rates.items()}
+    ends = {name: np.quantile(draws, _ends(promise)).tolist() for name, draws in rates.items()}
     return {name: (low, high) for name, (low, high) in ends.items()}
 
 
@@ -57,6 +89,7 @@ def for_next_period(
     is_positive: np.ndarray,
     weight: np.ndarray,
     periods: np.ndarray,
+    promise: Promise | None = None,
 ) -> Intervals:
     """Widen long-run intervals by how far each rate has moved between periods.
 
@@ -82,7 +115,7 @@ def for_next_period(
             continue
         half_row = np.median(weight[among]) / 2  # keeps the log odds of an empty side finite
         log_odds = np.log(counted + half_row) - np.log(others + half_row)
-        spread = stdtrit(k - 1, _ENDS[1]) * log_odds.std(ddof=1) * (1 + 1 / k) ** 0.5
+        spread = stdtrit(k - 1, _ends(promise)[1]) * log_odds.std(ddof=1) * (1 + 1 / k) ** 0.5
         centre = np.log(counted.sum() + half_row) - np.log(others.sum() + half_row)
         low, high = np.hypot(logit(intervals[name]) - centre, spread)
         # Take the half rows out again, since a short period can have none on one side.
@@ -92,9 +125,12 @@ def for_next_period(
     return widened
 
 
-def flag_interval(margins: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
+def flag_interval(
+    margins: np.ndarray, weight: np.ndarray, promise: Promise | None = None
+) -> tuple[float, float]:
     """For rows without labels, which the fitted model has scored itself."""
-    low, high = np.quantile(_draw_rate(margins, weight, 0, 0, 0, np.random.default_rng(0)), _ENDS)
+    lean, rng = promise.leans[1] if promise else 0, np.random.default_rng(0)
+    low, high = np.quantile(_draw_rate(margins, weight, 0, lean, 0, 0, rng), _ends(promise))
     return float(low), float(high)
 
 
@@ -102,6 +138,7 @@ def _draw_rate(
     margins: np.ndarray,
     weight: np.ndarray,
     extra_rows: float,
+    lean: float,
     averaged_away: float,
     doubt: float,
     rng: np.random.Generator,
@@ -117,11 +154,11 @@ def _draw_rate(
     count = min(len(margins), size + _NEIGHBOURS)
     nearest = weight[np.argpartition(inward, count - 1)[:count]]
     n_rows = nearest.sum() / max((nearest**2).sum(), 1e-30)
-    shapes = rate * n_rows + 0.5 + extra_rows, (1 - rate) * n_rows + 0.5
-    z = ndtri(rng.beta(*shapes, _DRAWS)).clip(-9, 9)
+    shapes = rate * n_rows + 0.5 + extra_rows + lean, (1 - rate) * n_rows + 0.5 - lean
+    z = ndtri(rng.beta(max(shapes[0], 1e-3), max(shapes[1], 1e-3), _DRAWS)).clip(-9, 9)
     # A narrower spread puts the same cut further out. A tail follows with anything from none of
     # that move to all of it, so half is expected, give or take as much.
     move = z * ((1 - averaged_away) ** -0.5 - 1) / 2
     draws = ndtr(rng.normal(z + move, np.hypot(np.hypot(_REFIT_SHIFT, doubt), move)))
     # With no row on one side of the cut, nothing rules out that there never is one.
-    return draws if size else np.where(rng.random(_DRAWS) < 2 * _ENDS[0], round(rate), draws)
+    return draws if size or lean else np.where(rng.random(_DRAWS) < 2 * _TAIL, round(rate), draws)

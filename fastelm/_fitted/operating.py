@@ -1,8 +1,10 @@
 """Move a fitted model's decision to a wanted operating point, from the scores that it keeps."""
 
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,17 +12,18 @@ import numpy as np
 from fastelm._base import labels
 from fastelm._base.errors import ParameterError, ParameterWarning, named, warn
 from fastelm._base.labels import plain
+from fastelm._columns.encoders import Encoder
 from fastelm._data.spelling import LevelIndex, find_known_class, level_text
 from fastelm._data.tables import Table, is_table, list_names
 from .fitted import AnyFitted, Fitted, Report
 from .heads import ClassHead, Goal
-from .intervals import Intervals, flag_interval, for_next_period, rate_intervals
+from .intervals import FLOORS, Intervals, Promise, flag_interval, for_next_period, rate_intervals
 from .metrics import Cuts, cut_scores, rarest
+from .money import Money
 from .outputs import class_margin
 
 _ROUNDING = 1e-12
-_UNREACHABLE_SCORE = 700.0  # sinh of this is past any score, and still finite
-_FLOORS = "recall", "precision"
+_TRIED_CUTS = 48  # for a promise, before the best is narrowed down
 _RATE_NAMES = "recall", "precision", "false-positive rate", "share flagged"
 # A goal is in doubt if its interval allows this many more errors, or this many times as many.
 _MOST_EXCESS, _MOST_RATIO = 0.12, 2.5
@@ -60,10 +63,14 @@ def watched_code(head: ClassHead, positive: Any) -> int:
 def as_goal(point: dict[str, Any], classes: np.ndarray, rare: int) -> Goal:
     """`point` is what `check` makes of the arguments of `Model.at_operating_point`."""
     positive = point.get("positive")
-    (name,) = point.keys() - {"positive"}
+    (name,) = point.keys() - {"positive", "confidence", "alert_cost"}
+    if name == "miss_cost" and len(classes) > 2:
+        problem = f"needs two classes, and there are {len(classes)}. Give a matrix of costs"
+        raise ParameterError(f"{named(name)} {problem}.")
     if name != "costs":
         code = rare if positive is None else find_known_class(positive, classes, "positive")
-        return Goal(name, point[name], code)
+        wanted = Money(point[name], point["alert_cost"]) if name == "miss_cost" else point[name]
+        return Goal(name, wanted, code, point.get("confidence"))
     if positive is not None:
         raise ValueError("positive has no meaning with costs, which cover every class.")
     return Goal(name, as_cost_matrix(point[name], classes), rare)
@@ -77,19 +84,33 @@ def meet_goal(fitted: Fitted, goal: Goal | None) -> tuple[Fitted, list[Warning]]
     if goal is None:
         return fitted, []
     head, successor = replace(fitted.head, goal=goal), None
+    for name in head.cost_columns:
+        _check_cost_column(fitted.predictor.encoding.encoder.base, name)
     if is_unlabelled := head.rests_on_unlabelled:
         point = _reach_flag_rate(head, goal)
     else:
-        move = _minimise_cost if goal.name == "costs" else _reach
+        move = {"costs": _minimise_cost, "miss_cost": _break_even}.get(goal.name, _reach)
         point = move(head, _distinct_rows(fitted), goal)
     with suppress(ParameterError):
         successor = fitted.successor and meet_goal(fitted.successor, goal)[0]
-    report = replace(fitted.report, operating_point=point.description, intervals=point.intervals)
+    report = replace(
+        fitted.report, operating_point=point.description, intervals=point.intervals or None
+    )
     doubt = _NEEDS_LABELS if head.unlabelled and not is_unlabelled else point.doubt
     if head.is_stale and not is_unlabelled:
         report, doubt = mark_stale(report), STALE
     moved = fitted._replace(head=point.head, report=report, successor=successor)
     return moved, [ParameterWarning(doubt)] if doubt else []
+
+
+def _check_cost_column(encoder: Encoder, name: str) -> None:
+    """A table's column that the model doesn't read can't be checked until there are rows."""
+    if encoder.names is None and not (name.isdecimal() and int(name) < encoder.n_features):
+        problem = f"so a cost must be a position as text, such as '0', and not {name!r}"
+        raise ParameterError(f"The model has no column names, {problem}.")
+    for own in (own for own in encoder.inputs if own.name == name):
+        if (kind := own.coding.describe().kind) not in ("number", "empty"):
+            raise ParameterError(f"Column {name!r} can't be a cost, since it is read as {kind!r}.")
 
 
 class Point(NamedTuple):
@@ -112,11 +133,15 @@ def _distinct_rows(fitted: Fitted) -> np.ndarray:
 
 def _reach(head: ClassHead, counts: np.ndarray, goal: Goal) -> Point:
     """The goal is one of the rates of `Cuts`, and `counts` are the `_distinct_rows`."""
-    (name, wanted, code), held_out = goal, head.held_out
+    (name, wanted, code, _), held_out = goal, head.held_out
     rows = "out-of-fold" if head.recent_counts is None else "recent"
     margins = class_margin(held_out.scores - head.offsets, code)
     cuts = cut_scores(margins, held_out.codes == code, held_out.weight)
-    cut = _choose_cut(head, cuts, goal, rows)
+
+    def intervals_at(threshold: float, promise: Promise) -> Intervals:
+        return _intervals(head, margins - threshold, counts, code, name == "precision", promise)
+
+    cut = _choose_cut(head, cuts, goal, rows, intervals_at)
     moved = _cut_at(head, code, cuts.threshold(cut))
     rates_text, intervals = _rates(moved, counts, code, is_lucky=name == "precision")
     doubt = _doubt_of_rows(goal, intervals, rows, head.periods is not None)
@@ -134,7 +159,11 @@ def _reach_flag_rate(head: ClassHead, goal: Goal) -> Point:
     scores, weight, n_rows = head.unlabelled
     margins = class_margin(scores - head.offsets, goal.code)
     cuts = cut_scores(margins, np.zeros(len(margins), bool), weight)
-    threshold = cuts.threshold(cut := _choose_cut(head, cuts, goal, "recent"))
+
+    def intervals_at(threshold: float, promise: Promise) -> Intervals:
+        return {"flag_rate": flag_interval(margins - threshold, weight, promise)}
+
+    threshold = cuts.threshold(cut := _choose_cut(head, cuts, goal, "recent", intervals_at))
     low, high = interval = flag_interval(margins - threshold, weight)
     description = (
         f"{describe_rate(goal, head.classes)}; on {n_rows:,} recent rows without labels, share "
@@ -146,20 +175,48 @@ def _reach_flag_rate(head: ClassHead, goal: Goal) -> Point:
 
 
 def describe_rate(goal: Goal, classes: np.ndarray) -> str:
-    bound = ">=" if goal.name in _FLOORS else "<="
-    return f"{goal.name} {bound} {goal.wanted:g} for class {plain(classes[goal.code])!r}"
+    bound = ">=" if goal.name in FLOORS else "<="
+    sure = f", with {100 * goal.confidence:g}% confidence" if goal.confidence else ""
+    return f"{goal.name} {bound} {goal.wanted:g} for class {plain(classes[goal.code])!r}{sure}"
 
 
-def _choose_cut(head: ClassHead, cuts: Cuts, goal: Goal, rows: str) -> int:
-    name, wanted, code = goal
-    rates, at_least = getattr(cuts, name), name in _FLOORS
+IntervalsAt = Callable[[float, Promise], Intervals]  # of a threshold
+
+
+def _bounds(cuts: Cuts, goal: Goal, promise: Promise, intervals_at: IntervalsAt) -> np.ndarray:
+    """The rate that each cut can promise. It is NaN but for a spread of cuts, and near the best."""
+    n, sign = len(cuts.scores), 1 if goal.name in FLOORS else -1
+    bounds = np.full(n, np.nan)
+
+    def holds(cut: int) -> bool:
+        bounds[cut] = promise.bound(intervals_at(cuts.threshold(cut), promise))
+        return bool(sign * (bounds[cut] - goal.wanted) >= 0)
+
+    # From the cut that would be best, were it sure: that with the fewest alerts, or the most.
+    order = np.arange(n)[:: 1 if goal.name == "recall" else -1]
+    tried = np.sort(order[np.unique(np.geomspace(1, n, _TRIED_CUTS).round().astype(int) - 1)])
+    for last, place in pairwise([-1, *tried]):
+        if holds(order[place]):
+            bisect_left(order, True, last + 1, place, key=holds)
+            break
+    return bounds
+
+
+def _choose_cut(
+    head: ClassHead, cuts: Cuts, goal: Goal, rows: str, intervals_at: IntervalsAt
+) -> int:
+    name, wanted, code, confidence = goal
+    rates, at_least = getattr(cuts, name), name in FLOORS
+    if confidence:
+        rates = _bounds(cuts, goal, Promise(name, confidence), intervals_at)
     meets = np.flatnonzero(rates >= wanted - _ROUNDING if at_least else rates <= wanted + _ROUNDING)
     if len(meets) == 0:
-        nearest = int(rates.argmax() if at_least else rates.argmin())
+        nearest = int(np.nanargmax(rates if at_least else -rates))
         recall = f", at a recall of {cuts.recall[nearest]:.4g}" if cuts.true_positives[-1] else ""
+        sure = f" with {named('confidence')}={confidence:g}" if confidence else ""
         raise ParameterError(
             f"{named(name)}={wanted:g} can't be reached for class "
-            f"{plain(head.classes[code])!r}. On the {rows} rows the "
+            f"{plain(head.classes[code])!r}{sure}. On the {rows} rows the "
             f"{'highest' if at_least else 'lowest'} reachable {named(name)} is "
             f"{rates[nearest]:.4g}{recall}."
         )
@@ -177,13 +234,27 @@ def _cut_at(head: ClassHead, code: int, threshold: float) -> ClassHead:
     return replace(head, offsets=offsets, costs=None)
 
 
+def _intervals(
+    head: ClassHead,
+    margins: np.ndarray,
+    counts: np.ndarray,
+    code: int,
+    is_lucky: bool,
+    promise: Promise | None = None,
+) -> Intervals:
+    """`margins` are those of the class, for the held-out rows."""
+    sides = head.held_out.codes == code, head.held_out.weight
+    doubts = head.averaged_away or 0.0, head.doubt
+    intervals = rate_intervals(margins, *sides, counts[code], *doubts, is_lucky, promise)
+    if head.periods is None:
+        return intervals
+    return for_next_period(intervals, margins > 0, *sides, head.periods, promise)
+
+
 def _rates(head: ClassHead, counts: np.ndarray, code: int, is_lucky: bool) -> tuple[str, Intervals]:
     scores, codes, weight = head.held_out
     margins, is_positive = class_margin(head.margins(scores), code), codes == code
-    doubts = head.averaged_away or 0.0, head.doubt
-    intervals = rate_intervals(margins, is_positive, weight, counts[code], *doubts, is_lucky)
-    if head.periods is not None:
-        intervals = for_next_period(intervals, margins > 0, is_positive, weight, head.periods)
+    intervals = _intervals(head, margins, counts, code, is_lucky)
     sides = is_positive, ~is_positive
     hits, false_alarms = (weight[side & (margins > 0)].sum() for side in sides)
     rates = (
@@ -204,8 +275,10 @@ def _rates(head: ClassHead, counts: np.ndarray, code: int, is_lucky: bool) -> tu
 def _doubt_of_rows(
     goal: Goal, intervals: Intervals, rows: str, is_timed: bool = False
 ) -> str | None:
-    (name, wanted, _), (low, high) = goal, intervals[goal.name]
-    if name in _FLOORS:
+    (name, wanted, _, confidence), (low, high) = goal, intervals[goal.name]
+    if confidence:  # the cut has allowed for the doubt
+        return None
+    if name in FLOORS:
         allowed, worst, least_excess = 1 - wanted, 1 - low, _LEAST_SHORTFALL
     else:
         allowed, worst, least_excess = wanted, high, 0.0
@@ -243,15 +316,22 @@ def _minimise_cost(head: ClassHead, counts: np.ndarray, goal: Goal) -> Point:
     if len(matrix) > 2:
         moved = replace(head, costs=regret)
     else:
-        calibration = head.calibration
         with np.errstate(divide="ignore"):
             log_odds = np.log(regret[0, 1]) - np.log(regret[1, 0])
-        logit = (log_odds - np.diff(calibration.observed_intercepts)) / calibration.observed_slope
-        offsets = np.sinh(np.clip(logit, -_UNREACHABLE_SCORE, _UNREACHABLE_SCORE))
-        moved = replace(head, offsets=offsets)
+        moved = replace(head, offsets=head.calibration.score_at(log_odds))
     rates_text, intervals = _rates(moved, counts, code, is_lucky=False)
     description = f"least expected cost under {matrix.tolist()}; for class "
     return Point(moved, f"{description}{plain(head.classes[code])!r}, {rates_text}", intervals)
+
+
+def _break_even(head: ClassHead, counts: np.ndarray, goal: Goal) -> Point:
+    """The held-out rows have no columns, so they can't show what costs by row will give."""
+    description = f"{goal.wanted}; for class {plain(head.classes[goal.code])!r}"
+    if head.cost_columns:
+        return Point(head, description, {})
+    moved = replace(head, offsets=head.thresholds(np.array([goal.wanted]))[0])
+    rates_text, intervals = _rates(moved, counts, goal.code, is_lucky=False)
+    return Point(moved, f"{description}, {rates_text}", intervals)
 
 
 def mark_stale(report: Report) -> Report:

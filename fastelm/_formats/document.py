@@ -17,11 +17,11 @@ import numpy as np
 
 from fastelm._base import labels
 from fastelm._base.fields import Document, Fields, expect
+from fastelm._columns.encoders import Encoder
 from fastelm._columns.encoding import Encoding
 from fastelm._columns.scaling import Scaler
 from fastelm._fitted.fitted import AnyFitted, Fitted, FittedModel, Report, UpdateState
 from fastelm._fitted.heads import (
-    LINKS,
     Calibration,
     ClassHead,
     Goal,
@@ -30,9 +30,12 @@ from fastelm._fitted.heads import (
     Unlabelled,
 )
 from fastelm._fitted.layer import Layer
+from fastelm._fitted.losses import Loss
+from fastelm._fitted.money import LARGEST_COST, Money
 from fastelm._fitted.networks import BoostedNetwork, DenseNetwork, Ensemble
 from fastelm._fitted.outputs import output_count
 from fastelm._fitted.predictor import Predictor, distinct_layers, share_layers
+from fastelm._fitted.spread import Spread
 from fastelm._rows.targets import Targets, Units
 from fastelm.kernels.activations import ACTIVATIONS
 from fastelm.kernels.rules import Rules
@@ -48,10 +51,12 @@ _RATES = "recall", "precision", "false_positive_rate", "flag_rate"
 _REPORT_FIELDS = """method combine seed dtype classes class_counts rows_used n_hidden fold_scores
     selection_scores alphas shares best timings warnings operating_point rows_updated n_stages
     n_rules is_capped"""
+# The range of each loss's parameter.
+_LOSSES = dict(squared=(0, 0), poisson=(1, 1), gamma=(2, 2), tweedie=(1, 2), quantile=(0, 1))
 _SUCCESSOR = "successor_"
 _OF_LABEL = re.compile(r"label(\d{1,3})_(.+)")
 _SHARED = "encoder", "scaler", "profile"  # by labels that share their hidden layers too
-_MOST_TARGETS = 1_000
+_MOST_TARGETS, _MOST_SPREAD_NODES = 1_000, 256
 _GATE_COUNTS = [2**levels - 1 for levels in range(2, 9)]  # the kernels need at least two levels
 _MOST_RULE_GATES = 6  # explanations take a rule as a full tree of this depth
 # With Z within ±1e12, no sum of a file's worth of these overflows float32.
@@ -111,8 +116,12 @@ def _write_parts(fitted: AnyFitted) -> Document:
     is_regressor = isinstance(fitted.head, TargetHead)
     return {
         **({"readout": _write_readout(fitted.head)} if is_regressor else _write_decision(fitted)),
+        "spread": _write_spread(fitted.head.spread)
+        if is_regressor and fitted.head.spread
+        else None,
         **_write_ensemble(fitted.predictor.ensemble),
         "activation": None if report.activation == "sigmoid" else report.activation,
+        "constraints": _write_constraints(report),
         "memory": state and _write_state(state),
         "report": {name: getattr(report, name) for name in _REPORT_FIELDS.split()},
     }
@@ -139,6 +148,13 @@ def _read_parts(document: Fields, encoding: Encoding | None) -> AnyFitted:
     document.sizes["width"] = encoding.scaler.width
     ensemble = _read_ensemble(document, report)
     state = _read_state(document.section("memory")) if document.has("memory") else None
+    report = replace(report, text=encoding.encoder.text)
+    if isinstance(head, TargetHead):
+        head = replace(head, spread=_read_spread(document))
+        report = replace(report, loss=str(head.loss))
+        expect(head.loss == Loss() or not state, "its loss is one that no update can lower")
+    if document.has("constraints"):
+        report = _with_constraints(report, document.section("constraints"), encoding.encoder)
     return Fitted(Predictor(encoding, ensemble), head, report, state)
 
 
@@ -172,6 +188,31 @@ def _read_report(document: Fields, n_classes: int) -> Report:
         intervals=_read_intervals(document) if document.has("intervals") else None,
         rows_recalibrated=document.section("recent").count("rows", 1) if has_recent else 0,
         activation=document.choice("activation", *_ACTIVATIONS) if has_activation else "sigmoid",
+    )
+
+
+def _write_constraints(report: Report) -> Document | None:
+    signs, groups = report.monotone_constraints, report.interaction_constraints
+    if not (signs or groups):
+        return None
+    return {
+        "monotone": list(map(list, (signs or {}).items())),
+        "groups": list(map(list, groups or ())),
+    }
+
+
+def _with_constraints(report: Report, fields: Fields, encoder: Encoder) -> Report:
+    """They are only a record. The networks' weights are what keeps to them."""
+    signs, groups = (
+        dict(fields.value("monotone", list)),
+        tuple(map(tuple, fields.value("groups", list))),
+    )
+    columns = encoder.names or range(encoder.n_features)
+    is_sound = all(own in columns for group in (signs, *groups) for own in group) and all(groups)
+    expect(is_sound and set(signs.values()) <= {-1, 1}, "its constraints don't fit its columns")
+    expect(not signs or len(report.classes) <= 2, "it has monotone constraints on many classes")
+    return replace(
+        report, monotone_constraints=signs or None, interaction_constraints=groups or None
     )
 
 
@@ -309,13 +350,14 @@ def _write_decision(fitted: Fitted) -> Document:
             "decision_slope": calibration.decision_slope,
             "observed_slope": calibration.observed_slope,
             "observed_intercepts": calibration.observed_intercepts,
+            "is_linear": calibration.is_linear,
         },
         "held_out": {"scores": held_out.scores, "codes": held_out.codes, "weight": held_out.weight},
         "averaged_away": head.averaged_away,
         "positive": head.positive,
         "doubt": head.doubt or None,
         "periods": head.periods,
-        "goal": goal and {"name": goal.name, "wanted": goal.wanted, "class": goal.code},
+        "goal": goal and _write_goal(goal),
         "intervals": intervals and np.array([intervals.get(r, (np.nan, np.nan)) for r in _RATES]),
         "recent": recent if report.rows_recalibrated else None,
     }
@@ -336,6 +378,7 @@ def _read_decision(document: Fields, classes: np.ndarray, report: Report) -> Cla
         fields.number("decision_slope", 1e-300, 1e6),
         fields.number("observed_slope", 1e-300, 1e6),
         fields.array("observed_intercepts", "classes"),
+        bool(fields.value("is_linear", bool, type(None))),
     )
     expect(len(classes) > 2 or not has("costs"), "it has a cost matrix in place of its threshold")
     head = ClassHead(
@@ -375,12 +418,26 @@ def _read_classes(document: Fields) -> np.ndarray:
     return classes
 
 
+def _write_goal(goal: Goal) -> Document:
+    wanted = goal.wanted._asdict() if goal.name == "miss_cost" else goal.wanted
+    return {"name": goal.name, "wanted": wanted, "class": goal.code, "confidence": goal.confidence}
+
+
 def _read_goal(fields: Fields) -> Goal:
-    name = fields.choice("name", *_RATES, "costs")
+    name = fields.choice("name", *_RATES, "costs", "miss_cost")
     code = fields.count("class", 0, fields.sizes["classes"] - 1)
     if name == "costs":
         return Goal(name, fields.array("wanted", "classes classes"), code)
-    return Goal(name, fields.number("wanted", 0, 1), code)
+    if name == "miss_cost":
+        expect(fields.sizes["classes"] == 2, "it has the costs of an alert, but many classes")
+        own = fields.section("wanted")
+        costs = (
+            cost if type(cost := own.values.get(key)) is str else own.number(key, 0, LARGEST_COST)
+            for key in ("miss_cost", "alert_cost")
+        )
+        return Goal(name, Money(*costs), code)
+    confidence = fields.number("confidence", 0, 1) if fields.has("confidence") else None
+    return Goal(name, fields.number("wanted", 0, 1), code, confidence)
 
 
 def _with_recent(head: ClassHead, fields: Fields) -> ClassHead:
@@ -406,7 +463,9 @@ def _write_readout(head: TargetHead) -> Document:
         "scale": head.units.scale,
         "usual_scores": head.usual_scores,
         "averaged_away": head.averaged_away,
-        "link": head.link.name,
+        "loss": head.loss.name,
+        "loss_parameter": head.loss.parameter,
+        "has_exposure": head.has_exposure,
     }
     return fields | ({"signs": head.signs} if head.signs.any() else {})
 
@@ -420,8 +479,40 @@ def _read_readout(fields: Fields) -> TargetHead:
     signs = np.zeros(targets.width, np.int32)
     if fields.has("signs"):
         signs = fields.array("signs", "outputs", "int32", -1, 1)
-    link = LINKS[fields.choice("link", *LINKS)]
-    return TargetHead(targets, units, usual, fields.number("averaged_away", 0, 0.99), signs, link)
+    name = fields.choice("loss", *_LOSSES)
+    loss = Loss(name, fields.number("loss_parameter", *_LOSSES[name]))
+    known = targets, units, usual, fields.number("averaged_away", 0, 0.99), signs, loss
+    return TargetHead(*known, None, fields.value("has_exposure", bool))
+
+
+def _write_spread(spread: Spread) -> Document:
+    """Each node reads one input, so it is stored as that one's position, its weight and a bias."""
+    weights = spread.network.layer.weights
+    inputs = np.abs(weights[:, :-1]).argmax(axis=1)
+    return {
+        "inputs": inputs.astype(np.int32),
+        "nodes": np.column_stack([weights[np.arange(len(weights)), inputs], weights[:, -1]]),
+        "beta": spread.network.beta,
+        "errors": spread.errors,
+        "has_zeros": spread.has_zeros.astype(np.int32),
+    }
+
+
+def _read_spread(document: Fields) -> Spread | None:
+    if not document.has("spread"):
+        return None
+    fields, width = document.section("spread"), document.sizes["outputs"] + document.sizes["width"]
+    limits = -_LARGEST_WEIGHT, _LARGEST_WEIGHT
+    inputs = fields.array("inputs", "spread_nodes", "int32", 0, width - 2)
+    expect(0 < len(inputs) <= _MOST_SPREAD_NODES, "its spread has too few or too many nodes")
+    weights = np.zeros((len(inputs), width))
+    slopes, weights[:, -1] = fields.array("nodes", "spread_nodes 2", "float64", *limits).T
+    weights[np.arange(len(inputs)), inputs] = slopes
+    beta = fields.array("beta", f"outputs {len(inputs) + 1}", "float64", *limits)
+    network = DenseNetwork(Layer(weights, ACTIVATIONS["sigmoid"], intercept=True), beta)
+    errors = fields.array("errors", "spread_rows outputs", "float32")
+    expect(len(errors) and (np.diff(errors, axis=0) >= 0).all(), "its errors are out of order")
+    return Spread(network, errors, fields.array("has_zeros", "outputs", "int32", 0, 1) > 0)
 
 
 def _write_targets(targets: Targets) -> Document:

@@ -32,14 +32,16 @@ def read_version1(document: Fields) -> FittedModel:
 
 
 def read_version2(document: Fields) -> FittedModel:
-    """It lays its encoders out differently, has only the identity link, and counts no stages."""
+    """It lays its encoders out differently, has only the squared loss, and counts no stages."""
     upgraded = dict(document.values)
     for key, prefix, name in (m.group(0, 1, 2) for m in map(_SECTION.fullmatch, upgraded) if m):
         section = document.section(key)
         if name == "encoder":
             upgraded[key] = _upgrade_encoder(section)
         elif name == "readout":
-            upgraded[key] = section.values | {"link": "identity"}
+            upgraded[key] = section.values | dict(
+                loss="squared", loss_parameter=0, has_exposure=False
+            )
         else:
             boosted = document.values.get(f"{prefix}boosted") or {"biases": ()}
             counts = {"n_stages": len(boosted["biases"]), "n_rules": 0, "is_capped": False}

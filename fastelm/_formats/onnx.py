@@ -10,51 +10,82 @@ import numpy as np
 
 from fastelm._base import labels
 from fastelm._base.onnx_graph import Graph, Value, check_text, refusal
+from fastelm._columns.encoders import Encoder
 from fastelm._fitted.fitted import Fitted, FittedModel
-from fastelm._fitted.heads import ClassHead, TargetHead
+from fastelm._fitted.heads import FURTHEST_LOGIT, ClassHead, TargetHead
+from fastelm._fitted.money import LARGEST_COST, SUREST
 from fastelm._fitted.networks import BaseNetwork, BoostedNetwork, DenseNetwork, Ensemble
 from fastelm._fitted.predictor import Predictor, merged
 from fastelm.kernels.rules import Rules
 from fastelm.kernels.stages import Stages
 
 _OUTPUTS = "label", "probabilities", "observed_probabilities"
-_PREDICTION = "prediction"  # a regressor's one output
+_PREDICTION, _ENDS = "prediction", ["lower", "upper"]  # a regressor's outputs
+_EXPOSURE = "exposure"
 _LABEL_TYPES = {str: object, bool: np.bool_, int: np.int64, float: np.float64}
 _OPERATORS = {"sigmoid": "Sigmoid", "tanh": "Tanh", "relu": "Relu", "sine": "Sin"}
 # Stages that are run side by side. More would take more memory for each row, and fewer more calls.
 _BATCHED_STAGES, _BATCHED_RULES = 40, 256
 
 
-def export(model: FittedModel) -> bytes:
+def export(model: FittedModel, confidence: float | None) -> bytes:
+    """With a `confidence`, a regressor's graph gives its intervals too."""
     if model.labels:
         return _export_labels(model.parts)
     (fitted,) = model.parts
-    return (_export_classifier if isinstance(fitted.head, ClassHead) else _export_regressor)(fitted)
+    if isinstance(fitted.head, ClassHead):
+        return _export_classifier(fitted)
+    return _export_regressor(fitted, confidence)
 
 
-def _export_classifier(fitted: Fitted) -> bytes:
+def _export_classifier(fitted: Fitted[ClassHead]) -> bytes:
     graph, classes = Graph(reserved=_OUTPUTS), _exported_classes(fitted.head.classes)
-    codes, *chances = _add_decision(graph, fitted.head, _add_scores(graph, fitted.predictor))
+    encoder = fitted.predictor.encoding.encoder.base
+    graph.extra_inputs = fitted.head.cost_columns if encoder.names else []
+    scores, thresholds = _add_scores(graph, fitted.predictor), None
+    if fitted.head.cost_columns:
+        thresholds = _add_thresholds(graph, fitted.head, encoder)
+    codes, *chances = _add_decision(graph, fitted.head, scores, thresholds)
     graph.output(_OUTPUTS[0], graph("Gather", classes, codes), classes.dtype)
     for name, own in zip(_OUTPUTS[1:], chances, strict=True):
         graph.output(name, own, np.float64, len(classes))
     return graph.serialise(fitted.report.operating_point)
 
 
-def _export_regressor(fitted: Fitted[TargetHead]) -> bytes:
-    graph, (targets, units) = Graph([_PREDICTION]), (fitted.head.targets, fitted.head.units)
+def _export_regressor(fitted: Fitted[TargetHead], confidence: float | None) -> bytes:
+    head, graph = fitted.head, Graph([_PREDICTION, *_ENDS * bool(confidence)])
+    graph.extra_inputs = [_EXPOSURE] * head.has_exposure
+    if head.has_exposure and _EXPOSURE in (fitted.predictor.encoding.encoder.names or ()):
+        raise refusal(
+            f"Column {_EXPOSURE!r}", "its name is that of the graph's input for the exposure"
+        )
+    Z = fitted.predictor.encoding.to_onnx(graph)
+    scores = _add_ensemble(graph, fitted.predictor.ensemble, Z)
     # By `Sum`, as ONNX Runtime drops an `Add` of one value that is 0 as a float32.
-    scaled = graph("Mul", _add_scores(graph, fitted.predictor), units.scale)
-    values = graph("Sum", scaled, units.centre)
-    if operator := fitted.head.link.onnx_inverse:
+    values = graph("Sum", graph("Mul", scores, head.units.scale), head.units.centre)
+    if operator := head.loss.link.onnx_inverse:
         values = graph(operator, values)
-    if fitted.head.signs.any():
-        lowest, highest = fitted.head.bounds
-        values = graph("Min", graph("Max", values, lowest), highest)
-    if targets.is_flat:
-        graph.output(_PREDICTION, graph("Reshape", values, [-1]), np.float64)
-    else:
-        graph.output(_PREDICTION, values, np.float64, targets.width)
+
+    def bounded(own: Value) -> Value:
+        return graph("Min", graph("Max", own, head.bounds[0]), head.bounds[1])
+
+    size = _EXPOSURE if head.has_exposure else graph.constant(1.0)
+    outputs = {_PREDICTION: (values := graph("Mul", bounded(values), size))}
+    if confidence:
+        spread = head.checked_spread()
+        logs = _add_network(graph, spread.network, graph("Concat", scores, Z, axis=1))
+        spreads = graph("Mul", graph("Exp", logs), graph("Sqrt", size))
+        for name, reach, is_inner in zip(
+            _ENDS, spread.reach(confidence), head.ends_at_zero, strict=True
+        ):
+            end = bounded(graph("Add", values, graph("Mul", spreads, reach.astype(np.float64))))
+            is_near = graph("And", is_inner, graph("Less", graph("Abs", end), spreads))
+            outputs[name] = graph("Where", is_near, 0.0, end)
+    for name, own in outputs.items():
+        if head.targets.is_flat:
+            graph.output(name, graph("Reshape", own, [-1]), np.float64)
+        else:
+            graph.output(name, own, np.float64, head.targets.width)
     return graph.serialise(None)
 
 
@@ -95,15 +126,39 @@ def _exported_classes(classes: np.ndarray) -> np.ndarray:
         raise refusal(subject, "they don't fit in 64 bits") from None
 
 
-def _add_decision(graph: Graph, head: ClassHead, scores: Value) -> tuple[Value, Value, Value]:
+def _add_thresholds(graph: Graph, head: ClassHead, encoder: Encoder) -> Value:
+    """As `ClassHead.thresholds`. A row with a missing cost gets no alert."""
+    assert head.money and head.goal
+
+    def read(cost: float | str) -> Value:
+        if not isinstance(cost, str):
+            return graph.constant(cost)
+        return cost if encoder.names else graph.columns("X", int(cost), int(cost) + 1)
+
+    (miss, alert), (_, slope, intercepts, is_linear) = map(read, head.money), head.calibration
+    chance = graph("Div", alert, graph("Max", miss, 1 / LARGEST_COST))
+    is_known = graph("And", graph("Greater", miss, 0.0), graph("Not", graph("IsNaN", alert)))
+    chance = graph("Min", graph("Max", graph("Where", is_known, chance, 1.0), SUREST), 1 - SUREST)
+    odds = graph("Div", chance, graph("Sub", 1.0, chance))
+    logit = graph("Mul", graph("Log", odds), (1 if head.goal.code else -1) / slope)
+    logit = graph("Sum", logit, -np.diff(intercepts) / slope)
+    logit = graph("Min", graph("Max", logit, -FURTHEST_LOGIT), FURTHEST_LOGIT)
+    if is_linear:
+        return logit
+    return graph("Mul", graph("Sub", graph("Exp", logit), graph("Exp", graph("Neg", logit))), 0.5)
+
+
+def _add_decision(
+    graph: Graph, head: ClassHead, scores: Value, thresholds: Value | None = None
+) -> tuple[Value, Value, Value]:
     """The predicted classes' codes, and the probabilities under each prior."""
     is_binary = len(head.classes) == 2
-    decision_slope, observed_slope, intercepts = head.calibration
-    observed = graph("Mul", _logits(graph, scores, is_binary), observed_slope)
+    decision_slope, observed_slope, intercepts, _ = head.calibration
+    observed = graph("Mul", _logits(graph, scores, head), observed_slope)
     observed = graph("Softmax", graph("Add", observed, intercepts), axis=1)
     if head.costs is None:
-        margins = graph("Sub", scores, head.offsets)
-        logits = graph("Mul", _logits(graph, margins, is_binary), decision_slope)
+        margins = graph("Sub", scores, thresholds or head.offsets)
+        logits = graph("Mul", _logits(graph, margins, head), decision_slope)
     else:
         costs = graph("Add", graph("MatMul", observed, head.costs), np.finfo(float).tiny)
         margins = logits = graph("Neg", graph("Log", costs))
@@ -114,12 +169,13 @@ def _add_decision(graph: Graph, head: ClassHead, scores: Value) -> tuple[Value, 
     return codes, graph("Softmax", logits, axis=1), observed
 
 
-def _logits(graph: Graph, scores: Value, is_binary: bool) -> Value:
+def _logits(graph: Graph, scores: Value, head: ClassHead) -> Value:
     """ONNX Runtime has no `Asinh` for doubles."""
-    size = graph("Min", graph("Abs", scores), 1e150)
-    root = graph("Sqrt", graph("Add", graph("Mul", size, size), 1.0))
-    squashed = graph("Mul", graph("Sign", scores), graph("Log", graph("Add", size, root)))
-    return graph("Mul", squashed, [0.0, 1.0]) if is_binary else squashed
+    if not head.calibration.is_linear:
+        size = graph("Min", graph("Abs", scores), 1e150)
+        root = graph("Sqrt", graph("Add", graph("Mul", size, size), 1.0))
+        scores = graph("Mul", graph("Sign", scores), graph("Log", graph("Add", size, root)))
+    return graph("Mul", scores, [0.0, 1.0]) if len(head.classes) == 2 else scores
 
 
 def _add_ensemble(graph: Graph, ensemble: Ensemble, Z: Value) -> Value:

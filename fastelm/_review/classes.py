@@ -20,7 +20,11 @@ from .measures import Measures
 from .results import Assessment
 from .stability import ScoreBins, Stability
 
-ROWS, WEIGHT, SQUARES, LOSS = range(4)
+ROWS, WEIGHT, SQUARES, BRIER, LOG_LOSS = range(5)
+# Under a goal in money, these weighted amounts follow, and then their squares.
+AMOUNTS = "amount_at_risk", "amount_caught", "amount_saved"
+_FIRST_AMOUNT = LOG_LOSS + 1
+_LEAST_CHANCE = np.finfo(float).eps  # as in scikit-learn's log loss
 _MOST_ROWS, _MOST_SCORES = 1_000_000, 8_000_000  # past either, rows are thinned
 # Merged rows are this close: their ranks from the nearer end of their cell differ by under one
 # part in this many. So the tails, where operating points lie, stay nearly whole.
@@ -28,6 +32,7 @@ _RESOLUTION = 2_000
 
 _Z, _DRAWS = 1.959964, 4_000
 _ENDS = [_DRAWS // 40, -1 - _DRAWS // 40]  # of the sorted draws, to leave 2.5% on each side
+_SIDES = np.array([-_Z, _Z])
 _UNKNOWN = np.nan, np.nan
 _TINY = np.finfo(float).tiny
 _LEAST_ODDS_RATIO = 2  # a smaller change is no news, however many rows prove it
@@ -41,7 +46,9 @@ class Scored(NamedTuple):
 
     scores: np.ndarray  # (entries, outputs)
     cells: np.ndarray  # (segment × classes + true class) × classes + predicted class
-    sums: np.ndarray  # (entries, 4): its rows, their weights, squared weights and Brier losses
+    sums: (
+        np.ndarray
+    )  # (entries, sums): its rows, their weights, squared weights and weighted losses
 
     @classmethod
     def of_rows(
@@ -52,13 +59,19 @@ class Scored(NamedTuple):
         weight: np.ndarray,
         segments: np.ndarray | int = 0,
     ) -> "Scored":
-        n, loss = len(head.classes), _brier_losses(head, scores, codes)
-        cells = (np.int64(n) * segments + codes) * n + winners(head.margins(scores))
-        sums = np.ones((len(codes), 4), order="F")  # so that a column is read without a copy
-        sums[:, WEIGHT] = weight
-        sums[:, SQUARES] = weight**2
-        sums[:, LOSS] = weight * loss
-        return cls(scores, cells, sums)
+        """`scores` may be those of `Priced`."""
+        n, predicted = len(head.classes), winners(head.margins(scores))
+        scores, costs = np.hsplit(scores, [len(head.offsets)])
+        cells = (np.int64(n) * segments + codes) * n + predicted
+        sums = [np.ones(len(codes)), weight, weight**2, *weight * _losses(head, scores, codes)]
+        if costs.shape[1] and head.goal:
+            at_risk, is_flagged = (
+                costs[:, 0] * (codes == head.goal.code),
+                predicted == head.goal.code,
+            )
+            amounts = weight * [at_risk, at_risk * is_flagged, (at_risk - costs[:, 1]) * is_flagged]
+            sums += [*amounts, *amounts**2]
+        return cls(scores, cells, np.array(sums).T)  # so that a column is read without a copy
 
     @classmethod
     def joined(cls, parts: Sequence["Scored"]) -> "Scored":
@@ -85,10 +98,12 @@ class Scored(NamedTuple):
         return Scored(self.scores[middles], cells[firsts], np.add.reduceat(sums, firsts))
 
 
-def _brier_losses(head: ClassHead, scores: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    errors = head.observed_probabilities(scores)
-    errors[np.arange(len(codes)), codes] -= 1
-    return (errors**2).sum(axis=1) / (2 if len(head.classes) == 2 else 1)
+def _losses(head: ClassHead, scores: np.ndarray, codes: np.ndarray) -> list[np.ndarray]:
+    """Each row's Brier loss and log loss."""
+    errors, own = head.observed_probabilities(scores), (np.arange(len(codes)), codes)
+    log_losses = -np.log(errors[own].clip(_LEAST_CHANCE))
+    errors[own] -= 1
+    return [(errors**2).sum(axis=1) / (2 if len(head.classes) == 2 else 1), log_losses]
 
 
 class ClassMeasures(Measures):
@@ -154,7 +169,9 @@ class Totals(NamedTuple):
     # A value and its variance, or NaN where the rows have one class.
     roc_auc: tuple[float, float]
     average_precision: tuple[float, float]
+    ks: tuple[float, float]
     brier: tuple[float, float]
+    log_loss: tuple[float, float]
 
 
 def add_up(
@@ -164,12 +181,12 @@ def add_up(
 
     Each then ranks the rows by its probability, or by its lead in any given `margins`.
     """
-    n, (_, weight, squares, loss) = len(head.classes), scored.sums.T
+    n, (_, weight, squares, *losses) = len(head.classes), scored.sums.T[:_FIRST_AMOUNT]
     confusion, of_squares = (
         np.bincount(scored.cells % n**2, scored.sums[:, column], n**2).reshape(n, n)
         for column in (WEIGHT, SQUARES)
     )
-    present, areas = np.flatnonzero(confusion.any(axis=1)), [_UNKNOWN, _UNKNOWN]
+    present, areas = np.flatnonzero(confusion.any(axis=1)), [_UNKNOWN] * 3
     if len(present) > 1:
         codes = scored.codes(n).astype(np.min_scalar_type(n))  # held through the peak of memory
         wanted = [positive] if n == 2 else present.tolist()
@@ -182,9 +199,10 @@ def add_up(
         # The classes' errors are taken to go together, which can only widen an interval.
         areas = [(value, deviation**2) for value, deviation in np.mean(each, axis=0).tolist()]
     total = weight.sum()
-    brier = float(scored.sums[:, LOSS].sum() / total)
-    variance = float(squares / total @ (loss / weight - brier) ** 2 / total)
-    return Totals(confusion, of_squares, areas[0], areas[1], (brier, variance))
+    for loss in losses:
+        mean = float(loss.sum() / total)
+        areas.append((mean, float(squares / total @ (loss / weight - mean) ** 2 / total)))
+    return Totals(confusion, of_squares, *areas)
 
 
 def _merge_runs(
@@ -207,7 +225,7 @@ def _merge_runs(
 def _areas(
     margins: np.ndarray, is_positive: np.ndarray, weight: np.ndarray, squares: np.ndarray
 ) -> list[tuple[float, float]]:
-    """ROC AUC and average precision, each with its standard deviation.
+    """ROC AUC, average precision and KS, each with its standard deviation.
 
     A variance is the sum over rows of (weight × the measure's derivative by that weight)². For the
     AUC this is DeLong's.
@@ -230,7 +248,14 @@ def _areas(
 
     of_auc = (1 - rate + lost / 2 - auc) / hits[-1], (recall - gained / 2 - auc) / false_alarms[-1]
     of_average = (precision - average) / hits[-1] + from_here_on(1 - precision)
-    return [(auc, deviation(*of_auc)), (average, deviation(of_average, from_here_on(precision)))]
+    widest = np.abs(recall - rate).argmax()
+    is_flagged = np.arange(len(recall)) <= widest
+    of_ks = (is_flagged - recall[widest]) / hits[-1], (is_flagged - rate[widest]) / false_alarms[-1]
+    return [
+        (auc, deviation(*of_auc)),
+        (average, deviation(of_average, from_here_on(precision))),
+        (abs(recall[widest] - rate[widest]), deviation(*of_ks)),
+    ]
 
 
 def pool_splits(splits: Sequence[Totals], n_repeats: int) -> Totals:
@@ -249,7 +274,9 @@ def pool_splits(splits: Sequence[Totals], n_repeats: int) -> Totals:
         np.sum([own.squares for own in splits], axis=0) * n_repeats,
         mean([own.roc_auc for own in splits], np.ones(len(splits))),
         mean([own.average_precision for own in splits], np.ones(len(splits))),
+        mean([own.ks for own in splits], np.ones(len(splits))),
         mean([own.brier for own in splits], weight),
+        mean([own.log_loss for own in splits], weight),
     )
 
 
@@ -266,10 +293,13 @@ def measure(totals: Totals, positive: int) -> tuple[dict[str, float], Intervals]
         fewest_rows = np.nanmin(confusion.sum(axis=1) ** 2 / np.maximum(squares.sum(axis=1), _TINY))
     ends = dict(zip(drawn, np.sort([*drawn.values()])[:, _ENDS], strict=True))
     values["alerts"], ends["alerts"] = two_way[0][:, 1].sum(), ends["flag_rate"] * confusion.sum()
-    for name in ("average_precision", "roc_auc", "brier"):
+    for name in ("average_precision", "roc_auc", "ks", "brier"):
         values[name], variance = getattr(totals, name)
         most = 2 if name == "brier" and len(confusion) > 2 else 1
         ends[name] = most * _wilson(values[name] / most, variance / most**2, fewest_rows)
+    values["gini"], ends["gini"] = 2 * values["roc_auc"] - 1, 2 * ends["roc_auc"] - 1
+    values["log_loss"], variance = totals.log_loss
+    ends["log_loss"] = (values["log_loss"] + _SIDES * variance**0.5).clip(0)
     values = {name: float(value) for name, value in values.items()}
     return values, {name: covering(ends[name], value) for name, value in values.items()}
 
@@ -313,6 +343,12 @@ def _wilson(value: float, variance: float, fewest_rows: float) -> np.ndarray:
     return ((value + _Z**2 / (2 * n) + np.array([-reach, reach])) / (1 + _Z**2 / n)).clip(0, 1)
 
 
+def _amounts(scored: Scored) -> dict[str, list[float]]:
+    """Each one's sum and its sum of squares, if the rows have costs."""
+    sums = scored.sums[:, _FIRST_AMOUNT:].sum(axis=0).reshape(2, -1)
+    return dict(zip(AMOUNTS, sums.T.tolist(), strict=False))
+
+
 def summarise_classes(
     head: ClassHead,
     scored: Scored,
@@ -323,6 +359,9 @@ def summarise_classes(
 ) -> Assessment:
     totals, segments = add_up(scored, head, code), None
     values, intervals = measure(totals, code)
+    for name, (total, squares) in _amounts(scored).items():
+        variance = max(0, squares - total**2 / scored.sums[:, ROWS].sum())
+        values[name], intervals[name] = total, covering(total + _SIDES * variance**0.5, total)
     if not is_weighted:
         values["alerts"] = round(values["alerts"])
     if keys is not None:
@@ -368,6 +407,8 @@ def _compare_alerts(fitted: Fitted, scored: Scored, positive: int) -> Alerts:
     # A weighted fit expects a share of the weight.
     sizes, squares = scored.sums.T[[WEIGHT, SQUARES] if fitted.is_weighted else [ROWS, ROWS]]
     rate = float(np.average(scored.cells % len(head.classes) == positive, weights=sizes))
+    if head.cost_columns:  # which the rows behind the threshold don't have
+        return Alerts(rate, np.nan, False)
     n_rows = sizes.sum() ** 2 / squares.sum()
     has_risen = _is_far_above(rate, n_rows, expected, high)
     return Alerts(

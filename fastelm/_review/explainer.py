@@ -1,10 +1,10 @@
-"""From walks to each input's contribution to a model's margins, and to its importance.
+"""From walks to each input's contribution to a model's scores, and to its importance.
 
 The walks start at the profile's typical rows, at the caller's, or at a guess from the model's
 scaling. Those of wide sparse input start at a row of zeros, and move its encoded columns.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -17,14 +17,13 @@ from fastelm._columns.profile import Typical, Watch, compact, compact_columns, e
 from fastelm._columns.sparse import WideEncoder
 from fastelm._data.arrays import Features, Raw, SparseFeatures, canonical, entry_rows
 from fastelm._fitted.fitted import AnyFitted
-from fastelm._fitted.heads import ClassHead
 from fastelm._rows.sample import resample
 from fastelm.kernels.walks import WALKED_ROWS
 from .walks import N_WALKS, Walks, herd, plan_walkers
 
 _BLOCK_CELLS, _MOST_BLOCK_ROWS = 1 << 21, 256
 _SLOWER_THAN_PREDICTING = 20
-_COST_ORDERS = 4  # in which the inputs' shares of the scores are passed through a cost matrix
+_ORDERS = 4  # in which the inputs' shares of the scores are passed through a curved function
 _GUESSED_ROWS = N_WALKS // 2
 _CHOICES = 4  # for each background row that is kept. Many more would favour outlying rows.
 
@@ -52,14 +51,14 @@ class _Rows(NamedTuple):
 
 
 class Explainer:
-    """A row's margins, or a regressor's scores, are `base` plus its contributions.
+    """A row's scores are `base` plus its contributions.
 
     It is safe to share between threads.
     """
 
     def __init__(self, fitted: AnyFitted, typical: Typical) -> None:
         self._encoding, self._ensemble = fitted.predictor.encoding, fitted.predictor.ensemble
-        self._decision, self._typical = fitted.head, typical
+        self._typical = typical
         self._base_encoder = base = self._encoding.encoder.base
         self._wide = base if isinstance(base, WideEncoder) else None
         start = (np.zeros((1, base.width)), {}) if self._wide else expand(base, typical.usual)
@@ -73,11 +72,7 @@ class Explainer:
         )
         # True Shapley values average 0 over the typical rows, so their mean there is pure error.
         self._bias = self._credits(Z, usual.digits).mean(axis=0)
-        self._mean_scores = self._ensemble.outputs(Z).mean(axis=0)
-        self.base, self._has_costs = self._mean_scores, False
-        if isinstance(self._decision, ClassHead):
-            self.base = self._decision.margins(self._mean_scores[None])[0]
-            self._has_costs = self._decision.costs is not None
+        self.base = self._ensemble.outputs(Z).mean(axis=0)
 
     def stream(
         self, features: Features, pool: Pool, watch: Watch | None = None
@@ -119,11 +114,9 @@ class Explainer:
         Z = self._encoding.scaler.scale(rows.encoded)
         values = self._credits(Z, rows.digits) - self._bias
         # The walks round otherwise than a prediction does. What they miss goes by size.
-        missed = self._ensemble.outputs(Z) - self._mean_scores - values.sum(axis=1)
+        missed = self._ensemble.outputs(Z) - self.base - values.sum(axis=1)
         sizes = np.abs(values)
         values += sizes / np.maximum(sizes.sum(axis=1, keepdims=True), 1e-300) * missed[:, None]
-        if self._has_costs:
-            values = self._through_costs(values)
         if self._wide:
             return Contributions(*_spread(self._wide, matrix, values))
         return Contributions(np.arange(values.shape[1]), values)
@@ -132,16 +125,30 @@ class Explainer:
         changes = self._walks.changes(Z, digits)
         return np.sum([walk(changes) for walk in self._walkers], axis=0)
 
-    def _through_costs(self, values: np.ndarray) -> np.ndarray:
-        """Expected costs aren't linear in the scores, so the scores' parts take walks too."""
-        rng, result = np.random.default_rng(0), np.zeros_like(values)
-        orders = [rng.permutation(values.shape[1]) for _ in range(_COST_ORDERS)]
+
+def through(
+    function: Callable[[np.ndarray], np.ndarray], base: np.ndarray, values: np.ndarray
+) -> np.ndarray:
+    """Turn contributions to the scores, in place, into contributions to a function of the scores.
+
+    With one output, all of a row's are scaled alike. With more, the scores' parts take walks too.
+    """
+    n_rows, _, n_outputs = values.shape
+    if n_outputs == 1:
+        totals = values.sum(axis=1)
+        totals[abs(totals) < 1e-8] = 1e-8
+        values *= ((function(base + totals) - function(base[None])) / totals)[:, None]
+        return values
+    for block in np.array_split(values, max(1, min(n_rows, values.size // _BLOCK_CELLS))):
+        rng, used = np.random.default_rng(0), np.count_nonzero(block, axis=(0, 2)) > 0
+        orders = [rng.permutation(len(used)) for _ in range(_ORDERS)]
+        orders, result = [order[used[order]] for order in orders], np.zeros_like(block)
         for order in [*orders, *(order[::-1] for order in orders)]:
-            steps = np.pad(values[:, order], ((0, 0), (1, 0), (0, 0)))
-            scores = self._mean_scores + steps.cumsum(axis=1)
-            margins = self._decision.margins(scores.reshape(-1, scores.shape[2]))
-            result[:, order] += np.diff(margins.reshape(scores.shape), axis=1)
-        return np.where(values.any(axis=2, keepdims=True), result / (2 * _COST_ORDERS), 0)
+            scores = base + np.pad(block[:, order], ((0, 0), (1, 0), (0, 0))).cumsum(axis=1)
+            answers = function(scores.reshape(-1, n_outputs)).reshape(scores.shape)
+            result[:, order] += np.diff(answers, axis=1)
+        block[:] = np.where(block.any(axis=2, keepdims=True), result / (2 * _ORDERS), 0)
+    return values
 
 
 def given_typical(encoding: Encoding, features: Features) -> Typical:

@@ -14,11 +14,9 @@ from fastelm._columns.scaling import InfiniteInput
 from fastelm._data.arrays import Features
 from fastelm._fitted.fitted import AnyFitted
 from fastelm._fitted.predictor import Predictor
-from fastelm._rows.partitions import Partitions, ReadY, RowInfo, check_pairing
+from fastelm._rows.partitions import Partitions, PerRow, ReadY, RowInfo, check_pairing
 from fastelm._rows.reading import as_scored_partitions
 from .segments import Segments, segment_values
-
-_NO_WEIGHT = f"{named('sample_weight')} is zero for every row."
 
 
 class Measures(ABC):
@@ -77,6 +75,7 @@ def measure_rows(
     y: Any,
     *,
     sample_weight: Any = None,
+    exposure: Any = None,
     by: Any = None,
     period: str | None = None,
     n_jobs: int | None = None,
@@ -90,14 +89,16 @@ def measure_rows(
     with open_pool(check("n_jobs", n_jobs)) as pool:
         try:
             by, order = segment_values(X, by)
-            data = as_scored_partitions(X, y, sample_weight, by, kind.read_y)
+            data = as_scored_partitions(X, PerRow(y, sample_weight, by, exposure), kind.read_y)
             if data.n_rows == 0:
                 raise ValueError("X is empty: it has no rows.")
             segments = Segments.find(data, period, order, kind.n_cells) if data.grouped else None
         except NamesParameters as error:  # `by` travels as the rows' groups
             raise type(error)(error.template.replace(named("groups"), named("by"))) from None
-        if sample_weight is not None and not any(data.survey(lambda info: np.any(info.weight))):
-            raise ParameterError(_NO_WEIGHT)
+        is_weighted = sample_weight is not None or exposure is not None
+        if is_weighted and not any(data.survey(lambda info: np.any(info.weight))):
+            subject = named("sample_weight" if exposure is None else "exposure")
+            raise ParameterError(f"{subject} is zero for every row.")
         summarise = partial(_summarise, predictor, kind, watch_type, segments)
         total, tallies = kind.in_own_terms(data, y).reduce(summarise, partial(_merge, kind), pool)
     watch = watch_type(predictor.encoding.profile)

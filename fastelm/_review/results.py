@@ -45,7 +45,15 @@ _OF_CLASSES = {
     "lift": Measure("lift", _as_ratio),
     "average_precision": Measure("average precision"),
     "roc_auc": Measure("ROC AUC"),
+    "gini": Measure("Gini"),
+    "ks": Measure("KS"),
     "brier": Measure("Brier score", _as_ratio),
+    "log_loss": Measure("log loss", _as_ratio),
+}
+_OF_MONEY = {
+    "amount_at_risk": Measure("amount at risk", _as_amount),
+    "amount_caught": Measure("amount caught", _as_amount),
+    "amount_saved": Measure("amount saved", _as_amount),
 }
 _OF_TARGETS = {
     "r2": Measure("R²", _as_amount),
@@ -53,7 +61,12 @@ _OF_TARGETS = {
     "mae": Measure("MAE", _as_amount),
     "bias": Measure("bias", _as_amount),
 }
-_MEASURES = _OF_CLASSES | _OF_TARGETS
+_OF_LOSSES = {
+    "deviance": Measure("deviance", _as_amount),
+    "deviance_explained": Measure("deviance explained"),
+    "share_below": Measure("share below"),
+}
+_MEASURES = _OF_CLASSES | _OF_MONEY | _OF_TARGETS | _OF_LOSSES
 TITLES = {name: measure.title for name, measure in _MEASURES.items()}
 _OF_SEGMENTS = "gmean", "precision", "recall", "alerts", "lift", "average_precision", "roc_auc"
 # The measures of an evaluation that are taken over all its test rows together.
@@ -91,10 +104,22 @@ def _parts_table(kind: str, parts: Mapping[Any, Any] | None, names: Iterable[str
     return text_table(rows) + (f"\n... and {n_hidden:,} more" if n_hidden > 0 else "")
 
 
+def error_names(loss: str) -> list[str]:
+    """The measures that are worth showing, under a regressor's loss."""
+    second = "share_below" if loss.startswith("quantile") else "deviance_explained"
+    return [*(() if loss == "squared" else ("deviance", second)), *_OF_TARGETS]
+
+
 def _errors_tables(result: Any) -> list[str]:
     remark = "\nThese are means over the targets, each in its own unit." * bool(result.targets)
-    whole = _measures_table(result, _OF_TARGETS) + remark
-    return [whole, _parts_table("target", result.targets, _OF_TARGETS)]
+    whole = _measures_table(result, names := error_names(result.loss)) + remark
+    return [whole, _parts_table("target", result.targets, names)]
+
+
+def _deciles_table(deciles: dict[str, np.ndarray]) -> str:
+    each = enumerate(zip(*deciles.values(), strict=True), 1)
+    rows = [[at, f"{n:,}", *map(_as_amount, means)] for at, (n, _, *means) in each]
+    return text_table([["decile", "rows", "mean predicted", "mean actual"], *rows])
 
 
 def _each_split(values: np.ndarray, format: Callable[[float], str]) -> str:
@@ -124,8 +149,12 @@ class Assessment(Result):
             is the mean over the classes. For each class, the rows are ranked by that class's
             probability.
         roc_auc: The area under the ROC curve, averaged over three or more classes in the same way.
+        gini: The Gini coefficient, which is 2 × `roc_auc` - 1.
+        ks: The Kolmogorov-Smirnov statistic: the largest gap between recall and the false-positive
+            rate, over all thresholds. It is averaged over three or more classes too.
         brier: The mean squared error of the probabilities. With three or more classes it is summed
             over the classes, so it runs from 0 to 2.
+        log_loss: The mean of minus the natural logarithm of each true class's probability.
         intervals: A dict from each measure's name to its 95% interval. The intervals assume that
             rows are independent, so they are too narrow if rows come in clusters. Rates use
             Jeffreys intervals, and ROC AUC uses DeLong's method.
@@ -135,6 +164,10 @@ class Assessment(Result):
             ordered categorical, this is its order.
         segments: A dict from each value of `by` to its own `Assessment`, or None without `by`. Rows
             that have no value are under the key None.
+        amount_at_risk: The total `miss_cost` of the positive rows. This and the next two are None
+            unless the model's goal has a `miss_cost`.
+        amount_caught: The part of that which got an alert.
+        amount_saved: `amount_caught`, less the `alert_cost` of all the alerts.
 
     Examples:
         >>> result = model.assess(X_new, y_new)
@@ -157,25 +190,35 @@ class Assessment(Result):
     lift: float
     average_precision: float
     roc_auc: float
+    gini: float
+    ks: float
     brier: float
+    log_loss: float
     intervals: dict[str, tuple[float, float]]
     confusion_matrix: np.ndarray
     class_order: list[int]
     segments: "dict[Any, Assessment] | None"
+    amount_at_risk: float | None = None
+    amount_caught: float | None = None
+    amount_saved: float | None = None
 
     def _paragraphs(self) -> list[str]:
+        amounts = [name for name in _OF_MONEY if name in self.intervals]
         lines = [
             f"{self.n_rows:,} rows; the positive class is {plain(self.positive)!r}",
-            _measures_table(self, _OF_CLASSES),
+            _measures_table(self, [*_OF_CLASSES, *amounts]),
         ]
         if len(self.classes) > 2:
-            means = "Average precision and ROC AUC are means over the classes"
+            means = "Average precision, ROC AUC, Gini and KS are means over the classes"
             lines.append(f"{means}; the Brier score is a sum.")
         if self.confusion_matrix.dtype.kind == "f":
             lines.append(
                 "Every measure is weighted, and alerts are the flagged rows' total weight."
             )
-        return ["\n".join(lines), _parts_table("segment", self.segments, _OF_SEGMENTS)]
+        return [
+            "\n".join(lines),
+            _parts_table("segment", self.segments, [*_OF_SEGMENTS, *amounts[-1:]]),
+        ]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -191,6 +234,16 @@ class RegressionAssessment(Result):
         rmse: The root mean squared error.
         mae: The mean absolute error.
         bias: The mean of the predictions minus the mean of the true values.
+        deviance: The mean of the model's own loss, as scikit-learn defines it: the squared error,
+            the Poisson, gamma or Tweedie deviance, or the pinball loss.
+        deviance_explained: The share of these rows' deviance that the predictions explain, where 0
+            is as good as predicting their mean. It is NaN for a quantile.
+        share_below: The share of the true values that are at or below their predictions.
+        loss: The model's loss, as its report names it.
+        deciles: A table of ten groups of about equal weight, from the lowest predictions to the
+            highest. It is a dict of the arrays "rows", "weight", "predicted" and "actual", of which
+            the last two are means. Equal predictions stay together, so there may be fewer groups.
+            It is None for a segment, for several targets and for a quantile.
         intervals: A dict from each measure's name to its 95% interval, by the delta method. The
             intervals assume that rows are independent. They are too narrow if rare, huge errors are
             possible but these rows have none.
@@ -200,8 +253,8 @@ class RegressionAssessment(Result):
     Examples:
         >>> regressor = fastelm.fit_regressor(X, 0.01 * X["amount"], random_state=0)
         >>> result = regressor.assess(X_new, 0.01 * X_new["amount"])
-        >>> sorted(result.intervals)
-        ['bias', 'mae', 'r2', 'rmse']
+        >>> result.r2 > 0.9, len(result.deciles["predicted"])
+        (True, 10)
     """
 
     __module__ = "fastelm"
@@ -211,14 +264,20 @@ class RegressionAssessment(Result):
     rmse: float
     mae: float
     bias: float
+    deviance: float
+    deviance_explained: float
+    share_below: float
+    loss: str
     intervals: dict[str, tuple[float, float]]
     targets: "dict[Any, RegressionAssessment] | None" = None
     segments: "dict[Any, RegressionAssessment] | None" = None
+    deciles: dict[str, np.ndarray] | None = None
 
     def _paragraphs(self) -> list[str]:
         whole, targets = _errors_tables(self)
-        segments = _parts_table("segment", self.segments, _OF_TARGETS)
-        return [f"{self.n_rows:,} rows\n{whole}", targets, segments]
+        segments = _parts_table("segment", self.segments, error_names(self.loss))
+        deciles = _deciles_table(self.deciles) if self.deciles else ""
+        return [f"{self.n_rows:,} rows\n{whole}", deciles, targets, segments]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -311,7 +370,7 @@ class Evaluation(Result):
 class RegressionEvaluation(Result):
     """A regressor's errors on held-out rows, from `fastelm.evaluate`. It prints as a table.
 
-    The measures from `r2` to `bias` are taken over all the test rows together. With several
+    The measures from `r2` to `share_below` are taken over all the test rows together. With several
     targets, each is the mean over the targets.
 
     Attributes:
@@ -323,6 +382,10 @@ class RegressionEvaluation(Result):
         rmse: The root mean squared error.
         mae: The mean absolute error.
         bias: The mean of the predictions minus the mean of the true values.
+        deviance: The mean of the models' own loss.
+        deviance_explained: The share of the test rows' deviance that the predictions explain.
+        share_below: The share of the true values that are at or below their predictions.
+        loss: The loss that was fitted.
         intervals: A dict from each measure's name to its 95% interval.
         targets: A dict from each target to its own `RegressionAssessment`, or None if there is only
             one target.
@@ -347,6 +410,10 @@ class RegressionEvaluation(Result):
     rmse: float
     mae: float
     bias: float
+    deviance: float
+    deviance_explained: float
+    share_below: float
+    loss: str
     intervals: dict[str, tuple[float, float]]
     targets: dict[Any, RegressionAssessment] | None
     r2s: np.ndarray
@@ -412,9 +479,10 @@ def _compared(evaluations: list[Any]) -> list[str]:
     first, by_method = evaluations[0], {own.method: own for own in evaluations}
     splits = f"{len(first.seeds)} splits, seed {first.seed}"
     if isinstance(first, RegressionEvaluation):
-        rows = [["method", *(TITLES[name] for name in _OF_TARGETS), "s/fit"]]
+        names = error_names(first.loss)
+        rows = [["method", *(TITLES[name] for name in names), "s/fit"]]
         for own in evaluations:
-            errors = (show(name, getattr(own, name)) for name in _OF_TARGETS)
+            errors = (show(name, getattr(own, name)) for name in names)
             rows.append([own.method, *errors, f"{own.fit_seconds:.3f}"])
         return [f"Held-out errors, {splits}\n{text_table(rows)}"]
     rows = [["method", "G-mean", "balanced accuracy", "ROC AUC", "average precision", "s/fit"]]

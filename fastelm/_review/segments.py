@@ -11,9 +11,10 @@ from fastelm._base.forking import no_fork
 from fastelm._base.labels import is_missing, sorted_objects
 from fastelm._data.columns import Column
 from fastelm._data.spelling import declared_order
-from fastelm._data.tables import Table, as_features, as_table, is_dask, list_names
+from fastelm._data.tables import is_dask
 from fastelm._data.times import date_reader, local_times, object_times
 from fastelm._rows.partitions import Partitions, RowInfo
+from fastelm._rows.reading import per_row_values
 
 _MOST_SEGMENTS = 10_000
 _MOST_CELLS = 20_000_000  # numbers that are kept, over all the segments
@@ -24,7 +25,7 @@ _UNITS = {"day": "D", "week": "D", "month": "M", "quarter": "M", "year": "Y"}
 def segment_values(X: Any, by: Any) -> tuple[Any, list[Any]]:
     """A value for each row, from `by` or the column of X that it names, and any declared order."""
     if isinstance(by, str | int):
-        by = _named_column(X, str(by))
+        by = per_row_values(X, str(by), "by")
     if by is None or is_dask(by):
         return by, []
     with no_fork:
@@ -35,19 +36,6 @@ def segment_values(X: Any, by: Any) -> tuple[Any, list[Any]]:
         return by, []
     # As an array, a column would lose its time zone, and its nulls would be refused.
     return Column("by", series).values(), declared_order(by)
-
-
-def _named_column(X: Any, name: str) -> Any:
-    if not is_dask(X):
-        as_features(X)  # which names what is wrong with X itself
-    table = None if is_dask(X) else as_table(X)
-    names = table.names if table else [*map(str, getattr(X, "columns", ()))]
-    if name not in names:
-        found = f"its columns are {list_names(names)}" if names else "it has no column names"
-        raise ParameterError(f"{_BY} names {name!r}, which is no column of X: {found}.")
-    if isinstance(table, Table):
-        return table.frame.get_column(name).to_native()
-    return table.column(name).values() if table else X[X.columns[names.index(name)]]
 
 
 class Segments(NamedTuple):

@@ -41,6 +41,7 @@ from .partitions import (
     Held,
     Merge,
     Partitions,
+    PerRow,
     ReadY,
     Result,
     RowInfo,
@@ -48,6 +49,7 @@ from .partitions import (
     check_row_info,
     is_pandas,
     misaligned,
+    read_classes,
 )
 
 _PERSIST = (
@@ -288,25 +290,29 @@ def _cut(read: ReadY, starts: list[int], start: int, size: int, *partitions: Any
     return np.concatenate([c for c in columns if len(c)] or columns)[skip : skip + size]
 
 
-def dask_partitions(
-    X: Any, y: Any, sample_weight: Any, groups: Any, read_y: ReadY
-) -> DaskPartitions:
-    columns = {"y": y, "sample_weight": sample_weight, "groups": groups}
+def _side_by_side(
+    X: Any, columns: Mapping[str, Any], read_y: ReadY
+) -> tuple[_Measured, list[list[Any]]]:
+    """X's partitions, and each of these inputs cut into the same rows."""
     lazy = {"X": _features(X)} | {n: _whole_rows(c, n) for n, c in columns.items() if is_dask(c)}
     has_local = any(not (c is None or c is UNLABELLED or is_dask(c)) for c in columns.values())
     tasks = in_one_order(lazy, has_local)
     measured = {name: _measure(lazy[name], tasks[name], name == "X") for name in lazy}
-    features, sizes, _, probes = measured["X"]
     aligned = [_aligned(measured.get(n, c), n, measured["X"], read_y) for n, c in columns.items()]
+    return measured["X"], aligned
+
+
+def dask_partitions(X: Any, given: PerRow, read_y: ReadY) -> DaskPartitions:
+    (features, sizes, _, probes), aligned = _side_by_side(X, given._asdict(), read_y)
     starts = [0, *accumulate(sizes)]
     filled = [i for i, size in enumerate(sizes) if size]
     checked = _opaque(partial(check_row_info, read_y=read_y))
-    info = [_task(checked, sizes[i], *(a[i] for a in aligned), starts[i]) for i in filled]
+    info = [_task(checked, sizes[i], starts[i], *(a[i] for a in aligned)) for i in filled]
     return DaskPartitions(
         features=[features[i] for i in filled],
         info=info,
         sizes=[sizes[i] for i in filled],
-        grouped=groups is not None,
+        grouped=given.groups is not None,
         n_columns=(X if isinstance(X, da.Array) else X._meta).shape[1],
         sparse=is_sparse(X._meta),
         seen_rows=[probes[i] for i in filled if probes],
@@ -314,11 +320,16 @@ def dask_partitions(
 
 
 def map_partitions(
-    function: Callable[[Any], np.ndarray], X: Any, empty: np.ndarray, check: Callable[[Any], Any]
+    function: Callable[..., np.ndarray],
+    X: Any,
+    empty: np.ndarray,
+    check: Callable[[Any], Any],
+    **per_row: Any,
 ) -> da.Array:
     """function(partition) for each of X's, as one lazy array. `empty` is the result for no rows.
 
     `check` is shown an array's width at once, so that a wrong one is refused without computing.
+    `function` also gets the partition's part of each of `per_row`.
     """
     X, shared = _features(X), _opaque(function)
     if reordering_steps(X):
@@ -332,9 +343,12 @@ def map_partitions(
         partitions, sizes = partitions.ravel(), X.chunks[0]
     else:
         sizes = [np.nan] * len(partitions)
+    aligned: list[list[Any]] = []
+    if per_row:
+        (partitions, sizes, *_), aligned = _side_by_side(X, per_row, read_classes)
     results = [
-        da.from_delayed(_task(shared, partition), (size, *empty.shape[1:]), meta=empty)
-        for partition, size in zip(partitions, sizes, strict=True)
+        da.from_delayed(_task(shared, *given), (size, *empty.shape[1:]), meta=empty)
+        for size, *given in zip(sizes, partitions, *aligned, strict=True)
     ]
     return da.concatenate(results)
 

@@ -71,7 +71,7 @@ def y_hashes(codes: np.ndarray, targets: np.ndarray) -> np.ndarray:
 
 def find_repeats(raw: Raw, sample: Sample) -> Repeats | None:
     """None if there are hardly any."""
-    hashes = row_hashes(as_features(raw), None, ids := id_columns(raw))
+    hashes = row_hashes(as_features(raw), None, ids := id_columns(raw, sample.text))
     keys = hashes + y_hashes(sample.codes, sample.targets)
     if np.count_nonzero(np.diff(np.sort(keys)) == 0) < FEWEST_SPARE:
         return None

@@ -17,7 +17,7 @@ from fastelm._base.labels import as_column, as_weights
 from fastelm._base.pool import SHORT_TASK, Pool
 from fastelm._data.arrays import Features, is_sparse
 from fastelm._data.tables import Records, as_features
-from .targets import Units
+from .targets import LARGEST_TARGET, Units
 
 _BLOCK_ROWS = 1 << 20
 
@@ -36,6 +36,9 @@ class RowInfo(NamedTuple):
     y: np.ndarray  # class labels; or (rows, columns) of numbers, or of 0/1 labels
     weight: np.ndarray | None
     groups: np.ndarray | None
+    exposure: np.ndarray | None = (
+        None  # if given, y has been divided by it, and the weight multiplied
+    )
     codes: np.ndarray = np.empty(0)  # class, or -1 where the weight is 0
     places: np.ndarray = np.empty(0)  # place in the shuffle of the row's class
     folds: np.ndarray = np.empty(0)  # in one of the forms that `splits` describes
@@ -76,13 +79,31 @@ def read_classes(y: Any, n_rows: int | None, first_row: int) -> np.ndarray:
     return as_column(y, "y", n_rows)
 
 
-def check_row_info(
-    n_rows: int, y: Any, weight: Any, groups: Any, start: int, read_y: ReadY
-) -> RowInfo:
+class PerRow(NamedTuple):
+    """The caller's inputs that have a value for each row of X, by their parameters' names."""
+
+    y: Any
+    sample_weight: Any = None
+    groups: Any = None
+    exposure: Any = None
+
+
+def check_row_info(n_rows: int, start: int, *given: Any, read_y: ReadY) -> RowInfo:
+    """`given` is a partition's part of `PerRow`."""
+    y, weight, groups, exposure = given
     y = np.broadcast_to(np.False_, n_rows) if y is UNLABELLED else read_y(y, n_rows, start)
     weight = as_weights(weight, n_rows, start)
     groups = None if groups is None else as_column(groups, "groups", n_rows)
-    return RowInfo(start, y, weight, groups)
+    if (exposure := as_weights(exposure, n_rows, start, "exposure")) is None:
+        return RowInfo(start, y, weight, groups)
+    weight = exposure if weight is None else weight * exposure
+    if y.ndim == 2:
+        with np.errstate(all="ignore"):
+            y = np.where(y, y / exposure[:, None], 0)
+        for row in np.flatnonzero(~(np.abs(y) <= LARGEST_TARGET).all(axis=1)):
+            problem = f"is {exposure[row]:g} at row {start + row}, but {named('y')} is not 0 there"
+            raise ParameterError(f"{named('exposure')} {problem}. Correct the row, or drop it.")
+    return RowInfo(start, y, weight, groups, exposure)
 
 
 class Held(ABC):
@@ -205,15 +226,13 @@ class LocalPartitions(Partitions):
             held.made = None
 
 
-def local_partitions(
-    X: Any, y: Any, sample_weight: Any, groups: Any, read_y: ReadY = read_classes
-) -> LocalPartitions:
+def local_partitions(X: Any, given: PerRow, read_y: ReadY = read_classes) -> LocalPartitions:
     features = as_features(X)
     if isinstance(features, Records):
         raise TypeError(
             "Training takes no list of dicts. Make a table, as pandas.DataFrame(X) does."
         )
-    info = check_row_info(features.n_rows, y, sample_weight, groups, 0, read_y)
+    info = check_row_info(features.n_rows, 0, *given, read_y=read_y)
     features.check()
     return LocalPartitions(features, info)
 

@@ -7,10 +7,12 @@ import numpy as np
 from fastelm._base.errors import NamesParameters, ParameterError, named
 from fastelm._base.forking import no_fork
 from fastelm._base.pool import Pool
-from fastelm._data.tables import as_features, is_dask
+from fastelm._data.row_identity import without_columns
+from fastelm._data.tables import Table, as_features, as_table, is_dask, list_names
 from .partitions import (
     LocalPartitions,
     Partitions,
+    PerRow,
     ReadY,
     check_pairing,
     check_row_info,
@@ -20,44 +22,71 @@ from .partitions import (
 from .time import read_times
 
 
-def as_partitions(
-    X: Any, y: Any, sample_weight: Any, groups: Any, read_y: ReadY = read_classes
-) -> Partitions:
-    check_pairing(X, y=y, sample_weight=sample_weight, groups=groups)
+def as_partitions(X: Any, given: PerRow, read_y: ReadY = read_classes) -> Partitions:
+    check_pairing(X, **given._asdict())
     if is_dask(X):
         with no_fork:
             from .dask import dask_partitions
 
-        return dask_partitions(X, y, sample_weight, groups, read_y)
-    return local_partitions(X, y, sample_weight, groups, read_y)
+        return dask_partitions(X, given, read_y)
+    return local_partitions(X, given, read_y)
 
 
-def as_scored_partitions(
-    X: Any, y: Any, sample_weight: Any, groups: Any, read_y: ReadY = read_classes
-) -> Partitions:
+def as_scored_partitions(X: Any, given: PerRow, read_y: ReadY = read_classes) -> Partitions:
     """For a fitted model. It checks local rows as it reads them, and only the columns it needs."""
+    given = given._replace(exposure=per_row_values(X, given.exposure, "exposure"))
     if is_dask(X):
-        return as_partitions(X, y, sample_weight, groups, read_y)
-    check_pairing(X, y=y, sample_weight=sample_weight, groups=groups)
+        return as_partitions(X, given, read_y)
+    check_pairing(X, **given._asdict())
     features = as_features(X)
-    info = check_row_info(features.n_rows, y, sample_weight, groups, 0, read_y)
-    return LocalPartitions(features, info)
+    return LocalPartitions(features, check_row_info(features.n_rows, 0, *given, read_y=read_y))
 
 
 def read_rows(
-    X: Any, y: Any, weight: Any, groups: Any, time: Any, read_y: ReadY, pool: Pool
+    X: Any, given: PerRow, time: Any, read_y: ReadY, pool: Pool
 ) -> tuple[Partitions, np.ndarray | None]:
     """The rows that a fit is given, and their times if they have any."""
+    if isinstance(name := given.exposure, str):  # which is then no feature
+        given = given._replace(exposure=per_row_values(X, name, "exposure"))
+        X = X.drop(columns=name) if is_dask(X) else without_columns(X, (name,))
     if time is None:
-        return as_partitions(X, y, weight, groups, read_y), None
-    if groups is not None:
+        return _as_unrepeated(as_partitions(X, given, read_y), given), None
+    if given.groups is not None:
         raise ParameterError(
             f"{named('time')} and {named('groups')} can't both set the splits. Give the first if "
             "new rows come later, or the second if they come from other groups."
         )
     name = time if isinstance(time, str) else None
     try:
-        data = as_partitions(X, y, weight, time if name is None else None, read_y)
+        data = as_partitions(X, given._replace(groups=time if name is None else None), read_y)
     except NamesParameters as error:  # the times travel as the rows' groups
         raise type(error)(error.template.replace(named("groups"), named("time"))) from None
-    return data.with_groups(None), read_times(data, name, pool)
+    return _as_unrepeated(data, given).with_groups(None), read_times(data, name, pool)
+
+
+def _as_unrepeated(data: Partitions, given: PerRow) -> Partitions:
+    """A whole weight counts as so many rows, but 365 days of exposure are still one customer.
+
+    So the weights get a trace more of the exposure, which leaves none whole unless that is 1.
+    """
+    if given.exposure is None:
+        return data
+    return data.annotate("weight", lambda info: info.weight * info.exposure**1e-7)
+
+
+def per_row_values(X: Any, given: Any, parameter: str) -> Any:
+    """The column of X that `given` names, if it is text; and otherwise `given`."""
+    if not isinstance(given, str):
+        return given
+    if not is_dask(X):
+        as_features(X)  # which names what is wrong with X itself
+    table = None if is_dask(X) else as_table(X)
+    names = table.names if table else [*map(str, getattr(X, "columns", ()))]
+    if given not in names:
+        found = f"its columns are {list_names(names)}" if names else "it has no column names"
+        raise ParameterError(
+            f"{named(parameter)} names {given!r}, which is no column of X: {found}."
+        )
+    if isinstance(table, Table):
+        return table.frame.get_column(given).to_native()
+    return table.column(given).values() if table else X[X.columns[names.index(given)]]

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastelm._base.pool import Pool
 from fastelm._data.arrays import Features, Raw
+from fastelm._data.constraints import Constraints
 from fastelm._data.tables import concat
 from .census import Census
 from .cross_folds import NO_SOURCES, Sources
@@ -26,8 +27,11 @@ class Sample(NamedTuple):
     groups: np.ndarray | None
     complete: bool  # whether it is all the rows
     targets: np.ndarray  # as `RowInfo.targets` gives them
+    exposure: np.ndarray | None = None
     sources: Sources = NO_SOURCES  # of the cross folds
     clock: str | None = None  # the date column that says when each row came
+    text: tuple[str, ...] = ()  # the columns of free text
+    constraints: Constraints | None = None
 
 
 def class_quotas(counts: np.ndarray, size: int) -> np.ndarray:
@@ -51,13 +55,15 @@ def take_sample(
     """About `size` rows, and what `read` makes of each partition's. A larger size only adds."""
     quotas = class_quotas(census.counts, size)
     taken = data.reduce(partial(_take, census, quotas, read), operator.add, pool)
-    parts, groups, *columns = zip(*taken, strict=True)
+    parts, groups, exposures, *columns = zip(*taken, strict=True)
     codes, weight, folds, cross_folds, targets = map(np.concatenate, columns)
     complete = bool((quotas == census.counts).all())
     if not complete:
         weight *= (census.weights / np.bincount(codes, weight))[codes]
     all_groups = np.concatenate(groups) if data.grouped else None
-    return list(parts), Sample(codes, weight, folds, cross_folds, all_groups, complete, targets)
+    exposure = None if exposures[0] is None else np.concatenate(exposures)
+    sample = Sample(codes, weight, folds, cross_folds, all_groups, complete, targets, exposure)
+    return list(parts), sample
 
 
 def sampled_rows(
@@ -82,10 +88,10 @@ def _take(
     census: Census, quotas: np.ndarray, read: Read, features: Features, info: RowInfo, pool: Pool
 ) -> list[tuple[Any, ...]]:
     rows, weight = sampled_rows(census, quotas, info)
-    groups = None if info.groups is None else info.groups[rows]
+    groups, exposure = (None if own is None else own[rows] for own in (info.groups, info.exposure))
     part = read(features, info, rows, pool)
     folds = info.folds[rows], info.cross_folds_of(rows)
-    return [(part, groups, info.codes[rows], weight, *folds, info.targets(rows))]
+    return [(part, groups, exposure, info.codes[rows], weight, *folds, info.targets(rows))]
 
 
 def resample(weight: np.ndarray, size: int) -> np.ndarray:
@@ -100,10 +106,8 @@ def thin_sample(sample: Sample, size: int) -> tuple[np.ndarray, Sample]:
     rows = thinned_rows(sample.codes, size)
     codes, weight = sample.codes[rows], sample.weight[rows]
     weight *= (np.bincount(sample.codes, sample.weight) / np.bincount(codes, weight))[codes]
-    groups = None if sample.groups is None else sample.groups[rows]
-    folds = sample.folds[rows], sample.cross_folds[rows]
-    unchanged = sample.sources, sample.clock
-    return rows, Sample(codes, weight, *folds, groups, False, sample.targets[rows], *unchanged)
+    taken: list[Any] = [own[rows] if isinstance(own, np.ndarray) else own for own in sample]
+    return rows, Sample(*taken)._replace(weight=weight, complete=False)
 
 
 def thinned_rows(codes: np.ndarray, size: int) -> np.ndarray:

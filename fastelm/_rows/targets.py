@@ -69,7 +69,7 @@ class Targets(NamedTuple):
         """As finite floats, (rows, columns)."""
         values = self._numbers(y, n_rows, first_row).astype(np.float64, copy=False)
         if (wrong := ~(np.abs(values) <= LARGEST_TARGET)).any():
-            value, place = self._first(values, wrong, first_row)
+            value, place = self.first(values, wrong, first_row)
             found = "infinity" if np.isinf(value) else f"{value:g}, over the limit of 1e300,"
             raise ParameterError(f"{_Y} holds {found} {place}. Drop the row or correct it.")
         return values
@@ -78,7 +78,7 @@ class Targets(NamedTuple):
         """As booleans, (rows, labels)."""
         values = self._numbers(y, n_rows, first_row)
         if (wrong := (values != 0) & (values != 1)).any():
-            value, place = self._first(values, wrong, first_row)
+            value, place = self.first(values, wrong, first_row)
             raise ParameterError(
                 f"{_Y} has several columns, so each must be a label of 0 or 1, but it holds "
                 f"{value:g} {place}. For classes give one column; for numbers, use "
@@ -97,7 +97,7 @@ class Targets(NamedTuple):
         if values.dtype.kind not in "biuf":
             values = self._from_objects(values, first_row)
         if values.dtype.kind == "f" and (missing := np.isnan(values)).any():
-            place = self._first(values, missing, first_row)[1]
+            place = self.first(values, missing, first_row)[1]
             problem = f"has a missing value (None, NaN or null) {place}"
             raise ParameterError(f"{_Y} {problem}. Drop the row or fill it in.")
         return values
@@ -111,7 +111,7 @@ class Targets(NamedTuple):
         values = values.astype(object)
         if odd := {kind for kind in set(map(type, values.flat)) if not _is_number(kind)}:
             is_odd = np.frompyfunc(lambda value: type(value) in odd, 1, 1)(values).astype(bool)
-            value, place = self._first(values, is_odd, first_row)
+            value, place = self.first(values, is_odd, first_row)
             if not (np.ndim(value) == 0 and is_missing(value)):
                 found = "text" if isinstance(value, str | bytes) else f"a {type(value).__name__}"
                 raise ParameterError(
@@ -124,7 +124,8 @@ class Targets(NamedTuple):
         except OverflowError:
             raise ParameterError(f"{_Y} holds a number too large for float64.") from None
 
-    def _first(self, values: np.ndarray, mask: np.ndarray, first_row: int) -> tuple[Any, str]:
+    def first(self, values: np.ndarray, mask: np.ndarray, first_row: int) -> tuple[Any, str]:
+        """The first value in the mask, and where it is, for a message."""
         row, column = divmod(int(mask.argmax()), self.width)
         where = "" if self.is_flat else f", column {self.keys[column]!r}"
         return values[row, column], f"at row {first_row + row}{where}"

@@ -43,8 +43,6 @@ class Auto(Boosted):
     blend: BlendSettings = field(default_factory=BlendSettings)
 
     def suited_to(self, objective: Objective, census: Census) -> Learner:
-        if not objective.suits_least_squares:
-            return Boosted(self.name, self.settings)
         flat = self.flat.suited_to(objective, census)
         if (census.n_targets or len(census.classes)) > self.blend.most_outputs:
             return flat

@@ -18,7 +18,7 @@ _FEW_REPEATS, _MOST_REPEATS = 10, 100
 
 
 def calibrate(
-    held_out: HeldOut, offsets: np.ndarray, support: np.ndarray, counts: np.ndarray
+    held_out: HeldOut, offsets: np.ndarray, support: np.ndarray, counts: np.ndarray, is_linear: bool
 ) -> Calibration:
     """`support` has each class's distinct rows, and `counts` all its rows.
 
@@ -27,15 +27,19 @@ def calibrate(
     codes, prevalence = held_out.codes, held_out.prevalence
     balanced = held_out.weight / prevalence[codes] / len(support)
     doubts, start = _platt_doubts(support), np.ones(1)
-    slope, _ = _fit_softmax(logits(held_out.scores, offsets), codes, doubts, balanced, start)
+    slope, _ = _fit_softmax(
+        logits(held_out.scores, is_linear, offsets), codes, doubts, balanced, start
+    )
     doubts = 1 / (support * (counts / support - _FEW_REPEATS).clip(1, _MOST_REPEATS) + 2)
     # Smoothing must move about as much weight into each class as out of it.
     moved = prevalence * doubts
     if (np.abs((moved.sum() - moved) / (len(moved) - 1) - moved) > _MOST_BIAS * prevalence).any():
         doubts = moved.min() / prevalence
     start = np.append(slope, np.log(prevalence))
-    observed = _fit_softmax(logits(held_out.scores), codes, doubts, held_out.weight, start)
-    return Calibration(slope, *observed)
+    observed = _fit_softmax(
+        logits(held_out.scores, is_linear), codes, doubts, held_out.weight, start
+    )
+    return Calibration(slope, *observed, is_linear)
 
 
 def log_odds_slope(scores: np.ndarray, codes: np.ndarray, weight: np.ndarray) -> float:
@@ -123,7 +127,7 @@ def recalibrated(head: ClassHead, recent: HeldOut, counts: np.ndarray) -> ClassH
     return replace(
         head,
         offsets=offsets,
-        calibration=calibrate(recent, offsets, counts, counts),
+        calibration=calibrate(recent, offsets, counts, counts, head.calibration.is_linear),
         held_out=recent,
         periods=None,
         doubt=0.0,

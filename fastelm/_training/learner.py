@@ -44,7 +44,14 @@ class Options:
     progress: bool = False
     updatable: bool = False
     max_rows: int | None = None
+    text: Any = None
+    monotone_constraints: Any = None
+    interaction_constraints: Any = None
     with_successor: bool = False  # for the estimators, as `Fitted` describes it
+
+    @property
+    def is_constrained(self) -> bool:
+        return self.monotone_constraints is not None or self.interaction_constraints is not None
 
     @property
     def node_activation(self) -> Activation:

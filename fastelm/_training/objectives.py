@@ -17,10 +17,12 @@ from fastelm._base.errors import ParameterError, named
 from fastelm._base.pool import Pool
 from fastelm._columns.target_encoding import are_whole
 from fastelm._data.spelling import check_spelt_like
-from fastelm._fitted.heads import IDENTITY, ClassHead, Link, TargetHead
+from fastelm._fitted.heads import ClassHead, TargetHead
+from fastelm._fitted.losses import Link, Loss
 from fastelm._fitted.metrics import geometric_mean
 from fastelm._fitted.outputs import signs
 from fastelm._fitted.predictor import Predictor
+from fastelm._fitted.spread import Spread
 from fastelm._rows.census import (
     Census,
     count_labels,
@@ -34,13 +36,14 @@ from fastelm._rows.census import (
 )
 from fastelm._rows.partitions import Partitions, read_classes
 from fastelm._rows.sample import resample
-from fastelm._rows.targets import Targets
+from fastelm._rows.targets import Targets, Units
 from fastelm._solve.problem import Subsets
 from fastelm.kernels.confusion import count_hits
-from fastelm.kernels.gradients import cross_entropy, squared_error
+from fastelm.kernels.gradients import cross_entropy, pinball, squared_error, tweedie
 from .calibration import calibrate, log_odds_slope
 from .held_out import hold_out, refine
 from .rows import FitResult, TrainingRows
+from .spread import MOST_ROWS, fit_spread
 from .stacking import OutOfFold, StackSettings, stack_by_least_squares, stack_by_log_loss
 from .threshold import MOST_CELLS, SmoothedGmean, best_offsets
 
@@ -52,6 +55,9 @@ _LEAST_CLASS_GAIN = 2e-4  # of the loss of constant scores
 _LEAST_TARGET_GAIN = 1e-3  # of the loss that is left: a target may have almost no noise
 _USUAL_SCORES, _FEWEST_USUAL_ROWS = 2_048, 256  # with which `check` compares new predictions
 _WORST_R2 = -1.0  # below this, chance alone seldom takes a model that has learnt nothing
+_LEAST_LOSS = 1e-12  # of a constant target, in its own units
+_LEAST_ZERO_SHARE = 0.01  # of the rows, for intervals to mind that a target can be exactly 0
+_SLOPES = np.append(0, np.geomspace(0.25, 8, 16))  # that are tried for links under the log link
 _STEEPEST = 3.0  # slope for a target: enough to undo a ridge, and not to magnify mere noise
 _FURTHEST_TARGET = 1e12  # in standard deviations, of an update
 
@@ -83,6 +89,11 @@ class Objective(ABC):
 
     # The loss
 
+    @property
+    def gradient(self) -> tuple[int, float]:
+        """The first two arguments of `differentiate`."""
+        return self.gradient_kernel.address, 0.0
+
     def responses(self, targets: np.ndarray, census: Census) -> np.ndarray:
         """Standardised targets, (rows, targets), as the gradient kernel and `loss` read them."""
         return targets
@@ -98,6 +109,15 @@ class Objective(ABC):
     @abstractmethod
     def start(self, log_class_weights: np.ndarray) -> np.ndarray:
         """The best constant scores, where the classes have these total weights."""
+
+    def level(
+        self, fitted: np.ndarray, held_out: np.ndarray, responses: np.ndarray, weight: np.ndarray
+    ) -> np.ndarray:
+        """What to add to each output, given some rows' own scores and their out-of-fold ones.
+
+        Small steps and early stopping leave a model off its level, unless the loss is symmetric.
+        """
+        return np.zeros(len(fitted))
 
     @abstractmethod
     def linear_targets(
@@ -227,7 +247,8 @@ class Classification(Objective):
         if not is_plain and rows.class_factors is None:
             offsets = best_offsets(held_out, rows.support)
         n_observed = census.weights if are_whole(census.weights) else census.counts
-        calibration = calibrate(held_out, offsets, rows.support, n_observed)
+        is_linear = bool(rows.constraints and rows.constraints.interaction)
+        calibration = calibrate(held_out, offsets, rows.support, n_observed, is_linear)
         head = ClassHead(census.classes, offsets, calibration, held_out, None, result.averaged_away)
         return refine(head, predictor, result, rows, pool).in_score_order()
 
@@ -270,14 +291,22 @@ class MultiLabel(Classification):
 
 @dataclass(frozen=True)
 class Regression(Objective):
-    """A y of numbers. A subclass gives `gradient_kernel` and `loss`, and perhaps a `link`.
+    """A y of numbers. A subclass gives `gradient_kernel`, which is to lower `measure`.
 
     The rows are all of one class, so folds, samples and weights work as they do for classes.
     """
 
     targets: Targets
-    link: ClassVar[Link] = IDENTITY
+    measure: Loss = Loss()  # noqa: RUF009
     has_classes = suits_least_squares = False
+
+    @property
+    def link(self) -> Link:
+        return self.measure.link
+
+    @property
+    def gradient(self) -> tuple[int, float]:
+        return self.gradient_kernel.address, self.measure.parameter
 
     def read_y(self, y: Any, n_rows: int | None, first_row: int) -> np.ndarray:
         return self.targets.read(y, n_rows, first_row)
@@ -305,6 +334,9 @@ class Regression(Objective):
         assert census.units
         return self.link.responses(targets, census.units)
 
+    def loss(self, scores: np.ndarray, codes: np.ndarray, responses: np.ndarray) -> np.ndarray:
+        return self.measure.deviance(responses, self.link.inverse(scores.astype(float))).sum(axis=0)
+
     def least_gain(self, class_weights: np.ndarray, loss: float) -> float:
         return _LEAST_TARGET_GAIN * loss
 
@@ -314,8 +346,7 @@ class Regression(Objective):
     def linear_targets(
         self, codes: np.ndarray, responses: np.ndarray, n_outputs: int
     ) -> np.ndarray:
-        """The residuals of the start."""
-        return responses.T - self.link.inverse(np.zeros(1, np.float32))
+        return responses.T
 
     def fit_slope(
         self, lines: np.ndarray, codes: np.ndarray, wanted: np.ndarray, weight: np.ndarray
@@ -324,19 +355,28 @@ class Regression(Objective):
         return slopes.clip(0, _STEEPEST)[:, None]
 
     def scorer(self, rows: TrainingRows, subsets: Subsets) -> Scorer:
-        """R², always against the variance of all the training rows."""
+        """The share of the loss that is explained, always against that of all the training rows.
+
+        For squared errors that is R².
+        """
         weight, targets = rows.sample.weight[subsets.rows], rows.sample.targets[subsets.rows]
-        responses = self.responses(targets, rows.census)[:, None]
-        deviation = np.subtract(*self.responses(np.array([[1.0], [0.0]]), rows.census))
+        responses, whole = self.responses(targets, rows.census)[:, None], self._null_loss(rows)
         folds = [slice(*ends) for ends in pairwise(subsets.bounds[:-1])]
 
         def score(outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            errors = (self.link.inverse(outputs) - responses) / deviation
-            squares = (errors**2).mean(axis=2) * weight[:, None]
-            each = [squares[own].sum(axis=0) / (weight[own].sum() or np.nan) for own in folds]
-            return 1 - np.array(each), 1 - squares.sum(axis=0) / weight.sum()
+            losses = self.measure.deviance(responses, self.link.inverse(outputs)) / whole
+            losses = losses.mean(axis=2) * weight[:, None]
+            each = [losses[own].sum(axis=0) / (weight[own].sum() or np.nan) for own in folds]
+            return 1 - np.array(each).clip(0), 1 - (losses.sum(axis=0) / weight.sum()).clip(0)
 
         return score
+
+    def _null_loss(self, rows: TrainingRows) -> np.ndarray | float:
+        """Each target's mean loss under the best constant."""
+        responses, weight = self.responses(rows.sample.targets, rows.census), rows.sample.weight
+        level = self.level(zeros := np.zeros(responses.T.shape), zeros, responses.T, weight)
+        losses = self.measure.deviance(responses, self.link.inverse(level))
+        return np.maximum(weight @ losses / weight.sum(), _LEAST_LOSS)
 
     def stack(
         self, held_out: OutOfFold, prior: np.ndarray, is_linear: np.ndarray, settings: StackSettings
@@ -363,8 +403,9 @@ class Regression(Objective):
         usual.sort(axis=1)  # so that no score can be traced to its row
         kept_signs = np.select([low >= 0, high <= 0], [1, -1]).astype(np.int32) * (not is_plain)
         assert rows.census.units
-        units = self.link.units(rows.census.units)
-        return TargetHead(self.targets, units, usual, result.averaged_away, kept_signs, self.link)
+        known = self.link.units(rows.census.units), usual, result.averaged_away, kept_signs
+        head = TargetHead(self.targets, *known, self.measure, None, rows.exposure is not None)
+        return replace(head, spread=_spread_of(head, result, rows.census.units))
 
     def warnings(self, result: FitResult) -> list[str]:
         if (r2 := max(record.selection_score for record in result.records)) >= _WORST_R2:
@@ -375,6 +416,18 @@ class Regression(Objective):
         ]
 
 
+def _spread_of(head: TargetHead, result: FitResult, of_y: Units) -> Spread:
+    """Rows count by their own weights. A longer exposure only makes a rate's error smaller."""
+    sample, scored, exposure = result.rows.sample, result.scored_rows, result.rows.exposure
+    exposure = np.ones(len(scored)) if exposure is None else exposure[scored]
+    drawn = resample(sample.weight[scored] / exposure, min(len(scored), MOST_ROWS))
+    scores, targets = result.held_out_scores[drawn], sample.targets[scored[drawn]]
+    errors = (targets - of_y.standardise(head.values(scores))) * np.sqrt(exposure[drawn, None])
+    has_zeros = (targets == of_y.standardise(np.zeros(1))).mean(axis=0) >= _LEAST_ZERO_SHARE
+    Z = sample.Z[scored[drawn]].astype(np.float64)
+    return fit_spread(Z, scores, errors, of_y.scale, has_zeros)
+
+
 class SquaredError(Regression):
     suits_least_squares = True
     gradient_kernel = squared_error
@@ -382,6 +435,66 @@ class SquaredError(Regression):
 
     def loss(self, scores: np.ndarray, codes: np.ndarray, responses: np.ndarray) -> np.ndarray:
         return ((scores - responses) ** 2).sum(axis=0)
+
+    def _null_loss(self, rows: TrainingRows) -> float:
+        return 1.0  # the targets are standardised over all the rows
+
+
+class Tweedie(Regression):
+    """Poisson's loss, the gamma loss and those between. Responses are in units of their mean."""
+
+    gradient_kernel = tweedie
+
+    def read_y(self, y: Any, n_rows: int | None, first_row: int) -> np.ndarray:
+        return self.measure.read(self.targets, y, n_rows, first_row)
+
+    def count(self, data: Partitions) -> tuple[Partitions, Census]:
+        data, census = super().count(data)
+        if not (census.units and census.units.centre.all()):
+            raise ParameterError(f"{named('y')} is 0 in every row, so there is no rate to learn.")
+        return data, census
+
+    def level(
+        self, fitted: np.ndarray, held_out: np.ndarray, responses: np.ndarray, weight: np.ndarray
+    ) -> np.ndarray:
+        """The predictions are to add up to the true total."""
+        return -np.log(np.exp(fitted, dtype=float) @ weight / weight.sum(dtype=float))
+
+    def linear_targets(
+        self, codes: np.ndarray, responses: np.ndarray, n_outputs: int
+    ) -> np.ndarray:
+        """A few huge amounts would otherwise set the line."""
+        return np.log1p(responses.T)
+
+    def fit_slope(
+        self, lines: np.ndarray, codes: np.ndarray, wanted: np.ndarray, weight: np.ndarray
+    ) -> np.ndarray:
+        def loss(slope: float) -> np.ndarray:
+            predicted = np.exp(slope * lines.clip(-_STEEPEST, _STEEPEST))
+            predicted *= weight @ responses / (weight @ predicted)
+            return weight @ self.measure.deviance(responses, predicted)
+
+        if not len(lines):
+            return np.zeros((1, 1))
+        responses = np.expm1(wanted, dtype=float)
+        return _SLOPES[np.argmin(list(map(loss, _SLOPES)), axis=0)][:, None]
+
+
+class Quantile(Regression):
+    gradient_kernel = pinball
+    max_step = np.inf  # a step is a weighted mean of the errors
+
+    def level(
+        self, fitted: np.ndarray, held_out: np.ndarray, responses: np.ndarray, weight: np.ndarray
+    ) -> np.ndarray:
+        """The right share of the held-out rows is to lie below the predictions."""
+        errors, share = responses - held_out, self.measure.parameter
+        return np.quantile(errors, share, axis=1, weights=weight, method="inverted_cdf")
+
+
+def regression_objective(targets: Targets, loss: Loss) -> Regression:
+    kind = Quantile if loss.is_quantile else Tweedie if loss.parameter else SquaredError
+    return kind(targets, loss)
 
 
 def objective_of(head: ClassHead | TargetHead) -> Objective:

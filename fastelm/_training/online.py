@@ -16,7 +16,7 @@ from fastelm._fitted.fitted import AnyFitted, UpdateState
 from fastelm._fitted.networks import DenseNetwork, Ensemble
 from fastelm._fitted.operating import mark_stale, stale_point_warnings
 from fastelm._rows.census import Census, normalise
-from fastelm._rows.partitions import RowInfo
+from fastelm._rows.partitions import PerRow, RowInfo
 from fastelm._rows.reading import as_partitions
 from fastelm._solve.least_squares import penalties, solve_by_cholesky
 from fastelm._solve.problem import Feed, Grams
@@ -42,7 +42,7 @@ def update(
     predictor, head, report, state, *_ = fitted.to_update
     assert state is not None
     objective = objective_of(head)
-    data = as_partitions(X, y, weight, None, objective.read_y)
+    data = as_partitions(X, PerRow(y, weight), objective.read_y)
     data, census, head = objective.count_update(data, head)
     report = mark_stale(report) if census.counts.any() else report
     notes = data.reduce(partial(_drift_warnings, predictor.encoding), operator.add, pool)[:1]

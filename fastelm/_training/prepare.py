@@ -7,11 +7,13 @@ import numpy as np
 from fastelm._base import labels
 from fastelm._base.errors import ParameterError, named
 from fastelm._base.pool import Pool
-from fastelm._columns.encoding import Scale
+from fastelm._columns.encoding import Encoding, Scale
 from fastelm._columns.sparse import MAX_DENSE_COLUMNS
-from fastelm._data.arrays import Features, Raw
+from fastelm._data.arrays import Features, Raw, is_sparse
+from fastelm._data.constraints import Constraints
 from fastelm._data.row_identity import row_hashes
-from fastelm._data.tables import as_features
+from fastelm._data.tables import Table, as_features, is_table, list_names
+from fastelm._data.words import find_text
 from fastelm._rows.census import Census, shuffle_rows
 from fastelm._rows.cross_folds import NO_SOURCES, assign_cross_folds
 from fastelm._rows.duplicates import Repeats, find_copies, find_repeats, merge_copies
@@ -53,7 +55,12 @@ def prepare(
         if not learner.is_plain:
             data, sources = assign_cross_folds(data, census, splits, options.cv)
         raw, sample = draw_sample(data, census, first_size, pool)
-        return data, splits, raw, sample._replace(sources=sources), find_repeats(raw, sample)
+        # Words are scored by labels, which an updatable fit uses only if it has sampled every row.
+        is_unscored = options.updatable and not sample.complete and not options.text
+        sample = sample._replace(
+            sources=sources, text=find_text(raw, [] if is_unscored else options.text)
+        )
+        return data, splits, raw, sample, find_repeats(raw, sample)
 
     # The sample may show copies of rows, or a clock. Either calls for other folds.
     data, splits, raw, sample, repeats = deal(given)
@@ -76,8 +83,10 @@ def prepare(
             data, splits, raw, sample, repeats = deal(grouped)
         sample = sample._replace(clock=clock.name)
 
+    sample = sample._replace(constraints=(constraints := _constraints(raw, census, options)))
     encoding, encoder = learner.encode(raw, sample, data, options.updatable, pool)
     sources = sample.sources
+    context.warnings += _check_constrained(constraints, encoding) if constraints else []
     ties = find_ties(raw, sample.codes, repeats, encoding.profile.encoder)
 
     probe = None
@@ -104,7 +113,51 @@ def prepare(
     stream = None if sample.complete else StreamedFeed(data, encoding)
     versions = Z, scale.split_columns(len(splits)), probe
     every_row = data, census, class_factors
-    return TrainingRows(block, *order, encoding, splits, stream, scale, ties, *every_row, *versions)
+    return TrainingRows(
+        block,
+        *order,
+        encoding,
+        splits,
+        stream,
+        scale,
+        ties,
+        *every_row,
+        *versions,
+        sample.exposure,
+        constraints,
+    )
+
+
+def _constraints(raw: Raw, census: Census, options: Options) -> Constraints | None:
+    if not options.is_constrained:
+        return None
+    if is_sparse(raw) and raw.shape[1] > MAX_DENSE_COLUMNS:
+        problem = f"Sparse input of over {MAX_DENSE_COLUMNS} columns is summarised"
+        raise ParameterError(f"{problem}, so its columns can't be constrained. Make X dense.")
+    columns = Table(raw).names if is_table(raw) else range(raw.shape[1])
+    found = Constraints.of(columns, options.monotone_constraints, options.interaction_constraints)
+    if found.signs.any() and len(census.classes) > 2:
+        raise ParameterError(
+            f"{named('monotone_constraints')} needs two classes, and y has {len(census.classes)}. "
+            "Their probabilities add up to 1, so they can't all move one way."
+        )
+    return found
+
+
+def _check_constrained(constraints: Constraints, encoding: Encoding) -> list[str]:
+    """Returns any warning."""
+    for name, position, coding, _ in encoding.encoder.inputs:
+        kind = coding.describe().kind
+        if constraints.signs[position] and kind not in ("number", "duration", "empty"):
+            raise ParameterError(
+                f"{named('monotone_constraints')} names {name!r}, which is read as {kind!r} and "
+                "not as numbers. Convert it to numbers that are in the right order."
+            )
+    left_out = encoding.encoder.base.left_out
+    unused = list_names([own for own in constraints.unused if own not in left_out])
+    return [f"The model doesn't use {unused}, which no interaction constraint lists."] * bool(
+        unused
+    )
 
 
 def _read(

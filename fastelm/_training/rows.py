@@ -10,6 +10,7 @@ import numpy as np
 from fastelm._base.pool import Pool
 from fastelm._columns.encoding import CELL_FLOPS, Encoding, Scale
 from fastelm._data.arrays import Features, Raw, block_rows
+from fastelm._data.constraints import Constraints
 from fastelm._fitted.networks import Ensemble
 from fastelm._fitted.outputs import output_count, signs
 from fastelm._rows.census import Census, normalise
@@ -125,6 +126,8 @@ class TrainingRows(NamedTuple):
     all_versions: np.ndarray
     split_columns: np.ndarray  # as `Scale` gives them
     probe: tuple[Raw, Sample] | None  # a few rows as they were given, if there are other versions
+    exposure: np.ndarray | None  # of the sample's rows
+    constraints: Constraints | None
 
     @property
     def is_informed(self) -> np.ndarray:

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from fastelm._base import labels
-from fastelm._base.errors import ParameterError, named
 from fastelm._base.pool import Pool
 from fastelm._fitted.fitted import AnyFitted, Fitted, Report
 from fastelm._fitted.networks import DenseNetwork
@@ -15,7 +14,6 @@ from fastelm._rows.partitions import Partitions
 from .auto import Auto
 from .balanced import Balanced
 from .boosted import Boosted
-from .flat import FlatLearner
 from .learner import FitContext, Learner, Options
 from .objectives import Objective
 from .online import absorb, empty_state
@@ -39,10 +37,13 @@ def train(
 ) -> AnyFitted:
     context = FitContext(options.random_state, pool)
     data, census = objective.count(data)
+    # Flat networks can keep no constraint, and lower no other loss than least squares.
+    if isinstance(learner, Auto) and (options.is_constrained or not objective.suits_least_squares):
+        learner, options = (
+            Boosted(learner.name, learner.settings),
+            replace(options, with_successor=False),
+        )
     learner = learner.suited_to(objective, census)
-    if isinstance(learner, FlatLearner) and not objective.suits_least_squares:
-        problem = "solves flat networks by least squares, which doesn't suit this loss. Use 'auto'"
-        raise ParameterError(f"{named('method')} {learner.name!r} {problem}.")
     factors = class_factors(options.class_weight, census.classes)
     rows = prepare(data, census, factors, learner, options, context)
     context.lap("prepare")
@@ -103,5 +104,9 @@ def finish(
         timings=context.timings,
         warnings=tuple(warnings),
         activation=options.node_activation.name,
+        loss=None if objective.has_classes else str(head.loss),
+        text=predictor.encoding.encoder.text,
+        monotone_constraints=rows.constraints and rows.constraints.monotone,
+        interaction_constraints=rows.constraints and rows.constraints.interaction,
     )
     return Fitted(predictor, head, report, state)

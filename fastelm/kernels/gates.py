@@ -21,6 +21,7 @@ from ._compile import (
 )
 from ._intrinsics import keep_loops_plain
 from ._vectors import HAS_AVX512, PIECE, clip_to_unit, fill, larger, largest, load, prefetch, store
+from .constraints import Limits, bar_ramps
 from .directions import GAIN, LANES, SLOPE, START
 
 RAMPS = 3 * LANES  # that a gate tries. Ramp k is along direction k % LANES
@@ -34,7 +35,7 @@ _ROWS_AHEAD = 12
 # As many as keep their running sums in registers. The gains are the same either way.
 _RAMPS_AT_ONCE = RAMPS if HAS_AVX512 else LANES
 _PREFETCHED_WIDTH = 512  # of a wider row, a stage reads too little to fetch it whole
-SCRATCH_ROWS = 3  # for the start, slope and gain of each ramp that is tried
+TILT, SCRATCH_ROWS = 3, 4  # for the start, slope, gain and tilt of each ramp that is tried
 
 
 @step
@@ -103,6 +104,7 @@ def choose_ramps(
     picks: Singles,
     steepness: Singles,
     ridge: float,
+    of_lanes: Limits,
     order: CodesOut2,
     spans: CodesOut2,
     scratch: SinglesOut2,
@@ -128,7 +130,10 @@ def choose_ramps(
         rows, middle, gain = own[first:last], last, np.float32(0)
         if len(rows) > 1:
             _draw_ramps(values, rows, picks[gate * RAMPS :], steepness[gate * RAMPS :], scratch)
-            gain = _score_ramps(values, rows, sampled, ridge, scratch)
+            _score_ramps(values, rows, sampled, ridge, scratch)
+            if len(of_lanes.signs):
+                bar_ramps(gate, lanes, of_lanes, scratch[TILT], scratch[GAIN])
+            gain = largest(load(scratch, GAIN * RAMPS, RAMPS))
         lanes[gate], ramps[gate, START], ramps[gate, SLOPE], ramps[gate, GAIN] = -1, 0, 0, 0
         if gain > 0:
             best = 0
@@ -172,13 +177,13 @@ def _draw_ramps(
 @step
 def _score_ramps(
     values: Singles2, rows: Codes, sampled: Singles2, ridge: float, scratch: SinglesOut2
-) -> Any:
-    """Returns the best gain."""
+) -> None:
+    """Each ramp's gain, and its tilt as `bar_ramps` reads it."""
     keep_loops_plain()
     for first in range(0, RAMPS, _RAMPS_AT_ONCE):
         slope = load(scratch, SLOPE * RAMPS + first, _RAMPS_AT_ONCE)
         bias = 0.0 - load(scratch, START * RAMPS + first, _RAMPS_AT_ONCE) * slope
-        gain = fill(0.0, _RAMPS_AT_ONCE)
+        gain = tilt = fill(0.0, _RAMPS_AT_ONCE)
         for k in range(0, len(sampled), 2):
             gradients, curvatures = sampled[k], sampled[k + 1]
             g = h = np.float32(0)
@@ -191,8 +196,9 @@ def _score_ramps(
             kept_g, kept_h = g - passed_g, h - passed_h
             gain += passed_g * passed_g / (passed_h + ridge) + kept_g * kept_g / (kept_h + ridge)
             gain -= g * g / (h + ridge)
+            tilt += passed_g * (kept_h + ridge) - kept_g * (passed_h + ridge)
         store(scratch, GAIN * RAMPS + first, larger(gain, 0.0))  # which also replaces NaN
-    return largest(load(scratch, GAIN * RAMPS, RAMPS))
+        store(scratch, TILT * RAMPS + first, tilt * slope)
 
 
 @helper

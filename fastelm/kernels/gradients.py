@@ -3,7 +3,8 @@
 A loss has one gradient kernel, with the parameters of `squared_error`. From `scores`, as (outputs,
 rows), it fills `derivatives` with each output's downhill gradient and then each output's curvature,
 both times the row's weight. It fills `squares` with about the row's squared gradient, unweighted
-and never 0. Rows are sampled in proportion to the root of that.
+and never 0. Rows are sampled in proportion to the root of that. `parameter` is for a loss that has
+one, such as Tweedie's power.
 """
 
 import math
@@ -34,6 +35,8 @@ _LEAST_DOUBT, _MOST_LOG_ODDS = np.float32(1e-7), np.float32(20)
 # sampled. For classes, its curvature earns it one. For targets, it gets that of a row whose
 # squared error is a share of the mean.
 _CURVATURE_SHARE, _LEAST_SQUARE = np.float32(0.1), np.float32(0.25)
+_MOST_LOG_RATE = np.float32(20)
+_LEAST_ERROR = 0.2  # of the mean size of an error. A row on its quantile would else stop all steps
 _FRACTION_BITS = 24
 _exponential_parts = exponential_parts(32)
 
@@ -41,6 +44,7 @@ _exponential_parts = exponential_parts(32)
 @kernel
 def differentiate(
     gradient_kernel: int,
+    parameter: float,
     scores: Singles2,
     codes: Codes,
     targets: Singles2,
@@ -53,7 +57,7 @@ def differentiate(
     `importance` gets how much each row has to teach. Returns its sum.
     """
     keep_loops_plain()
-    call_at(gradient_kernel, (scores, codes, targets, weight, derivatives, importance))
+    call_at(gradient_kernel, (parameter, scores, codes, targets, weight, derivatives, importance))
     whole = fill(0.0, PIECE)
     for first in range(0, len(importance), PIECE):
         root = math.sqrt(load(importance, first, PIECE)) * load(weight, first, PIECE)
@@ -98,6 +102,7 @@ def _exp_of_minus(x: Any) -> Any:
 
 @kernel
 def cross_entropy(
+    parameter: float,
     scores: Singles2,
     codes: Codes,
     targets: Singles2,
@@ -124,6 +129,7 @@ def cross_entropy(
 
 @kernel
 def squared_error(
+    parameter: float,
     scores: Singles2,
     codes: Codes,
     targets: Singles2,
@@ -133,7 +139,6 @@ def squared_error(
 ) -> None:
     keep_loops_plain()
     n = scores.shape[1]
-    loss = whole = fill(0.0, PIECE)
     for first in range(0, n, PIECE):
         own, square = load(weight, first, PIECE), fill(0.0, PIECE)
         for place in range(first, scores.size, n):
@@ -142,9 +147,78 @@ def squared_error(
             store(derivatives, scores.size + place, own)
             square += error * error
         store(squares, first, square)
-        loss, whole = loss + square * own, whole + own
+    _raise_by_mean(squares, weight)
+
+
+@kernel
+def tweedie(
+    parameter: float,
+    scores: Singles2,
+    codes: Codes,
+    targets: Singles2,
+    weight: Singles,
+    derivatives: SinglesOut2,
+    squares: SinglesOut,
+) -> None:
+    """A score is the logarithm of a mean. The power is 1 for Poisson's loss, and 2 for gamma."""
+    prefer_wide_vectors()
+    power, n_outputs = np.float32(parameter), len(scores)
+    for i in range(len(weight)):
+        squares[i] = _ZERO
+    for output in range(n_outputs):
+        own, y = scores[output], targets[output]
+        gradient, curvature = derivatives[output], derivatives[n_outputs + output]
+        for i in range(len(weight)):
+            score = own[i] if own[i] > -_MOST_LOG_RATE else -_MOST_LOG_RATE
+            score = score if score < _MOST_LOG_RATE else _MOST_LOG_RATE
+            above, below = _exp_of_minus((power - _ONE) * score)
+            seen = y[i] * above / below
+            above, below = _exp_of_minus((power - np.float32(2)) * score)
+            expected = above / below
+            g = seen - expected
+            h = (power - _ONE) * seen + (np.float32(2) - power) * expected + _LEAST_DOUBT
+            gradient[i], curvature[i] = weight[i] * g, weight[i] * h
+            squares[i] += g * g
+    _raise_by_mean(squares, weight)
+
+
+@kernel
+def pinball(
+    parameter: float,
+    scores: Singles2,
+    codes: Codes,
+    targets: Singles2,
+    weight: Singles,
+    derivatives: SinglesOut2,
+    squares: SinglesOut,
+) -> None:
+    """The loss of a quantile. It has no curvature, so each row gets that of the parabola that has
+    the row's gradient and is lowest at its target. A step then suits the local size of the errors.
+    """
+    keep_loops_plain()
+    level, n_outputs = np.float32(parameter), len(scores)
+    for output in range(n_outputs):
+        own, y, sizes, whole = scores[output], targets[output], 0.0, 1e-30
+        for i in range(len(weight)):
+            sizes, whole = sizes + weight[i] * abs(y[i] - own[i]), whole + weight[i]
+        least = np.float32(_LEAST_ERROR * sizes / whole + 1e-6)
+        for i in range(len(weight)):
+            g = level if y[i] > own[i] else level - _ONE
+            derivatives[output, i] = weight[i] * g
+            derivatives[n_outputs + output, i] = weight[i] * abs(g) / max(abs(y[i] - own[i]), least)
+            squares[i] = g * g + (squares[i] if output else _ZERO)
+    _raise_by_mean(squares, weight)
+
+
+@step
+def _raise_by_mean(squares: SinglesOut, weight: Singles) -> None:
+    keep_loops_plain()
+    loss = whole = fill(0.0, PIECE)
+    for first in range(0, len(weight), PIECE):
+        own = load(weight, first, PIECE)
+        loss, whole = loss + load(squares, first, PIECE) * own, whole + own
     least = _LEAST_SQUARE * total(loss) / (total(whole) + 1e-30) + 1e-20
-    for first in range(0, n, PIECE):
+    for first in range(0, len(weight), PIECE):
         store(squares, first, load(squares, first, PIECE) + least)
 
 

@@ -16,6 +16,7 @@ from ._compile import (
     kernel,
 )
 from ._intrinsics import keep_loops_plain
+from .constraints import Limits, order_leaves, restrict_directions
 from .directions import DRAWS, LANES, Search, credit_directions, draw_directions, list_terms
 from .gates import RAMPS, choose_ramps, project_rows, write_gates
 from .gradients import damp_unsearched, differentiate, sample_rows
@@ -48,6 +49,7 @@ class Step(NamedTuple):
     """How a stage learns. `solve_leaves` describes the last three."""
 
     gradient_kernel: int  # its address
+    loss_parameter: float
     n_searched: int  # the rows on which gates are chosen
     ridge: float
     rate: float
@@ -64,6 +66,7 @@ class Work(NamedTuple):
     cumulative: Floats
     terms: Codes2
     shares: Singles2
+    of_lanes: Limits
     bounds: Codes
     columns: Codes
     weights: Singles
@@ -85,22 +88,23 @@ class Work(NamedTuple):
 def grow_stages(
     rows: Rows,
     search: Search,
+    limits: Limits,
     chance: Chance,
     step: Step,
     w: Work,
     new: Stages,
 ) -> None:
-    """Fill `new`, whose first bound must be 0."""
+    """Fill `new`, whose first bound must be 0. `limits` are those of the inputs."""
     keep_loops_plain()
     Z, sources, inputs, strips, codes, targets, weight, scores = rows
-    gradient_kernel, n_searched, ridge, rate, cap = step
-    n_gates, uniform = len(w.lanes), chance.uniform
+    gradient_kernel, parameter, n_searched, ridge, rate, cap = step
+    n_gates, uniform, is_limited = len(w.lanes), chance.uniform, len(limits.signs) > 0
     room = len(uniform) - max(n_gates * RAMPS, LANES * DRAWS)
     for stage in range(len(new.biases)):
         # Sample the rows that have most to teach.
         offsets, outputs = chance.offsets[stage], chance.outputs[stage]
         whole = differentiate(
-            gradient_kernel, scores, codes, targets, weight, w.derivatives, w.importance
+            gradient_kernel, parameter, scores, codes, targets, weight, w.derivatives, w.importance
         )
         scale = n_searched / whole
         n = sample_rows(w.importance, scale, offsets[0], w.derivatives, outputs, w.rows, w.sampled)
@@ -109,12 +113,14 @@ def grow_stages(
 
         # Draw directions, and choose the gates along them.
         draw_directions(uniform[int(offsets[1] * room) :], search, w.cumulative, w.terms, w.shares)
+        if is_limited:
+            restrict_directions(w.terms, w.shares, limits, w.of_lanes)
         list_terms(w.terms, w.shares, search, w.bounds, w.columns, w.weights)
         project_rows(Z, w.rows[:n], w.bounds, w.columns, w.weights, w.used, w.matrix, w.values)
         choose_ramps(
             w.values[:n], w.sampled,
             uniform[int(offsets[2] * room) :], chance.steepness[int(offsets[3] * room) :],
-            ridge, w.order, w.spans, w.tried, w.lanes, w.ramps,
+            ridge, w.of_lanes, w.order, w.spans, w.tried, w.lanes, w.ramps,
         )  # fmt: skip
         credit_directions(w.lanes, w.ramps, w.terms, w.shares, search)
         bounds, columns, weights = new.bounds[stage * n_gates :], new.columns, new.weights
@@ -131,4 +137,6 @@ def grow_stages(
         if len(targets) > len(outputs):
             damp_unsearched(w.derivatives, weight, outputs, w.sums)
         solve_leaves(w.sums, ridge, rate, cap, w.gram, leaves[0])
+        if is_limited:
+            order_leaves(w.lanes, w.ramps, w.of_lanes, w.sums, leaves[0])
         add_stages(inputs, bounds, columns, weights, biases, leaves, w.reach, scores)

@@ -26,6 +26,7 @@ from ._compile import (
 )
 from ._intrinsics import keep_loops_plain, prefer_wide_vectors
 from ._vectors import load, lowest_bit, positive_bits
+from .constraints import Limits
 from .rules import BIAS, FEATURE, SLOPE, TOP_BYTE, rule_outputs
 from .stages import STRIP
 
@@ -45,6 +46,7 @@ class Tuning(NamedTuple):
     last_toll: float  # the same for its last gate
     gradient_unit: float  # the sample's absolute gradients add up to at most `WHOLE` of these
     curvature_unit: float
+    limits: Limits  # of the features
 
 
 class Scratch(NamedTuple):
@@ -121,12 +123,15 @@ def choose_gate(
         s.gains[start] = 0.0
     for feature in range(first, stop):
         _sum_prefixes(s.histogram[feature - first], tuning, s.prefixes)
-        for width in tuning.widths:
-            _score(s.prefixes, width, tuning.ridge, feature * BINS + width, s.gains, s.choices)
+        is_allowed, signs = _limit_gate(rule[0], feature, tuning.limits)
+        for width in tuning.widths if is_allowed else tuning.widths[:0]:
+            choice = feature * BINS + width
+            _score(s.prefixes, width, tuning.ridge, signs, choice, s.gains, s.choices)
     start = 0
     for other in range(BINS):
         start = other if s.gains[other] > s.gains[start] else start
     without = s.prefixes[0, BINS] ** 2 / (s.prefixes[2, BINS] + tuning.ridge)
+    without *= s.prefixes[0, BINS] * _limit_gate(rule[0], first, tuning.limits)[1][1] >= 0
     if not s.gains[start] > without + toll:
         return without
     choice = s.choices[start]
@@ -135,6 +140,27 @@ def choose_gate(
     ramp[FEATURE] = abs(choice) // BINS
     ramp[SLOPE], ramp[BIAS] = (slope, bias) if choice > 0 else (-slope, 1 - bias)
     return s.gains[start]
+
+
+@helper
+def _limit_gate(ramps: Any, feature: Any, limits: Any) -> Any:
+    """Whether a gate on this feature may join these ramps, and two signs.
+
+    Those are the signs, or else 0, that a rising gate and the ramps each ask of the rule's weight.
+    """
+    keep_loops_plain()
+    if not len(limits.signs):
+        return True, (0.0, 0.0)
+    shared, sign = 0, 0.0
+    for word in range(limits.groups.shape[1]):
+        bits = limits.groups[feature, word]
+        for gate in range(len(ramps)):
+            other = int(ramps[gate, FEATURE])
+            if other >= 0:
+                bits &= limits.groups[other, word]
+                sign = sign or limits.signs[other] * np.float64(ramps[gate, SLOPE])
+        shared |= bits
+    return shared != 0, (np.float64(limits.signs[feature]), sign)
 
 
 @helper
@@ -196,7 +222,9 @@ def _sum_prefixes(cells: Any, tuning: Any, prefixes: Any) -> None:
 
 
 @helper
-def _score(prefixes: Any, width: Any, ridge: Any, choice: Any, gains: Any, choices: Any) -> None:
+def _score(
+    prefixes: Any, width: Any, ridge: Any, signs: Any, choice: Any, gains: Any, choices: Any
+) -> None:
     """Try the ramps of one width. A best one leaves `choice` if it rises, and else minus that."""
     prefer_wide_vectors()
     g0, g1, h0, h1, h2 = prefixes[0], prefixes[1], prefixes[2], prefixes[3], prefixes[4]
@@ -209,6 +237,8 @@ def _score(prefixes: Any, width: Any, ridge: Any, choice: Any, gains: Any, choic
         square = above + (h2[b] - h2[a] - start * (2 * moment - start * inner)) * slope * slope
         rising = pull * pull / (square + ridge)
         falling = (all_g - pull) * (all_g - pull) / (all_h - 2 * mass + square + ridge)
+        rising = rising if min(pull * signs[0], pull * signs[1]) >= 0 else 0.0
+        falling = falling if min((pull - all_g) * signs[0], (all_g - pull) * signs[1]) >= 0 else 0.0
         gain, own = (rising, choice) if rising > falling else (falling, -choice)
         is_best = gain > gains[a]
         gains[a], choices[a] = (gain if is_best else gains[a]), (own if is_best else choices[a])

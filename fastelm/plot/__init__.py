@@ -15,7 +15,7 @@ from fastelm import (
     MultiLabelModel,
     RegressionModel,
 )
-from fastelm._api.curves import class_curve, confusion_on
+from fastelm._api.curves import class_curve, confusion_on, one_curve
 from fastelm._api.explanation import check_row, chosen_code, column_position
 from fastelm._api.model import AnyModel
 from fastelm._base.errors import import_extra
@@ -30,6 +30,7 @@ __all__ = [
     "calibration",
     "comparison",
     "confusion_matrix",
+    "curve",
     "effect",
     "gains",
     "importances",
@@ -257,6 +258,33 @@ def effect(
     )
     is_category = why.columns[position] in why.categories
     return _drawn(ax, _drawing.draw_effect, why, position, code, is_category)
+
+
+def curve(model: Model | RegressionModel, column: Any, *, ax: "Axes | None" = None) -> "Axes":
+    """Plot what one column adds to the answer of an additive model, as `model.curves` gives it.
+
+    A category shows the 20 levels that add or take away most.
+
+    Args:
+        model: A model whose `interaction_constraints` give each column a group of its own.
+        column: The column's name, or its position if the model was fitted on an array.
+        ax: The Matplotlib Axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The Axes that it drew on.
+
+    Examples:
+        >>> alone = [[name] for name in X.columns]
+        >>> additive = fastelm.fit(X, y, interaction_constraints=alone, random_state=0)
+        >>> fastelm.plot.curve(additive, "amount").get_title()
+        'Curve of amount'
+    """
+    return _drawn(
+        ax,
+        _drawing.draw_curve,
+        column,
+        *one_curve(_expect(model, "model", Model, RegressionModel), column),
+    )
 
 
 def confusion_matrix(

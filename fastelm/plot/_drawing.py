@@ -12,7 +12,7 @@ import numpy as np
 
 from fastelm import Evaluation, Explanation, RegressionEvaluation, Report
 from fastelm._api.curves import Curve
-from fastelm._api.explanation import show_value, support_for
+from fastelm._api.explanation import show_value, shown_value, support_for
 from fastelm._base.labels import is_missing
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _MOST_TICKS = 20
 _MOST_LEVELS, _MOST_POINTS = 15, 3_000
+_MOST_CURVE_LEVELS = 20
 _FOR, _AGAINST = "C3", "C0"
 _LONG_TAIL = 20  # a column whose top is this many times its median, zeros aside, gets a log axis
 _MOST_ANNOTATED_CLASSES = 8
@@ -119,13 +120,15 @@ def draw_reasons(ax: "Axes", why: Explanation, row: int, code: int, top: int) ->
     base = support_for(why, np.array([[why.base]]), code).item()
     order = np.argsort(-np.abs(support), kind="stable")
     shown = zip(_column_names([why.columns[at] for at in order[:top]]), order, strict=False)
-    names = [f"{name} = {_literal(show_value(why.data[row, at], 4))}" for name, at in shown]
+    names = [
+        f"{name} = {_literal(show_value(shown_value(why, row, at, code), 4))}" for name, at in shown
+    ]
     values = _with_others(names, support[order].tolist(), top)
     bars = _bars(ax, names, values, [_FOR if value > 0 else _AGAINST for value in values], top)
     ax.bar_label(bars, fmt="{:+.2g}", padding=2, fontsize="small")
     ax.axvline(0, color="0.3", linewidth=0.8)
     ax.set_xlabel(_axis_title(why, code))
-    total = f"{'output' if why.targets else 'score'} {show_value(base + support.sum(), 3)}"
+    total = f"{_scale_name(why)} {show_value(base + support.sum(), 3)}"
     ax.set_title(f"Row {row}: {total}, from a base of {show_value(base, 3)}")
 
 
@@ -148,8 +151,31 @@ def _bars(ax: "Axes", names: list[str], values: Any, colour: Any, top: int) -> A
     return bars
 
 
+def _scale_name(why: Explanation) -> str:
+    plain = "output" if why.targets else "score"
+    return {"log_odds": "log odds", "log": "log of the prediction"}.get(why.scale, plain)
+
+
 def _axis_title(why: Explanation, code: int) -> str:
-    return f"Contribution to the {'output' if why.targets else 'score'}{_subject(why, code)}"
+    return f"Contribution to the {_scale_name(why)}{_subject(why, code)}"
+
+
+def draw_curve(ax: "Axes", column: Any, points: dict[Any, float], scale: str) -> None:
+    """A line for numbers, on which a gap is a dashed level; or bars for the strongest levels."""
+    title = f"Contribution to the {scale}"
+    if any(isinstance(value, str) for value in points):
+        shown = sorted(points, key=lambda level: -abs(points[level]))[:_MOST_CURVE_LEVELS]
+        shown.sort(key=lambda level: -points[level])
+        sizes = [points[level] for level in shown]
+        colours = [_FOR if size > 0 else _AGAINST for size in sizes]
+        _bars(ax, _literals(map(show_value, shown)), sizes, colours, len(shown))
+        ax.set_xlabel(title)
+    else:
+        ax.axhline(points.pop(None), color="0.55", linestyle="--", linewidth=1, label="missing")
+        ax.plot([*points], [*points.values()])
+        ax.set(xlabel=_column_names([column])[0], ylabel=title)
+        ax.legend()
+    ax.set_title(f"Curve of {_column_names([column])[0]}")
 
 
 def _subject(why: Explanation, code: int) -> str:

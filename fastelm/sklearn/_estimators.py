@@ -19,6 +19,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from fastelm import Model, MultiLabelModel, RegressionModel
 from fastelm._api.fit import (
+    LOSS_OPTIONS,
     Options,
     check_options,
     draw_features,
@@ -26,13 +27,13 @@ from fastelm._api.fit import (
     objective_for,
     options_among,
 )
-from fastelm._api.inspection import goal_arguments, has_numbers_as_text, respelt
+from fastelm._api.inspection import fit_arguments, goal_arguments, has_numbers_as_text, respelt
 from fastelm._api.parts import label_points
 from fastelm._base import labels
 from fastelm._base.errors import named, warn
-from fastelm._base.parameters import check, check_choice
+from fastelm._base.parameters import LOSSES, check, check_choice
 from fastelm._data.tables import is_dask
-from fastelm._rows.partitions import check_pairing, is_pandas
+from fastelm._rows.partitions import PerRow, check_pairing, is_pandas
 from fastelm._rows.targets import Targets, has_several_columns
 
 # Being updatable costs one more pass over all the rows, and a Gram matrix for each network and
@@ -66,6 +67,8 @@ def can_update(estimator: "FitsEnsemble") -> bool:
         raise AttributeError(
             "Boosted stages can't be updated. For partial_fit, use another method."
         )
+    if estimator.monotone_constraints is not None or estimator.interaction_constraints is not None:
+        raise AttributeError("A model with constraints can't be updated.")
     return True
 
 
@@ -76,7 +79,11 @@ class FitsEnsemble(ReadsTables):
     updatable: Any
     forgetting: float
     model_: Any
-    time: Any = None  # for an estimator that was pickled before it had this parameter
+    # For an estimator that was pickled before it had these parameters.
+    time: Any = None
+    text: Any = None
+    monotone_constraints: Any = None
+    interaction_constraints: Any = None
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -117,25 +124,30 @@ class FitsEnsemble(ReadsTables):
         """How many rows, Gram matrices for each network, and columns for y in each matrix."""
         raise NotImplementedError
 
-    def _fit(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any, updatable: Any, time: Any = None
-    ) -> Any:
+    def _fit(self, X: Any, given: PerRow, updatable: Any, time: Any = None) -> Any:
         check("forgetting", self.forgetting)
-        options = options_among(self.get_params(deep=False) | {"updatable": updatable})
-        objective = objective_for(self._task, y)
+        options = options_among(
+            (parameters := self.get_params(deep=False)) | {"updatable": updatable}
+        )
+        loss = {name: parameters[name] for name in LOSS_OPTIONS if name in parameters}
+        objective = objective_for(self._task, given.y, **loss)
         if isinstance(updatable, str):
             check_choice(named("updatable"), updatable, ("auto",), ", True or False")
             plain = check_options(
                 replace(options, random_state=0, updatable=False), objective.has_classes
             )
-            is_cheap = not is_dask(X) and self._is_cheap_to_update(plain, y)
+            is_cheap = (
+                not is_dask(X)
+                and given.exposure is None
+                and self._is_cheap_to_update(plain, given.y)
+            )
             is_flat = plain.method not in ("auto", "boosted")
             with_successor = is_cheap and plain.method == "auto"
             options = replace(
                 options, updatable=is_cheap and is_flat, with_successor=with_successor
             )
         time = self.time if time is None else time
-        return fit_model(X, y, objective, options, sample_weight, groups, time)
+        return fit_model(X, given, objective, options, time)
 
     def _is_cheap_to_update(self, options: Options, y: Any) -> bool:
         n_rows, n_matrices, n_columns = self._state_sizes(y)
@@ -189,6 +201,9 @@ class EnsembleELMClassifier(ClassifierMixin, FitsEnsemble):
             "balanced".
         forgetting: Each `partial_fit` first multiplies the weight of all earlier rows by this.
         max_rows: For a quick fit, the size of a sample to learn from.
+        text: The names of the columns of free text. By default they are detected.
+        monotone_constraints: A dict from a column to 1 or -1, the way that it may move the answer.
+        interaction_constraints: Lists of the columns that may act together.
         prior: What `predict_proba` gives. "observed" gives real probabilities. "decision" shifts
             them so that the likeliest class is always the predicted one.
         operating_point: A goal, given as the arguments of `Model.at_operating_point`, such as
@@ -234,6 +249,9 @@ class EnsembleELMClassifier(ClassifierMixin, FitsEnsemble):
         updatable: bool | Literal["auto"] = "auto",
         forgetting: float = 1.0,
         max_rows: int | None = None,
+        text: Sequence[str] | None = None,
+        monotone_constraints: Mapping[Any, int] | Sequence[int] | None = None,
+        interaction_constraints: Sequence[Sequence[Any]] | None = None,
         prior: Literal["decision", "observed"] = "observed",
         operating_point: Mapping[str, Any] | None = None,
     ) -> None:
@@ -253,6 +271,8 @@ class EnsembleELMClassifier(ClassifierMixin, FitsEnsemble):
         self.updatable = updatable
         self.forgetting = forgetting
         self.max_rows = max_rows
+        self.text, self.monotone_constraints = text, monotone_constraints
+        self.interaction_constraints = interaction_constraints
         self.prior = prior
         self.operating_point = operating_point
 
@@ -262,8 +282,8 @@ class EnsembleELMClassifier(ClassifierMixin, FitsEnsemble):
     ) -> Self:
         """Wrap a trained model as a fitted estimator, for tools such as `permutation_importance`.
 
-        A clone of the estimator must be fitted again. It keeps the model's method, seed and goal,
-        but not the other arguments of the model's fit.
+        A clone of the estimator must be fitted again. It keeps the model's method, seed, goal and
+        constraints, but not the other arguments of the model's fit.
 
         Args:
             model: A `fastelm.Model` or `fastelm.MultiLabelModel`.
@@ -296,7 +316,7 @@ class EnsembleELMClassifier(ClassifierMixin, FitsEnsemble):
             warn(message)
         if point := check("operating_point", parameters.get("operating_point")):
             model = model.at_operating_point(**point)
-        own: dict[str, Any] = dict(method=model.report.method, random_state=model.report.seed)
+        own = fit_arguments(model)
         own.update(parameters, operating_point=point or goal_arguments(model))
         estimator = cls(**own)
         check("prior", estimator.prior)
@@ -306,16 +326,17 @@ class EnsembleELMClassifier(ClassifierMixin, FitsEnsemble):
     def _from_labels(cls, model: MultiLabelModel, classes: Any, parameters: dict[str, Any]) -> Self:
         if classes is not None:
             raise ValueError("classes has no meaning for a model of several labels.")
-        report = model.models[model.labels[0]].report
-        estimator = cls(**{"method": report.method, "random_state": report.seed, **parameters})
+        estimator = cls(**fit_arguments(model) | parameters)
         check("prior", estimator.prior)
         if (point := estimator.operating_point) is not None:
             label_points(point, model.labels)
             return estimator._adopt(model.at_operating_point(**point))
-        goals: dict[str, dict[Any, Any]] = {}
+        goals: dict[str, Any] = {}
         for label, own in model.models.items():
-            for name, wanted in list((goal_arguments(own) or {}).items())[:1]:
+            point = goal_arguments(own) or {}
+            for name, wanted in list(point.items())[:1]:
                 goals.setdefault(name, {})[label] = wanted
+            goals |= {"confidence": point["confidence"]} if "confidence" in point else {}
         estimator.operating_point = goals or None  # a fit refuses several kinds of goal
         return estimator._adopt(model)
 
@@ -454,7 +475,7 @@ class EnsembleELMClassifier(ClassifierMixin, FitsEnsemble):
             point = check("operating_point", point)
         elif point is not None:
             label_points(point, Targets.of(y).keys)
-        model = self._fit(X, y, sample_weight, groups, updatable, time)
+        model = self._fit(X, PerRow(y, sample_weight, groups), updatable, time)
         return model.at_operating_point(**point) if point else model
 
     def _state_sizes(self, y: Any) -> tuple[int, int, int]:
@@ -508,6 +529,8 @@ def _check_classes(classes: Any, model: Model | MultiLabelModel) -> None:
 
 
 def _has_ridge(estimator: "EnsembleELMRegressor") -> bool:
+    if estimator.exposure is not None or estimator.loss in LOSSES[1:]:
+        raise AttributeError("partial_fit needs the squared loss, and no exposure.")
     if estimator.alpha is None and estimator.method in ("elm", "kfold"):
         raise AttributeError("partial_fit needs a ridge solve: give this method an alpha above 0.")
     return can_update(estimator)
@@ -540,6 +563,14 @@ class EnsembleELMRegressor(RegressorMixin, FitsEnsemble):
             "balanced".
         forgetting: Each `partial_fit` first multiplies the weight of all earlier rows by this.
         max_rows: For a quick fit, the size of a sample to learn from.
+        text: The names of the columns of free text. By default they are detected.
+        monotone_constraints: A dict from a column to 1 or -1, the way that it may move the answer.
+        interaction_constraints: Lists of the columns that may act together.
+        loss: "squared", "poisson", "gamma", "tweedie" or "quantile".
+        tweedie_power: For "tweedie", a power between 1 and 2. The default is 1.5.
+        quantile: For "quantile", the share of the targets that should lie below their predictions.
+        exposure: The name of a column that says how long each row was at risk. It isn't used as a
+            feature, and `predict` multiplies each row's rate by it.
 
     Attributes:
         model_: The fitted `fastelm.RegressionModel`. Use it to explain, assess or save the model.
@@ -553,6 +584,11 @@ class EnsembleELMRegressor(RegressorMixin, FitsEnsemble):
     """
 
     __module__, _task = "fastelm.sklearn", "regression"
+    # For an estimator that was pickled before it had these parameters.
+    loss = "squared"
+    tweedie_power: float | None = None
+    quantile: float | None = None
+    exposure: str | None = None
 
     def __init__(
         self,
@@ -572,12 +608,23 @@ class EnsembleELMRegressor(RegressorMixin, FitsEnsemble):
         updatable: bool | Literal["auto"] = "auto",
         forgetting: float = 1.0,
         max_rows: int | None = None,
+        text: Sequence[str] | None = None,
+        monotone_constraints: Mapping[Any, int] | Sequence[int] | None = None,
+        interaction_constraints: Sequence[Sequence[Any]] | None = None,
+        loss: str = "squared",
+        tweedie_power: float | None = None,
+        quantile: float | None = None,
+        exposure: str | None = None,
     ) -> None:
         self.method, self.activation, self.combine = method, activation, combine
         self.n_hidden, self.n_networks, self.cv, self.alpha = n_hidden, n_networks, cv, alpha
         self.random_state, self.n_jobs, self.dtype = random_state, n_jobs, dtype
         self.progress, self.max_rows, self.time = progress, max_rows, time
         self.updatable, self.forgetting = updatable, forgetting
+        self.text, self.monotone_constraints = text, monotone_constraints
+        self.interaction_constraints = interaction_constraints
+        self.loss, self.tweedie_power, self.quantile = loss, tweedie_power, quantile
+        self.exposure = exposure
 
     @classmethod
     def from_model(cls, model: RegressionModel, **parameters: Any) -> Self:
@@ -585,8 +632,8 @@ class EnsembleELMRegressor(RegressorMixin, FitsEnsemble):
 
         Args:
             model: A `fastelm.RegressionModel`.
-            **parameters: Any parameters of this class. `method` and `random_state` default to the
-                model's own.
+            **parameters: Any parameters of this class. The method, seed, loss and constraints
+                default to the model's own.
 
         Returns:
             A fitted estimator that predicts as the model does.
@@ -599,12 +646,17 @@ class EnsembleELMRegressor(RegressorMixin, FitsEnsemble):
         if not isinstance(model, RegressionModel):
             problem = f"model must be a fastelm.RegressionModel, not {type(model).__name__}"
             raise TypeError(f"{problem}. Open a model file with fastelm.load.")
-        own: dict[str, Any] = {"method": model.report.method, "random_state": model.report.seed}
-        estimator = cls(**own | parameters)
+        estimator = cls(**fit_arguments(model) | parameters)
         return estimator._adopt(model)
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        time: Any = None,
+        exposure: Any = None,
     ) -> Self:
         """Train a new model, which replaces any earlier one.
 
@@ -614,6 +666,7 @@ class EnsembleELMRegressor(RegressorMixin, FitsEnsemble):
             sample_weight: A weight for each row.
             groups: A group for each row. No group is on both sides of a split inside the fit.
             time: A date or number for each row. It takes the place of the parameter `time`.
+            exposure: A number for each row. It takes the place of the parameter `exposure`.
 
         Returns:
             This estimator.
@@ -623,7 +676,49 @@ class EnsembleELMRegressor(RegressorMixin, FitsEnsemble):
             >>> estimator.fit(X, 0.01 * X["amount"]).feature_names_in_.tolist()
             ['amount', 'age', 'shop']
         """
-        return self._adopt(self._fit(X, y, sample_weight, groups, self.updatable, time), X)
+        given = PerRow(y, sample_weight, groups, self.exposure if exposure is None else exposure)
+        return self._adopt(self._fit(X, given, self.updatable, time), X)
+
+    def predict(self, X: Any, exposure: Any = None) -> Any:
+        """Predict the target of each row, or its several targets.
+
+        Args:
+            X: The rows. A table's columns are matched by name, and extra columns are ignored.
+            exposure: A number for each row. It takes the place of the parameter `exposure`. With
+                neither, you get the rate for one unit.
+
+        Returns:
+            An array with a prediction for each row. It has a column for each target if there are
+            several.
+
+        Examples:
+            >>> estimator = fastelm.sklearn.EnsembleELMRegressor(loss="poisson", exposure="years")
+            >>> estimator.fit(X.assign(years=0.5), y).predict(X_new.assign(years=2)).shape
+            (600,)
+        """
+        check_is_fitted(self)
+        exposure = self.exposure if exposure is None else exposure
+        return self.model_.predict(X, exposure=exposure, n_jobs=self.n_jobs)
+
+    def predict_interval(self, X: Any, confidence: float = 0.9, exposure: Any = None) -> Any:
+        """Give each row a range in which its true value is likely to lie.
+
+        Args:
+            X: The rows, in any form that `predict` takes.
+            confidence: The share of new rows whose true value should lie in their range.
+            exposure: As for `predict`.
+
+        Returns:
+            The array that `RegressionModel.predict_interval` gives.
+
+        Examples:
+            >>> estimator = fastelm.sklearn.EnsembleELMRegressor(random_state=0)
+            >>> estimator.fit(X, 0.01 * X["amount"]).predict_interval(X_new).shape
+            (600, 2)
+        """
+        check_is_fitted(self)
+        options = dict(exposure=self.exposure if exposure is None else exposure, n_jobs=self.n_jobs)
+        return self.model_.predict_interval(X, confidence=confidence, **options)
 
     @available_if(_has_ridge)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -651,7 +746,7 @@ class EnsembleELMRegressor(RegressorMixin, FitsEnsemble):
             600
         """
         if not hasattr(self, "model_"):
-            return self._adopt(self._fit(X, y, sample_weight, None, True), X)
+            return self._adopt(self._fit(X, PerRow(y, sample_weight, None, self.exposure), True), X)
         self._check_updatable()
         return self._update(X, y, sample_weight)
 

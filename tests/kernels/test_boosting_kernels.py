@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from fastelm._training.boosted.directions import Inputs, start_search
+from fastelm._training.boosted.limits import NO_LIMITS
 from fastelm._training.boosted.member import Plan
 from fastelm._training.boosted.settings import BoostSettings
 from fastelm.kernels import crosses, directions, gates, gradients, rounds, stages
@@ -105,7 +106,9 @@ def test_differentiate(seed, has_targets):
     targets = singles(rng.normal(size=(len(scores) * has_targets, n)))
     derivatives, importance = blank(2 * len(scores), n), blank(n)
     address = (gradients.squared_error if has_targets else gradients.cross_entropy).address
-    whole = gradients.differentiate(address, scores, y, targets, weight, derivatives, importance)
+    whole = gradients.differentiate(
+        address, 0.0, scores, y, targets, weight, derivatives, importance
+    )
     if has_targets:
         gradient, curvature, expected = twins.error_derivatives(scores, targets, weight)
     else:
@@ -159,10 +162,10 @@ def test_choose_ramps(seed):
     values[:, 3] = 7
     sampled = singles([rng.normal(size=n), rng.random(n)] * (1 + seed % 2))
     picks, steepness = singles(rng.random((2, n_gates, 3, LANES)) * [[[[1]]], [[[20]]]])
-    scratch = np.empty((2, n), np.int32), np.empty((15, 2), np.int32), blank(3, gates.RAMPS)
+    scratch = np.empty((2, n), np.int32), np.empty((15, 2), np.int32), blank(4, gates.RAMPS)
     lanes, ramps = np.empty(n_gates, np.int32), blank(n_gates, 3)
     gates.choose_ramps(
-        values, sampled, picks.ravel(), steepness.ravel(), 2.0, *scratch, lanes, ramps
+        values, sampled, picks.ravel(), steepness.ravel(), 2.0, NO_LIMITS, *scratch, lanes, ramps
     )
 
     members = [np.arange(n)]
@@ -192,8 +195,9 @@ def test_gains_do_not_depend_on_the_registers(seed):
     sampled = singles([rng.normal(size=90), rng.random(90)] * (1 + seed % 2))
     narrow = singles(rng.normal(size=(gates.SCRATCH_ROWS, gates.RAMPS)))
     wide = narrow.copy()
-    best = ramp_scorer(LANES)(values, rows, sampled, 2.0, narrow)
-    assert ramp_scorer(gates.RAMPS)(values, rows, sampled, 2.0, wide) == best > 0
+    ramp_scorer(LANES)(values, rows, sampled, 2.0, narrow)
+    ramp_scorer(gates.RAMPS)(values, rows, sampled, 2.0, wide)
+    assert narrow[directions.GAIN].min() >= 0 and narrow[directions.GAIN].any()
     np.testing.assert_array_equal(narrow, wide)
 
 
@@ -286,7 +290,9 @@ def test_grow_stages(seed):
     chance = rounds.Chance(rng.random((3, 4)), codes([[0]] * 3), uniform, steepness)
     # Deeper gates have few rows, and so ties that rounding decides.
     settings = BoostSettings(depth=2, full_depth_rows=0, round_stages=3)
-    layout = SimpleNamespace(n_rows=n, n_outputs=1, width=2 * d, weight=weight, Z=Z)
+    layout = SimpleNamespace(
+        n_rows=n, n_outputs=1, width=2 * d, weight=weight, Z=Z, limits=NO_LIMITS
+    )
     plan = Plan(layout, None, settings)
 
     def window(table, offset, *shape):
@@ -312,9 +318,9 @@ def test_grow_stages(seed):
         Inputs(codes([np.arange(d) + d, np.arange(d)]), *pairs), np.arange(2 * d), settings
     )
     new = plan.blank_stages()
-    step = rounds.Step(gradients.cross_entropy.address, plan.n_searched, 2.0, 0.25, 1.0)
+    step = rounds.Step(gradients.cross_entropy.address, 0.0, plan.n_searched, 2.0, 0.25, 1.0)
     with plan.borrow_work() as work:
-        rounds.grow_stages(rows, search, chance, step, work, new)
+        rounds.grow_stages(rows, search, NO_LIMITS, chance, step, work, new)
     np.testing.assert_allclose(scores[0], expected, **CLOSE)
     np.testing.assert_allclose(search.credit, credit, rtol=1e-3, atol=1e-3)
 

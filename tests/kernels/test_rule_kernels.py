@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from test_boosting_kernels import CLOSE, blank, codes, random_terms, singles
 
+from fastelm._training.boosted.limits import NO_LIMITS
 from fastelm._training.boosted.rules import search_rules, solve_rules
 from fastelm._training.boosted.settings import RuleSettings
 from fastelm.kernels import rules
@@ -90,7 +91,7 @@ def test_the_search_finds_the_rule_that_trying_every_ramp_finds(seed):
     s, settings = Stored(seed, 2, 12), RuleSettings(widths=(1, 8, 40), toll=2.0 + 3 * seed)
     s.ramps[0, 1:], s.ramps[1, 2:], jitter = -1, -1, seed % 4
     g, h = s.derivatives[[0, s.n_outputs]]
-    found = search_rules(s.features, g, h, s.ramps, jitter, settings)
+    found = search_rules(s.features, NO_LIMITS, g, h, s.ramps, jitter, settings)
     tolls = np.array([settings.toll, settings.last_toll]) * (g @ g / h.sum())
     tuning = settings.widths, jitter, settings.ridge
     for start, ramps, gain in zip(s.ramps, *found, strict=True):
@@ -109,8 +110,11 @@ def test_solve_rules(seed):
     tuning = settings.ridge, settings.rate, settings.least_gain, settings.fewest_rows
     expected, shift = twins.rule_step(s.x, g, h, *tuning)
     assert 0 < np.count_nonzero(expected) < 20
-    found = solve_rules(s.features, h, s.ramps, sums, totals, settings, 100)
+    found = solve_rules(s.features, h, s.ramps, NO_LIMITS, sums, totals, settings, 100)
     assert_allclose(np.append(*found), np.append(expected, shift), atol=1e-4)
     assert (
-        np.abs(solve_rules(s.features, h, s.ramps, sums, totals, settings, 0.01)[0]).max() == 0.01
+        np.abs(
+            solve_rules(s.features, h, s.ramps, NO_LIMITS, sums, totals, settings, 0.01)[0]
+        ).max()
+        == 0.01
     )

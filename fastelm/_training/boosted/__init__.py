@@ -30,6 +30,7 @@ from fastelm._training.rows import FitResult, NetworkRecord, TrainingRows
 from .all_rows import Team, check_room, learn_from_all_rows
 from .directions import Inputs, find_inputs
 from .layout import Layout, Side, lay_out, row_bytes, rows_within_memory
+from .limits import contrary_signs
 from .links import fit_links
 from .member import Grown, Member, Plan
 from .settings import BoostSettings
@@ -101,6 +102,7 @@ def boost(
     is_lone = is_ample and options.cv is None and n_splits == 1
     n_final = 0 if is_lone or (are_folds and n_splits >= n_final) else n_final
     layout, kept = lay_out(rows, objective, settings), slice(-n_final, None)
+    context.warnings += contrary_signs(layout.limits, rows)
     plan = Plan(layout, objective, settings)
     inputs = find_inputs(layout, rows.encoding.scaler, settings.partners)
     members = _start_members(rows, plan, inputs, n_final, is_lone, context)
@@ -109,7 +111,9 @@ def boost(
     context.lap("boost")
 
     needs_rules = is_ample or (is_capped and layout.n_rows >= settings.least_rule_rows)
-    if options.max_rows is None if given.stream else needs_rules:
+    if given.stream:  # the sample has left rows out, which `max_rows` may have asked for
+        needs_rules = options.max_rows is None
+    if needs_rules:
         teams = _join_teams(members, networks, scores)
         del members, plan  # their copy of Z makes room for the stored rows
         layout = layout._replace(inputs=np.empty(0))
@@ -123,11 +127,16 @@ def boost(
     totals, own = rows.splits.train_weight[-1], np.bincount(layout.codes, layout.weight)
     factors = 1 / totals if rows.class_factors is None else rows.class_factors
     shift = objective.start(np.log(factors) + np.log(totals) - np.log(own))
+    held_out = _out_of_fold(scores, kept, subsets := rows.scored_subsets(), layout)
+    places, weight = layout.places[subsets.rows], rows.sample.weight[subsets.rows]
+    if len(responses := layout.responses[:, places]):
+        fitted = np.mean([own[:, places] for own in scores[kept]], axis=0)
+        shift = shift + objective.level(fitted, held_out.T, responses, weight)
 
     # The members' layout is large, so what outlives this call holds only their weights.
     mean = partial(_mean_network, shift, objective.score_unit)
-    network, subsets, n_validators = mean(networks[kept]), rows.scored_subsets(), len(layout.roles)
-    held_out = (_out_of_fold(scores, kept, subsets, layout) + shift) * objective.score_unit
+    network, n_validators = mean(networks[kept]), len(layout.roles)
+    held_out = (held_out + shift) * objective.score_unit
     fold_scores, selection = objective.scorer(rows, subsets)(held_out[:, None])
     alpha = settings.ridge / float(layout.weight.sum())
     sizes = len(network.stages.biases), len(network.rules.values) if network.rules else 0, is_capped

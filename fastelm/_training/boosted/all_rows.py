@@ -109,8 +109,8 @@ def learn_from_all_rows(
     first_rows = dict(zip(accumulate(data.sizes, initial=0), counted, strict=True))
     n_searched = searched_rows(census, layout.n_outputs, settings.rules)
     learners = [
-        RuleMember(own, layout.n_outputs, n_searched, settings.rules, rng)
-        for own, rng in zip(features.of_members, context.rng.spawn(len(teams)), strict=True)
+        RuleMember(own, limits, layout.n_outputs, n_searched, settings.rules, rng)
+        for own, limits, rng in zip(*features[-2:], context.rng.spawn(len(teams)), strict=True)
     ]
     with closing(Spool(room)) as spool:
         known = objective, census, census.weights[rare] / census.counts[rare], first_rows

@@ -7,6 +7,7 @@ import numpy as np
 from fastelm._columns.scaling import Scaler
 from fastelm.kernels.directions import MAX_TERMS, Search
 from .layout import Layout
+from .limits import usable
 from .settings import BoostSettings
 
 _NEIGHBOURS = 4_096  # among which partners are sought, which keeps the time linear in the columns
@@ -54,7 +55,7 @@ def find_inputs(layout: Layout, scaler: Scaler, n_partners: int) -> Inputs:
     scaled, flags = np.arange(scaler.n_scaled), np.arange(scaler.n_scaled, scaler.first_rank)
     views = np.array([np.append(scaled + scaler.first_rank, flags), np.append(scaled, flags)])
     varies = layout.inputs.max(axis=0).max(axis=1) > layout.inputs.min(axis=0).min(axis=1)
-    varies = varies[views].any(axis=0)
+    varies = varies[views].any(axis=0) & usable(layout.limits, layout.width)[views[0]]
     views = views[:, varies] if varies.any() else views[:, :1]
     most = min(_CORRELATION_ROWS, max(100, int(_CORRELATION_FLOPS / views.shape[1] ** 2)))
     values = layout.take(np.arange(0, layout.n_rows, 1 + layout.n_rows // most), views[1]).T

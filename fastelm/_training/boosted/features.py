@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastelm.kernels.constraints import Limits
 from fastelm.kernels.rules import BIAS, FEATURE, SLOPE, TOP_BYTE, Rules
 from .directions import Direction, Inputs
 from .layout import Layout, Side
+from .limits import joint_limits
 
 # A range is rounded outwards to about this share of itself, so that it gives away no row's value.
 _RANGE_STEP = 1 / 32
@@ -23,6 +25,7 @@ class ByteFeatures(NamedTuple):
     weights: np.ndarray
     biases: np.ndarray
     of_members: list[np.ndarray]
+    limits: list[Limits]  # of each member's
 
     def as_rules(
         self, ramps: np.ndarray, outputs: np.ndarray, values: np.ndarray, side: Side
@@ -59,4 +62,13 @@ def choose_features(
     bounds = np.cumsum([0, *(len(columns) for columns, _ in found)], dtype=np.int32)
     terms = np.array([column for columns, _ in found for column in columns], np.int32)
     singles = np.array(weights, np.float32), np.array(biases, np.float32)
-    return ByteFeatures(bounds, terms, *singles, of_members)
+    limits = [_limits_of(ranks + own, layout.limits) for own in directions]
+    return ByteFeatures(bounds, terms, *singles, of_members, limits)
+
+
+def _limits_of(directions: list[Direction], of_columns: Limits) -> Limits:
+    shape = len(directions), max(len(own.columns) for own in directions)
+    places, slopes = np.full(shape, -1), np.zeros(shape)
+    for at, (columns, shares) in enumerate(directions):
+        places[at, : len(columns)], slopes[at, : len(columns)] = columns, shares
+    return joint_limits(of_columns, places, slopes)

@@ -9,8 +9,10 @@ from fastelm._fitted.outputs import output_count
 from fastelm._rows.census import Census
 from fastelm._rows.splits import TRAIN, VALIDATE
 from fastelm._training.objectives import Objective
+from fastelm.kernels.constraints import Limits
 from fastelm.kernels.stages import Stages
 from ..rows import TrainingRows
+from .limits import column_limits
 from .settings import BoostSettings
 
 WEIGHT_RANGE = 1e-6, 1e6  # keeps squared gradients well within float32
@@ -37,6 +39,7 @@ class Layout(NamedTuple):
     n_outputs: int
     n_linear: int  # the columns of Z before its ranks
     width: int  # of one version of Z
+    limits: Limits  # of its columns
 
     def take(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """A copy of these merged rows of Z."""
@@ -103,7 +106,7 @@ def lay_out(rows: TrainingRows, objective: Objective, settings: BoostSettings) -
     arrays = *known, widened(weight, np.float32), widened(roles[:, first], np.int8)
     scaler = rows.encoding.scaler
     sizes = len(first), len(totals), rows.n_outputs, scaler.first_rank, scaler.width
-    return Layout(Z, as_inputs(Z, sources), sources, *arrays, places, *sizes)
+    return Layout(Z, as_inputs(Z, sources), sources, *arrays, places, *sizes, column_limits(rows))
 
 
 def deal_members(folds: np.ndarray, n_splits: int, most: int) -> np.ndarray:

@@ -7,7 +7,6 @@ noisily. The links take that trend, and leave the gates what is curved.
 from functools import partial
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
 
 from fastelm._base.pool import Pool
 from fastelm._rows.census import balanced_weights
@@ -15,6 +14,7 @@ from fastelm._rows.sample import class_quotas
 from fastelm._rows.splits import TRAIN, VALIDATE
 from fastelm._training.objectives import Objective
 from .layout import Layout, Side
+from .limits import solve_with_signs, take_limits, usable
 from .settings import BoostSettings
 
 
@@ -45,6 +45,11 @@ def fit_links(
         totals = np.bincount(layout.codes, layout.weight * (side.role == TRAIN))
         # A tenth of a row stands in for a class that the member never sees.
         links[:, -1] += objective.start(np.log(totals + 0.1))
+    if len(rows):
+        scores, responses = lines.T * slopes, layout.responses[:, rows]
+        level = objective.level(scores, scores, responses, weight)
+        for links in solved:
+            links[:, -1] += level
     return [links.astype(np.float32) for links in solved]
 
 
@@ -62,11 +67,13 @@ def _solve_ridge(
     mean = np.einsum("i,ij->j", share, X)
     X -= mean
     pulls = (targets.T * share).astype(np.float32) @ X
-    columns = np.argsort(-np.abs(pulls).max(axis=0), kind="stable")[: settings.link_columns]
+    columns = np.argsort(-np.abs(pulls).max(axis=0), kind="stable")
+    columns = columns[usable(layout.limits, layout.width)[columns]][: settings.link_columns]
     weighted = X[:, columns] * np.sqrt(share)[:, None]
     gram, rarest = weighted.T @ weighted, max(1, np.bincount(codes).min())
     gram.flat[:: len(gram) + 1] += settings.link_ridge * layout.n_linear / rarest
-    links[:, columns] = cho_solve(cho_factor(gram), pulls[:, columns].T).T
+    signs = take_limits(layout.limits, columns).signs
+    links[:, columns] = solve_with_signs(gram, pulls[:, columns].T, signs).T
     links[:, -1] = -links[:, : len(mean)] @ mean
     return links
 

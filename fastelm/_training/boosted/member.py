@@ -18,6 +18,7 @@ from fastelm.kernels.rounds import Chance, Rows, Step, Work, grow_stages
 from fastelm.kernels.stages import STRIP, Stages, add_stages
 from .directions import Inputs, Winners, start_search
 from .layout import Layout, Side
+from .limits import take_limits
 from .settings import BoostSettings
 
 _TABLE_SIZE = 1 << 16  # random numbers, of which each stage takes a window
@@ -47,7 +48,7 @@ class Plan:
         objective, settings = self.objective, self.settings
         rate = self.rate * min(1, (n_rounds + 1) / settings.warm_rounds)
         sizes = map(float, (settings.ridge, rate, objective.max_step))
-        return Step(objective.gradient_kernel.address, self.n_searched, *sizes)
+        return Step(*objective.gradient, self.n_searched, *sizes)
 
     def blank_stages(self) -> Stages:
         n_stages, n_outputs = self.settings.round_stages, self._shape[0]
@@ -81,6 +82,7 @@ class Plan:
             cumulative=np.empty(self._width),
             terms=np.empty((LANES, MAX_TERMS), np.int32),
             shares=np.empty((LANES, MAX_TERMS), np.float32),
+            of_lanes=take_limits(self.layout.limits, np.zeros(LANES, int)),
             bounds=np.empty(LANES + 1, np.int32),
             columns=np.empty(n_terms, np.int32),
             weights=np.empty(n_terms, np.float32),
@@ -113,8 +115,9 @@ class Member:
         self, plan: Plan, inputs: Inputs, side: Side, links: np.ndarray, rng: np.random.Generator
     ) -> None:
         (role, columns), layout = side, plan.layout
-        self.side, self._plan, self._role, self._rng = side, plan, role, rng
+        self.side, self._plan, self._rng = side, plan, rng
         self._search = start_search(inputs, columns, plan.settings)
+        self._limits = take_limits(layout.limits, inputs.views[0])
         used = (role == TRAIN).reshape(-1, STRIP).any(axis=1)
         self._strips = np.flatnonzero(used).astype(np.int32)
         self._valid = rows = np.flatnonzero(role == VALIDATE)
@@ -133,13 +136,13 @@ class Member:
         plan, layout = self._plan, self._plan.layout
         scores, step = aligned_empty(*self.grown.scores.shape), plan.step(len(self.rounds))
         scores[:] = self.grown.scores
-        known = layout.codes, layout.responses, layout.weight * (self._role == TRAIN), scores
+        known = layout.codes, layout.responses, layout.weight * (self.side.role == TRAIN), scores
         every = Rows(layout.Z, layout.sources, layout.inputs, self._strips, *known)
         with plan.borrow_work() as work:
             rows, new = every, plan.blank_stages()
             if plan.is_thinned and len(self._strips):
-                rows, work = self._thin(every, step, work)
-            grow_stages(rows, self._search, self._draw(), step, work, new)
+                rows, work = self._thin(every, work)
+            grow_stages(rows, self._search, self._limits, self._draw(), step, work, new)
             if rows is not every:
                 add_stages(layout.inputs, *new, work.reach, scores)
         used = slice(new.bounds[-1])
@@ -166,7 +169,7 @@ class Member:
             outputs = rng.permuted(outputs, axis=1)[:, :n_chosen].copy()
         return Chance(rng.random((n_stages, 4)), outputs, *_random_tables(*steepness))
 
-    def _thin(self, rows: Rows, step: Step, work: Work) -> tuple[Rows, Work]:
+    def _thin(self, rows: Rows, work: Work) -> tuple[Rows, Work]:
         """A sample of the rows, by how much each has to teach; and the scratch, cut to its size.
 
         Most rows of a common class are soon scored well, and a few, weighted up, can stand for them
@@ -174,7 +177,7 @@ class Member:
         """
         settings, chances = self._plan.settings, work.importance
         known = rows.scores, rows.codes, rows.targets, rows.weight
-        whole = differentiate(step.gradient_kernel, *known, work.derivatives, chances)
+        whole = differentiate(*self._plan.objective.gradient, *known, work.derivatives, chances)
         chances *= np.float32(settings.kept_rows / whole)
         chances.clip((rows.weight > 0) * np.float32(settings.least_chance), 1, out=chances)
         found, no_outputs = np.empty(len(chances) + 1, np.int32), np.empty(0, np.int32)

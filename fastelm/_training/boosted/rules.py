@@ -17,7 +17,6 @@ from itertools import islice, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
 from scipy.linalg.blas import ssyrk
 
 from fastelm._base.pool import Pool
@@ -26,8 +25,10 @@ from fastelm._rows.census import Census
 from fastelm._rows.partitions import Held
 from fastelm._training.objectives import Objective
 from fastelm.kernels._vectors import aligned_empty
+from fastelm.kernels.constraints import Limits
 from fastelm.kernels.rule_search import BIN_BYTES, BINS, WHOLE, Scratch, Tuning, grow_rules
-from fastelm.kernels.rules import FEATURE, TOP_BYTE, rule_outputs
+from fastelm.kernels.rules import FEATURE, SLOPE, TOP_BYTE, rule_outputs
+from .limits import joint_limits, solve_with_signs, take_limits, usable
 from .settings import RuleSettings
 from .shards import (
     Draw,
@@ -56,12 +57,13 @@ class RuleMember:
     def __init__(
         self,
         features: np.ndarray,
+        limits: Limits,
         n_outputs: int,
         n_searched: int,
         settings: RuleSettings,
         rng: np.random.Generator,
     ) -> None:
-        self._features, self._n_searched = features, n_searched
+        self._features, self._limits, self._n_searched = features, limits, n_searched
         self._settings, self._rng = settings, rng
         n_each = -(-settings.round_rules // (settings.task_rules * n_outputs)) * settings.task_rules
         self.outputs = np.arange(n_outputs, dtype=np.int32).repeat(n_each)  # of a round's rules
@@ -78,9 +80,10 @@ class RuleMember:
         self._chosen = (rng.exponential(size=len(credit)) / chances).argsort()[: settings.features]
         starts = self._starts(chances[self._chosen])
         jitter, searches = int(rng.integers(BIN_BYTES)), []
+        search = partial(_search, settings, take_limits(self._limits, self._chosen), member)
         for first in range(0, len(starts), settings.task_rules):
             own, output = starts[first : first + settings.task_rules], int(self.outputs[first])
-            searches.append(partial(_search, settings, member, output, jitter, own))
+            searches.append(partial(search, output, jitter, own))
         key = int(rng.integers(2**32))
         return Draw(self._features[self._chosen], self._scale, key, settings.most_pull), searches
 
@@ -124,13 +127,15 @@ class RuleMember:
     def learn(self, found: Found, thinned: Drawn, sums: Sums, max_step: float) -> Lesson:
         settings, ramps = self._settings, _renumbered(found.ramps, self._chosen)
         values, shift = np.zeros(len(ramps), np.float32), np.zeros(len(self._parents), np.float32)
+        features = ramps[..., FEATURE].astype(int)
         for output, totals in enumerate(sums.of_outputs.T):
             own, curvatures = self.outputs == output, thinned.derivatives[len(shift) + output]
             sample = thinned.features, curvatures, found.ramps[own]
-            solved = solve_rules(*sample, sums.of_rules[own], totals, settings, max_step)
+            limits = joint_limits(self._limits, features[own], ramps[own, :, SLOPE])
+            solved = solve_rules(*sample, limits, sums.of_rules[own], totals, settings, max_step)
             values[own], shift[output] = solved
             self._parents[output] = np.vstack([self._parents[output], ramps[own & (values != 0)]])
-        kept, features = values != 0, ramps[..., FEATURE].astype(int)
+        kept = values != 0
         earned = np.repeat(found.gains * kept, settings.gates)
         self._credit *= settings.decay
         self._credit += np.bincount(features.ravel() + 1, earned, len(self._credit) + 1)[1:] + 1e-30
@@ -154,6 +159,7 @@ def searched_rows(census: Census, n_outputs: int, settings: RuleSettings) -> int
 
 def _search(
     settings: RuleSettings,
+    limits: Limits,
     member: int,
     output: int,
     jitter: int,
@@ -162,11 +168,12 @@ def _search(
 ) -> Found:
     features, derivatives, *_ = samples[member]
     gradients, curvatures = derivatives[output], derivatives[len(derivatives) // 2 + output]
-    return search_rules(features, gradients, curvatures, starts, jitter, settings)
+    return search_rules(features, limits, gradients, curvatures, starts, jitter, settings)
 
 
 def search_rules(
     features: np.ndarray,
+    limits: Limits,
     gradients: np.ndarray,
     curvatures: np.ndarray,
     starts: np.ndarray,
@@ -177,9 +184,10 @@ def search_rules(
     whole = [float(np.abs(own).sum()) + 1e-30 for own in (gradients, curvatures)]
     # What a rule gains on average by chance. Sampling, weights and a target's noise all raise it.
     chance = float(np.square(gradients).sum()) / whole[1]
-    tolls, units = (chance * settings.toll, chance * settings.last_toll), [w / WHOLE for w in whole]
+    tolls = chance * settings.toll, chance * settings.last_toll
+    units = whole[0] / WHOLE, whole[1] / WHOLE
     tuning = Tuning(
-        np.array(settings.widths, np.int32), jitter, float(settings.ridge), *tolls, *units
+        np.array(settings.widths, np.int32), jitter, float(settings.ridge), *tolls, *units, limits
     )
     n_rows = len(gradients)
     scratch = Scratch(
@@ -211,6 +219,7 @@ def solve_rules(
     features: np.ndarray,
     curvatures: np.ndarray,
     ramps: np.ndarray,
+    limits: Limits,
     sums: np.ndarray,
     totals: np.ndarray,
     settings: RuleSettings,
@@ -221,7 +230,7 @@ def solve_rules(
     Centring the rules takes the intercept out of the solve. Their gradients and variances are
     exact, and only their correlations come from the sample's `features` and `curvatures`. The
     variances are divided by the rate: a lone rule then takes that share of its Newton step, and
-    several that are alike take less than a whole one between them.
+    several that are alike take less than a whole one between them. `limits` are the rules' own.
     """
     (pulls, masses, squares, noises, noise_squares), (pull, mass, pull_squares) = sums.T, totals
     means = masses / (mass + 1e-30)
@@ -230,6 +239,7 @@ def solve_rules(
     even = pull_squares / (mass + 1e-30) * (variances + settings.ridge)
     own = noise_squares - 2 * means * noises + means**2 * pull_squares
     is_kept = pulls**2 > np.maximum(settings.least_gain * even, settings.fewest_rows * own)
+    is_kept &= usable(limits, len(ramps))
     values = np.zeros(len(ramps))
     if is_kept.any():
         rule_outputs(features, ramps[is_kept], x := aligned_empty(is_kept.sum(), len(curvatures)))
@@ -239,7 +249,8 @@ def solve_rules(
         scales = np.sqrt(variances / (gram.diagonal() + 1e-30))
         gram *= np.outer(scales, scales)
         np.fill_diagonal(gram, (variances + settings.ridge) / settings.rate)
-        values[is_kept] = cho_solve(cho_factor(gram), pulls[is_kept]).clip(-max_step, max_step)
+        signs = take_limits(limits, is_kept).signs
+        values[is_kept] = solve_with_signs(gram, pulls[is_kept], signs).clip(-max_step, max_step)
     return values, np.clip(pull / (mass + settings.ridge), -max_step, max_step) - means @ values
 
 

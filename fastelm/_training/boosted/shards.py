@@ -77,8 +77,8 @@ class _Block:
         known, weight = (self.codes.read(), self.responses.read()), self.weight.read()
         for own, role in zip(scores, self.roles.read(), strict=True):
             found = aligned_empty(2 * len(own), len(weight)), aligned_empty(len(weight))
-            address = objective.gradient_kernel.address
-            yield *found, differentiate(address, own, *known, weight * (role == TRAIN), *found)
+            training = weight * (role == TRAIN)
+            yield *found, differentiate(*objective.gradient, own, *known, training, *found)
 
 
 @dataclass(eq=False)

@@ -1,0 +1,59 @@
+"""`curves`: what each value of each column adds to the answer of an additive model."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fastelm._base.errors import ParameterError, named
+from fastelm._columns.encoders import Input
+from fastelm._columns.profile import expand
+from fastelm._data.tables import list_names
+from fastelm._fitted.fitted import AnyFitted
+from fastelm._fitted.heads import TargetHead
+from fastelm._fitted.operating import watched_code
+
+_POINTS_A_KNOT = 16  # between two of a column's quantiles
+_BATCH_ROWS = 1_024
+
+
+def find_curves(fitted: AnyFitted) -> tuple[dict[str, list[Any]], list[Warning]]:
+    """The columns of the table. Each curve is set to average 0 over the typical rows."""
+    head, (encoding, ensemble) = fitted.head, (fitted.predictor.encoding, fitted.predictor.ensemble)
+    groups, base = fitted.report.interaction_constraints, encoding.encoder.base
+    if not groups or max(map(len, groups)) > 1 or not encoding.profile.typical:
+        raise ParameterError(
+            f"Only an additive model has curves. Fit it with {named('interaction_constraints')} "
+            "that give each column a group of its own, or use explain."
+        )
+    if ensemble.n_outputs > 1:
+        raise ValueError("Only a model of two classes, or of one target, has curves. Use explain.")
+
+    def answers(encoded: np.ndarray) -> np.ndarray:
+        scores = encoding.scaler.map(ensemble.outputs, encoded)
+        if isinstance(head, TargetHead):
+            return head.units.restore(scores)[:, 0]
+        return head.log_odds(scores)[:, 0] * (1 if watched_code(head, None) else -1)
+
+    usual, lacking = expand(base, encoding.profile.typical.usual)[0], []
+    rows: list[tuple[Any, Any, float]] = [(None, None, answers(usual).mean())]
+
+    def with_values(input: Input, own: np.ndarray) -> Iterator[np.ndarray]:
+        for start in range(0, len(own), _BATCH_ROWS):
+            encoded = usual[:1].repeat(len(part := own[start : start + _BATCH_ROWS]), axis=0)
+            encoded[:, input.columns] = part
+            yield answers(encoded)
+
+    for input in (own for own in base.inputs if (own.name,) in groups):
+        knots = encoding.scaler.knots()[:, input.start]
+        steps = np.linspace(0, len(knots) - 1, (len(knots) - 1) * _POINTS_A_KNOT + 1)
+        if (grid := input.coding.grid(np.interp(steps, range(len(knots)), knots))) is None:
+            lacking.append(input.name)
+            continue
+        mean = np.concatenate([*with_values(input, usual[:, input.columns])]).mean()
+        added = np.concatenate([*with_values(input, grid[1])]) - mean
+        rows += ((input.name, *own) for own in zip(grid[0], added.tolist(), strict=True))
+    columns, values, added = map(list, zip(*rows, strict=True))
+    table = {"column": columns, "value": values, "contribution": list(map(float, added))}
+    problem = f"The table lacks {list_names(lacking)}: dates and free text have no single curve"
+    return table, [UserWarning(f"{problem}. Use explain for those.")] if lacking else []

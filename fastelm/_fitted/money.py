@@ -1,0 +1,93 @@
+"""Alerts by expected cost: a row gets one if its risk times its miss cost is above their cost.
+
+Either cost may be a column. The threshold then differs by row, so `Priced` reads those columns
+beside the scores.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fastelm._base.errors import ParameterError, named
+from fastelm._base.parameters import COSTS
+from fastelm._columns.encoders import Encoder
+from fastelm._columns.profile import Watch
+from fastelm._data.arrays import Raw
+from fastelm._data.tables import as_table, dense_numbers, list_names
+from .predictor import Predictor
+
+LARGEST_COST = 1e100
+SUREST = 1e-12  # no threshold asks for a probability nearer than this to 0 or 1
+
+
+class Money(NamedTuple):
+    """Each is a number, or the name of a column."""
+
+    miss_cost: float | str  # of a positive row that gets no alert
+    alert_cost: float | str  # of any alert, right or wrong
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(own for own in self if isinstance(own, str)))
+
+    def __str__(self) -> str:
+        miss, alert = (f"column {own!r}" if isinstance(own, str) else f"{own:g}" for own in self)
+        return f"least expected cost, where a miss costs {miss} and an alert {alert}"
+
+    def read(self, raw: Raw, encoder: Encoder) -> np.ndarray:
+        """(rows, 2). `encoder` is the model's base, which knows how its own columns are written."""
+        costs = np.empty((raw.shape[0], 2))
+        for own, parameter, given in zip(costs.T, COSTS, self, strict=True):
+            own[:] = (
+                _read_column(raw, encoder, given, parameter) if isinstance(given, str) else given
+            )
+            for value in own[~(np.abs(own) <= LARGEST_COST)][:1]:
+                problem = "a missing value" if np.isnan(value) else f"the value {value:g}"
+                raise ParameterError(
+                    f"Column {given!r} has {problem}, but it is the {named(parameter)}, which "
+                    "every row needs. Fill it in."
+                )
+        return costs
+
+
+def _read_column(raw: Raw, encoder: Encoder, name: str, parameter: str) -> np.ndarray:
+    table, names = as_table(raw), encoder.names or tuple(map(str, range(encoder.n_features)))
+    if name not in (given := table.names if table else names):
+        problem = f"has no column {name!r}, which is the model's {named(parameter)}"
+        raise ParameterError(f"X {problem}. Its columns are {list_names(given)}.")
+    if table is None:
+        return dense_numbers(raw, encoder.n_features)[:, names.index(name)]
+    return encoder.amounts(table, name)
+
+
+def break_even(costs: np.ndarray) -> np.ndarray:
+    """The log odds above which an alert pays, for each row of `Money.read`.
+
+    A miss that costs nothing, or less, is never worth an alert.
+    """
+    miss, alert = costs.T
+    chance = np.where(miss > 0, alert / np.maximum(miss, 1 / LARGEST_COST), 1).clip(
+        SUREST, 1 - SUREST
+    )
+    return np.log(chance / (1 - chance))
+
+
+@dataclass(frozen=True)
+class Priced(Predictor):
+    """Its one score is followed by the row's two costs."""
+
+    money: Money
+
+    @property
+    def n_outputs(self) -> int:
+        return 3
+
+    def scores(
+        self, raw: Raw, rows: np.ndarray | None = None, watch: Watch | None = None
+    ) -> np.ndarray:
+        scores, costs = (
+            super().scores(raw, rows, watch),
+            self.money.read(raw, self.encoding.encoder.base),
+        )
+        return np.hstack([scores, costs if rows is None else costs[rows]])
