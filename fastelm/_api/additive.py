@@ -1,5 +1,6 @@
 """`curves`: what each value of each column adds to the answer of an additive model."""
 
+from bisect import insort
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,12 +9,14 @@ import numpy as np
 from fastelm._base.errors import ParameterError, named
 from fastelm._columns.encoders import Input
 from fastelm._columns.profile import expand
+from fastelm._data.constraints import is_additive
 from fastelm._data.tables import list_names
 from fastelm._fitted.fitted import AnyFitted
 from fastelm._fitted.heads import TargetHead
 from fastelm._fitted.operating import watched_code
 
-_POINTS_A_KNOT = 16  # between two of a column's quantiles
+_POINTS_A_KNOT = 256  # that are tried between two of a column's quantiles
+_MOST_POINTS, _CLOSE_ENOUGH = 256, 1e-3  # the second is a share of the curve's range
 _BATCH_ROWS = 1_024
 
 
@@ -21,7 +24,7 @@ def find_curves(fitted: AnyFitted) -> tuple[dict[str, list[Any]], list[Warning]]
     """The columns of the table. Each curve is set to average 0 over the typical rows."""
     head, (encoding, ensemble) = fitted.head, (fitted.predictor.encoding, fitted.predictor.ensemble)
     groups, base = fitted.report.interaction_constraints, encoding.encoder.base
-    if not groups or max(map(len, groups)) > 1 or not encoding.profile.typical:
+    if not is_additive(groups) or not encoding.profile.typical:
         raise ParameterError(
             f"Only an additive model has curves. Fit it with {named('interaction_constraints')} "
             "that give each column a group of its own, or use explain."
@@ -44,7 +47,7 @@ def find_curves(fitted: AnyFitted) -> tuple[dict[str, list[Any]], list[Warning]]
             encoded[:, input.columns] = part
             yield answers(encoded)
 
-    for input in (own for own in base.inputs if (own.name,) in groups):
+    for input in (own for own in base.inputs if (own.name,) in (groups or ())):
         knots = encoding.scaler.knots()[:, input.start]
         steps = np.linspace(0, len(knots) - 1, (len(knots) - 1) * _POINTS_A_KNOT + 1)
         if (grid := input.coding.grid(np.interp(steps, range(len(knots)), knots))) is None:
@@ -52,8 +55,21 @@ def find_curves(fitted: AnyFitted) -> tuple[dict[str, list[Any]], list[Warning]]
             continue
         mean = np.concatenate([*with_values(input, usual[:, input.columns])]).mean()
         added = np.concatenate([*with_values(input, grid[1])]) - mean
-        rows += ((input.name, *own) for own in zip(grid[0], added.tolist(), strict=True))
+        is_number = input.coding.describe().kind == "number"
+        kept = [*_corners(grid[1][:-1, 0], added[:-1]), -1] if is_number else range(len(added))
+        rows += ((input.name, grid[0][at], added[at]) for at in kept)
     columns, values, added = map(list, zip(*rows, strict=True))
     table = {"column": columns, "value": values, "contribution": list(map(float, added))}
     problem = f"The table lacks {list_names(lacking)}: dates and free text have no single curve"
     return table, [UserWarning(f"{problem}. Use explain for those.")] if lacking else []
+
+
+def _corners(x: np.ndarray, y: np.ndarray) -> list[int]:
+    """Few points whose polyline follows the curve. Each new one is the furthest from it so far."""
+    kept = sorted({0, len(x) - 1})
+    while len(kept) < _MOST_POINTS:
+        errors = np.abs(y - np.interp(x, x[kept], y[kept]))
+        if errors.max() <= _CLOSE_ENOUGH * np.ptp(y):
+            break
+        insort(kept, int(errors.argmax()))
+    return kept

@@ -86,7 +86,7 @@ class Explanation:
         targets: A regressor's targets, or a multi-label model's labels. It is empty for other
             models.
         scale: "score" for a classifier's `decision_function`, or "log_odds" for the log odds of its
-            `predict_proba`. "prediction" for a regressor's prediction before it is clipped at 0, or
+            `predict_proba`. "prediction" for a regressor's prediction before it is clipped, or
             "log" for the logarithm of that.
 
     Examples:

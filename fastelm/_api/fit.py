@@ -224,8 +224,9 @@ def fit_regressor(
             dates, infinity and values beyond ±1e300 are refused.
         loss: "squared" suits errors of about one size. "poisson" suits counts, "gamma" amounts
             above 0, and "tweedie" amounts that are often 0. With those three, columns multiply the
-            prediction, which is always above 0. "quantile" predicts a quantile. Only "auto" and
-            "boosted" take another loss than "squared", and neither then uses flat networks.
+            prediction, which is above 0 and at most four times the largest target. "quantile"
+            predicts a quantile. Only "auto" and "boosted" take another loss than "squared", and
+            neither then uses flat networks.
         tweedie_power: For "tweedie", a power between 1 (Poisson) and 2 (gamma). The default is 1.5.
         quantile: For "quantile", the share of the targets that should lie below their predictions.
             The default is 0.5, the median.

@@ -575,8 +575,9 @@ class SingleModel(BaseModel):
         each column. That answer is the log odds of the positive class, or a regressor's prediction.
         Under the Poisson, gamma and Tweedie losses it is the prediction's logarithm.
 
-        A column of numbers has up to 257 values from its training range. Between two of them,
-        interpolation comes close to the model. Dates and free text have no curve.
+        A column of numbers has up to 256 values, where its curve bends. Between two of them, a
+        straight line comes close to the model. They span all but the most extreme training values,
+        and the model may go on changing beyond them. Dates and free text have no curve.
 
         Returns:
             A dict of three lists, "column", "value" and "contribution", which `pandas.DataFrame`

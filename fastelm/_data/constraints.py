@@ -70,6 +70,10 @@ class Constraints(NamedTuple):
         return tuple(tuple(compress(self.columns, own)) for own in self.groups.T)
 
 
+def is_additive(groups: Sequence[Sequence[Any]] | None) -> bool:
+    return groups is not None and max(map(len, groups)) == 1
+
+
 def constrained_code(classes: Iterable[Any], counts: np.ndarray) -> int:
     """Of two classes, the one whose probability follows the signs.
 

@@ -200,6 +200,8 @@ class TargetHead:
     loss: Loss
     spread: Spread | None  # None: a model from format version 2
     has_exposure: bool  # whether it was fitted with one, and so predicts a rate
+    # Of each target's predictions, under the log link. A stray input would else be exponentiated.
+    ceiling: np.ndarray | None = None
 
     @property
     def output_scale(self) -> np.ndarray:
@@ -221,6 +223,7 @@ class TargetHead:
     def values(self, scores: np.ndarray) -> np.ndarray:
         """The predictions, as (rows, targets)."""
         values = self.loss.link.inverse(self.units.restore(scores))
+        values = values if self.ceiling is None else np.minimum(values, self.ceiling)
         return values.clip(*self.bounds) if self.signs.any() else values
 
     def predictions(self, scores: np.ndarray, exposure: np.ndarray | None = None) -> np.ndarray:

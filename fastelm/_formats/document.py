@@ -467,6 +467,7 @@ def _write_readout(head: TargetHead) -> Document:
         "loss_parameter": head.loss.parameter,
         "has_exposure": head.has_exposure,
     }
+    fields |= {} if head.ceiling is None else {"ceiling": head.ceiling}
     return fields | ({"signs": head.signs} if head.signs.any() else {})
 
 
@@ -482,7 +483,8 @@ def _read_readout(fields: Fields) -> TargetHead:
     name = fields.choice("loss", *_LOSSES)
     loss = Loss(name, fields.number("loss_parameter", *_LOSSES[name]))
     known = targets, units, usual, fields.number("averaged_away", 0, 0.99), signs, loss
-    return TargetHead(*known, None, fields.value("has_exposure", bool))
+    ceiling = fields.array("ceiling", "outputs", low=5e-324) if fields.has("ceiling") else None
+    return TargetHead(*known, None, fields.value("has_exposure", bool), ceiling)
 
 
 def _write_spread(spread: Spread) -> Document:

@@ -65,6 +65,8 @@ def _export_regressor(fitted: Fitted[TargetHead], confidence: float | None) -> b
     values = graph("Sum", graph("Mul", scores, head.units.scale), head.units.centre)
     if operator := head.loss.link.onnx_inverse:
         values = graph(operator, values)
+    if head.ceiling is not None:
+        values = graph("Min", values, head.ceiling)
 
     def bounded(own: Value) -> Value:
         return graph("Min", graph("Max", own, head.bounds[0]), head.bounds[1])

@@ -18,7 +18,7 @@ from fastelm._base.pool import Pool
 from fastelm._columns.target_encoding import are_whole
 from fastelm._data.spelling import check_spelt_like
 from fastelm._fitted.heads import ClassHead, TargetHead
-from fastelm._fitted.losses import Link, Loss
+from fastelm._fitted.losses import LOG, Link, Loss
 from fastelm._fitted.metrics import geometric_mean
 from fastelm._fitted.outputs import signs
 from fastelm._fitted.predictor import Predictor
@@ -405,6 +405,8 @@ class Regression(Objective):
         assert rows.census.units
         known = self.link.units(rows.census.units), usual, result.averaged_away, kept_signs
         head = TargetHead(self.targets, *known, self.measure, None, rows.exposure is not None)
+        if self.link is LOG:  # a power of 2, so that it tells no row's value
+            head = replace(head, ceiling=np.ldexp(2.0, np.frexp(high)[1]))
         return replace(head, spread=_spread_of(head, result, rows.census.units))
 
     def warnings(self, result: FitResult) -> list[str]:

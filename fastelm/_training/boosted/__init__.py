@@ -17,6 +17,7 @@ from fastelm._base.pool import Pool
 from fastelm._columns.encoders import TrainingEncoder
 from fastelm._columns.encoding import Encoding, encode_for_boosting
 from fastelm._data.arrays import Raw
+from fastelm._data.constraints import is_additive
 from fastelm._fitted.networks import BoostedNetwork, Ensemble, join_gates
 from fastelm._fitted.outputs import output_count
 from fastelm._rows.census import Census
@@ -103,6 +104,8 @@ def boost(
     n_final = 0 if is_lone or (are_folds and n_splits >= n_final) else n_final
     layout, kept = lay_out(rows, objective, settings), slice(-n_final, None)
     context.warnings += contrary_signs(layout.limits, rows)
+    if given.constraints and is_additive(given.constraints.interaction):
+        settings = replace(settings, depth=settings.additive_depth)
     plan = Plan(layout, objective, settings)
     inputs = find_inputs(layout, rows.encoding.scaler, settings.partners)
     members = _start_members(rows, plan, inputs, n_final, is_lone, context)

@@ -84,6 +84,7 @@ class BoostSettings:
 
     # A stage's gates
     depth: int = 5
+    additive_depth: int = 3  # more gates on one column would only make its curve jagged
     # With fewer rows, the last level would gain nothing, and doubles a stage's time and size.
     full_depth_rows: int = 2_000
     # From nearly linear to nearly a step, for each standard deviation of a gate's rows.
