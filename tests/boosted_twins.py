@@ -3,7 +3,7 @@
 Gates and directions are dense here: a row of weights for each.
 """
 
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 
@@ -52,9 +52,30 @@ def class_derivatives(scores, codes, weight):
 
 
 def error_derivatives(scores, targets, weight):
-    squares = ((targets - scores).astype(float) ** 2).sum(axis=0)
+    return with_importance(targets - scores, 1 + 0 * scores, weight)
+
+
+def tweedie_derivatives(power, scores, targets, weight):
+    """By differences of the negative log likelihood."""
+
+    def loss(own):
+        terms = [own if k == 0 else np.expm1(k * own) / k for k in (2 - power, 1 - power)]
+        return terms[0] - targets * terms[1]
+
+    before, at, after = (loss(scores.astype(float) + step) for step in (-1e-4, 0, 1e-4))
+    return with_importance((before - after) / 2e-4, (before - 2 * at + after) / 1e-8, weight)
+
+
+def pinball_derivatives(share, scores, targets, weight):
+    gradient, sizes = share - (targets <= scores), np.abs(targets - scores)
+    least = 0.2 * np.average(sizes, axis=1, weights=weight)[:, None]
+    return with_importance(gradient, np.abs(gradient) / np.maximum(sizes, least), weight)
+
+
+def with_importance(gradient, curvature, weight):
+    squares = (gradient.astype(float) ** 2).sum(axis=0)
     importance = weight * np.sqrt(squares + 0.25 * np.average(squares, weights=weight))
-    return weight * (targets - scores), weight + 0 * scores, importance
+    return weight * gradient, weight * curvature, importance
 
 
 def trust(errors, weight, leaves):
@@ -205,15 +226,17 @@ def luck(keys):
     return np.array(mixed)
 
 
-def best_ramp(features, gradients, curvatures, reach, widths, jitter, ridge, among):
+def best_ramp(features, gradients, curvatures, reach, widths, jitter, ridge, among, asked):
     """Try every ramp, with each byte at the middle of its bin of four.
 
-    Returns the best gain, that ramp, and the gain without any.
+    Returns the best gain, that ramp, and the gain without any. `asked` gives the signs that the
+    rule's weight must have, once it has these further ramps.
     """
     reach = np.where(reach > 0.05, reach, 0)
 
-    def gain(x):
-        return (gradients @ x) ** 2 / (curvatures @ x**2 + ridge)
+    def gain(x, *ramps):
+        is_allowed = all(sign * (gradients @ x) >= 0 for sign in asked(*ramps))
+        return is_allowed * (gradients @ x) ** 2 / (curvatures @ x**2 + ridge)
 
     tried = []
     for feature in among:
@@ -222,19 +245,25 @@ def best_ramp(features, gradients, curvatures, reach, widths, jitter, ridge, amo
             for start in range(66 - width):
                 rising = np.clip((middles - start) / width, 0, 1)
                 slope, bias = 1 / (4 * width), (jitter - 4 * start) / (4 * width)
-                tried.append((gain(reach * rising), (feature, slope, bias)))
-                tried.append((gain(reach * (1 - rising)), (feature, -slope, 1 - bias)))
+                for x, *ramp in (rising, slope, bias), (1 - rising, -slope, 1 - bias):
+                    tried.append((gain(reach * x, (feature, *ramp)), (feature, *ramp)))
     return *max(tried), gain(reach)
 
 
-def grow_rule(features, gradients, curvatures, start, tolls, *tuning):
+def grow_rule(features, signs, groups, gradients, curvatures, start, tolls, *tuning):
     """The rule that a start of ramps becomes, and its gain."""
     ramps, everything, last = [tuple(own) for own in start], range(len(features)), len(start) - 1
 
+    def asked(*further):
+        used = [(int(feature), slope) for feature, slope, _ in (*ramps, *further) if feature >= 0]
+        if further and not set.intersection(*(groups[feature] for feature, _ in used)):
+            return -1, 1
+        return [signs[feature] * slope for feature, slope in used]
+
     def choose(gate, among, toll):
         ramps[gate] = -1, 0, 0
-        reach = ramp_products(features, [ramps])[0]
-        gain, ramp, without = best_ramp(features, gradients, curvatures, reach, *tuning, among)
+        rows = features, gradients, curvatures, ramp_products(features, [ramps])[0]
+        gain, ramp, without = best_ramp(*rows, *tuning, among, asked)
         if gain > without + toll:
             ramps[gate] = ramp
             return gain
@@ -262,3 +291,48 @@ def rule_step(x, gradients, curvatures, ridge, rate, least_gain, fewest_rows):
     values = np.zeros(len(x))
     values[kept] = np.linalg.solve(gram[np.ix_(kept, kept)], pulls[kept])
     return values, gradients.sum() / (curvatures.sum() + ridge) - means @ values
+
+
+def restrict(terms, signs, groups):
+    """The (input, weight) terms that agree with the earlier ones; their sign; and their groups."""
+    kept = []
+    for term in terms:
+        asked = {signs[i] * np.sign(weight) for i, weight in [*kept, term]}
+        if not asked >= {-1, 1} and set.intersection(*(groups[i] for i, _ in [*kept, term])):
+            kept.append(term)
+    sign = np.sign(sum(signs[i] * np.sign(weight) for i, weight in kept))
+    return kept, sign, set.intersection(*(groups[i] for i, _ in kept))
+
+
+def allowed_ramps(gate, lanes, signs, groups, tilts):
+    path = [lanes[((gate + 1) >> up) - 1] for up in range(1, (gate + 1).bit_length())]
+    above = [groups[lane] for lane in path if lane >= 0]
+    each = ((ramp % len(signs), tilt) for ramp, tilt in enumerate(tilts))
+    return [bool(groups[k].intersection(*above)) and tilt * signs[k] >= 0 for k, tilt in each]
+
+
+def ordered_leaves(values, weight, signs):
+    """Weighted isotonic regression, by Dykstra's projections on one pair of leaves at a time."""
+    below = {len(signs) + leaf: [leaf] for leaf in range(len(values))}
+    pairs = []
+    for gate in reversed(range(len(signs))):
+        sides = below[2 * gate + 1], below[2 * gate + 2]
+        below[gate] = sides[0] + sides[1]
+        pairs += product(*sides[:: int(signs[gate])]) if signs[gate] else []
+    values, pushes = values.astype(float), np.zeros(len(pairs))
+    for _ in range(600):
+        for k, (low, high) in enumerate(pairs):
+            push = max(-pushes[k], (values[low] - values[high]) / (1 / weight[[low, high]]).sum())
+            pushes[k] += push
+            values[[low, high]] += push * np.array([-1, 1]) / weight[[low, high]]
+    return values
+
+
+def signed_solution(gram, pulls, signs):
+    """Try every choice of the entries that are held at 0."""
+    tried = []
+    for is_free in map(np.array, product([False, True], repeat=len(signs))):
+        x = np.zeros(len(signs))
+        x[is_free] = np.linalg.solve(gram[np.ix_(is_free, is_free)], pulls[is_free])
+        tried += [x] * bool((x * signs >= 0).all())
+    return min(tried, key=lambda x: x @ gram @ x / 2 - pulls @ x)

@@ -62,6 +62,19 @@ def tags(n_rows=400, seed=0):
     return X, (scores > 0).astype(int)
 
 
+def notes(n_rows=1200, seed=0, letters="abcdefghijklmnopqrtuvwxyz", gap=" ", word="stolen"):
+    """Texts of random words, a few of them missing. One word, and a number, tell the class."""
+    import pandas as pd
+
+    rng = np.random.default_rng(seed)
+    known = ["".join(own) for own in np.random.default_rng(0).choice([*letters], (400, 2))]
+    has_word, size = rng.random(n_rows) < 0.2, rng.normal(size=n_rows)
+    each = ([*rng.choice(known, rng.integers(3, 12)), *[word] * int(own)] for own in has_word)
+    texts = pd.Series([gap.join(rng.permutation(own)) for own in each], dtype=object)
+    y = 5 * has_word + size / 2 + rng.normal(size=n_rows) > 2.5
+    return pd.DataFrame(dict(note=texts.where(has_word | (size > -1.5)), size=size)), 1 * y
+
+
 def further(*cases):
     """Cases of a slow test that only `pytest -m exhaustive` runs. A tuple has several values."""
     values = (case if isinstance(case, tuple) else (case,) for case in cases)

@@ -175,7 +175,8 @@ def test_a_docstring_names_each_argument_and_field(name):
     own = PUBLIC[name]
     docstring = inspect.getdoc(own) or ""
     if dataclasses.is_dataclass(own) or hasattr(own, "_fields"):
-        assert names_under("Attributes", docstring) == set(inspect.signature(own).parameters)
+        fields = {name for name in inspect.signature(own).parameters if name[0] != "_"}
+        assert names_under("Attributes", docstring) == fields
     elif inspect.isroutine(own) or name.startswith("fastelm.sklearn."):
         assert names_under("Args", docstring) == set(inspect.signature(own).parameters) - {"self"}
 

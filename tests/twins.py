@@ -209,3 +209,11 @@ def pool_values(x, counts, size):
             at = np.abs(2 * below[:-1] - below[-1] + lean).argmin()
             pooled[np.isin(x, pool)] = (pool[at] + pool[at + 1]) / 2
     return pooled
+
+
+def centred_ridge(X, targets, weight, ridge):
+    """The coefficients, and an intercept that has no penalty."""
+    centres = [np.average(own, axis=0, weights=weight) for own in (X, targets)]
+    weighted = (X - centres[0]).T * weight
+    beta = np.linalg.solve(weighted @ X + ridge * np.eye(X.shape[1]), weighted @ targets)
+    return beta, centres[1] - centres[0] @ beta

@@ -13,8 +13,8 @@ import fastelm
 PAGE = Path(__file__).parents[2] / "docs" / "architecture.md"
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(8000, 4))
-RATE = np.exp(X[:, 0] + 1.5 * (X[:, 1] > 0.5) - 1)
-COUNTS = RNG.poisson(RATE)
+CENTRE = X[:, 0] + 1.5 * (X[:, 1] > 0.5)
+Y = CENTRE + RNG.normal(0, 0.2, 8000) + RNG.normal(0, 10, 8000) * (RNG.random(8000) < 0.05)
 OLD, NEW = slice(4000), slice(4000, None)
 
 
@@ -27,9 +27,9 @@ def page():
 
 
 def fit(page, **options):
-    objective = page["Poisson"](page["Targets"].of(COUNTS))
+    objective = page["Huber"](page["Targets"].of(Y))
     options = page["Options"](random_state=0, **options)
-    return page["fit_model"](X[OLD], COUNTS[OLD], objective, options)
+    return page["fit_model"](X[OLD], page["PerRow"](Y[OLD]), objective, options)
 
 
 @pytest.fixture(scope="module")
@@ -37,39 +37,29 @@ def model(page):
     return fit(page)
 
 
-def test_it_finds_the_low_rates_that_squared_error_misses(model):
-    def error(own):
-        return np.abs(np.log(own.predict(X[NEW]).clip(1e-3) / RATE[NEW])).mean()
-
-    squared = fastelm.fit_regressor(X[OLD], COUNTS[OLD], random_state=0)
-    assert error(model) < min(0.25, 0.7 * error(squared))
-    assert model.predict(X[NEW]).sum() == pytest.approx(RATE[NEW].sum(), rel=0.05)
+def test_it_ignores_the_outliers_that_squared_error_follows(model):
+    squared = fastelm.fit_regressor(X[OLD], Y[OLD], random_state=0)
+    errors = [np.abs(own.predict(X[NEW]) - CENTRE[NEW]).mean() for own in (model, squared)]
+    assert errors[0] < 0.5 * errors[1]
 
 
 def test_its_scores_are_in_the_units_of_y(model):
-    errors = model.predict(X[NEW]) - COUNTS[NEW]
-    result = model.assess(X[NEW], COUNTS[NEW])
+    errors = model.predict(X[NEW]) - Y[NEW]
+    result = model.assess(X[NEW], Y[NEW])
     assert result.rmse == pytest.approx(np.sqrt(np.mean(errors**2)))
     assert model.report.selection_scores == pytest.approx(result.r2, abs=0.1)
 
 
-def test_reasons_add_up_to_the_log_of_the_prediction(model):
-    why = model.explain(X[:5])
-    assert_allclose(np.exp(why.base + why.values.sum(axis=1)), model.predict(X[:5]), rtol=1e-4)
-
-
-def test_a_model_file_keeps_the_link(model):
+def test_it_is_explained_saved_and_exported(model):
+    why, expected = model.explain(X[:200]), model.predict(X[:200])
+    assert_allclose(why.base + why.values.sum(axis=1), expected, atol=1e-4)
     model.save(file := io.BytesIO())
-    assert_allclose(fastelm.load(io.BytesIO(file.getvalue())).predict(X), model.predict(X))
-
-
-def test_onnx_keeps_the_link(model):
-    onnxruntime = pytest.importorskip("onnxruntime")
+    assert_allclose(fastelm.load(io.BytesIO(file.getvalue())).predict(X[:200]), expected)
     model.to_onnx(file := io.BytesIO())
-    (predicted,) = onnxruntime.InferenceSession(file.getvalue()).run(None, {"X": X[:200]})
-    assert_allclose(predicted.ravel(), model.predict(X[:200]), rtol=1e-3)
+    session = pytest.importorskip("onnxruntime").InferenceSession(file.getvalue())
+    assert_allclose(session.run(None, {"X": X[:200]})[0], expected, atol=1e-3)
 
 
 def test_flat_networks_refuse_it(page):
-    with pytest.raises(ValueError, match="least squares, which doesn't suit this loss"):
+    with pytest.raises(ValueError, match="least squares and can't take this loss"):
         fit(page, method="balanced")

@@ -17,7 +17,7 @@ import pytest
 from dask.callbacks import Callback
 from distributed import Client, LocalCluster
 from model_files import stored
-from samples import blobs, further, pockets, shop_table, small, tags
+from samples import blobs, further, notes, pockets, shop_table, small, tags
 from sklearn.metrics import average_precision_score
 from tuning import with_rules
 
@@ -105,6 +105,34 @@ def test_a_sample_larger_than_the_first_is_drawn_from_partitions():
     model = fastelm.fit(da.from_array(data, chunks=((0, 30_000, 18_000), 3)), y, random_state=0)
     assert model.report.rows_used == 48_000
     assert_agree(model, fastelm.fit(data, y, random_state=0), data)
+
+
+def test_text_constraints_and_costs_by_row():
+    table, y = notes(3000)
+    table["amount"] = np.arange(3000) % 70.0
+    options = dict(monotone_constraints={"size": 1}, max_rows=2000, random_state=0)
+    lazy = dd.from_pandas(table, npartitions=3)
+    model, expected = (fastelm.fit(own, y, **options) for own in (lazy, table))
+    assert model.report.text == ("note",)
+    assert_agree(model, expected, table)
+    priced = model.at_operating_point(miss_cost="amount", alert_cost=5)
+    np.testing.assert_array_equal(priced.predict(lazy).compute(), priced.predict(table))
+    on_dask, local = (priced.assess(own, y) for own in (lazy, table))
+    assert (on_dask.amount_saved, on_dask.ks) == pytest.approx((local.amount_saved, local.ks))
+
+
+def test_exposure_and_intervals():
+    table = pd.DataFrame(X, columns=list("abcde")).assign(years=1 + np.arange(6000) % 4)
+    y, lazy = Y * table["years"].to_numpy(), dd.from_pandas(table, npartitions=3)
+    options = dict(loss="poisson", exposure="years", random_state=0)
+    model, expected = (fastelm.fit_regressor(own, y, **options) for own in (lazy, table))
+    for method in "predict", "predict_interval":
+        wanted = getattr(expected, method)(table, exposure="years")
+        for exposure in "years", lazy["years"], table["years"].to_numpy():
+            found = getattr(model, method)(lazy, exposure=exposure).compute()
+            np.testing.assert_allclose(found, wanted, rtol=1e-3, atol=1e-3)
+    on_dask, local = (model.assess(own, y, exposure="years") for own in (lazy, table))
+    np.testing.assert_allclose(on_dask.deciles["actual"], local.deciles["actual"])
 
 
 def test_predict_is_lazy():

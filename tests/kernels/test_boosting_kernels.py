@@ -119,6 +119,18 @@ def test_differentiate(seed, has_targets):
     assert (derivatives[len(scores) :, weight > 0] > 0).all()
 
 
+@pytest.mark.parametrize("name", ["tweedie", "pinball"])
+def test_the_losses_with_a_parameter(seed, name):
+    rng, shape = np.random.default_rng(seed), (1 + seed % 3, STRIP * (1 + seed % 2))
+    parameter = 1 + seed / 7 if name == "tweedie" else (1 + seed) / 9
+    scores, targets = singles(rng.normal(size=shape)), singles(rng.poisson(1, shape))
+    weight, found = singles(rng.integers(0, 4, shape[1])), blank(2 * shape[0] + 1, shape[1])
+    given = parameter, scores, codes(0 * weight), targets, weight
+    gradients.differentiate(getattr(gradients, name).address, *given, found[:-1], found[-1])
+    expected = getattr(twins, f"{name}_derivatives")(parameter, scores, targets, weight)
+    np.testing.assert_allclose(found, np.vstack(expected), **CLOSE)
+
+
 def test_damp_unsearched(seed):
     t = Trees(seed, 1)
     weight, errors = singles(t.rng.integers(0, 3, len(t.Z))), t.rng.normal(size=(5, len(t.Z)))

@@ -2,12 +2,16 @@
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 import twins
 
 from fastelm._base.pool import open_pool
+from fastelm._columns.evidence import fit_evidence
+from fastelm._columns.target_encoding import Supervision
 from fastelm._fitted.layer import Layer
 from fastelm._solve import least_squares
 from fastelm._solve.problem import Problem, ResidentFeed, Subsets, WeightedBlock
+from fastelm._training import spread
 from fastelm.kernels.activations import SIGMOID
 
 
@@ -66,3 +70,28 @@ def test_wide_layers_give_the_outputs_of_a_plain_solve(h, alpha, n_rows):
         own, penalties = H[first:], np.r_[[alpha] * h, 0]
         expected = twins.ridge(own, T[first:], np.ones(len(own)), penalties)
         np.testing.assert_allclose(own @ beta.T, own @ expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_evidence_of_words_is_a_ridge_regression(seed):
+    rng = np.random.default_rng(seed)
+    design, weight = 1.0 * (rng.random((200, 6)) < 0.3), rng.random(200)
+    targets, zeros = design[:, :2] + rng.normal(size=(200, 2)), np.zeros(200, int)
+    labels = Supervision(zeros, 1, weight, weight, zeros, targets)
+    found = fit_evidence(sp.csr_array(design), labels, 3.0, is_balanced=False)[0]
+    np.testing.assert_allclose(found, twins.centred_ridge(design, targets, weight, 3)[0], atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_each_rows_spread_comes_from_the_other_rows(seed):
+    rng = np.random.default_rng(seed)
+    H, noise = rng.normal(size=(80, 5)), rng.normal(0, 1 + seed, (80, 2))
+    H, wanted, tried = H - H.mean(axis=0), H[:, :2] + noise, []
+    for ridge in spread._RIDGES:
+        each = (twins.centred_ridge(H, wanted, 1 - own, ridge) for own in np.eye(80))
+        unseen = np.array([row @ beta + b for row, (beta, b) in zip(H, each, strict=True)])
+        tried.append((twins.centred_ridge(H, wanted, np.ones(80), ridge)[0], unseen))
+    best = min(tried, key=lambda own: np.square(own[1] - wanted).sum())
+    np.testing.assert_allclose(
+        np.vstack(spread._leave_one_out(H, wanted)), np.vstack(best), atol=1e-8
+    )

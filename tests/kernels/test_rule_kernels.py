@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from test_boosting_kernels import CLOSE, blank, codes, random_terms, singles
+from test_constraint_kernels import random_limits
 
 from fastelm._training.boosted.limits import NO_LIMITS
 from fastelm._training.boosted.rules import search_rules, solve_rules
@@ -87,15 +88,22 @@ def test_draw_rows_and_take_features(seed):
     assert_array_equal(taken, s.features[[2, 0]][:, rows])
 
 
-def test_the_search_finds_the_rule_that_trying_every_ramp_finds(seed):
+@pytest.mark.parametrize("is_limited", [False, True])
+def test_the_search_finds_the_rule_that_trying_every_ramp_finds(seed, is_limited):
     s, settings = Stored(seed, 2, 12), RuleSettings(widths=(1, 8, 40), toll=2.0 + 3 * seed)
     s.ramps[0, 1:], s.ramps[1, 2:], jitter = -1, -1, seed % 4
     g, h = s.derivatives[[0, s.n_outputs]]
-    found = search_rules(s.features, NO_LIMITS, g, h, s.ramps, jitter, settings)
+    limits, signs, groups = NO_LIMITS, [0] * len(s.features), [{0}] * len(s.features)
+    if is_limited:
+        limits, groups = random_limits(s.rng, len(s.features))
+        signs, s.ramps[1, 1] = limits.signs, -1  # so that no start is at odds with itself
+    found = search_rules(s.features, limits, g, h, s.ramps, jitter, settings)
     tolls = np.array([settings.toll, settings.last_toll]) * (g @ g / h.sum())
     tuning = settings.widths, jitter, settings.ridge
     for start, ramps, gain in zip(s.ramps, *found, strict=True):
-        expected, expected_gain = twins.grow_rule(s.features, g, h, start, tolls, *tuning)
+        expected, expected_gain = twins.grow_rule(
+            s.features, signs, groups, g, h, start, tolls, *tuning
+        )
         assert gain == pytest.approx(expected_gain, rel=1e-3)
         assert_allclose(*twins.ramp_products(s.features, [ramps, expected]), atol=1e-4)
 

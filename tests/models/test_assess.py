@@ -39,7 +39,12 @@ def expected_measures(model, X, y, positive, weight=None):
     truth, chances = y[:, None] == model.classes, model.predict_proba(X, prior="observed")
     ranked = (wanted, scores if positive else -scores) if n == 2 else (truth, chances)
     precision = metrics.precision_score(wanted, flagged, **weighted)
+    each = zip(*(np.atleast_2d(own.T) for own in ranked), strict=True)
+    roc_curves = [metrics.roc_curve(*own, **weighted) for own in each]
     return {
+        "gini": 2 * metrics.roc_auc_score(*ranked, **weighted) - 1,
+        "ks": np.mean([np.abs(recall - rate).max() for rate, recall, _ in roc_curves]),
+        "log_loss": metrics.log_loss(y, chances, **weighted),
         "gmean": metrics.recall_score(y, predicted, average=None, **weighted).prod() ** (1 / n),
         "precision": precision,
         "recall": metrics.recall_score(wanted, flagged, **weighted),

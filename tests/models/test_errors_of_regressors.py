@@ -10,8 +10,9 @@ from samples import curves, small
 from sklearn import metrics
 
 import fastelm
-from fastelm._review.errors import ErrorSums, measure_errors
-from fastelm._rows.targets import Units
+from fastelm._fitted.losses import Loss
+from fastelm._review.errors import ErrorSums, Yardstick, measure_errors
+from fastelm._rows.targets import Targets, Units
 
 (X, Y), (NEW, TRUTH) = curves(), curves(1000, seed=1)
 
@@ -44,9 +45,10 @@ def test_intervals_cover_the_true_measures(n_rows):
     rng, n = np.random.default_rng(0), 1000 * n_rows
     truth, errors = rng.normal(3, 2, (n, 1)), rng.normal(0, 1, (n, 1))
     sums = ErrorSums.none(1000, 1)
-    sums.add(truth + errors, truth, rng.uniform(0.2, 1, n), np.arange(n) % 1000)
-    _, low, high = measure_errors(sums, Units(np.zeros(1), np.ones(1)))[:, 0].T
-    true = np.array([[0.75], [1], [(2 / np.pi) ** 0.5], [0]])
+    by = Yardstick(Targets.of(truth), Units(np.zeros(1), np.ones(1)), Loss())
+    sums.add(by, truth + errors, truth, rng.uniform(0.2, 1, n), np.arange(n) % 1000)
+    _, low, high = measure_errors(sums, by)[:, 0].T
+    true = np.array([[0.75], [1], [(2 / np.pi) ** 0.5], [0], [1], [0.75], [0.5]])
     covered = ((low <= true) & (true <= high)).mean(axis=1)
     assert ((covered > 0.9) & (covered < 0.975)).all()
 

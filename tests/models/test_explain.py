@@ -40,6 +40,20 @@ def assert_adds_up(model, X, **options):
     return why
 
 
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("method", ["auto", "balanced"])
+def test_log_odds_add_up_whatever_the_goal(method, n_classes):
+    model, rows = shop_model(method, n_classes), TABLE[:100]
+    why, chances = model.explain(rows, scale="log_odds"), model.predict_proba(rows)
+    expected = np.log(chances / (1 - chances))[:, 1 if n_classes == 2 else slice(None)]
+    assert_allclose(why.base + why.values.sum(axis=1), expected, atol=1e-4)
+    moved = model.at_operating_point(recall=0.7).explain(rows, scale="log_odds")
+    assert_allclose(moved.values, why.values, atol=1e-6)
+    assert why.scale == "log_odds" and not why.values[:, -2:].any()
+    on_scores = model.explain(rows).values
+    assert np.corrcoef(why.values.ravel(), on_scores.ravel())[0, 1] > 0.7
+
+
 def exact_values(model, rows, background):
     def scores(columns):
         return model.decision_function(pd.DataFrame(columns).assign(constant=1.0, empty=np.nan))

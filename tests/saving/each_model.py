@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from samples import blobs, curves, pockets, shop_table, small, tags
+from samples import blobs, curves, notes, pockets, shop_table, small, tags
 from tuning import with_rules
 
 import fastelm
@@ -29,6 +29,10 @@ _EVERY_KIND = pd.DataFrame(
 )
 (_ROWS, _LABELS), _SHOPS = tags(200), shop_table(200)[0]
 _FLAT = small("balanced") | dict(updatable=True)
+_GAMMA = small("auto") | dict(loss="gamma", monotone_constraints={0: 1})
+_ADDITIVE = small("auto") | dict(
+    monotone_constraints={"age": 1}, interaction_constraints=[[name] for name in _SHOPS]
+)
 
 
 def _estimator(X, y):
@@ -50,13 +54,16 @@ _CASES = {
     "blended": (fastelm.fit, _X, _Y, small("auto")),
     "rules": (_with_rules, *pockets(3000, n_classes=3), {}),
     "successor": (_estimator, _X, _Y, {}),
+    "text": (fastelm.fit, *notes(200), small("boosted")),
+    "additive": (fastelm.fit, _SHOPS, _LABELS[:, 0], _ADDITIVE),
+    "log link": (fastelm.fit_regressor, _ROWS, np.exp(_ROWS[:, :2]), _GAMMA),
     "regressor": (fastelm.fit_regressor, *curves(150), small("auto")),
     "flat regressor": (fastelm.fit_regressor, _SHOPS, _ROWS[:, 0] + 9 * _SHOPS["amount"], _FLAT),
     "shared labels": (fastelm.fit, _SHOPS, pd.DataFrame(_LABELS > 0, columns=[*"abc"]), _FLAT),
     "labels": (fastelm.fit, _ROWS, _LABELS[:, ::2], small("boosted")),
 }
 NAMES = list(_CASES)
-OF_TARGETS = NAMES[-4:]  # regressors, and models of several labels
+OF_TARGETS = NAMES[-5:]  # regressors, and models of several labels
 
 
 @cache

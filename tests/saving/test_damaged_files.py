@@ -231,19 +231,19 @@ def test_a_successor_must_be_whole():
     assert_refused({**document, "memory": document["successor_memory"]}, "can't be updated")
 
 
-@pytest.mark.parametrize("name", OF_TARGETS)
-def test_every_spoilt_field_of_a_readout_or_of_labels(name):
+@pytest.mark.parametrize("name", [*OF_TARGETS, "text", "additive"])
+def test_every_spoilt_field_of_a_readout_of_labels_of_text_or_of_constraints(name):
     document = document_of(name)
-    sections = [
-        document[key] for key in ("readout", "labels", "label1_ensemble") if document.get(key)
-    ]
+    keys = "readout", "spread", "constraints", "labels", "label1_ensemble"
+    sections = [document[key] for key in keys if document.get(key)]
+    sections += document["encoder"]["columns"][:1] if name == "text" else []
     for section in sections:
         for key, value in list(section.items()):
-            spoilt = ["text", -1, [["a"]]]
+            spoilt = ["other", -1, [["a"]]][key == "name" :]
             if isinstance(value, np.ndarray):
-                spoilt += [None] * (key != "signs")  # which may be absent
+                spoilt += [None] * (key not in ("signs", "ceiling"))  # which may be absent
                 spoilt += [value[None], value[:0], np.full_like(value, np.nan, float)]
-                spoilt += [value + 99, value.repeat(2)] if value.dtype.kind == "i" else []
+                spoilt += [value + 10**7, value.repeat(2)] if value.dtype.kind == "i" else []
             for section[key] in spoilt:
                 assert_refused(document)
             section[key] = value

@@ -183,6 +183,25 @@ def test_rules(monkeypatch):
     assert_matches(*example("rules")[:2])
 
 
+def test_an_additive_model_and_costs_by_row():
+    options = dict(interaction_constraints=[[name] for name in TABLE], random_state=0)
+    assert_matches(model := fastelm.fit(TABLE, LABELS, **options), NEW)
+    rows = NEW.assign(fee=np.arange(300) % 7, size=NEW["size"].clip(-1e9, 1e9))
+    for positive in 0, 1:
+        point = dict(miss_cost="size", alert_cost="fee", positive=positive)
+        assert_matches(model.at_operating_point(**point), rows)
+
+
+@pytest.mark.parametrize("name", ["regressor", "log link"])
+def test_intervals_and_far_rows_give_the_same_answers(name):
+    (model, rows, y), graph = example(name), io.BytesIO()
+    model.to_onnx(graph, confidence=0.8)
+    rows = np.vstack([rows, 1000 * rows[:1], -1000 * rows[:1]])
+    served = onnxruntime.InferenceSession(graph.getvalue()).run(None, {"X": rows})
+    expected = model.predict(rows), *np.moveaxis(model.predict_interval(rows, confidence=0.8), 2, 0)
+    assert_allclose(served / y.std(axis=0), expected / y.std(axis=0), rtol=1e-3, atol=1e-3)
+
+
 @pytest.mark.parametrize("name", OF_TARGETS)
 def test_regressors_and_labels_give_the_same_answers(name):
     (model, rows, _), graph = example(name), io.BytesIO()

@@ -104,7 +104,7 @@ def test_version_1_keeps_its_goal_only_in_words():
     label = document["report"]["classes"][1]
     document["report"]["operating_point"] = f"recall >= 0.8 for class {label!r}; out of fold"
     goal = stored(load_stored(document, version=1))["goal"]
-    assert goal == {"name": "recall", "wanted": 0.8, "class": 1}
+    assert goal == {"name": "recall", "wanted": 0.8, "class": 1, "confidence": None}
 
 
 @pytest.mark.parametrize("name", ["version-1-table", "version-2-table"])
