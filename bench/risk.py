@@ -139,6 +139,11 @@ def lightgbm_rates(train: Amounts, seed: int, loss: str) -> Scores:
     return lambda new: model.predict(convert(new))
 
 
+def mean_rate(train: Amounts, seed: int) -> Scores:
+    """Its total shows how far the test rows differ from the training rows by chance."""
+    return lambda new: np.full(len(new), train.y.sum() / train.exposure.sum())
+
+
 def judge_rates(rates: np.ndarray, test: Amounts, power: float) -> list[float]:
     """The deviance explained; the total over the truth; and the cheapest tenth's two means.
 
@@ -161,6 +166,7 @@ def amounts(seeds: range) -> None:
             f"fastelm, {LOSSES[power]}": partial(our_rates, loss=LOSSES[power]),
             "fastelm, squared": partial(our_rates, loss="squared"),
             "LightGBM": partial(lightgbm_rates, loss=LOSSES[power]),
+            "The training mean": mean_rate,
         }
         for title, fit in fits.items():
             found = [judge_rates(fit(train, seed)(test.X), test, power) for seed in seeds]
