@@ -68,7 +68,7 @@ def tweedie_derivatives(power, scores, targets, weight):
 
 def pinball_derivatives(share, scores, targets, weight):
     gradient, sizes = share - (targets <= scores), np.abs(targets - scores)
-    least = 0.2 * np.average(sizes, axis=1, weights=weight)[:, None]
+    least = 0.3 * np.average(sizes**0.25, axis=1, weights=weight)[:, None] ** 4
     return with_importance(gradient, np.abs(gradient) / np.maximum(sizes, least), weight)
 
 

@@ -9,11 +9,10 @@ import numpy as np
 from fastelm._base.errors import ParameterError, named
 from fastelm._columns.encoders import Input
 from fastelm._columns.profile import expand
-from fastelm._data.constraints import is_additive
+from fastelm._data.constraints import constrained_code, is_additive
 from fastelm._data.tables import list_names
 from fastelm._fitted.fitted import AnyFitted
 from fastelm._fitted.heads import TargetHead
-from fastelm._fitted.operating import watched_code
 
 _POINTS_A_KNOT = 256  # that are tried between two of a column's quantiles
 _MOST_POINTS, _CLOSE_ENOUGH = 256, 1e-3  # the second is a share of the curve's range
@@ -32,14 +31,18 @@ def find_curves(fitted: AnyFitted) -> tuple[dict[str, list[Any]], list[Warning]]
     if ensemble.n_outputs > 1:
         raise ValueError("Only a model of two classes, or of one target, has curves. Use explain.")
 
+    report = fitted.report
+    code = constrained_code(report.classes, report.class_counts)
+    label = report.classes[code] if report.classes else None
+
     def answers(encoded: np.ndarray) -> np.ndarray:
         scores = encoding.scaler.map(ensemble.outputs, encoded)
         if isinstance(head, TargetHead):
             return head.units.restore(scores)[:, 0]
-        return head.log_odds(scores)[:, 0] * (1 if watched_code(head, None) else -1)
+        return head.log_odds(scores)[:, 0] * (1 if code else -1)
 
     usual, lacking = expand(base, encoding.profile.typical.usual)[0], []
-    rows: list[tuple[Any, Any, float]] = [(None, None, answers(usual).mean())]
+    rows: list[tuple[Any, Any, float]] = [(None, label, answers(usual).mean())]
 
     def with_values(input: Input, own: np.ndarray) -> Iterator[np.ndarray]:
         for start in range(0, len(own), _BATCH_ROWS):
@@ -60,7 +63,7 @@ def find_curves(fitted: AnyFitted) -> tuple[dict[str, list[Any]], list[Warning]]
         rows += ((input.name, grid[0][at], added[at]) for at in kept)
     columns, values, added = map(list, zip(*rows, strict=True))
     table = {"column": columns, "value": values, "contribution": list(map(float, added))}
-    problem = f"The table lacks {list_names(lacking)}: dates and free text have no single curve"
+    problem = f"The table lacks {list_names(lacking)}: dates, times and free text have no curve"
     return table, [UserWarning(f"{problem}. Use explain for those.")] if lacking else []
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastelm._base import labels
 from fastelm._base.errors import warn
+from fastelm._base.parameters import RATES
 from fastelm._data.tables import list_names
 from fastelm._fitted.heads import ClassHead
 from fastelm._fitted.losses import IDENTITY
@@ -73,7 +74,7 @@ def curve_of(head: ClassHead, scored: Scored, code: int, rows: str) -> Curve:
         )
     hits, false_alarms = weight[flagged & wanted].sum(), weight[flagged & ~wanted].sum()
     chances = head.observed_probabilities(scored.scores)[:, code]
-    return Curve(
+    curve = Curve(
         cuts=cut_scores(class_margin(head.margins(scored.scores), code), wanted, weight),
         label=classes[code],
         rows=rows,
@@ -84,6 +85,9 @@ def curve_of(head: ClassHead, scored: Scored, code: int, rows: str) -> Curve:
         mean_chance=float(np.average(chances, weights=weight)),
         reliability=_reliability(chances, wanted, scored.sums),
     )
+    # A model's stored rows have no costs, so they can't show a decision that differs by row.
+    unknown: Any = dict.fromkeys(RATES, np.nan)
+    return curve._replace(**unknown) if head.cost_columns and not scored.has_costs else curve
 
 
 def coarse_curve(head: ClassHead, scored: Scored, code: int) -> Curve | None:
@@ -129,7 +133,7 @@ def one_curve(model: Model | RegressionModel, column: Any) -> tuple[dict[Any, fl
     rows = list(zip(*table.values(), strict=True))[1:]
     points = {value: size for name, value, size in rows if str(name) == str(column)}
     if isinstance(head, ClassHead):
-        return points, "log odds"
+        return points, f"log odds of {table['value'][0]}"
     return points, "prediction" if head.loss.link is IDENTITY else "log of the prediction"
 
 

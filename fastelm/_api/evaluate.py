@@ -17,6 +17,7 @@ from fastelm._base.parameters import check
 from fastelm._base.pool import Pool, Progress, open_pool
 from fastelm._columns.profile import id_warnings
 from fastelm._data.arrays import Features
+from fastelm._data.constraints import constrained_code
 from fastelm._data.spelling import class_order
 from fastelm._data.words import find_text
 from fastelm._fitted.fitted import Fitted, FittedModel, Report
@@ -50,7 +51,15 @@ from fastelm._rows.splits import (
 from fastelm._training.labels import train_model
 from fastelm._training.learner import Options
 from fastelm._training.objectives import MultiLabel, Objective, Regression
-from .fit import LOSS_OPTIONS, check_methods, check_objective, fit, fit_regressor, objective_for
+from .fit import (
+    LOSS_OPTIONS,
+    check_methods,
+    check_objective,
+    fit,
+    fit_regressor,
+    objective_for,
+    without_exposure,
+)
 from .parts import by_label, for_each_label, gather_notes, label_goals
 
 _ONLY_ASSESSED = "gini", "ks", "log_loss"
@@ -147,6 +156,7 @@ def evaluate(
     methods = check_methods(list(method) if several else [method], Options(**options), task)
     for own in methods:
         check_objective(objective, own, given.exposure)
+    methods = [without_exposure(own, X, given.exposure) for own in methods]
     n_repeats, seed = check("n_repeats", n_repeats), methods[0].random_state
     check_pairing(X, y=y, cv=cv, outer_cv=outer_cv, time=time)
 
@@ -155,13 +165,16 @@ def evaluate(
         outer_cv, cv = split_in_time(outer_cv, times, "outer_cv"), split_in_time(cv, times, "cv")
         notes, (data, census) = objective.cautions(data), objective.count(data)
         keys = objective.labels.keys if isinstance(objective, MultiLabel) else None
+        code = 1 if keys else constrained_code(census.classes, census.counts)
         testers = _testers(objective, census, y, operating_point, given.sample_weight is not None)
         outcomes: list[list[_Outcome]] = []  # of each fit, and then of each of its parts
         progress.start("evaluating", n_repeats * len(methods))
         for split in _outer_splits(data, census, outer_cv, n_repeats, methods[0], notes, pool):
             for own in methods:
                 try:
-                    model = _fit_on(split, objective, replace(own, cv=cv), pool)
+                    model = _fit_on(
+                        split, objective, replace(own, cv=cv, constrained_code=code), pool
+                    )
                     outcomes.append(_test(model, split, testers, pool))
                 except ValueError as error:
                     problem = f"In the fit for outer split {split.number}: {template_of(error)}"

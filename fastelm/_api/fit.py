@@ -11,10 +11,12 @@ from fastelm._base.errors import ParameterError, named, warn, warned
 from fastelm._base.parameters import check
 from fastelm._base.pool import open_pool
 from fastelm._columns.profile import Profile, id_warnings
+from fastelm._data.constraints import Constraints
+from fastelm._data.tables import find_column
 from fastelm._fitted.fitted import AnyFitted, FittedModel
 from fastelm._fitted.losses import LOSS_PARAMETERS, Loss
 from fastelm._rows.partitions import UNLABELLED, PerRow, check_pairing
-from fastelm._rows.reading import as_partitions, read_rows
+from fastelm._rows.reading import as_partitions, column_names, read_rows
 from fastelm._rows.splits import split_in_time
 from fastelm._rows.targets import Targets, has_several_columns, label_type, series_name
 from fastelm._training.balanced import RandomFeatures
@@ -135,10 +137,11 @@ def fit(
             learn from every row, and the other methods sample 40,000.
         text: The names of the columns of free text, whose words the model learns from. By default
             they are detected, and `[]` reads none as text. The published methods read no text.
-        monotone_constraints: A dict from a column of numbers to 1 or -1. With 1, the probability
-            of the positive class never falls as that column rises. With -1, it never rises. The
-            positive class here is the higher of two numbers or booleans, and otherwise the rarer
-            class. A list with a sign or 0 for each column works too. It needs two classes.
+        monotone_constraints: A dict from a column of numbers to 1 or -1. With 1, a class's
+            probability never falls as that column rises. With -1, it never rises. That class is the
+            higher of two numbers or booleans. Otherwise it is the rarer class, or in a tie the one
+            that sorts last. A list with a sign or 0 for each column works too. It needs two
+            classes.
         interaction_constraints: Lists of columns, by name or position. Columns act together only
             if one list has them all. As in LightGBM, a column that is in no list isn't used. One
             list for each column gives an additive model: see `Model.curves`. With either kind of
@@ -297,6 +300,7 @@ def fit_model(
     """What `fit`, `fit_regressor` and the estimators all call."""
     options = check_options(options, objective.has_classes)
     check_objective(objective, options, given.exposure)
+    options = without_exposure(options, X, given.exposure)
     check_pairing(X, y=given.y, cv=options.cv, time=time)
     with open_pool(options.n_jobs, options.progress) as pool:
         data, times = read_rows(X, given, time, objective.read_y, pool)
@@ -336,6 +340,24 @@ def check_objective(objective: Objective, options: Options, exposure: Any) -> No
         )
     if options.updatable:
         raise ParameterError(f"A model with {named('exposure')} can't be {named('updatable')}.")
+
+
+def without_exposure(options: Options, X: Any, exposure: Any) -> Options:
+    """A named exposure leaves X, which moves the later columns. So positions become names."""
+    if not isinstance(exposure, str) or exposure not in (names := column_names(X)):
+        return options
+    found = Constraints.of(names, options.monotone_constraints, options.interaction_constraints)
+    if exposure in (found.monotone or ()):
+        problem = f"is the {named('exposure')} and no feature, so it can't be monotone"
+        raise ParameterError(f"Column {exposure!r} {problem}.")
+    groups = [[name for name in own if name != exposure] for own in found.interaction or ()]
+    return replace(
+        options,
+        text=options.text
+        and [names[find_column(names, key, named("text"))] for key in options.text],
+        monotone_constraints=found.monotone,
+        interaction_constraints=list(filter(None, groups)) or None,
+    )
 
 
 def _refuse_flat(options: Options, subject: str) -> None:

@@ -572,16 +572,18 @@ class SingleModel(BaseModel):
 
         The model must have two classes or one target, and each of its `interaction_constraints`
         must have one column. A row's answer is then the sum of the base and of one contribution for
-        each column. That answer is the log odds of the positive class, or a regressor's prediction.
-        Under the Poisson, gamma and Tweedie losses it is the prediction's logarithm.
+        each column. That answer is a regressor's prediction, or its logarithm under the Poisson,
+        gamma and Tweedie losses. For a classifier it is the log odds of the class that monotone
+        constraints refer to: the higher of two numbers or booleans, and otherwise the rarer class.
 
         A column of numbers has up to 256 values, where its curve bends. Between two of them, a
         straight line comes close to the model. They span all but the most extreme training values,
-        and the model may go on changing beyond them. Dates and free text have no curve.
+        and the model may go on changing beyond them. Dates, times and free text have no curve.
 
         Returns:
             A dict of three lists, "column", "value" and "contribution", which `pandas.DataFrame`
-            takes. The first entry is the base, whose column is None. The value None is a gap.
+            takes. The first entry is the base. Its column is None, and its value is the class.
+            Elsewhere the value None stands for a missing value.
 
         Examples:
             >>> alone = [[name] for name in X.columns]

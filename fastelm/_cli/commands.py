@@ -171,7 +171,8 @@ def curves(arguments: Namespace) -> None:
         raise ValueError(f"{arguments.model} has several labels. Call each one's curves in Python.")
     names, values, sizes = model.curves().values()
     names = ["(base)", *map(str, names[1:])]
-    values = [None, *("(missing)" if own is None else show_value(own) for own in values[1:])]
+    values = ["(missing)" if own is None else show_value(own) for own in values]
+    values[0] = values[0] if isinstance(model, Model) else None
     with open_writer(path, _CURVE_TYPES, all_or_nothing=False) as write:
         write([names, values, sizes])
     if path:
@@ -239,7 +240,7 @@ def _operating_point(
     if has_labels:
         refuse_flags(arguments, ("positive", *COSTS), "several labels")
     if not given(arguments, RATES):
-        refuse_flags(arguments, ["confidence"], "classes without a goal, such as --recall")
+        refuse_flags(arguments, ["confidence"], "classes, unless you also give the goal")
     if (
         point := given(arguments, (*RATES, *COSTS, "confidence"))
     ) and arguments.positive is not None:

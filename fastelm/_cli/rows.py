@@ -12,6 +12,7 @@ from fastelm import Model, MultiLabelModel, RegressionModel
 from fastelm._api.inspection import input_columns, missing_words, needed_columns, target_columns
 from fastelm._api.model import AnyModel
 from fastelm._base.errors import IdLikeWarning, warn
+from fastelm._base.parameters import COSTS
 from fastelm._data.columns import Kind
 from fastelm._files import open_source
 from fastelm._files.arff import ArffSource
@@ -70,6 +71,7 @@ def read_for_fit(arguments: Namespace) -> Rows:
     with open_data(arguments) as source:
         others = _option_roles(source, arguments, dates := _find_dates(source, arguments))
         targets, features = _choose_for_fit(source, arguments, others, dates)
+        _check_costs(source, arguments, targets, features)
         y: list[roles.Role]
         if arguments.task == "regression":
             y, classes = [roles.Numbers(source, name) for name in targets], []
@@ -89,6 +91,19 @@ def read_for_fit(arguments: Namespace) -> Rows:
             rows.options["interaction_constraints"] = [[name] for name in features]
     named = NamedColumns(rows.y, tuple(targets)) if len(targets) > 1 else rows.y
     return rows._replace(y=named, classes=classes, date_formats=dates)
+
+
+def _check_costs(
+    source: Source, arguments: Namespace, targets: list[str], features: Collection[str]
+) -> None:
+    """The library would find a wrong column only once it scores rows."""
+    for name, cost in given(arguments, COSTS).items():
+        if isinstance(cost, str):
+            setattr(arguments, name, column := source.find(cost, f"{flag(name)} names"))
+            _refuse_clash(targets, [column], "{!r} can't be both the target and a cost.")
+            if arguments.command == "evaluate" and column not in features:
+                problem = "For evaluate it must be a feature. Or fit, and assess on other rows."
+                raise UsageError(f"{flag(name)} names {column!r}. {problem}")
 
 
 def read_for_model(model: AnyModel, arguments: Namespace, use: LabelUse) -> Rows:

@@ -18,6 +18,7 @@ class Constraints(NamedTuple):
     signs: np.ndarray  # of each column: 1 if the answer may only rise with it, -1 if only fall
     # (columns, groups). Columns may act together only if some group has them all. None: any may.
     groups: np.ndarray | None
+    code: int = 1  # of the class whose probability follows the signs
 
     @classmethod
     def of(cls, columns: Sequence[Any], monotone: Any, interaction: Any) -> Self:
@@ -79,7 +80,8 @@ def constrained_code(classes: Iterable[Any], counts: np.ndarray) -> int:
 
     For 0 and 1 it is 1, as in LightGBM, however common that is. Words have no such order.
     """
-    texts = list(map(level_text, classes))
+    if len(texts := list(map(level_text, classes))) != 2:
+        return 1
     if all(map(spells_number, texts)):
         first, second = (float(spelling_key(own)) for own in texts)
         return int(second >= first)

@@ -85,6 +85,11 @@ def split_sign(text: str) -> tuple[str | None, str]:
     return leading or trailing, f"-{amount[1:-1]}" if is_loss else amount
 
 
+def is_ambiguous(text: str) -> bool:
+    """Whether its one mark may be a decimal mark, or one between thousands."""
+    return bool(_AMBIGUOUS.match(split_sign(text.strip())[1]))
+
+
 def common_sign(signs: list[str | None]) -> str:
     counts = Counter(sign for sign in signs if sign is not None)
     return max(counts, key=counts.__getitem__, default="")

@@ -85,6 +85,7 @@ class ClassHead:
     doubt: float = 0.0
     # Of each row of `held_out`, if the splits went forward in time; -1 for a row in none.
     periods: np.ndarray | None = None
+    clustering: np.ndarray | None = None  # as `measure_clustering` gives it, if rows had groups
 
     output_scale = 1.0  # a network's outputs times this, plus `intercept`, are the margins
 
@@ -236,8 +237,8 @@ class TargetHead:
     def check_exposure(self, exposure: Any) -> None:
         """Totals and rates would otherwise be mixed up in silence."""
         if self.has_exposure and exposure is None:
-            problem = "so it predicts a rate, which can't be compared with totals. Give these rows'"
-            raise ParameterError(f"The model was fitted with {named('exposure')}, {problem} too.")
+            problem = "so it predicts a rate, which can't be compared with totals. Pass it."
+            raise ParameterError(f"The model was fitted with {named('exposure')}, {problem}")
         if exposure is not None and not self.has_exposure:
             raise ParameterError(
                 f"The model was fitted without {named('exposure')}, so it takes none."
@@ -250,7 +251,7 @@ class TargetHead:
 
     @property
     def ends_at_zero(self) -> np.ndarray:
-        """(2, targets): whether an interval's end becomes 0, if it is within a spread of that.
+        """(2, targets): whether an interval's end becomes 0, if within half a spread of that.
 
         An end just beside 0 would leave out all the rows that are exactly 0.
         """
@@ -261,9 +262,10 @@ class TargetHead:
     ) -> np.ndarray:
         """From `Spread.reach` and the outputs of `WithSpread`. The ends are the last axis."""
         (scores, logs), size = np.hsplit(outputs, 2), 1 if exposure is None else exposure[:, None]
-        spreads = np.exp(logs) * np.sqrt(size)  # as for a sum of independent parts
+        # The root is as for a sum of independent parts.
+        spreads = np.exp(logs + self.loss.spread_slope * scores) * np.sqrt(size)
         ends = (self.values(scores) * size + reach[:, None] * spreads).clip(*self.bounds)
         ends = np.moveaxis(
-            np.where(self.ends_at_zero[:, None] & (abs(ends) < spreads), 0, ends), 0, -1
+            np.where(self.ends_at_zero[:, None] & (abs(ends) < spreads / 2), 0, ends), 0, -1
         )
         return ends[:, 0] if self.targets.is_flat else ends

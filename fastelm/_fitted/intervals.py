@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastelm._base.forking import no_fork
+from .heads import HeldOut
+from .outputs import class_margin
 
 Intervals = dict[str, tuple[float, float]]
 
@@ -12,12 +14,15 @@ _TAIL = 0.025  # at each end of an interval
 FLOORS = "recall", "precision"  # goals for the other rates are ceilings
 # Of the risk that a promise may take. The rest is for the choice among cuts, and for how the
 # fitted model differs from those that gave the scores.
-_SPENT_SHARE = 0.6
+_SPENT_SHARE = 0.7
 _DRAWS = 8_000
 _NEIGHBOURS = 10  # beyond the cut: they show what a row weighs there, if none has crossed it
 # The fitted model has learnt from more rows than those that gave the scores, which moves a class's
 # scores by about this many of their standard deviations.
 _REFIT_SHIFT = 0.015
+_TAIL_SHARES = np.array([0.004, 0.02, 0.1, 0.5])  # of a class, at which clustering is measured
+_FEWEST_TAIL_ROWS = 30
+CLUSTERING_WIDTH = len(_TAIL_SHARES) + 1
 
 
 class Promise(NamedTuple):
@@ -44,6 +49,29 @@ def _ends(promise: Promise | None) -> tuple[float, float]:
     return tail, 1 - tail
 
 
+def measure_clustering(held_out: HeldOut, groups: np.ndarray) -> np.ndarray:
+    """How much less rows are worth because a group's rows are alike. `groups` are codes.
+
+    A share of n rows varies as one of 1 / (1 / n + c) independent rows would. This gives c for each
+    class: for the shares of its rows beyond some cuts, and last for its share of all the rows.
+    """
+
+    def excess(is_counted: np.ndarray, rows: np.ndarray | slice) -> float:
+        weight = held_out.weight[rows] / held_out.weight[rows].sum()
+        terms = weight * (is_counted - (share := weight @ is_counted))
+        pairs = np.square(np.bincount(groups[rows], terms)).sum() - terms @ terms
+        return float(np.clip(pairs / (share * (1 - share) + 1e-12), 0, 1))
+
+    table = np.zeros((len(held_out.prevalence), CLUSTERING_WIDTH))
+    for code, own in enumerate(table):
+        margins = class_margin(held_out.scores[rows := held_out.codes == code], code)
+        ranks = (margins.argsort(kind="stable").argsort() + 0.5) / len(margins)
+        for at, share in enumerate(_TAIL_SHARES.clip(_FEWEST_TAIL_ROWS / len(margins), 0.5)):
+            own[at] = max(excess(ranks < share, rows), excess(ranks > 1 - share, rows))
+        own[-1] = excess(rows, slice(None))
+    return table
+
+
 def rate_intervals(
     margins: np.ndarray,
     is_positive: np.ndarray,
@@ -51,6 +79,7 @@ def rate_intervals(
     n_positive: float,
     averaged_away: float,
     doubt: float,
+    clustering: np.ndarray | None,
     is_lucky: bool,
     promise: Promise | None = None,
 ) -> Intervals:
@@ -58,7 +87,7 @@ def rate_intervals(
 
     The recall, the false-positive rate and the prevalence are drawn apart, and give the others.
     A cut `is_lucky` if it was chosen for its precision. It then stops just short of a false alarm,
-    which counts as half of one.
+    which counts as half of one. `clustering` has a row for the positive side, and one for the rest.
     """
     rng = np.random.default_rng(0)
     odds = weight[~is_positive].sum() / weight[is_positive].sum()
@@ -66,10 +95,12 @@ def rate_intervals(
     doubts = (2 * doubt, doubt) if odds > 1 else (doubt, 2 * doubt)
     sides = zip((is_positive, ~is_positive), (0, is_lucky / 2), doubts, strict=True)
     leans = promise.leans if promise else (0, 0)
+    clustering = np.zeros((2, CLUSTERING_WIDTH)) if clustering is None else clustering
     recall, false_positive_rate = (
-        _draw_rate(margins[side], weight[side], extra_rows, lean, averaged_away, own_doubt, rng)
-        for (side, extra_rows, own_doubt), lean in zip(sides, leans, strict=True)
+        _draw_rate(margins[side], weight[side], extra, lean, averaged_away, unsure, rng, own[:-1])
+        for (side, extra, unsure), lean, own in zip(sides, leans, clustering, strict=True)
     )
+    n_positive /= 1 + clustering[0, -1] * n_positive * (1 + odds)
     prevalence = rng.beta(n_positive + 0.5, n_positive * odds + 0.5, _DRAWS)
     hits = recall * prevalence
     flag_rate = hits + false_positive_rate * (1 - prevalence)
@@ -142,6 +173,7 @@ def _draw_rate(
     averaged_away: float,
     doubt: float,
     rng: np.random.Generator,
+    clustering: np.ndarray = 0 * _TAIL_SHARES,
 ) -> np.ndarray:
     """The share of one side that is flagged: Jeffreys' posterior, then the model's own doubt."""
     with no_fork:
@@ -154,6 +186,7 @@ def _draw_rate(
     count = min(len(margins), size + _NEIGHBOURS)
     nearest = weight[np.argpartition(inward, count - 1)[:count]]
     n_rows = nearest.sum() / max((nearest**2).sum(), 1e-30)
+    n_rows /= 1 + n_rows * np.interp(min(rate, 1 - rate), _TAIL_SHARES, clustering)
     shapes = rate * n_rows + 0.5 + extra_rows + lean, (1 - rate) * n_rows + 0.5 - lean
     z = ndtri(rng.beta(max(shapes[0], 1e-3), max(shapes[1], 1e-3), _DRAWS)).clip(-9, 9)
     # A narrower spread puts the same cut further out. A tail follows with anything from none of

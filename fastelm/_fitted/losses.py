@@ -97,6 +97,11 @@ class Loss(NamedTuple):
             half = ((ratio ** (2 - power) - 1) / (2 - power) - ratio + 1) / (1 - power)
         return 2 * half * predicted ** (2 - power)
 
+    @property
+    def spread_slope(self) -> float:
+        """How fast the logarithm of an error's size grows with the score, if the loss is right."""
+        return self.parameter / 2 if self.link is LOG else 0.0
+
     def unit(self, scale: np.ndarray) -> np.ndarray:
         """The factor on the deviance, where y and the predictions are multiplied by `scale`."""
         return scale if self.is_quantile else scale ** (2 - self.parameter)

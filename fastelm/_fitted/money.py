@@ -14,7 +14,8 @@ from fastelm._base.parameters import COSTS
 from fastelm._columns.encoders import Encoder
 from fastelm._columns.profile import Watch
 from fastelm._data.arrays import Raw
-from fastelm._data.tables import as_table, dense_numbers, list_names
+from fastelm._data.numbers import is_ambiguous
+from fastelm._data.tables import as_table, list_names
 from .predictor import Predictor
 
 LARGEST_COST = 1e100
@@ -42,29 +43,36 @@ class Money(NamedTuple):
             own[:] = (
                 _read_column(raw, encoder, given, parameter) if isinstance(given, str) else given
             )
-            for value in own[~(np.abs(own) <= LARGEST_COST)][:1]:
+            least = -LARGEST_COST if parameter == "miss_cost" else 0
+            for value in own[~((own >= least) & (own <= LARGEST_COST))][:1]:
                 problem = "a missing value" if np.isnan(value) else f"the value {value:g}"
                 raise ParameterError(
                     f"Column {given!r} has {problem}, but it is the {named(parameter)}, which "
-                    "every row needs. Fill it in."
+                    f"must be a number from {least:g} to {LARGEST_COST:g} in every row."
                 )
-        return costs
+        return costs.clip(0)  # a refund has nothing at risk
 
 
 def _read_column(raw: Raw, encoder: Encoder, name: str, parameter: str) -> np.ndarray:
     table, names = as_table(raw), encoder.names or tuple(map(str, range(encoder.n_features)))
+    table = table if encoder.names else None  # a model without names goes by position
     if name not in (given := table.names if table else names):
         problem = f"has no column {name!r}, which is the model's {named(parameter)}"
         raise ParameterError(f"X {problem}. Its columns are {list_names(given)}.")
     if table is None:
-        return dense_numbers(raw, encoder.n_features)[:, names.index(name)]
+        return encoder.values(raw)[:, names.index(name)].astype(float)
+    column, is_input = table.column(name), name in (own.name for own in encoder.inputs)
+    if not is_input and column.kind() == "category":
+        for text in filter(is_ambiguous, column.levels[1]):  # the model never learnt its notation
+            problem = f"holds {text!r}, which may be in thousands or not. Convert it to numbers"
+            raise ParameterError(f"Column {name!r}, the {named(parameter)}, {problem}.")
     return encoder.amounts(table, name)
 
 
 def break_even(costs: np.ndarray) -> np.ndarray:
     """The log odds above which an alert pays, for each row of `Money.read`.
 
-    A miss that costs nothing, or less, is never worth an alert.
+    A miss that costs nothing is never worth an alert.
     """
     miss, alert = costs.T
     chance = np.where(miss > 0, alert / np.maximum(miss, 1 / LARGEST_COST), 1).clip(

@@ -213,6 +213,7 @@ def _choose_cut(
     if len(meets) == 0:
         nearest = int(np.nanargmax(rates if at_least else -rates))
         recall = f", at a recall of {cuts.recall[nearest]:.4g}" if cuts.true_positives[-1] else ""
+        recall *= name != "recall"
         sure = f" with {named('confidence')}={confidence:g}" if confidence else ""
         raise ParameterError(
             f"{named(name)}={wanted:g} can't be reached for class "
@@ -245,7 +246,10 @@ def _intervals(
     """`margins` are those of the class, for the held-out rows."""
     sides = head.held_out.codes == code, head.held_out.weight
     doubts = head.averaged_away or 0.0, head.doubt
-    intervals = rate_intervals(margins, *sides, counts[code], *doubts, is_lucky, promise)
+    shared = head.clustering
+    if shared is not None:
+        shared = np.array([shared[code], np.delete(shared, code, axis=0).max(axis=0)])
+    intervals = rate_intervals(margins, *sides, counts[code], *doubts, shared, is_lucky, promise)
     if head.periods is None:
         return intervals
     return for_next_period(intervals, margins > 0, *sides, head.periods, promise)
@@ -327,8 +331,9 @@ def _minimise_cost(head: ClassHead, counts: np.ndarray, goal: Goal) -> Point:
 def _break_even(head: ClassHead, counts: np.ndarray, goal: Goal) -> Point:
     """The held-out rows have no columns, so they can't show what costs by row will give."""
     description = f"{goal.wanted}; for class {plain(head.classes[goal.code])!r}"
-    if head.cost_columns:
-        return Point(head, description, {})
+    if head.cost_columns:  # reasons then compare a row's threshold with the risk of an average row
+        common = head.calibration.score_at(np.diff(np.log(head.held_out.prevalence)))
+        return Point(replace(head, offsets=common), description, {})
     moved = replace(head, offsets=head.thresholds(np.array([goal.wanted]))[0])
     rates_text, intervals = _rates(moved, counts, goal.code, is_lucky=False)
     return Point(moved, f"{description}, {rates_text}", intervals)

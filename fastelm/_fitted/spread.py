@@ -16,9 +16,7 @@ from .predictor import Predictor
 
 class Spread(NamedTuple):
     network: DenseNetwork  # from a row's scores and then its Z, to the logarithms of its spreads
-    errors: (
-        np.ndarray
-    )  # (rows, targets): truth less prediction, in spreads, with each column sorted
+    errors: np.ndarray  # (rows, targets): truth less prediction, in spreads, sorted by column
     has_zeros: np.ndarray  # whether each target is often 0, and never beyond it
 
     def reach(self, confidence: float) -> np.ndarray:

@@ -29,6 +29,7 @@ from fastelm._fitted.heads import (
     TargetHead,
     Unlabelled,
 )
+from fastelm._fitted.intervals import CLUSTERING_WIDTH
 from fastelm._fitted.layer import Layer
 from fastelm._fitted.losses import Loss
 from fastelm._fitted.money import LARGEST_COST, Money
@@ -357,6 +358,7 @@ def _write_decision(fitted: Fitted) -> Document:
         "positive": head.positive,
         "doubt": head.doubt or None,
         "periods": head.periods,
+        "clustering": head.clustering,
         "goal": goal and _write_goal(goal),
         "intervals": intervals and np.array([intervals.get(r, (np.nan, np.nan)) for r in _RATES]),
         "recent": recent if report.rows_recalibrated else None,
@@ -394,6 +396,9 @@ def _read_decision(document: Fields, classes: np.ndarray, report: Report) -> Cla
         doubt=document.number("doubt", 0, 100) if has("doubt") else 0.0,
         periods=document.array("periods", "rows", "int16", -1, 10_000) if has("periods") else None,
     )
+    if has("clustering"):
+        shape = f"classes {CLUSTERING_WIDTH}"
+        head = replace(head, clustering=document.array("clustering", shape, low=0, high=1))
     return _with_recent(head, document.section("recent")) if has("recent") else head
 
 

@@ -76,12 +76,15 @@ def _export_regressor(fitted: Fitted[TargetHead], confidence: float | None) -> b
     if confidence:
         spread = head.checked_spread()
         logs = _add_network(graph, spread.network, graph("Concat", scores, Z, axis=1))
+        logs = graph("Add", logs, graph("Mul", scores, head.loss.spread_slope))
         spreads = graph("Mul", graph("Exp", logs), graph("Sqrt", size))
         for name, reach, is_inner in zip(
             _ENDS, spread.reach(confidence), head.ends_at_zero, strict=True
         ):
             end = bounded(graph("Add", values, graph("Mul", spreads, reach.astype(np.float64))))
-            is_near = graph("And", is_inner, graph("Less", graph("Abs", end), spreads))
+            is_near = graph(
+                "And", is_inner, graph("Less", graph("Abs", end), graph("Mul", spreads, 0.5))
+            )
             outputs[name] = graph("Where", is_near, 0.0, end)
     for name, own in outputs.items():
         if head.targets.is_flat:

@@ -46,9 +46,12 @@ class Scored(NamedTuple):
 
     scores: np.ndarray  # (entries, outputs)
     cells: np.ndarray  # (segment × classes + true class) × classes + predicted class
-    sums: (
-        np.ndarray
-    )  # (entries, sums): its rows, their weights, squared weights and weighted losses
+    # (entries, sums): its rows, their weights, squared weights and weighted losses; and any amounts
+    sums: np.ndarray
+
+    @property
+    def has_costs(self) -> bool:
+        return self.sums.shape[1] > _FIRST_AMOUNT
 
     @classmethod
     def of_rows(

@@ -27,7 +27,7 @@ def _as_ratio(value: float) -> str:
 
 
 def _as_amount(value: float) -> str:
-    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"
 
 
 class Measure(NamedTuple):

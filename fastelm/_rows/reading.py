@@ -1,5 +1,6 @@
 """Turn the caller's X, y, weights, groups and times into partitions, local or on Dask."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -74,19 +75,22 @@ def _as_unrepeated(data: Partitions, given: PerRow) -> Partitions:
     return data.annotate("weight", lambda info: info.weight * info.exposure**1e-7)
 
 
+def column_names(X: Any) -> Sequence[str]:
+    if is_dask(X):
+        return [*map(str, getattr(X, "columns", ()))]
+    as_features(X)  # which names what is wrong with X itself
+    return table.names if (table := as_table(X)) else ()
+
+
 def per_row_values(X: Any, given: Any, parameter: str) -> Any:
     """The column of X that `given` names, if it is text; and otherwise `given`."""
     if not isinstance(given, str):
         return given
-    if not is_dask(X):
-        as_features(X)  # which names what is wrong with X itself
-    table = None if is_dask(X) else as_table(X)
-    names = table.names if table else [*map(str, getattr(X, "columns", ()))]
-    if given not in names:
+    if given not in (names := column_names(X)):
         found = f"its columns are {list_names(names)}" if names else "it has no column names"
         raise ParameterError(
             f"{named(parameter)} names {given!r}, which is no column of X: {found}."
         )
-    if isinstance(table, Table):
+    if isinstance(table := None if is_dask(X) else as_table(X), Table):
         return table.frame.get_column(given).to_native()
     return table.column(given).values() if table else X[X.columns[names.index(given)]]

@@ -130,6 +130,7 @@ def recalibrated(head: ClassHead, recent: HeldOut, counts: np.ndarray) -> ClassH
         calibration=calibrate(recent, offsets, counts, counts, head.calibration.is_linear),
         held_out=recent,
         periods=None,
+        clustering=None,
         doubt=0.0,
         costs=None,
         averaged_away=0.0,

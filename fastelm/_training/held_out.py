@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastelm._base import labels
 from fastelm._base.pool import Pool
 from fastelm._columns.encoding import Scale
 from fastelm._data.arrays import Features
 from fastelm._data.row_identity import row_hashes
 from fastelm._fitted.heads import ClassHead, HeldOut
+from fastelm._fitted.intervals import measure_clustering
 from fastelm._fitted.metrics import rarest
 from fastelm._fitted.networks import Ensemble
 from fastelm._fitted.outputs import class_margin
@@ -58,6 +60,10 @@ def refine(
 ) -> ClassHead:
     """Put more common rows behind the extreme cuts, and all the scores on the model's own scale."""
     held_out, ties, census = head.held_out, rows.ties, rows.census
+    if rows.groups is not None:
+        groups = rows.groups[result.scored_rows]
+        groups = labels.encode(groups, labels.distinct(groups, "groups"))
+        head = replace(head, clustering=measure_clustering(held_out, groups))
     marks = np.zeros(len(held_out.codes), _MARKS)
     marks["split"] = _scoring_splits(result)
     marks["key"] = ties.sample_keys[result.scored_rows] if ties else 0

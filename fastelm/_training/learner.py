@@ -47,6 +47,7 @@ class Options:
     text: Any = None
     monotone_constraints: Any = None
     interaction_constraints: Any = None
+    constrained_code: int | None = None  # for `evaluate`, whose splits must all mean one class
     with_successor: bool = False  # for the estimators, as `Fitted` describes it
 
     @property

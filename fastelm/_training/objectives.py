@@ -57,7 +57,7 @@ _USUAL_SCORES, _FEWEST_USUAL_ROWS = 2_048, 256  # with which `check` compares ne
 _WORST_R2 = -1.0  # below this, chance alone seldom takes a model that has learnt nothing
 _LEAST_LOSS = 1e-12  # of a constant target, in its own units
 _LEAST_ZERO_SHARE = 0.01  # of the rows, for intervals to mind that a target can be exactly 0
-_SLOPES = np.append(0, np.geomspace(0.25, 8, 16))  # that are tried for links under the log link
+_SLOPES = np.append(0, np.geomspace(1 / 128, 8, 31))  # that are tried for links
 _STEEPEST = 3.0  # slope for a target: enough to undo a ridge, and not to magnify mere noise
 _FURTHEST_TARGET = 1e12  # in standard deviations, of an update
 
@@ -66,6 +66,7 @@ class Objective(ABC):
     has_classes: ClassVar[bool]
     suits_least_squares: ClassVar[bool]  # flat networks can lower no other loss
     gradient_kernel: ClassVar[Any]  # as `kernels.gradients` describes it
+    is_exponential: ClassVar[bool] = False  # whether a prediction is a score's exponential
     max_step: ClassVar[float] = 1.0  # of any row's score, by one boosted stage
     score_unit: ClassVar[float] = 1.0  # a boosted network's outputs are its scores times this
 
@@ -412,6 +413,8 @@ class Regression(Objective):
     def warnings(self, result: FitResult) -> list[str]:
         if (r2 := max(record.selection_score for record in result.records)) >= _WORST_R2:
             return []
+        if not self.suits_least_squares:
+            return ["Out of fold, the model predicts far worse than a constant. Does y drift?"]
         return [
             f"Out of fold, the model predicts far worse than the mean does (R² = {r2:.3g}). It may "
             "have too many nodes for its rows, or too weak a ridge; or the target may drift."
@@ -425,6 +428,7 @@ def _spread_of(head: TargetHead, result: FitResult, of_y: Units) -> Spread:
     drawn = resample(sample.weight[scored] / exposure, min(len(scored), MOST_ROWS))
     scores, targets = result.held_out_scores[drawn], sample.targets[scored[drawn]]
     errors = (targets - of_y.standardise(head.values(scores))) * np.sqrt(exposure[drawn, None])
+    errors /= np.exp(head.loss.spread_slope * scores)
     has_zeros = (targets == of_y.standardise(np.zeros(1))).mean(axis=0) >= _LEAST_ZERO_SHARE
     Z = sample.Z[scored[drawn]].astype(np.float64)
     return fit_spread(Z, scores, errors, of_y.scale, has_zeros)
@@ -445,7 +449,7 @@ class SquaredError(Regression):
 class Tweedie(Regression):
     """Poisson's loss, the gamma loss and those between. Responses are in units of their mean."""
 
-    gradient_kernel = tweedie
+    gradient_kernel, is_exponential = tweedie, True
 
     def read_y(self, y: Any, n_rows: int | None, first_row: int) -> np.ndarray:
         return self.measure.read(self.targets, y, n_rows, first_row)
@@ -476,10 +480,8 @@ class Tweedie(Regression):
             predicted *= weight @ responses / (weight @ predicted)
             return weight @ self.measure.deviance(responses, predicted)
 
-        if not len(lines):
-            return np.zeros((1, 1))
         responses = np.expm1(wanted, dtype=float)
-        return _SLOPES[np.argmin(list(map(loss, _SLOPES)), axis=0)][:, None]
+        return _best_slopes(loss) if len(lines) else np.zeros((1, 1))
 
 
 class Quantile(Regression):
@@ -492,6 +494,21 @@ class Quantile(Regression):
         """The right share of the held-out rows is to lie below the predictions."""
         errors, share = responses - held_out, self.measure.parameter
         return np.quantile(errors, share, axis=1, weights=weight, method="inverted_cdf")
+
+    def fit_slope(
+        self, lines: np.ndarray, codes: np.ndarray, wanted: np.ndarray, weight: np.ndarray
+    ) -> np.ndarray:
+        """The lines follow the mean, which a skewed target's low quantiles hardly do."""
+
+        def loss(slope: float) -> np.ndarray:
+            level = self.level(own := slope * lines.T, own, wanted.T, weight)
+            return weight @ self.measure.deviance(wanted, own.T + level)
+
+        return _best_slopes(loss) if len(lines) else np.zeros((1, 1))
+
+
+def _best_slopes(loss: Callable[[float], np.ndarray]) -> np.ndarray:
+    return _SLOPES[np.argmin(list(map(loss, _SLOPES)), axis=0)][:, None]
 
 
 def regression_objective(targets: Targets, loss: Loss) -> Regression:

@@ -10,7 +10,7 @@ from fastelm._base.pool import Pool
 from fastelm._columns.encoding import Encoding, Scale
 from fastelm._columns.sparse import MAX_DENSE_COLUMNS
 from fastelm._data.arrays import Features, Raw, is_sparse
-from fastelm._data.constraints import Constraints
+from fastelm._data.constraints import Constraints, constrained_code
 from fastelm._data.row_identity import row_hashes
 from fastelm._data.tables import Table, as_features, is_table, list_names
 from fastelm._data.words import find_text
@@ -125,6 +125,7 @@ def prepare(
         *versions,
         sample.exposure,
         constraints,
+        sample.groups if given.grouped else None,
     )
 
 
@@ -141,7 +142,10 @@ def _constraints(raw: Raw, census: Census, options: Options) -> Constraints | No
             f"{named('monotone_constraints')} needs two classes, and y has {len(census.classes)}. "
             "Their probabilities add up to 1, so they can't all move one way."
         )
-    return found
+    own = constrained_code(census.classes, census.counts + census.n_copies)
+    return found._replace(
+        code=own if options.constrained_code is None else options.constrained_code
+    )
 
 
 def _check_constrained(constraints: Constraints, encoding: Encoding) -> list[str]:

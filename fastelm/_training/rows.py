@@ -128,6 +128,7 @@ class TrainingRows(NamedTuple):
     probe: tuple[Raw, Sample] | None  # a few rows as they were given, if there are other versions
     exposure: np.ndarray | None  # of the sample's rows
     constraints: Constraints | None
+    groups: np.ndarray | None  # the caller's, of the sample's rows
 
     @property
     def is_informed(self) -> np.ndarray:

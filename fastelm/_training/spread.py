@@ -62,7 +62,7 @@ def _leave_one_out(H: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.nd
     turned, centred = H @ axes, wanted - wanted.mean(axis=0)
     pulls, tried = turned.T @ centred, []
     for shrink in 1 / (squares + _RIDGES[:, None]):
-        leverage = turned**2 @ shrink + 1 / len(H)
+        leverage = turned**2 @ shrink + 1 / max(2, len(H))
         missed = (centred - turned @ (shrink[:, None] * pulls)) / (1 - leverage)[:, None]
         tried.append((np.square(missed).sum(), axes @ (shrink[:, None] * pulls), wanted - missed))
     return min(tried, key=lambda own: own[0])[1:]

@@ -36,7 +36,7 @@ _LEAST_DOUBT, _MOST_LOG_ODDS = np.float32(1e-7), np.float32(20)
 # squared error is a share of the mean.
 _CURVATURE_SHARE, _LEAST_SQUARE = np.float32(0.1), np.float32(0.25)
 _MOST_LOG_RATE = np.float32(20)
-_LEAST_ERROR = 0.2  # of the mean size of an error. A row on its quantile would else stop all steps
+_LEAST_ERROR = 0.3  # of a typical error. A row on its quantile would else stop all steps
 _FRACTION_BITS = 24
 _exponential_parts = exponential_parts(32)
 
@@ -198,10 +198,12 @@ def pinball(
     keep_loops_plain()
     level, n_outputs = np.float32(parameter), len(scores)
     for output in range(n_outputs):
-        own, y, sizes, whole = scores[output], targets[output], 0.0, 1e-30
+        own, y, roots, whole = scores[output], targets[output], 0.0, 1e-30
         for i in range(len(weight)):
-            sizes, whole = sizes + weight[i] * abs(y[i] - own[i]), whole + weight[i]
-        least = np.float32(_LEAST_ERROR * sizes / whole + 1e-6)
+            # By fourth roots, or a long tail would set the steps of a low quantile.
+            roots += weight[i] * math.sqrt(math.sqrt(abs(y[i] - own[i])))
+            whole += weight[i]
+        least = np.float32(_LEAST_ERROR * (roots / whole) ** 4 + 1e-6)
         for i in range(len(weight)):
             g = level if y[i] > own[i] else level - _ONE
             derivatives[output, i] = weight[i] * g

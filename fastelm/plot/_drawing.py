@@ -84,7 +84,8 @@ def draw_calibration(ax: "Axes", curve: Curve, label: str | None) -> None:
 
 
 def _mark_point(ax: "Axes", x: float, y: float, line: Any, text: str) -> None:
-    ax.plot(x, y, "o", color=line.get_color(), markeredgecolor="black", zorder=3, label=text)
+    if not np.isnan(x):
+        ax.plot(x, y, "o", color=line.get_color(), markeredgecolor="black", zorder=3, label=text)
     ax.set(xlim=_RATE_LIMITS, ylim=_RATE_LIMITS)
 
 

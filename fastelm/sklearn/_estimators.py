@@ -13,6 +13,7 @@ from sklearn.base import (
     RegressorMixin,
     TransformerMixin,
 )
+from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, column_or_1d
@@ -27,7 +28,13 @@ from fastelm._api.fit import (
     objective_for,
     options_among,
 )
-from fastelm._api.inspection import fit_arguments, goal_arguments, has_numbers_as_text, respelt
+from fastelm._api.inspection import (
+    fit_arguments,
+    fitted_parts,
+    goal_arguments,
+    has_numbers_as_text,
+    respelt,
+)
 from fastelm._api.parts import label_points
 from fastelm._base import labels
 from fastelm._base.errors import named, warn
@@ -684,8 +691,9 @@ class EnsembleELMRegressor(RegressorMixin, FitsEnsemble):
 
         Args:
             X: The rows. A table's columns are matched by name, and extra columns are ignored.
-            exposure: A number for each row. It takes the place of the parameter `exposure`. With
-                neither, you get the rate for one unit.
+            exposure: A number for each row. It takes the place of the parameter `exposure`. An
+                estimator that was fitted with an exposure needs one or the other, since scorers
+                compare predictions with totals. For rates, use `model_.predict`.
 
         Returns:
             An array with a prediction for each row. It has a column for each target if there are
@@ -697,8 +705,12 @@ class EnsembleELMRegressor(RegressorMixin, FitsEnsemble):
             (600,)
         """
         check_is_fitted(self)
-        exposure = self.exposure if exposure is None else exposure
-        return self.model_.predict(X, exposure=exposure, n_jobs=self.n_jobs)
+        return self.model_.predict(X, exposure=self._exposure(exposure), n_jobs=self.n_jobs)
+
+    def _exposure(self, given: Any) -> Any:
+        exposure = self.exposure if given is None else given
+        fitted_parts(self.model_)[0].head.check_exposure(exposure)
+        return exposure
 
     def predict_interval(self, X: Any, confidence: float = 0.9, exposure: Any = None) -> Any:
         """Give each row a range in which its true value is likely to lie.
@@ -717,7 +729,7 @@ class EnsembleELMRegressor(RegressorMixin, FitsEnsemble):
             (600, 2)
         """
         check_is_fitted(self)
-        options = dict(exposure=self.exposure if exposure is None else exposure, n_jobs=self.n_jobs)
+        options = dict(exposure=self._exposure(exposure), n_jobs=self.n_jobs)
         return self.model_.predict_interval(X, confidence=confidence, **options)
 
     @available_if(_has_ridge)
@@ -750,13 +762,14 @@ class EnsembleELMRegressor(RegressorMixin, FitsEnsemble):
         self._check_updatable()
         return self._update(X, y, sample_weight)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> float:
         """Measure R², as every scikit-learn regressor does.
 
         Args:
             X: The rows, in any form that `predict` takes.
             y: Their true targets.
             sample_weight: A weight for each row.
+            exposure: As for `predict`.
 
         Returns:
             The share of the targets' variance that the predictions explain.
@@ -767,7 +780,7 @@ class EnsembleELMRegressor(RegressorMixin, FitsEnsemble):
             True
         """
         check_pairing(X, y=y, sample_weight=sample_weight)
-        return float(super().score(X, y, sample_weight))
+        return float(r2_score(y, self.predict(X, exposure), sample_weight=sample_weight))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -116,6 +116,9 @@ def test_confidence_and_costs(run):
     feed = {name: TABLE[[name]].to_numpy(float) for name in ("size", "age", "amount")}
     (labels,) = onnxruntime.InferenceSession("m.onnx").run(["label"], feed)
     assert (labels.astype(int) == priced.predict(TABLE)).all()
+    assert "The dot is" not in page(run, "--unlabelled")
+    assert "amont" in run(f"fit {CLASSES} --miss-cost amont --alert-cost 5 -o n").err
+    assert "must be a feature" in run(f"evaluate {CLASSES} --miss-cost amount --alert-cost 5").err
     sure = model.at_operating_point(recall=0.8, confidence=0.9).predict(X)
     scored = run("predict m all.csv --recall 0.8 --confidence 0.9")
     assert (numbers(scored, "prediction") == sure).all()

@@ -63,6 +63,7 @@ def test_a_free_model_goes_the_wrong_way():
     assert min(wrong_way(free, NEW, *own) for own in SIGNS.items()) > 0.02
 
 
+@pytest.mark.filterwarnings("ignore:The monotone constraints are for")
 @pytest.mark.parametrize("seed", [0, 1, *further(*range(2, 12))])
 def test_random_signs_hold_on_random_tables(seed):
     rng = np.random.default_rng(seed)
@@ -117,6 +118,33 @@ def test_the_signs_are_for_class_1_or_else_the_rarer_word():
     with pytest.warns(UserWarning, match="probability of class 1, and the rows show the opposite"):
         numbers = fastelm.fit(X, 1 - Y, monotone_constraints=SIGNS, random_state=0)
     assert_monotone(chance(numbers))
+
+
+def test_words_of_about_equal_counts_mean_one_class_in_every_split():
+    y = np.where(np.sort(RISK)[1252] < RISK, "bad", "good")
+    options = dict(monotone_constraints=SIGNS, method="boosted", random_state=0)
+    assert fastelm.evaluate(X, y, np.arange(2500) % 4, **options).gmeans.min() > 0.7
+    with pytest.warns(UserWarning, match="class 'good', and the rows show the opposite"):
+        fastelm.fit(X, np.where(np.quantile(RISK, 0.4) < RISK, "bad", "good"), **options)
+
+
+def test_positions_count_a_named_exposure():
+    rows, y = X.assign(years=2.0)[["years", *X]], np.exp(RISK / 3)
+    for monotone in {1: -1}, [0, -1, 0, 0, 0, 0]:
+        options = dict(
+            monotone_constraints=monotone, interaction_constraints=[[0], [1, 2], [3, 4, 5]]
+        )
+        report = fastelm.fit_regressor(rows[:300], y[:300], exposure="years", **options).report
+        assert report.monotone_constraints == {"income": -1}
+        assert report.interaction_constraints == (("income", "debt"), ("late", "age", "region"))
+    with pytest.raises(ValueError, match="'years' is the exposure and no feature"):
+        fastelm.evaluate(rows, y, task="regression", exposure="years", monotone_constraints={0: 1})
+
+
+def test_curves_are_for_the_class_of_the_signs():
+    options = dict(monotone_constraints={"income": 1}, interaction_constraints=[["income"]])
+    table = fastelm.fit(X[["income"]], 1 - Y, **options, random_state=0).curves()
+    assert table["value"][0] == 1 and table["contribution"][1] < 0 < table["contribution"][-2]
 
 
 def test_several_labels_arrays_and_estimators():

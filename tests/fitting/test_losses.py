@@ -105,6 +105,25 @@ def test_a_wild_value_gives_no_wild_price(loss):
     assert (wild > 0).all() and wild.max() <= 4 * (y / X["years"]).max()
 
 
+@pytest.mark.parametrize("column", ["levels", "numbers"])
+def test_a_column_with_a_long_tail_gives_no_wild_price(column):
+    rng = np.random.default_rng(4)
+    zips, sizes = rng.integers(1500, size=16_000), rng.lognormal(0, 1, 1500)
+    rows = pd.DataFrame({"x": np.char.add("z", zips.astype(str))})
+    rows = rows if column == "levels" else pd.DataFrame({"x": sizes[zips] ** 1.6})
+    y = rng.gamma(2, sizes[zips])
+    model = fastelm.fit_regressor(rows[:6000], y[:6000], loss="gamma", random_state=0)
+    assert model.assess(rows[6000:], y[6000:]).r2 > 0.25
+    assert model.predict(rows[6000:]).sum() == pytest.approx(y[6000:].sum(), rel=0.05)
+
+
+def test_a_low_quantile_of_a_long_tail():
+    y, truth = (np.exp(own["a"] + 2 * own["c"]) for own in (X, NEW))
+    model = fastelm.fit_regressor(X[["a"]], y, loss="quantile", quantile=0.1, random_state=0)
+    assert np.mean(model.predict(NEW) == 0) < 0.1
+    assert model.assess(NEW, truth).share_below == pytest.approx(0.1, abs=0.02)
+
+
 @pytest.mark.parametrize("route", ["ample", "sampled"])
 @pytest.mark.parametrize("loss", ["tweedie", "quantile"])
 def test_rules_keep_the_level(monkeypatch, route, loss):
@@ -153,9 +172,12 @@ def test_evaluate_and_the_estimator():
     on_new = model.assess(NEW, TRUTH["poisson"], exposure="years").deviance_explained
     assert result.deviance_explained == pytest.approx(on_new, abs=0.08)
     estimator = EnsembleELMRegressor(**options).fit(X[[*"abc"]], Y["poisson"], exposure=X["years"])
-    assert_allclose(estimator.predict(NEW[[*"abc"]]), model.predict(NEW))
+    with pytest.raises(ValueError, match="can't be compared with totals"):
+        estimator.score(NEW, TRUTH["poisson"])
     totals = estimator.predict(NEW[[*"abc"]], exposure=NEW["years"])
     assert_allclose(totals, model.predict(NEW, exposure="years"))
+    score = estimator.score(NEW, TRUTH["poisson"], exposure=NEW["years"])
+    assert score == metrics.r2_score(TRUTH["poisson"], totals)
 
 
 @pytest.mark.parametrize(

@@ -244,7 +244,11 @@ def test_a_worker_that_dies_with_its_stored_rows_costs_only_time(client, monkeyp
     model, rows = fit_pockets(), POCKETS[0]
     assert killed
     np.testing.assert_array_equal(model.decision_function(rows), expected.decision_function(rows))
-    client.wait_for_workers(2)
+    try:
+        client.wait_for_workers(2, timeout=20)
+    except TimeoutError:  # now and then, Dask's nanny fails to replace the worker
+        client.cluster.scale(3)
+        client.wait_for_workers(2, timeout=60)
 
 
 def test_an_interrupted_fit_frees_the_workers(client, monkeypatch):

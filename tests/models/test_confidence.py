@@ -18,14 +18,19 @@ def model():
     return fastelm.fit(X, Y, random_state=0)
 
 
-def test_each_goal_holds_nine_times_in_ten():
-    """One column, so that the true rates follow from where the threshold lies along it."""
+@pytest.mark.parametrize("group_size", [1, 6])
+def test_each_goal_holds_nine_times_in_ten(group_size):
+    """One column, so that the true rates follow from where the threshold lies along it.
+
+    A group's rows are nearly alike, so they are worth hardly more than one.
+    """
     held, grid = [], np.linspace(-2, 4, 3001)
     for seed in range(60):
         rng = np.random.default_rng(seed)
-        y = rng.random(800) < 0.15
-        x, options = rng.normal(2 * y)[:, None], dict(monotone_constraints=[1], random_state=0)
-        fitted = fastelm.fit(x, y, **options)
+        y, groups = rng.random(800) < 0.15, np.arange(800).repeat(group_size)
+        x = rng.normal(rng.normal(2 * y)[groups], 0.05)[:, None]
+        given = dict(groups=groups) if group_size > 1 else {}
+        fitted = fastelm.fit(x, y[groups], monotone_constraints=[1], random_state=0, **given)
         for name, wanted in GOALS.items():
             try:
                 moved = fitted.at_operating_point(**{name: wanted}, confidence=0.9)
@@ -68,6 +73,18 @@ def test_it_lasts_through_a_file_and_recalibration(model, tmp_path):
     for later in sure.recalibrate(new), sure.recalibrate(new, truth):
         assert "with 95% confidence" in later.report.operating_point
         assert 0.07 < later.predict(new).mean() < 0.09
+
+
+def test_groups_widen_the_intervals_only_as_far_as_their_rows_are_alike(tmp_path):
+    def width(groups):
+        fastelm.fit(X, Y, groups=groups, **small("balanced")).save(tmp_path / "m")
+        moved = fastelm.load(tmp_path / "m").at_operating_point(false_positive_rate=0.2)
+        return np.ptp(moved.report.intervals["false_positive_rate"])
+
+    alone, unlike, alike = map(
+        width, (None, np.arange(1050) // 10, X[:, 1].argsort().argsort() // 10)
+    )
+    assert unlike == pytest.approx(alone, rel=0.25) and alike > 2 * alone
 
 
 def test_labels_and_three_classes():

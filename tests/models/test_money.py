@@ -5,6 +5,7 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs, small
 
@@ -84,14 +85,40 @@ def test_a_large_payment_is_flagged_at_a_lower_risk_and_a_refund_never():
     assert_array_equal(plain, model.at_operating_point(recall=0.9).predict(NEW))
 
 
+def test_a_refund_has_nothing_at_risk(model):
+    priced, amount = model.at_operating_point(miss_cost="amount", alert_cost=5), NEW["amount"] - 50
+    result = priced.assess(NEW.assign(amount=amount), TRUTH)
+    assert result.amount_at_risk == pytest.approx(amount.clip(0) @ (TRUTH == "fraud"))
+
+
+def test_an_earlier_goal_leaves_no_trace(model):
+    each = model, model.at_operating_point(flag_rate=0.05)
+    each = [own.at_operating_point(miss_cost="amount", alert_cost=5) for own in each]
+    assert_array_equal(*(own.explain(NEW[:9]).values for own in each))
+    for rows, n_dots in ((), 0), ((NEW, TRUTH), 1):
+        lines = fastelm.plot.roc(each[1], *rows, ax=Figure().subplots()).lines
+        assert [own.get_marker() for own in lines].count("o") == n_dots
+
+
+def test_a_model_without_names_takes_a_position(model):
+    priced = fastelm.fit(X.to_numpy(), Y, **small("balanced"))
+    priced = priced.at_operating_point(miss_cost="4", alert_cost=5)
+    pays = priced.predict_proba(NEW)[:, 0] * NEW["amount"] > 5
+    assert_array_equal(priced.predict(NEW) == "fraud", pays)
+
+
 def test_bad_costs_name_their_cause(model):
     priced = model.at_operating_point(miss_cost="amount", alert_cost="review")
     with pytest.raises(ValueError, match="no column 'review', which is the model's alert_cost"):
         priced.predict(NEW.drop(columns="review"))
     with pytest.raises(ValueError, match="'amount' has a missing value"):
         priced.predict(NEW.assign(amount=NEW["amount"].where(NEW.index != 7)))
-    with pytest.raises(ValueError, match="review"):
-        priced.predict(NEW.assign(review="high"))
+    with pytest.raises(ValueError, match="'review', the alert_cost, holds '1"):
+        priced.predict(NEW.assign(review="1.500 €"))
+    as_text, as_numbers = (NEW.assign(review=own) for own in ("12,50 €", 12.5))
+    assert_array_equal(priced.decision_function(as_text), priced.decision_function(as_numbers))
+    with pytest.raises(ValueError, match="'review' has the value -2"):
+        priced.predict(NEW.assign(review=-2))
     for point in dict(miss_cost=5), dict(alert_cost=5), dict(miss_cost=-1, alert_cost=5):
         with pytest.raises(ValueError, match="_cost"):
             model.at_operating_point(**point)

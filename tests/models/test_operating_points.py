@@ -22,7 +22,9 @@ pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("n_flagged", [1, 12, 45])
 def test_few_rows_give_jeffreys_interval(n_flagged):
     margins, is_positive = n_flagged - np.arange(100) % 50 - 0.5, np.arange(100) < 50
-    found = rate_intervals(margins, is_positive, np.full(100, 0.01), 50, 0, 0, False)["recall"]
+    found = rate_intervals(margins, is_positive, np.full(100, 0.01), 50, 0, 0, None, False)[
+        "recall"
+    ]
     expected = beta.ppf([0.025, 0.975], n_flagged + 0.5, 50 - n_flagged + 0.5)
     assert_allclose(found, expected, atol=0.006)
 
@@ -35,7 +37,9 @@ def test_intervals_cover_the_true_rates_about_as_often_as_they_claim():
     for _ in range(300):
         y, weight = rng.random(600) < 0.1, rng.uniform(0.5, 1.5, 600)
         margins = rng.normal(2 * y - 1.5)
-        low, high = np.array([*rate_intervals(margins, y, weight, y.sum(), 0, 0, False).values()]).T
+        low, high = np.array(
+            [*rate_intervals(margins, y, weight, y.sum(), 0, 0, None, False).values()]
+        ).T
         covered.append((low <= truth) & (truth <= high))
     assert_allclose(np.mean(covered, axis=0), 0.95, atol=0.03)
 

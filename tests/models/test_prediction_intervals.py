@@ -61,6 +61,14 @@ def test_totals_of_counts_stay_above_0_and_widen_with_exposure():
         assert covers(ends, truth)[new_years == length].mean() == pytest.approx(0.9, abs=0.06)
 
 
+def test_the_dearest_rows_are_covered():
+    rng = np.random.default_rng(0)
+    y, truth = (rng.gamma(3, np.exp(1.5 * own[:, 0])) for own in (X, NEW))
+    ends = fastelm.fit_regressor(X, y, loss="gamma", random_state=0).predict_interval(NEW)
+    for rows in NEW[:, 0] > 2, NEW[:, 0] < -1:
+        assert covers(ends, truth)[rows].mean() == pytest.approx(0.88, abs=0.1)
+
+
 def test_a_row_with_no_claim_is_covered():
     rng = np.random.default_rng(0)
     y, truth = (rng.gamma(rng.poisson(np.exp(own[:, 0] - 1)), 100) for own in (X, NEW))

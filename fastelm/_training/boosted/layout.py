@@ -37,9 +37,9 @@ class Layout(NamedTuple):
     n_rows: int  # before the padding
     n_classes: int
     n_outputs: int
-    n_linear: int  # the columns of Z before its ranks
     width: int  # of one version of Z
-    limits: Limits  # of its columns
+    linked: np.ndarray  # the columns of Z that may get a link: values, flags and at times ranks
+    limits: Limits  # of Z's columns
 
     def take(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """A copy of these merged rows of Z."""
@@ -105,8 +105,21 @@ def lay_out(rows: TrainingRows, objective: Objective, settings: BoostSettings) -
     known = widened(codes, np.int32), widened(responses.T, np.float32)
     arrays = *known, widened(weight, np.float32), widened(roles[:, first], np.int8)
     scaler = rows.encoding.scaler
-    sizes = len(first), len(totals), rows.n_outputs, scaler.first_rank, scaler.width
-    return Layout(Z, as_inputs(Z, sources), sources, *arrays, places, *sizes, column_limits(rows))
+    linked = np.arange(scaler.first_rank)
+    if objective.is_exponential:  # a line along a long tail would give its rows absurd predictions
+        judged = Z[first[:: 1 + len(first) // settings.link_rows], : scaler.n_scaled]
+        linked[: scaler.n_scaled] += scaler.first_rank * _has_long_tail(judged, settings)
+    sizes = len(first), len(totals), rows.n_outputs, scaler.width
+    of_columns = linked, column_limits(rows)
+    return Layout(Z, as_inputs(Z, sources), sources, *arrays, places, *sizes, *of_columns)
+
+
+def _has_long_tail(Z: np.ndarray, settings: BoostSettings) -> np.ndarray:
+    """Of each column. A rare flag has none, since its few rows all have one value."""
+    squares = np.square(Z - Z.mean(axis=0), dtype=float)
+    is_flag = ((Z.min(axis=0) == Z) | (Z.max(axis=0) == Z)).all(axis=0)
+    kurtosis = np.square(squares / (squares.mean(axis=0) + 1e-30)).mean(axis=0)
+    return ~is_flag & (kurtosis > settings.link_kurtosis)
 
 
 def deal_members(folds: np.ndarray, n_splits: int, most: int) -> np.ndarray:

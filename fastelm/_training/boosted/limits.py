@@ -9,8 +9,6 @@ from scipy.linalg import cho_factor, cho_solve, cholesky, solve_triangular
 
 from fastelm._base import labels
 from fastelm._base.forking import no_fork
-from fastelm._data.constraints import constrained_code
-from fastelm._rows.census import Census
 from fastelm._training.rows import TrainingRows
 from fastelm.kernels.constraints import Limits
 
@@ -26,31 +24,22 @@ def column_limits(rows: TrainingRows) -> Limits:
     origins, scaler = rows.encoding.origins(), rows.encoding.scaler
     signs = np.array([constraints.signs[list(own)].sum() for own in origins], np.int32)
     signs[scaler.n_scaled : scaler.first_rank] = 0
-    signs *= 1 if _constrained_code(rows.census) else -1  # a score is for the second class
+    signs *= 1 if constraints.code else -1  # a score is for the second class
     groups = np.array([constraints.groups_of(own) for own in origins])
     groups = np.pad(groups, ((0, 0), (0, -groups.shape[1] % _WORD_BITS)))
     return Limits(signs, np.packbits(groups, axis=1).view(np.int64))
 
 
-def _constrained_code(census: Census) -> int:
-    if len(census.classes) != 2:
-        return 1
-    return constrained_code(census.classes, census.counts + census.n_copies)
-
-
 def contrary_signs(limits: Limits, rows: TrainingRows) -> list[str]:
-    """A warning if the signs seem to be meant for the other class.
-
-    That is easy to do where the rarer class is not the second.
-    """
+    """A warning if the signs seem to be meant for the other class."""
     (Z, codes, *_), census = rows.sample, rows.census
-    if not limits.signs.any() or census.counts[0] >= census.counts[-1]:
+    if not (rows.constraints and limits.signs.any() and len(census.classes) == 2):
         return []
     ranks = limits.signs * (np.arange(len(limits.signs)) >= rows.encoding.scaler.first_rank)
     trend, codes = Z @ ranks.astype(Z.dtype), codes - codes.mean()
     if trend @ codes >= -_CLEAR_TREND * trend.std() * np.linalg.norm(codes):
         return []
-    label = labels.show(census.classes[[_constrained_code(census)]])
+    label = labels.show(census.classes[[rows.constraints.code]])
     return [
         f"The monotone constraints are for the probability of class {label}, and the rows show "
         "the opposite trend. If you meant the other class, reverse the signs."

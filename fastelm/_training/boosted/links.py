@@ -22,9 +22,8 @@ def fit_links(
     layout: Layout, sides: list[Side], objective: Objective, settings: BoostSettings, pool: Pool
 ) -> list[np.ndarray]:
     """Each member's links, as (outputs, columns of Z). They give its first scores."""
-    flops = (
-        min(settings.link_rows, layout.n_rows) * min(settings.link_columns, layout.n_linear) ** 2
-    )
+    n_columns = min(settings.link_columns, len(layout.linked))
+    flops = min(settings.link_rows, layout.n_rows) * n_columns**2
     solved = list(pool.map(partial(_solve_ridge, layout, objective, settings), sides, flops))
 
     # The ridge shrinks a line, and least squares doesn't give log odds. So held-out rows scale it.
@@ -56,25 +55,26 @@ def fit_links(
 def _solve_ridge(
     layout: Layout, objective: Objective, settings: BoostSettings, side: Side
 ) -> np.ndarray:
-    """With the classes balanced. Rank columns get no link: a rank can't order extreme rows."""
+    """With the classes balanced. Ranks mostly get no link, as they can't order extreme rows."""
     links = np.zeros((layout.n_outputs, layout.width))
     rows, weight = _within_quotas(layout, side.role == TRAIN, settings.link_rows)
     if not len(rows):  # a tiny split's rows may all be outside the sample
         return links
-    codes, X = layout.codes[rows], layout.take(rows, side.columns[: layout.n_linear])
+    codes, X = layout.codes[rows], layout.take(rows, side.columns[layout.linked])
     targets = objective.linear_targets(codes, layout.responses[:, rows], layout.n_outputs)
     share = balanced_weights(codes, weight)
     mean = np.einsum("i,ij->j", share, X)
     X -= mean
+    limits = take_limits(layout.limits, layout.linked)
     pulls = (targets.T * share).astype(np.float32) @ X
     columns = np.argsort(-np.abs(pulls).max(axis=0), kind="stable")
-    columns = columns[usable(layout.limits, layout.width)[columns]][: settings.link_columns]
+    columns = columns[usable(limits, len(mean))[columns]][: settings.link_columns]
     weighted = X[:, columns] * np.sqrt(share)[:, None]
     gram, rarest = weighted.T @ weighted, max(1, np.bincount(codes).min())
-    gram.flat[:: len(gram) + 1] += settings.link_ridge * layout.n_linear / rarest
-    signs = take_limits(layout.limits, columns).signs
-    links[:, columns] = solve_with_signs(gram, pulls[:, columns].T, signs).T
-    links[:, -1] = -links[:, : len(mean)] @ mean
+    gram.flat[:: len(gram) + 1] += settings.link_ridge * len(mean) / rarest
+    signs = take_limits(limits, columns).signs
+    links[:, layout.linked[columns]] = solve_with_signs(gram, pulls[:, columns].T, signs).T
+    links[:, -1] = -links[:, layout.linked] @ mean
     return links
 
 

@@ -112,6 +112,7 @@ class BoostSettings:
     least_chance: float = 0.02  # so that no row stands for more than 50
 
     # Direct links
+    link_kurtosis: float = 9.0  # above this, a column is linked by its rank under the log link
     link_rows: int = 8_192  # these two bound the Gram matrix's cost
     link_columns: int = 256
     link_ridge: float = 6.0  # times columns / rows of the rarest class
