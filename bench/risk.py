@@ -53,10 +53,8 @@ def lightgbm_on_words(X: pd.DataFrame, y: np.ndarray, seed: int, text: list[str]
     """Each column of text gives way to an out-of-fold logistic score of its TF-IDF."""
     models, held_out, folds = {}, {}, StratifiedKFold(5, shuffle=True, random_state=0)
     for name in text:
-        terms, texts = (
-            TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True),
-            X[name].fillna(""),
-        )
+        terms = TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True)
+        texts = X[name].fillna("")
         model = make_pipeline(terms, LogisticRegression(C=4))
         held_out[name] = cross_val_predict(model, texts, y, cv=folds, method="decision_function")
         models[name] = model.fit(texts, y)
@@ -92,10 +90,8 @@ def monotone(seeds: range) -> None:
     rows = []
     for name, signs in risk_tasks.MONOTONE.items():
         X, y = risk_tasks.load_classes(RECIPES[name])
-        constrained, listed = (
-            partial(ours, monotone_constraints=signs),
-            [signs.get(c, 0) for c in X],
-        )
+        constrained = partial(ours, monotone_constraints=signs)
+        listed = [signs.get(c, 0) for c in X]
         additive = partial(constrained, interaction_constraints=[[column] for column in X])
         peer = partial(lightgbm, monotone_constraints=listed)
         fits = (

@@ -149,10 +149,8 @@ def evaluate(
     time = options.pop("time", None)
     loss = {name: options.pop(name) for name in LOSS_OPTIONS if name in options}
     cv, outer_cv = _reusable(options.pop("cv", None)), _reusable(outer_cv)
-    objective, several = (
-        objective_for(check("task", task), y, **loss),
-        isinstance(method, list | tuple),
-    )
+    objective = objective_for(check("task", task), y, **loss)
+    several = isinstance(method, list | tuple)
     methods = check_methods(list(method) if several else [method], Options(**options), task)
     for own in methods:
         check_objective(objective, own, given.exposure)

@@ -288,6 +288,8 @@ class Explanations:
                 base = base - head.offsets
             if scale == "score" and head.cost_columns:
                 columns, data, values = _with_thresholds(head, costs, columns, data, values)
+        text = self._base.text
+        texts = {own.position: own.coding for own in self._base.inputs if own.name in text}
         why = Explanation(
             base=float(base[0]) if is_flat else base,
             values=values[:, :, 0] if is_flat else values,
@@ -297,13 +299,7 @@ class Explanations:
             **_subjects(head),
             scale=scale,
             _predicted=predicted,
-            _texts=(
-                {
-                    own.position: own.coding
-                    for own in self._base.inputs
-                    if own.name in self._base.text
-                },
-            ),
+            _texts=(texts,),
         )
         freeze(why)
         return why, [*watch.notes(), *(self.notes if background is None else [])]

@@ -172,9 +172,7 @@ def positive_position(model: Model, positive: Any) -> int:
 class Answers(NamedTuple):
     codes: np.ndarray  # of the predicted classes: one column, one for each label, or none
     values: np.ndarray  # the probabilities of the classes or of the labels, or the predictions
-    merits: (
-        np.ndarray
-    )  # higher where an alert is likelier to be right or to pay, or the prediction higher
+    merits: np.ndarray  # higher where an alert is surer or pays more, or the prediction is higher
 
 
 class Batch:

@@ -26,9 +26,7 @@ class Graph:
     def __init__(self, reserved: Sequence[str]) -> None:
         self._onnx = import_extra("onnx", "onnx")
         self._reserved, self._prefix, self._n_bytes = reserved, "_", 0
-        self.extra_inputs: Sequence[
-            str
-        ] = ()  # each one column of numbers, which follow the model's
+        self.extra_inputs: Sequence[str] = ()  # columns of numbers, which follow the model's own
         self._inputs: list[Any] = []
         self._types: dict[str, type] = {}
         self._outputs: list[Any] = []

@@ -112,14 +112,9 @@ def _signs(subject: str, value: Any) -> dict[Any, int] | list[int] | None:
     for sign in signs:
         if isinstance(sign, bool) or not isinstance(sign, Real) or sign not in (-1, 0, 1):
             raise ParameterError(f"Each sign in {subject} must be 1, -1 or 0, not {sign!r:.40}.")
-    signs = list(map(int, signs))
-    return (
-        None
-        if not any(signs)
-        else signs
-        if by_column is None
-        else dict(zip(by_column, signs, strict=True))
-    )
+    if not any(signs := list(map(int, signs))):
+        return None
+    return signs if by_column is None else dict(zip(by_column, signs, strict=True))
 
 
 def _groups(subject: str, value: Any) -> list[list[Any]] | None:

@@ -241,9 +241,8 @@ def _operating_point(
         refuse_flags(arguments, ("positive", *COSTS), "several labels")
     if not given(arguments, RATES):
         refuse_flags(arguments, ["confidence"], "classes, unless you also give the goal")
-    if (
-        point := given(arguments, (*RATES, *COSTS, "confidence"))
-    ) and arguments.positive is not None:
+    point = given(arguments, (*RATES, *COSTS, "confidence"))
+    if point and arguments.positive is not None:
         point["positive"] = _find_class(arguments.positive, classes, "--positive")
     return point or None
 

@@ -102,11 +102,10 @@ def _of_goal(subject: ClassReview, is_labelled: bool, is_weighted: bool) -> Iter
         )
         text = f"The alerts catch {caught} of the {at_risk} at risk. Less what they cost, they "
         text += f"save {_with_interval(subject.result, 'amount_saved')}."
-        yield (
-            Finding("good", "The alerts pay", text)
-            if saved > 0
-            else Finding("bad", "The alerts don't pay", text)
-        )
+        if saved > 0:
+            yield Finding("good", "The alerts pay", text)
+        else:
+            yield Finding("bad", "The alerts don't pay", text)
     if (rate := goal_rate(subject)) is None:
         return
     (name, wanted), result, check = rate, subject.result, subject.check

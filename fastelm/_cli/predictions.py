@@ -114,11 +114,8 @@ def write_predictions(
             columns = [rows.numbers.tolist()] if is_numbered else rows.ids.T.tolist()
             columns += [[labels[own] for own in codes] for codes in rows.codes.T.tolist()]
             columns += rows.values.T.tolist()
-            columns += (
-                batch.reasons(rows.X, n_reasons, explained, arguments.scale or "score")
-                if n_reasons
-                else []
-            )
+            if n_reasons:
+                columns += batch.reasons(rows.X, n_reasons, explained, arguments.scale or "score")
             if arguments.top:
                 order = np.argsort(-rows.merits, kind="stable").tolist()
                 columns = [[column[row] for row in order] for column in columns]

@@ -45,10 +45,8 @@ _STYLE: Any = {
 
 def render(review: Review, model: AnyModel, model_path: str, rows: Rows, by: str | None) -> str:
     """Files go by their last names, since the page is for someone else's eyes."""
-    is_labelled, is_weighted = (
-        rows.y is not None,
-        bool({"sample_weight", "exposure"} & {*rows.options}),
-    )
+    is_labelled = rows.y is not None
+    is_weighted = bool({"sample_weight", "exposure"} & {*rows.options})
     return _template().render(
         review=review,
         summary=findings.findings(review, is_labelled, is_weighted),

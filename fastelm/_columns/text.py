@@ -240,10 +240,15 @@ class _SampleReader(TextCoding):
 
 
 class _TextDrift(ColumnDrift):
-    """Other words move the scores, even where the texts are as long as before."""
+    """Other words move the scores, even where the texts are as long as before.
+
+    Training's scores are cross-fitted, and differ in detail from the model's own. So only their
+    lowest and highest fifths are told from the rest.
+    """
 
     def histograms(self, bins: np.ndarray, spans: np.ndarray, own: Any) -> list[Binned]:
         old = self.training.histograms
         assert old is not None
-        each = zip(old.shares.T, bins.T, strict=True)
-        return [Binned(shares, old.n_rows, counts) for shares, counts in each]
+        coarse = (np.add.reduceat(each[:, 1:], [0, 2, 8]).T for each in (old.shares, bins))
+        of_scores = [Binned(was, old.n_rows, now) for was, now in zip(*coarse, strict=True)]
+        return [*super().histograms(bins, spans, own), *of_scores]

@@ -35,10 +35,8 @@ class Constraints(NamedTuple):
                 raise ParameterError(f"{_MONOTONE} {problem}.")
             signs[:] = monotone
         if interaction is not None:
-            groups, subject = (
-                np.zeros((len(columns), len(interaction)), bool),
-                named("interaction_constraints"),
-            )
+            groups = np.zeros((len(columns), len(interaction)), bool)
+            subject = named("interaction_constraints")
             for own, group in zip(groups.T, interaction, strict=True):
                 own[[find_column(columns, key, subject) for key in group]] = True
         return cls(columns, signs, groups)

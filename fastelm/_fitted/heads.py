@@ -265,7 +265,6 @@ class TargetHead:
         # The root is as for a sum of independent parts.
         spreads = np.exp(logs + self.loss.spread_slope * scores) * np.sqrt(size)
         ends = (self.values(scores) * size + reach[:, None] * spreads).clip(*self.bounds)
-        ends = np.moveaxis(
-            np.where(self.ends_at_zero[:, None] & (abs(ends) < spreads / 2), 0, ends), 0, -1
-        )
+        is_zero = self.ends_at_zero[:, None] & (abs(ends) < spreads / 2)
+        ends = np.moveaxis(np.where(is_zero, 0, ends), 0, -1)
         return ends[:, 0] if self.targets.is_flat else ends

@@ -75,9 +75,8 @@ def break_even(costs: np.ndarray) -> np.ndarray:
     A miss that costs nothing is never worth an alert.
     """
     miss, alert = costs.T
-    chance = np.where(miss > 0, alert / np.maximum(miss, 1 / LARGEST_COST), 1).clip(
-        SUREST, 1 - SUREST
-    )
+    chance = np.where(miss > 0, alert / np.maximum(miss, 1 / LARGEST_COST), 1)
+    chance = chance.clip(SUREST, 1 - SUREST)
     return np.log(chance / (1 - chance))
 
 
@@ -94,8 +93,6 @@ class Priced(Predictor):
     def scores(
         self, raw: Raw, rows: np.ndarray | None = None, watch: Watch | None = None
     ) -> np.ndarray:
-        scores, costs = (
-            super().scores(raw, rows, watch),
-            self.money.read(raw, self.encoding.encoder.base),
-        )
+        scores = super().scores(raw, rows, watch)
+        costs = self.money.read(raw, self.encoding.encoder.base)
         return np.hstack([scores, costs if rows is None else costs[rows]])

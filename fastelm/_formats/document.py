@@ -204,10 +204,8 @@ def _write_constraints(report: Report) -> Document | None:
 
 def _with_constraints(report: Report, fields: Fields, encoder: Encoder) -> Report:
     """They are only a record. The networks' weights are what keeps to them."""
-    signs, groups = (
-        dict(fields.value("monotone", list)),
-        tuple(map(tuple, fields.value("groups", list))),
-    )
+    signs = dict(fields.value("monotone", list))
+    groups = tuple(map(tuple, fields.value("groups", list)))
     columns = encoder.names or range(encoder.n_features)
     is_sound = all(own in columns for group in (signs, *groups) for own in group) and all(groups)
     expect(is_sound and set(signs.values()) <= {-1, 1}, "its constraints don't fit its columns")

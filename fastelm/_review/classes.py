@@ -68,10 +68,8 @@ class Scored(NamedTuple):
         cells = (np.int64(n) * segments + codes) * n + predicted
         sums = [np.ones(len(codes)), weight, weight**2, *weight * _losses(head, scores, codes)]
         if costs.shape[1] and head.goal:
-            at_risk, is_flagged = (
-                costs[:, 0] * (codes == head.goal.code),
-                predicted == head.goal.code,
-            )
+            at_risk = costs[:, 0] * (codes == head.goal.code)
+            is_flagged = predicted == head.goal.code
             amounts = weight * [at_risk, at_risk * is_flagged, (at_risk - costs[:, 1]) * is_flagged]
             sums += [*amounts, *amounts**2]
         return cls(scores, cells, np.array(sums).T)  # so that a column is read without a copy

@@ -225,10 +225,8 @@ class TargetMeasures(Measures):
             self.errors.add(self.by, predicted, y, weight, segments)
             if self.head.targets.width == 1 and not self.head.loss.is_quantile:
                 bins = np.arcsinh(scores[:, 0]) * _BINS_A_UNIT + _FINE_BINS / 2
-                bins, sums = (
-                    bins.clip(0, _FINE_BINS - 1).astype(int),
-                    (None, weight, weight * predicted[:, 0], weight * y[:, 0]),
-                )
+                bins = bins.clip(0, _FINE_BINS - 1).astype(int)
+                sums = None, weight, weight * predicted[:, 0], weight * y[:, 0]
                 self.fine += np.array([np.bincount(bins, own, _FINE_BINS) for own in sums])
         ones, each = np.ones(len(rows)), zip(self._bins, scores.T, strict=True)
         self.counts += np.array([[own.count(new, ones) for own in pair] for pair, new in each])

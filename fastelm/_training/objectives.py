@@ -392,11 +392,8 @@ class Regression(Objective):
         is_plain: bool,
         pool: Pool,
     ) -> TargetHead:
-        sample, scored, (low, high) = (
-            result.rows.sample,
-            result.scored_rows,
-            target_range(rows.data),
-        )
+        sample, scored = result.rows.sample, result.scored_rows
+        low, high = target_range(rows.data)
         size = min(len(scored), max(_FEWEST_USUAL_ROWS, _USUAL_SCORES // self.targets.width))
         drawn = resample(sample.weight[scored], size)
         own = predictor.ensemble.outputs(sample.Z[scored[drawn]].astype(np.float64))

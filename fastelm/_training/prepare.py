@@ -142,10 +142,9 @@ def _constraints(raw: Raw, census: Census, options: Options) -> Constraints | No
             f"{named('monotone_constraints')} needs two classes, and y has {len(census.classes)}. "
             "Their probabilities add up to 1, so they can't all move one way."
         )
-    own = constrained_code(census.classes, census.counts + census.n_copies)
-    return found._replace(
-        code=own if options.constrained_code is None else options.constrained_code
-    )
+    if (code := options.constrained_code) is None:
+        code = constrained_code(census.classes, census.counts + census.n_copies)
+    return found._replace(code=code)
 
 
 def _check_constrained(constraints: Constraints, encoding: Encoding) -> list[str]:
@@ -159,9 +158,8 @@ def _check_constrained(constraints: Constraints, encoding: Encoding) -> list[str
             )
     left_out = encoding.encoder.base.left_out
     unused = list_names([own for own in constraints.unused if own not in left_out])
-    return [f"The model doesn't use {unused}, which no interaction constraint lists."] * bool(
-        unused
-    )
+    message = f"The model doesn't use {unused}, which no interaction constraint lists."
+    return [message] if unused else []
 
 
 def _read(

@@ -39,10 +39,8 @@ def train(
     data, census = objective.count(data)
     # Flat networks can keep no constraint, and lower no other loss than least squares.
     if isinstance(learner, Auto) and (options.is_constrained or not objective.suits_least_squares):
-        learner, options = (
-            Boosted(learner.name, learner.settings),
-            replace(options, with_successor=False),
-        )
+        learner = Boosted(learner.name, learner.settings)
+        options = replace(options, with_successor=False)
     learner = learner.suited_to(objective, census)
     factors = class_factors(options.class_weight, census.classes)
     rows = prepare(data, census, factors, learner, options, context)

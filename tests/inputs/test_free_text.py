@@ -134,7 +134,8 @@ def test_targets_classes_labels_and_a_sample():
 
 
 def test_check_sees_the_words_change(model):
-    assert not model.check(NEW).drifted
+    few = fastelm.fit(X[:300], Y[:300], random_state=0)
+    assert not any(own.check(rows).drifted for own in (model, few) for rows in (X[:300], NEW))
     assert model.check(NEW.assign(note=NEW["note"] + " stolen")).drifted == ["note"]
 
 
