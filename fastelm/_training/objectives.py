@@ -111,14 +111,12 @@ class Objective(ABC):
     def start(self, log_class_weights: np.ndarray) -> np.ndarray:
         """The best constant scores, where the classes have these total weights."""
 
-    def level(
-        self, fitted: np.ndarray, held_out: np.ndarray, responses: np.ndarray, weight: np.ndarray
-    ) -> np.ndarray:
-        """What to add to each output, given some rows' own scores and their out-of-fold ones.
+    def level(self, scores: np.ndarray, responses: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        """What to add to each output, given some rows' scores.
 
         Small steps and early stopping leave a model off its level, unless the loss is symmetric.
         """
-        return np.zeros(len(fitted))
+        return np.zeros(len(scores))
 
     @abstractmethod
     def linear_targets(
@@ -375,7 +373,7 @@ class Regression(Objective):
     def _null_loss(self, rows: TrainingRows) -> np.ndarray | float:
         """Each target's mean loss under the best constant."""
         responses, weight = self.responses(rows.sample.targets, rows.census), rows.sample.weight
-        level = self.level(zeros := np.zeros(responses.T.shape), zeros, responses.T, weight)
+        level = self.level(np.zeros(responses.T.shape), responses.T, weight)
         losses = self.measure.deviance(responses, self.link.inverse(level))
         return np.maximum(weight @ losses / weight.sum(), _LEAST_LOSS)
 
@@ -457,11 +455,9 @@ class Tweedie(Regression):
             raise ParameterError(f"{named('y')} is 0 in every row, so there is no rate to learn.")
         return data, census
 
-    def level(
-        self, fitted: np.ndarray, held_out: np.ndarray, responses: np.ndarray, weight: np.ndarray
-    ) -> np.ndarray:
+    def level(self, scores: np.ndarray, responses: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """The predictions are to add up to the true total."""
-        return -np.log(np.exp(fitted, dtype=float) @ weight / weight.sum(dtype=float))
+        return -np.log(np.exp(scores, dtype=float) @ weight / weight.sum(dtype=float))
 
     def linear_targets(
         self, codes: np.ndarray, responses: np.ndarray, n_outputs: int
@@ -485,11 +481,9 @@ class Quantile(Regression):
     gradient_kernel = pinball
     max_step = np.inf  # a step is a weighted mean of the errors
 
-    def level(
-        self, fitted: np.ndarray, held_out: np.ndarray, responses: np.ndarray, weight: np.ndarray
-    ) -> np.ndarray:
+    def level(self, scores: np.ndarray, responses: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """The right share of the held-out rows is to lie below the predictions."""
-        errors, share = responses - held_out, self.measure.parameter
+        errors, share = responses - scores, self.measure.parameter
         return np.quantile(errors, share, axis=1, weights=weight, method="inverted_cdf")
 
     def fit_slope(
@@ -498,8 +492,8 @@ class Quantile(Regression):
         """The lines follow the mean, which a skewed target's low quantiles hardly do."""
 
         def loss(slope: float) -> np.ndarray:
-            level = self.level(own := slope * lines.T, own, wanted.T, weight)
-            return weight @ self.measure.deviance(wanted, own.T + level)
+            level = self.level(slope * lines.T, wanted.T, weight)
+            return weight @ self.measure.deviance(wanted, slope * lines + level)
 
         return _best_slopes(loss) if len(lines) else np.zeros((1, 1))
 

@@ -133,8 +133,10 @@ def boost(
     held_out = _out_of_fold(scores, kept, subsets := rows.scored_subsets(), layout)
     places, weight = layout.places[subsets.rows], rows.sample.weight[subsets.rows]
     if len(responses := layout.responses[:, places]):
-        fitted = np.mean([own[:, places] for own in scores[kept]], axis=0)
-        shift = shift + objective.level(fitted, held_out.T, responses, weight)
+        scored = held_out.T
+        if objective.is_exponential:  # a total needs no labels, so all the rows can give it
+            scored, weight = np.mean(scores[kept], axis=0)[:, layout.places], rows.sample.weight
+        shift = shift + objective.level(scored, responses, weight)
 
     # The members' layout is large, so what outlives this call holds only their weights.
     mean = partial(_mean_network, shift, objective.score_unit)

@@ -46,7 +46,7 @@ def fit_links(
         links[:, -1] += objective.start(np.log(totals + 0.1))
     if len(rows):
         scores, responses = lines.T * slopes, layout.responses[:, rows]
-        level = objective.level(scores, scores, responses, weight)
+        level = objective.level(scores, responses, weight)
         for links in solved:
             links[:, -1] += level
     return [links.astype(np.float32) for links in solved]
