@@ -3,6 +3,7 @@
 from argparse import ArgumentTypeError, Namespace
 from collections.abc import Collection, Iterable
 from contextlib import AbstractContextManager
+from functools import partial
 from itertools import chain
 from typing import Any, Literal, NamedTuple, cast
 
@@ -87,10 +88,25 @@ def read_for_fit(arguments: Namespace) -> Rows:
         rows = _read(source, Wanted(features, as_array=as_array), y, others)
         if arguments.text or arguments.no_text:
             rows.options["text"] = find_columns(source, arguments, "text")
+        rows.options.update(_constraints(source, arguments))
         if arguments.additive:
             rows.options["interaction_constraints"] = [[name] for name in features]
     named = NamedColumns(rows.y, tuple(targets)) if len(targets) > 1 else rows.y
     return rows._replace(y=named, classes=classes, date_formats=dates)
+
+
+def _constraints(source: Source, arguments: Namespace) -> dict[str, Any]:
+    """With each column named as the file has it."""
+    found = given(arguments, ("monotone_constraints", "interaction_constraints"))
+    for name, own in found.items():
+        find = partial(source.find, wanted_by=f"{flag(name)} names")
+        if isinstance(own, dict):
+            found[name] = {find(column): sign for column, sign in own.items()}
+            if len(found[name]) < len(own):
+                raise UsageError(f"{flag(name)} names a column twice.")
+        else:
+            found[name] = [list(map(find, group)) for group in own]
+    return found
 
 
 def _check_costs(

@@ -22,6 +22,7 @@ _NEIGHBOURS = 10  # beyond the cut: they show what a row weighs there, if none h
 _REFIT_SHIFT = 0.015
 _TAIL_SHARES = np.array([0.004, 0.02, 0.1, 0.5])  # of a class, at which clustering is measured
 _FEWEST_TAIL_ROWS = 30
+_CLEAR_CLUSTERING = 2.5  # standard errors. A sample's noise would widen a far cut's interval a lot
 CLUSTERING_WIDTH = len(_TAIL_SHARES) + 1
 
 
@@ -59,8 +60,11 @@ def measure_clustering(held_out: HeldOut, groups: np.ndarray) -> np.ndarray:
     def excess(is_counted: np.ndarray, rows: np.ndarray | slice) -> float:
         weight = held_out.weight[rows] / held_out.weight[rows].sum()
         terms = weight * (is_counted - (share := weight @ is_counted))
-        pairs = np.square(np.bincount(groups[rows], terms)).sum() - terms @ terms
-        return float(np.clip(pairs / (share * (1 - share) + 1e-12), 0, 1))
+        pairs, of_squares = (  # sums of products of two rows of a group
+            np.square(np.bincount(groups[rows], own)).sum() - own @ own for own in (terms, terms**2)
+        )
+        is_clear = pairs > _CLEAR_CLUSTERING * max(0, 2 * of_squares) ** 0.5
+        return float(np.clip(is_clear * pairs / (share * (1 - share) + 1e-12), 0, 1))
 
     table = np.zeros((len(held_out.prevalence), CLUSTERING_WIDTH))
     for code, own in enumerate(table):

@@ -56,18 +56,19 @@ def test_text_is_found_and_its_words_are_reasons_in_log_odds(run):
 
 
 def test_an_additive_monotone_model_and_its_curves(run):
-    flags = "--ignore note --monotone-constraints size=1,age=-1"
+    flags = "--ignore note --monotone-constraints Size=1,age=-1"
     assert run(f"fit {CLASSES} {flags} --additive -o m").code == 0
     options = dict(monotone_constraints=[1, -1], interaction_constraints=[[0], [1]])
     expected = fastelm.fit(NUMBERS, Y, **options, random_state=0).curves()
     assert_allclose(numbers(run("curves m"), "contribution"), expected["contribution"], atol=1e-6)
-    groups = "--interaction-constraints size --interaction-constraints age"
+    groups = "--interaction-constraints size --interaction-constraints AGE"
     assert run(f"fit {CLASSES} {flags} {groups} -o n").code == run("curves n -o c.csv").code == 0
     assert pd.read_csv("c.csv").equals(pd.read_csv(io.StringIO(run("curves m").out)))
     assert "additive" in page(run, "").lower()
     assert "--monotone-constraints" in run(
         f"fit {CLASSES} --monotone-constraints size=up -o n"
     ).error(2)
+    assert "twice" in run(f"fit {CLASSES} --monotone-constraints size=1,Size=-1 -o n").error(2)
     assert "sise" in run(f"fit {CLASSES} --monotone-constraints sise=1 -o n").err
 
 
