@@ -239,7 +239,7 @@ def find_column(columns: Sequence[Any], key: Any, subject: str) -> int:
         return columns.index(name)
     if isinstance(key, Integral) and 0 <= int(key) < len(columns):
         return int(key)
-    found = f"its columns are {list_names(columns)}"
+    found = f"its columns are {list_names(columns)}" if columns else "it has no column names"
     raise ParameterError(f"{subject} names {key!r}, which is no column of X: {found}.")
 
 

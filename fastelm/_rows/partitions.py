@@ -36,9 +36,7 @@ class RowInfo(NamedTuple):
     y: np.ndarray  # class labels; or (rows, columns) of numbers, or of 0/1 labels
     weight: np.ndarray | None
     groups: np.ndarray | None
-    exposure: np.ndarray | None = (
-        None  # if given, y has been divided by it, and the weight multiplied
-    )
+    exposure: np.ndarray | None = None  # y has been divided by it, and the weight multiplied
     codes: np.ndarray = np.empty(0)  # class, or -1 where the weight is 0
     places: np.ndarray = np.empty(0)  # place in the shuffle of the row's class
     folds: np.ndarray = np.empty(0)  # in one of the forms that `splits` describes

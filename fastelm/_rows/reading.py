@@ -9,7 +9,7 @@ from fastelm._base.errors import NamesParameters, ParameterError, named
 from fastelm._base.forking import no_fork
 from fastelm._base.pool import Pool
 from fastelm._data.row_identity import without_columns
-from fastelm._data.tables import Table, as_features, as_table, is_dask, list_names
+from fastelm._data.tables import Table, as_features, as_table, find_column, is_dask
 from .partitions import (
     LocalPartitions,
     Partitions,
@@ -86,11 +86,7 @@ def per_row_values(X: Any, given: Any, parameter: str) -> Any:
     """The column of X that `given` names, if it is text; and otherwise `given`."""
     if not isinstance(given, str):
         return given
-    if given not in (names := column_names(X)):
-        found = f"its columns are {list_names(names)}" if names else "it has no column names"
-        raise ParameterError(
-            f"{named(parameter)} names {given!r}, which is no column of X: {found}."
-        )
+    position = find_column(column_names(X), given, named(parameter))
     if isinstance(table := None if is_dask(X) else as_table(X), Table):
         return table.frame.get_column(given).to_native()
-    return table.column(given).values() if table else X[X.columns[names.index(given)]]
+    return table.column(given).values() if table else X[X.columns[position]]

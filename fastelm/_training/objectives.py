@@ -66,7 +66,6 @@ class Objective(ABC):
     has_classes: ClassVar[bool]
     suits_least_squares: ClassVar[bool]  # flat networks can lower no other loss
     gradient_kernel: ClassVar[Any]  # as `kernels.gradients` describes it
-    is_exponential: ClassVar[bool] = False  # whether a prediction is a score's exponential
     max_step: ClassVar[float] = 1.0  # of any row's score, by one boosted stage
     score_unit: ClassVar[float] = 1.0  # a boosted network's outputs are its scores times this
 
@@ -89,6 +88,11 @@ class Objective(ABC):
         return []
 
     # The loss
+
+    @property
+    def is_exponential(self) -> bool:
+        """Whether a prediction is a score's exponential."""
+        return False
 
     @property
     def gradient(self) -> tuple[int, float]:
@@ -304,6 +308,10 @@ class Regression(Objective):
         return self.measure.link
 
     @property
+    def is_exponential(self) -> bool:
+        return self.link is LOG
+
+    @property
     def gradient(self) -> tuple[int, float]:
         return self.gradient_kernel.address, self.measure.parameter
 
@@ -401,7 +409,7 @@ class Regression(Objective):
         assert rows.census.units
         known = self.link.units(rows.census.units), usual, result.averaged_away, kept_signs
         head = TargetHead(self.targets, *known, self.measure, None, rows.exposure is not None)
-        if self.link is LOG:  # a power of 2, so that it tells no row's value
+        if self.is_exponential:  # a power of 2, so that it tells no row's value
             head = replace(head, ceiling=np.ldexp(2.0, np.frexp(high)[1]))
         return replace(head, spread=_spread_of(head, result, rows.census.units))
 
@@ -444,7 +452,7 @@ class SquaredError(Regression):
 class Tweedie(Regression):
     """Poisson's loss, the gamma loss and those between. Responses are in units of their mean."""
 
-    gradient_kernel, is_exponential = tweedie, True
+    gradient_kernel = tweedie
 
     def read_y(self, y: Any, n_rows: int | None, first_row: int) -> np.ndarray:
         return self.measure.read(self.targets, y, n_rows, first_row)
