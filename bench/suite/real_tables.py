@@ -107,6 +107,7 @@ ADBENCH = [
     "magic.gamma",
 ]
 NAMES = [*RECIPES, *ADBENCH]
+SET_ASIDE = NAMES[2::3]  # choose nothing on these, so that they show whether a gain carries over
 
 
 def load(name: str, adbench: Path | None = None) -> Table:

@@ -31,6 +31,7 @@ _PACKAGES = {
     "LightGBM": "lightgbm",
     "CatBoost": "catboost",
     "XGBoost": "xgboost",
+    "ChimeraBoost": "chimeraboost",
     "BalancedRandomForest": "imbalanced-learn",
 }
 
@@ -79,7 +80,9 @@ def open_runs(arguments: argparse.Namespace) -> list[Run]:
             raise ValueError(f"{arguments.save} exists: remove it, or pass --resume.")
         run = Run.load(arguments.save)
     else:
-        packages = [package for name, package in _PACKAGES.items() if name in arguments.methods]
+        packages = [
+            package for name, package in _PACKAGES.items() if name in " ".join(arguments.methods)
+        ]
         run = Run(describe_machine("pandas", *packages), arguments.threads)
     runs = [*map(Run.load, arguments.merge), run]
     for other in runs:
