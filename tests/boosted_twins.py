@@ -109,9 +109,10 @@ def random_ramps(values, picks, steepness):
         yield lane, start, np.copysign(steepness[attempt, lane] / spread[lane], inward)
 
 
-def direction(u, single, credit, partners, contrasts, past, past_gains):
+def direction(u, single, credit, partners, contrasts, past, past_gains, is_open=True):
     """A list of (input, weight), from one lane's uniform numbers. `past` holds such lists."""
-    chances = np.cumsum(0.6 * credit / credit.sum() + 0.4 / len(credit))
+    is_open = np.broadcast_to(is_open, len(credit))
+    chances = np.cumsum(is_open * (0.6 * credit / credit[is_open].sum() + 0.4 / is_open.sum()))
     first, earlier = int(np.argmax(chances > u[0])), int(u[2] ** 2 * len(past))
     if single:
         terms = [(first, 1.0)]
@@ -125,6 +126,7 @@ def direction(u, single, credit, partners, contrasts, past, past_gains):
     else:
         k = int(u[3] ** 2 * partners.shape[1])
         terms = [(first, 1.0), (partners[first, k], contrasts[first, k])]
+    terms = [(i, w) for i, w in terms if is_open[i]]
     length = np.linalg.norm([w for _, w in terms])
     return [(i, w / length) for i, w in terms]
 
@@ -336,3 +338,11 @@ def signed_solution(gram, pulls, signs):
         x[is_free] = np.linalg.solve(gram[np.ix_(is_free, is_free)], pulls[is_free])
         tried += [x] * bool((x * signs >= 0).all())
     return min(tried, key=lambda x: x @ gram @ x / 2 - pulls @ x)
+
+
+def backfit(bins, ridge, cap, gradient, hessian, values, change):
+    """The new values and changes, by one dense solve."""
+    X = np.eye(len(values))[bins]
+    gram = X.T @ np.diag(hessian) @ X + ridge * np.eye(len(values))
+    step = np.linalg.solve(gram, X.T @ (gradient - hessian * change) - ridge * values)
+    return values + step.clip(-cap, cap), change + X @ step.clip(-cap, cap)

@@ -36,6 +36,19 @@ def shop_table(n_rows=3000, seed=0):
     return pd.DataFrame(columns).assign(age=age), y.astype(int)
 
 
+def bursts(n_rows=8000, seed=0, first_day=0):
+    """Risk follows an amount and a card, and is far higher in a few of each card's bursts."""
+    import pandas as pd
+
+    world, rng = np.random.default_rng(first_day), np.random.default_rng([1, seed])
+    cards, starts = world.integers(0, 80, 400), first_day + 400 * world.random(400)
+    odds = 4 * (world.random(400) < 0.15) + np.random.default_rng(0).normal(size=80)[cards]
+    burst, amount = rng.integers(0, 400, n_rows), rng.normal(size=n_rows)
+    seconds = (starts[burst] * 86_400 + rng.integers(0, 600, n_rows)).round()
+    table = pd.DataFrame(dict(card=np.char.add("c", cards[burst].astype(str)), seconds=seconds))
+    return table.assign(amount=amount), 1 * (odds[burst] + amount + rng.logistic(size=n_rows) > 3)
+
+
 def pockets(n_rows=12_000, seed=0, n_classes=2):
     """Each rare class is likely only in eight small boxes, of three of the eight columns each."""
     world, rng = np.random.default_rng(0), np.random.default_rng([1, seed])

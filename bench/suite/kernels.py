@@ -225,7 +225,9 @@ class Stage(_Kernel):
         )
         views = np.arange(60, dtype=np.int32).reshape(2, 30)
         partners = rng.integers(30, size=(30, 3), dtype=np.int32), np.ones((30, 3), np.float32)
-        self.search = start_search(Inputs(views, *partners), np.arange(60), BoostSettings())
+        self.search = start_search(
+            Inputs(views, *partners, np.zeros(30)), np.arange(60), BoostSettings()
+        )
         self.current = np.zeros((LANES, MAX_TERMS), np.int32), aligned_zeros(LANES, MAX_TERMS)
         self.random = rng.random((2, 31 * gates.RAMPS), np.float32)
         self.terms, self.gates = (
@@ -317,7 +319,11 @@ class Cross(_Kernel):
 
     def time_measure_cross(self) -> None:
         work = np.empty((6, 900))
-        crosses.measure_cross(*self.bins, 30, *self.derivatives, self.bounds, 5.0, work)
+        crosses.measure_cross(*self.bins, 30, 1023, *self.derivatives, self.bounds, 5.0, work)
+
+    def time_backfit(self) -> None:
+        state = np.zeros(30), np.zeros(16_000), np.empty((2, 30))
+        crosses.backfit(self.bins[0], 5.0, 2.0, *self.derivatives, *state)
 
 
 class Walks(_Kernel):

@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from inspect import signature
+from time import perf_counter
 from typing import Any, Literal, NamedTuple, overload
 
 import numpy as np
@@ -251,7 +252,8 @@ def _fit_on(split: _Split, objective: Objective, options: Options, pool: Pool) -
                 f"The splitter in {named('cv')} gave rows beyond the outer training set. To fix "
                 "inner folds for all the rows of X, pass their fold ids as cv."
             ) from None
-    return train_model(data, objective, replace(options, random_state=split.seed), pool)
+    options = replace(options, random_state=split.seed)
+    return train_model(data, objective, options, pool, perf_counter())
 
 
 def _training_weights(split: int, info: RowInfo) -> np.ndarray:

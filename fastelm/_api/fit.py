@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields, replace
+from time import perf_counter
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fastelm._base.errors import ParameterError, named, warn, warned
+from fastelm._base.errors import ParameterError, ParameterWarning, named, warn, warned
 from fastelm._base.parameters import check
 from fastelm._base.pool import open_pool
 from fastelm._columns.profile import Profile, id_warnings
@@ -36,8 +37,10 @@ from .parts import gather_notes
 
 _FLAT_OPTIONS = "n_hidden", "n_networks", "activation", "combine", "alpha", "updatable"
 _CONSTRAINTS = "monotone_constraints", "interaction_constraints"
+_WORK = "effort", "time_limit"
+_LATE_SHARE = 0.1  # of a time limit, by which a fit may pass it without a warning
 LOSS_OPTIONS = "loss", "tweedie_power", "quantile"
-_MAY_BE_NONE = *_FLAT_OPTIONS[:-1], "class_weight", "max_rows", "text", *_CONSTRAINTS
+_MAY_BE_NONE = *_FLAT_OPTIONS[:-1], "class_weight", "max_rows", "text", *_CONSTRAINTS, *_WORK
 _ALWAYS_GIVEN = "method", "random_state", "n_jobs", "dtype", "progress", "updatable"
 
 
@@ -62,6 +65,8 @@ def fit(
     progress: bool = False,
     updatable: bool = False,
     max_rows: int | None = None,
+    effort: float | Sequence[float] | None = None,
+    time_limit: float | None = None,
     text: Sequence[str] | None = None,
     monotone_constraints: Mapping[Any, int] | Sequence[int] | None = None,
     interaction_constraints: Sequence[Sequence[Any]] | None = None,
@@ -135,6 +140,14 @@ def fit(
         max_rows: For a quick fit, the size of a sample to learn from. It drops rows of the common
             classes first, and must allow 10 rows for each class. By default, "auto" and "boosted"
             learn from every row, and the other methods sample 40,000.
+        effort: The work to spend, in units of a default fit, up to 10,000. With 10, the fit boosts
+            with ten different settings on the same folds, and averages the best few. A fraction
+            stops the last of them early. The result never depends on the machine's speed. For a
+            multi-label model, you can give a list with an effort for each label.
+        time_limit: The seconds to spend. The fit raises its effort until they are nearly over, or
+            until it reaches any `effort` that you give. To repeat it, pass `model.report.effort`
+            and `model.report.seed`. Reading, encoding and calibrating can't be cut short, so you
+            get a warning if they take longer. Only "auto" and "boosted" take either option.
         text: The names of the columns of free text, whose words the model learns from. By default
             they are detected, and `[]` reads none as text. The published methods read no text.
         monotone_constraints: A dict from a column of numbers to 1 or -1. With 1, a class's
@@ -180,6 +193,8 @@ def fit(
         progress=progress,
         updatable=updatable,
         max_rows=max_rows,
+        effort=effort,
+        time_limit=time_limit,
         text=text,
         monotone_constraints=monotone_constraints,
         interaction_constraints=interaction_constraints,
@@ -212,6 +227,8 @@ def fit_regressor(
     progress: bool = False,
     updatable: bool = False,
     max_rows: int | None = None,
+    effort: float | None = None,
+    time_limit: float | None = None,
     text: Sequence[str] | None = None,
     monotone_constraints: Mapping[Any, int] | Sequence[int] | None = None,
     interaction_constraints: Sequence[Sequence[Any]] | None = None,
@@ -256,6 +273,8 @@ def fit_regressor(
         progress: Whether to show a progress bar on standard error.
         updatable: Whether to keep what `update` needs. It turns "auto" into "balanced".
         max_rows: For a quick fit, the size of a sample to learn from.
+        effort: The work to spend on trying other settings, in units of a default fit.
+        time_limit: The seconds to spend, in place of a set effort.
         text: The names of the columns of free text. By default they are detected.
         monotone_constraints: A dict from a column of numbers to 1, if the prediction may never fall
             as that column rises, or to -1 if it may never rise.
@@ -284,6 +303,8 @@ def fit_regressor(
         progress=progress,
         updatable=updatable,
         max_rows=max_rows,
+        effort=effort,
+        time_limit=time_limit,
         text=text,
         monotone_constraints=monotone_constraints,
         interaction_constraints=interaction_constraints,
@@ -298,19 +319,32 @@ def fit_model(
     X: Any, given: PerRow, objective: Objective, options: Options, time: Any = None
 ) -> Any:
     """What `fit`, `fit_regressor` and the estimators all call."""
-    options = check_options(options, objective.has_classes)
+    started, options = perf_counter(), check_options(options, objective.has_classes)
     check_objective(objective, options, given.exposure)
     options = without_exposure(options, X, given.exposure)
     check_pairing(X, y=given.y, cv=options.cv, time=time)
     with open_pool(options.n_jobs, options.progress) as pool:
         data, times = read_rows(X, given, time, objective.read_y, pool)
         options = replace(options, cv=split_in_time(options.cv, times, "cv"))
-        notes, fitted = objective.cautions(data), train_model(data, objective, options, pool)
+        notes = objective.cautions(data)
+        fitted = train_model(data, objective, options, pool, started)
+    notes += _late_warnings(perf_counter() - started, options.time_limit)
     notes += gather_notes(fitted.keys, list(map(_fit_notes, fitted.parts)))
     target = None if objective.has_classes else series_name(given.y)
     is_weighted = given.sample_weight is not None or given.exposure is not None
     parts = (part._replace(is_weighted=is_weighted, target=target) for part in fitted.parts)
     return warned(as_model(fitted._replace(parts=tuple(parts))), notes)
+
+
+def _late_warnings(seconds: float, limit: float | None) -> list[Warning]:
+    if not limit or seconds <= (1 + _LATE_SHARE) * limit:
+        return []
+    message = (
+        f"The fit took {seconds:.3g} s, which is over its {named('time_limit')} of {limit:g} s. "
+        "Reading, encoding and calibrating can't be cut short, and nor can compiling on first use. "
+        f"On large data, {named('max_rows')} makes them quicker."
+    )
+    return [ParameterWarning(message)]
 
 
 def _fit_notes(fitted: AnyFitted) -> list[Warning]:
@@ -332,6 +366,10 @@ def check_objective(objective: Objective, options: Options, exposure: Any) -> No
     """Refuse checked options that don't suit it."""
     if not objective.suits_least_squares:
         _refuse_flat(options, f"this {named('loss')}")
+    n_labels = objective.labels.width if isinstance(objective, MultiLabel) else None
+    if isinstance(options.effort, tuple) and len(options.effort) != n_labels:
+        also = f", or a list with one for each of the {n_labels} labels" if n_labels else ""
+        raise ParameterError(f"{named('effort')} must be a number{also}.")
     if exposure is None:
         return
     if not isinstance(objective, Regression) or objective.measure.is_quantile:
@@ -413,6 +451,8 @@ def check_options(options: Options, has_classes: bool) -> Options:
     presets = {name: check(name, own) for name, own in LEARNERS[checked["method"]].presets.items()}
     options = replace(options, **presets | checked)
     for name in (name for name in _CONSTRAINTS if checked.get(name)):
+        _refuse_flat(options, named(name))
+    for name in (name for name in _WORK if name in checked):
         _refuse_flat(options, named(name))
     if LEARNERS[options.method].is_plain:
         if options.text:

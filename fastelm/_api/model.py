@@ -525,7 +525,7 @@ class SingleModel(BaseModel):
     def networks(self) -> tuple[Network, ...]:
         """A tuple with the weights of each `Network` that the model uses.
 
-        A boosted network comes last. A regressor's networks give outputs in its targets' units.
+        Boosted networks come last. A regressor's networks give outputs in its targets' units.
 
         Examples:
             >>> round(sum(network.share for network in model.networks), 6)

@@ -10,7 +10,7 @@ import numpy as np
 
 from .errors import ParameterError, ParameterTypeError, named
 
-MAX_FOLDS = 10_000
+MAX_FOLDS = MOST_EFFORT = 10_000
 METHOD_NAMES = ("auto", "boosted", "balanced", "stratified", "kfold", "elm")
 TASKS = ("classification", "regression")
 ACTIVATION_NAMES = ("sigmoid", "tanh", "relu", "sine", "rbf")
@@ -76,6 +76,14 @@ def _alphas(subject: str, value: Any) -> tuple[float, ...]:
     values = values if isinstance(values, list | tuple) else [values]
     check_count(f"The number of values in {subject}", len(values), 1, 100)
     return tuple(_number(subject, alpha, 1e12) for alpha in values)
+
+
+def _effort(subject: str, value: Any) -> float | tuple[float, ...]:
+    """One number, or one for each label."""
+    values = value.tolist() if isinstance(value, np.ndarray) else value
+    if not isinstance(values, list | tuple):
+        return _number(subject, values, MOST_EFFORT, zero=False)
+    return tuple(_number(subject, own, MOST_EFFORT, zero=False) for own in values)
 
 
 def _class_weight(subject: str, value: Any) -> str | dict[Any, float]:
@@ -183,6 +191,8 @@ CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "n_networks": partial(check_count, lowest=1, highest=10_000),
     "n_repeats": partial(check_count, lowest=1, highest=10_000),
     "max_rows": partial(check_count, lowest=2, highest=10**9),
+    "effort": _effort,
+    "time_limit": partial(_number, highest=1e9, zero=False, advice=" Give it in seconds."),
     "max_bytes": partial(check_count, lowest=1, highest=2**63),
     "forgetting": partial(_number, highest=1, zero=False),
     "n_jobs": _jobs,

@@ -1,6 +1,7 @@
 """The threads of one call. They end with it, so a fork or a long-lived host inherits none."""
 
 import math
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -23,10 +24,15 @@ _SHARE_DONE = "{desc:<12}{percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 _ROUNDS_DONE = "{desc:<12}round {n}, {elapsed}{postfix}"
 
 
+class OutOfTime(Exception):
+    """The pool's deadline has passed."""
+
+
 class Pool:
     def __init__(self, n_jobs: int | None, progress: bool = False, inline: bool = False) -> None:
         """An `inline` pool starts no thread. It is for work inside a task, which has its own."""
         self.progress, self._inline = Progress(progress), inline
+        self.deadline = math.inf  # by `time.perf_counter`. After it, no task is started
         self._automatic = n_jobs is None
         if n_jobs is None:
             self._size = default_threads()
@@ -53,7 +59,7 @@ class Pool:
         The caller is one of the threads, since waking it for each result can take as long as a
         task. It hands a long task to a stand-in, and waits.
         """
-        threads = self.threads
+        threads, items = self.threads, map(self._in_time, items)
         if self._inline or flops < (SHORT_TASK if threads > 1 else LONG_TASK):
             yield from map(function, items)
             return
@@ -73,6 +79,11 @@ class Pool:
                 yield _pop_result(pending, stand_in)
         finally:  # tasks are left only after an error or Ctrl-C
             self._abandoned += [task.future for task in pending if not task.future.cancel()]
+
+    def _in_time(self, item: Any) -> Any:
+        if time.perf_counter() > self.deadline:
+            raise OutOfTime
+        return item
 
     def close(self) -> None:
         self.progress.close()

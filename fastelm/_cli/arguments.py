@@ -142,6 +142,11 @@ def date_format(text: str) -> str:
     return text
 
 
+def _efforts(text: str) -> float | list[float]:
+    """One, or one for each label."""
+    return efforts if len(efforts := _numbers(text)) > 1 else efforts[0]
+
+
 def _header_line(text: str) -> int:
     if not text.isdecimal() or int(text) > _LAST_HEADER_LINE:
         raise ArgumentTypeError(f"expected a whole number from 0 to {_LAST_HEADER_LINE:,}")
@@ -160,6 +165,8 @@ FIT_OPTIONS: Flags = {
     "class_weight": _value("WEIGHTS", "balanced, none, or such as fraud=20,ok=1", _class_weights),
     "dtype": _choice(parameters.DTYPES, "default: float64; float32 is faster"),
     "max_rows": _value("N", "for a quick fit, learn from a sample of this many rows", int),
+    "effort": _value("N", "spend about N times the default's work on other settings", _efforts),
+    "time_limit": _value("SECONDS", "spend about this long on each fit", float),
     "monotone_constraints": _value(
         "COLUMN=SIGN[,...]",
         "1: the risk or prediction only rises with the column; -1: only falls",

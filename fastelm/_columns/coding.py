@@ -14,7 +14,7 @@ import numpy as np
 from fastelm._base.fields import Document, Fields
 from fastelm._base.onnx_graph import Graph, Value, refusal
 from fastelm._data.arrays import Raw
-from fastelm._data.columns import Column, Kind
+from fastelm._data.columns import Column, Kind, Levels
 from fastelm._data.numbers import NumberFormat
 from fastelm._data.spelling import Markers
 from fastelm._data.tables import Table
@@ -49,32 +49,40 @@ class TableSample:
         self.column = cache(self.table.column)  # so that what one kind has parsed serves the next
 
     def count_sample(self, counters: dict[str, NewCounter]) -> dict[str, Any]:
-        """For each named column, a counter that has been shown that `Column` of the sample."""
-        return _ColumnCounters(counters).add_columns(self.column, self.labels)
+        """For each named column, a counter that has been shown its `Levels` in the sample."""
+        each = ColumnCounters(counters, _read_levels)
+        return each.add_columns(lambda name: self.column(name).levels, self.labels)
 
     def count_all(self, counters: dict[str, NewCounter]) -> dict[str, Any]:
         """The same for all the rows, in one pass."""
         if not (counters and self.rows.reaches_past_sample):
             return self.count_sample(counters)
-        return self.rows.count(partial(_ColumnCounters, counters), _PASS_ROWS).each
+        return self.rows.count(partial(ColumnCounters, counters, _read_levels), _PASS_ROWS).each
 
 
-class _ColumnCounters:
-    """A counter for each of some columns. No other column is read."""
+def _read_levels(raw: Raw) -> Callable[[str], Levels]:
+    table = Table(raw)
+    return lambda name: table.column(name).levels
 
-    def __init__(self, counters: Mapping[str, NewCounter]) -> None:
-        self.each = {name: new() for name, new in counters.items()}
+
+class ColumnCounters:
+    """A counter for each of some columns, whose levels `read(rows)` gives. No other is read."""
+
+    def __init__(
+        self, counters: Mapping[Any, NewCounter], read: Callable[[Raw], Callable[[Any], Levels]]
+    ) -> None:
+        self.each, self._read = {name: new() for name, new in counters.items()}, read
 
     def add(self, raw: Raw, labels: Supervision) -> None:
-        self.add_columns(Table(raw).column, labels)
+        self.add_columns(self._read(raw), labels)
 
-    def add_columns(self, column: Callable[[str], Column], labels: Supervision) -> dict[str, Any]:
+    def add_columns(self, levels: Callable[[Any], Levels], labels: Supervision) -> dict[Any, Any]:
         for name, counter in self.each.items():
-            counter.add(column(name), labels)
+            counter.add(levels(name), labels)
         return self.each
 
-    def merge(self, other: "_ColumnCounters") -> "_ColumnCounters":
-        merged = _ColumnCounters({})
+    def merge(self, other: "ColumnCounters") -> "ColumnCounters":
+        merged = ColumnCounters({}, self._read)
         merged.each = {name: own.merge(other.each[name]) for name, own in self.each.items()}
         return merged
 

@@ -1,17 +1,13 @@
 """Feature crosses: combinations of columns, such as day and airport, scored as one category.
 
-The search finds those that tell what an additive model of the columns misses. Fit a logistic model,
-or for targets a linear one, with one value for each bin of each column. Measure every pair of
-columns against its gradients. If the best is beyond chance, keep it, add it to the model, and let
-it pair with the other columns in turn.
+`cross_search` chooses them.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, combinations, compress, islice, zip_longest
-from typing import NamedTuple, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -19,53 +15,32 @@ from fastelm._base.fields import Cutter, Document, Fields, expect
 from fastelm._base.forking import cached_property
 from fastelm._base.onnx_graph import Graph, Value
 from fastelm._data.arrays import Raw, block_rows
-from fastelm._data.constraints import Constraints
-from fastelm.kernels.crosses import measure_cross
-from .coding import ColumnCoding, Matches
-from .encoders import Encoder, Input, Origins, TrainingEncoder
-from .scaling import pool_columns, row_counts
+from fastelm._data.columns import Levels
+from fastelm._rows.cross_folds import Sources
+from .coding import ColumnCounters, Matches
+from .encoders import Encoder, Origins, TrainingEncoder
 from .sparse import WideEncoder
 from .target_encoding import (
     FEWEST_STORED_ROWS,
     MAX_CODES,
-    MOST_COUNTS,
     LabelledRows,
-    Supervision,
+    NewCounter,
     Tally,
-    TallyShape,
+    level_quotas,
     pad_scores,
-    scored_codes,
+    tally_levels,
 )
 
-# Candidates for a cross
-_MOST_CANDIDATES = 24  # which make 276 pairs
-_MOST_LEVELS = 300  # past this, a cross's cells would hold too few rows
-_MOST_VALUES = 64  # a number with up to this many has a bin for each
-_QUANTILES = 16
-_HUGE = 1e100  # values are clipped to this where they are squared
-
-# The search
-MOST_CROSSES = 4
-_MOST_CELLS = 1 << 17
-_FEWEST_ROWS = 1_000  # below this a cross can't be told from chance, and the search is skipped
-_MOST_OUTPUTS = 3  # classes that are searched, each against the rest
-# In standard deviations of the null. Its tail is long where cells are few, and pairs are hundreds.
-_LEAST_Z = 8.0
-# Pairs are ranked on all the labels, so the best must also show in each split's training rows.
-_LEAST_HELD_OUT_Z = 5.0
-_RETRY_Z = 4.0  # a pair that falls below this isn't measured again
-_LEAST_VARIANCE = 1.0  # added, so that a few rare rows that share a cell by chance don't count
-_RIDGE = 5.0
-_NEWTON_STEPS = 3
-_SWEEPS = 2  # over the columns, in each Newton step
-_LONGEST_STEP = 2.0  # in log odds or standard deviations, for any row
-_LEAST_NOISE = 1e-4  # of a target's variance
-
-# Each cross is given a dense lookup, so these bound what a small file can make us allocate.
+MOST_CELLS = 1 << 50  # that are possible, so that a float can hold a cell's number
+_MOST_LOOKUP_CELLS = 1 << 17  # a cross with more is searched, which takes longer and no memory
+_FINE_BINS = 128  # with more, a number's cells are too narrow to speak for values beyond them
+_BLANKED_STEP = 4  # one training cross fold in this many is blanked
+# These bound what a small file can make us allocate.
 _MOST_STORED_CROSSES, _MOST_STORED_FACTORS = 16, 8
 
 
-class Factor(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Factor:
     """One column of a cross, which puts each row in one of `size` bins.
 
     A category's bin is its level's position plus 1, or 0 if the level is unknown. A number's is
@@ -81,11 +56,20 @@ class Factor(NamedTuple):
     def of_number(cls, input: int, part: int, edges: np.ndarray) -> Self:
         return cls(input, part, len(edges) + 2, edges)
 
+    @cached_property
+    def key(self) -> tuple[int, int, bytes]:
+        """Equal for factors that give the same bins."""
+        return self.input, self.part, b"" if self.edges is None else self.edges.tobytes()
+
+    @cached_property
+    def _ends(self) -> np.ndarray:
+        return np.append(cast(np.ndarray, self.edges), np.nan)  # NaN sorts last
+
     def bins(self, base: Encoder, encoded: np.ndarray, matches: Matches) -> np.ndarray:
         if self.edges is None:
             return matches[self.input].positions + 1
         values = encoded[:, base.starts[self.input] + self.part]
-        return np.append(self.edges, np.nan).searchsorted(values, "right")  # NaN sorts last
+        return self._ends.searchsorted(values, "right")
 
     def onnx_bins(
         self, graph: Graph, base: Encoder, encoded: Value, positions: dict[int, Value]
@@ -104,14 +88,18 @@ def count_cells(factors: Sequence[Factor]) -> int:
 
 
 def find_cells(
-    factors: Sequence[Factor], base: Encoder, encoded: np.ndarray, matches: Matches
-) -> np.ndarray:
-    """Each row's cell: its bins as the digits of one number, the first the most significant."""
-    cells = np.zeros(len(encoded), np.intp)
-    for factor in factors:
-        cells *= factor.size
-        cells += factor.bins(base, encoded, matches)
-    return cells
+    crosses: Iterable[Sequence[Factor]], base: Encoder, encoded: np.ndarray, matches: Matches
+) -> Iterator[np.ndarray]:
+    """For each cross, each row's cell: its bins as the digits of one number, the first highest."""
+    bins: dict[tuple[int, int, bytes], np.ndarray] = {}  # crosses often share factors
+    for factors in crosses:
+        cells = np.zeros(len(encoded), np.int64)
+        for factor in factors:
+            if factor.key not in bins:
+                bins[factor.key] = factor.bins(base, encoded, matches)
+            cells *= factor.size
+            cells += bins[factor.key]
+        yield cells
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,10 +110,18 @@ class Cross:
     cells: np.ndarray  # those that held training rows, ascending
     scores: np.ndarray
 
+    def locate(self, cells: np.ndarray) -> np.ndarray:
+        """Each one's position in `self.cells`, or -1."""
+        if self._lookup is not None:
+            return self._lookup[cells]
+        positions = self.cells.searchsorted(cells)
+        return np.where(self.cells.take(positions, mode="clip") == cells, positions, -1)
+
     @cached_property
-    def lookup(self) -> np.ndarray:
-        """Each possible cell's position in `cells`, or -1."""
-        lookup = np.full(count_cells(self.factors), -1, np.int32)
+    def _lookup(self) -> np.ndarray | None:
+        if (n_cells := count_cells(self.factors)) > _MOST_LOOKUP_CELLS:
+            return None
+        lookup = np.full(n_cells, -1, np.int32)
         lookup[self.cells] = np.arange(len(self.cells))
         return lookup
 
@@ -172,8 +168,8 @@ class CrossedEncoder(Encoder):
 
     def locate(self, encoded: np.ndarray, matches: Matches) -> Iterator[np.ndarray]:
         """For each cross, each row's position in its `cells`, or -1."""
-        for cross in self.crosses:
-            yield cross.lookup[find_cells(cross.factors, self._base, encoded, matches)]
+        cells = find_cells((own.factors for own in self.crosses), self._base, encoded, matches)
+        return map(Cross.locate, self.crosses, cells)
 
     def to_fields(self) -> Document:
         """The crosses' edges, cells and scores are laid end to end in three arrays."""
@@ -209,9 +205,9 @@ class CrossedEncoder(Encoder):
             for factor in cross.factors:
                 bins = factor.onnx_bins(graph, self._base, encoded, positions)
                 cells = graph("Add", graph("Mul", cells, factor.size), bins)
-            scores.append(
-                graph("Gather", cross.padded_scores, graph("Gather", cross.lookup, cells))
-            )
+            known = dict(keys_int64s=cross.cells.tolist(), values_int64s=range(len(cross.cells)))
+            rows = graph("LabelEncoder", cells, domain="ai.onnx.ml", default_int64=-1, **known)
+            scores.append(graph("Gather", cross.padded_scores, rows))
         return graph("Concat", encoded, *scores, axis=1), positions
 
 
@@ -227,10 +223,10 @@ def _read_cross(
     fields: Fields, base: Encoder, edges: Cutter, cells: Cutter, scores: Cutter
 ) -> Cross:
     listed = fields.entries("factors")
-    expect(2 <= len(listed) <= _MOST_STORED_FACTORS, "a cross's number of factors is out of range")
+    expect(1 <= len(listed) <= _MOST_STORED_FACTORS, "a cross's number of factors is out of range")
     factors = tuple(_read_factor(factor, base, edges) for factor in listed)
-    expect(count_cells(factors) <= _MOST_CELLS, "a cross has too many cells")
-    own = cells.cut(fields.count("n_cells", 1, _MOST_CELLS))
+    expect(count_cells(factors) <= MOST_CELLS, "a cross has too many cells")
+    own = cells.cut(fields.count("n_cells", 1, MOST_CELLS))
     ascend = (np.diff(own) > 0).all() and own[-1] < count_cells(factors)
     expect(ascend, "a cross's cells are out of order or out of range")
     return Cross(factors, own, scores.cut(len(own), fields.count("n_scores", 1, 1 + MAX_CODES)))
@@ -243,7 +239,7 @@ def _read_factor(fields: Fields, base: Encoder, all_edges: Cutter) -> Factor:
     if coding.n_levels is not None:
         expect(not fields.has("n_edges"), "a cross cuts a category as if it were a number")
         return Factor(position, fields.count("part", 0, 0), coding.n_levels + 1, None)
-    edges = all_edges.cut(fields.count("n_edges", 0, _MOST_CELLS))
+    edges = all_edges.cut(fields.count("n_edges", 0, MOST_CELLS))
     expect((edges[1:] > edges[:-1]).all(), "a cross's edges are out of order")
     return Factor.of_number(position, fields.count("part", 0, coding.width - 1), edges)
 
@@ -260,21 +256,16 @@ class TrainingCrossed(TrainingEncoder):
         rows: LabelledRows,
         prior_rare_rows: float,
     ) -> None:
-        shape, sources = rows.labels.shape, rows.labels.sources
-        reader = base.encoder.only({factor.input for factors in found for factor in factors})
-        counter = rows.count(partial(_CellCounter, reader, found, shape), block_rows(reader.width))
-        crosses, self._fold_scores = [], []  # those are (sets of sources, cells + 1, scores)
-        for factors, counts, n_rows in zip(found, counter.counts, counter.n_rows, strict=True):
-            cells = np.flatnonzero(n_rows >= FEWEST_STORED_ROWS)
-            tally = Tally(counts[cells], counts.sum(axis=0), shape.n_targets)
-            scores, of_sets = tally.scores(sources.sets, prior_rare_rows)
-            crosses.append(Cross(factors, cells, scores))
-            self._fold_scores.append(pad_scores(of_sets))
+        sources, crosses = rows.labels.sources, []
+        self._fold_scores = []  # each cross's, as (sets of sources, cells + 1, scores)
+        for factors, (cells, tally) in zip(found, _tally(base.encoder, found, rows), strict=True):
+            if len(cells):
+                scores, of_sets = tally.scores(sources.sets, prior_rare_rows)
+                crosses.append(Cross(factors, cells, scores))
+                self._fold_scores.append(pad_scores(of_sets))
         super().__init__(CrossedEncoder(base.encoder, tuple(crosses)))
-        self._base, self._own_sets = base, sources.chosen[0]
-        # Each cross's first column is its frequency, which no label informs.
-        added = np.arange(base.encoder.width, self.encoder.width).reshape(len(crosses), -1)
-        self.informed = base.informed + added[:, 1:].ravel().tolist()
+        self._base, self._own_sets, self._is_known = base, sources.chosen[0], _find_known(sources)
+        self.informed = [*base.informed, *range(base.encoder.width, self.encoder.width)]
         self.level_shares = base.level_shares
 
     def read(self, raw: Raw, cross_folds: np.ndarray) -> tuple[np.ndarray, Matches]:
@@ -290,257 +281,56 @@ class TrainingCrossed(TrainingEncoder):
         self, raw: Raw, encoded: np.ndarray, matches: Matches, sets: np.ndarray
     ) -> np.ndarray:
         found = zip(self._fold_scores, self.encoder.locate(encoded, matches), strict=True)
-        own = (scores[sets, at, 1:] for scores, at in found)
+        is_known = np.take_along_axis(self._is_known, sets, axis=1)
+        own = (scores[sets, np.where(is_known, at, -1)] for scores, at in found)
         return np.concatenate([self._base.rescore(raw, encoded, matches, sets), *own], axis=2)
 
 
-class _CellCounter:
-    """For each cross, a tally of its cells and their numbers of rows."""
+def _find_known(sources: Sources) -> np.ndarray:
+    """(the splits' versions, sets of sources): False for training rows that get no cell's scores.
 
-    def __init__(
-        self, base: Encoder, found: Sequence[tuple[Factor, ...]], shape: TallyShape
-    ) -> None:
-        self.base, self.found, self.shape = base, found, shape
-        self.counts = [shape.zeros(count_cells(factors)) for factors in found]
-        self.n_rows = [np.zeros(count_cells(factors)) for factors in found]
-
-    def add(self, raw: Raw, labels: Supervision) -> None:
-        (encoded, matches), each_row = self.base.read(raw), labels.n_rows
-        for factors, counts, n_rows in zip(self.found, self.counts, self.n_rows, strict=True):
-            labels.add_to(counts, cells := find_cells(factors, self.base, encoded, matches))
-            n_rows += np.bincount(cells, each_row, len(n_rows))
-
-    def merge(self, other: "_CellCounter") -> "_CellCounter":
-        merged = _CellCounter(self.base, self.found, self.shape)
-        merged.counts = [a + b for a, b in zip(self.counts, other.counts, strict=True)]
-        merged.n_rows = [a + b for a, b in zip(self.n_rows, other.n_rows, strict=True)]
-        return merged
-
-
-def find_crosses(
-    base: Encoder,
-    encoded: np.ndarray,
-    matches: Matches,
-    labels: Supervision,
-    constraints: Constraints | None,
-) -> list[tuple[Factor, ...]]:
-    """The factors of each cross, from training rows that `base` has read with cross-fitting."""
-    if labels.counts.sum() < _FEWEST_ROWS or isinstance(base, WideEncoder) or base.width < 2:
-        return []
-    if not (candidates := _candidates(base, encoded, labels)):
-        return []
-    order = np.argsort(labels.folds, kind="stable")
-    factors, are_crossable = zip(*candidates, strict=True)
-    terms = [
-        _Term.of(frozenset([index]), factor.bins(base, encoded, matches)[order])
-        for index, factor in enumerate(factors)
-    ]
-    columns = [term for term in compress(terms, are_crossable) if term.size > 1]
-    model = _AdditiveModel(labels, order)
-    model.fit(terms)
-
-    found: list[tuple[Factor, ...]] = []
-    pairs, free = list(combinations(columns, 2)), MOST_COUNTS // labels.shape.size
-
-    def crossed(first: _Term, second: _Term) -> tuple[Factor, ...]:
-        return tuple(factors[index] for index in sorted(first.members | second.members))
-
-    def is_allowed(own: tuple[Factor, ...]) -> bool:
-        is_within = not constraints or constraints.allow_cross([factor.input for factor in own])
-        return is_within and count_cells(own) <= min(free, _MOST_CELLS)
-
-    while pairs := [pair for pair in pairs if is_allowed(crossed(*pair))]:
-        z = [model.measure(*pair) for pair in pairs]
-        if max(z) < _LEAST_Z:
-            break
-        first, second = pairs[int(np.argmax(z))]
-        if model.least_measure(first, second) < _LEAST_HELD_OUT_Z:
-            break
-        found.append(crossed(first, second))
-        if len(found) == MOST_CROSSES:
-            break
-        free -= count_cells(found[-1])
-        new = _Term.of(first.members | second.members, first.bins * second.size + second.bins)
-        terms.append(new)
-        model.fit(terms[::-1], steps=1)
-        pairs = [pair for pair, value in zip(pairs, z, strict=True) if value >= _RETRY_Z]
-        pairs += [(new, column) for column in columns]
-        taken = {term.members for term in terms}
-        pairs = [(a, b) for a, b in pairs if a.members | b.members not in taken]
-    return found
-
-
-def _candidates(
-    base: Encoder, encoded: np.ndarray, labels: Supervision
-) -> list[tuple[Factor, bool]]:
-    """The columns of the additive model, each with whether it may be crossed too.
-
-    A category of too many levels stands as its last score, so that its effect is still known.
+    New rows may all be in unknown cells, if they are of new customers or later days. Without such
+    rows, a model wouldn't learn what the other columns then say.
     """
-    chosen = [(own, part) for own in base.inputs for part in own.coding.crossed_parts]
-    if len(chosen) > _MOST_CANDIDATES:
-        chosen = _most_promising(chosen, _strengths(encoded, labels))
-    if not any(_is_discrete(own, part, encoded) for own, part in chosen):
-        return []  # hidden nodes find the interactions of smooth columns well enough
-    candidates = []
-    for own, part in chosen:
-        is_crossable = _is_crossable(own.coding, part)
-        if is_crossable and own.coding.n_levels is not None:
-            factor = Factor(own.position, 0, own.coding.n_levels + 1, None)
-        else:
-            edges = _cut(encoded[:, own.start + part], labels.counts)
-            factor = Factor.of_number(own.position, part, edges)
-        candidates.append((factor, is_crossable))
-    return candidates
+    is_known = np.ones((len(sources.chosen) - 1, len(sources.sets)), bool)
+    for version, own in enumerate(sources.chosen[1:]):
+        training = np.roll(np.flatnonzero(sources.sets[own].any(axis=0)), -version)
+        is_known[version, own[training[_BLANKED_STEP - 1 :: _BLANKED_STEP]]] = False
+    return is_known
 
 
-def _is_crossable(coding: ColumnCoding, part: int) -> bool:
-    """A column that labels inform is not: it would bring them into the cells."""
-    if coding.n_levels is not None:
-        return coding.n_levels <= _MOST_LEVELS
-    return part < coding.width - coding.n_informed
+def _tally(
+    base: Encoder, found: Sequence[tuple[Factor, ...]], rows: LabelledRows
+) -> Iterator[tuple[np.ndarray, Tally]]:
+    """Each cross's cells that are to be stored, with their labels. Cells are tallied as levels."""
+    reader = base.only({factor.input for factors in found for factor in factors})
+
+    def count(counters: dict[int, NewCounter]) -> dict[int, Any]:
+        new = partial(ColumnCounters, counters, partial(_read_cells, reader, found))
+        return rows.count(new, block_rows(reader.width)).each if counters else {}
+
+    sizes = {at: min(count_cells(own), len(rows.labels.codes)) for at, own in enumerate(found)}
+    tallied = tally_levels(level_quotas(sizes, rows.labels), rows.labels.shape, count)
+    for at, factors in enumerate(found):
+        cells, tally = np.array(tallied[at].levels, np.int64), tallied[at].tally
+        is_kept = tallied.pop(at).n_rows >= FEWEST_STORED_ROWS
+        # All the later rows of a timestamp fall in its last bin, so the outermost say nothing.
+        for own, bins in zip(
+            factors, np.unravel_index(cells, [f.size for f in factors]), strict=True
+        ):
+            if own.edges is not None and own.size > _FINE_BINS:
+                is_kept &= (bins > 0) & (bins != len(own.edges))
+        kept = np.flatnonzero(is_kept)[cells[is_kept].argsort()]
+        yield cells[kept], tally._replace(sums=tally.sums[kept])
 
 
-def _is_discrete(input: Input, part: int, encoded: np.ndarray) -> bool:
-    """Whether it can be crossed with a bin for each level or value."""
-    return _is_crossable(input.coding, part) and (
-        input.coding.n_levels is not None or _has_few_values(encoded[:, input.start + part])
-    )
+def _read_cells(
+    base: Encoder, found: Sequence[tuple[Factor, ...]], raw: Raw
+) -> Callable[[int], Levels]:
+    each = list(find_cells(found, base, *base.read(raw)))
 
+    def of_cross(at: int) -> Levels:
+        cells, codes = np.unique(each[at], return_inverse=True)
+        return Levels(codes, list(map(str, cells.tolist())))
 
-def _has_few_values(values: np.ndarray) -> bool:
-    return len(np.unique(values[np.isfinite(values)])) <= _MOST_VALUES
-
-
-def _most_promising(
-    parts: list[tuple[Input, int]], strength: np.ndarray
-) -> list[tuple[Input, int]]:
-    """Plain numbers take turns with the rest: a day of the month tells nothing until crossed."""
-    ranked = sorted(parts, key=lambda pair: -strength[pair[0].start + pair[1]])
-    plain = [pair for pair in ranked if pair[0].coding.plain_format]
-    others = [pair for pair in ranked if not pair[0].coding.plain_format]
-    turns = filter(None, chain.from_iterable(zip_longest(others, plain)))
-    return sorted(islice(turns, _MOST_CANDIDATES), key=lambda pair: pair[0].start + pair[1])
-
-
-def _strengths(encoded: np.ndarray, labels: Supervision) -> np.ndarray:
-    """Each column's largest squared correlation with a class or a target."""
-    shares = labels.counts / labels.counts.sum()
-    values = np.clip(encoded.astype(np.float64, copy=False), -_HUGE, _HUGE)
-    missing = np.isnan(values)
-    values[missing] = 0
-    values -= shares @ values / (np.maximum(shares @ ~missing, 1e-300) if missing.any() else 1)
-    values[missing] = 0
-    outcomes = labels.outcomes().T
-    centred = outcomes - (outcomes @ shares)[:, None]
-    covariance = (centred * shares) @ values
-    variances = np.outer(centred**2 @ shares, shares @ np.square(values, out=values))
-    # Rounded, so that columns that tie are in the same order however the sums were made.
-    return (covariance**2 / np.maximum(variances, 1e-300)).max(axis=0).round(12)
-
-
-def _cut(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The edges of a number's bins, each between two pooled values."""
-    is_discrete = _has_few_values(values)
-    (values,), (order,) = pool_columns(values[:, None], row_counts(counts))
-    distinct = np.unique(values[np.isfinite(values)])
-    # Not midway, where among evenly spaced values an edge would be one of them.
-    edges = 0.499 * distinct[:-1] + 0.501 * distinct[1:]
-    if is_discrete or not len(edges):
-        return np.unique(edges)
-    order = order[: np.count_nonzero(values < np.inf)]
-    upto = counts[order].cumsum()
-    marks = upto.searchsorted((np.arange(1, _QUANTILES) / _QUANTILES - 1e-9) * upto[-1])
-    below = distinct.searchsorted(values[order[marks]])
-    return np.unique(edges[np.minimum(below, len(edges) - 1)])
-
-
-class _Term(NamedTuple):
-    """A column or a cross, with each row's bin among those that are occupied."""
-
-    members: frozenset[int]  # positions among the candidates
-    bins: np.ndarray
-    size: int
-
-    @classmethod
-    def of(cls, members: frozenset[int], cells: np.ndarray) -> "_Term":
-        occupied = np.bincount(cells) > 0
-        return cls(members, (occupied.cumsum() - 1).astype(np.int32)[cells], int(occupied.sum()))
-
-
-class _AdditiveModel:
-    """One for each of a few classes or targets. Their rows are sorted by cross fold."""
-
-    def __init__(self, labels: Supervision, order: np.ndarray) -> None:
-        self._is_linear = labels.targets.shape[1] > 0
-        if self._is_linear:
-            self._targets = labels.targets[order, :_MOST_OUTPUTS].T
-            start = np.zeros(len(self._targets))
-        else:
-            in_class = np.bincount(labels.codes, labels.counts).round(6)
-            scored = sorted(scored_codes(labels.n_codes), key=lambda code: -in_class[code])
-            scored = scored[:_MOST_OUTPUTS]
-            self._targets = labels.codes[order] == np.array(scored)[:, None]
-            start = np.log(in_class[scored] / np.maximum(in_class.sum() - in_class[scored], 1e-6))
-        self._counts = labels.counts[order]
-        self._sources, n_folds = labels.sources, labels.shape.n_folds
-        self._bounds = np.append(0, np.bincount(labels.folds, minlength=n_folds).cumsum())
-        self._scores = np.repeat(start[:, None], len(order), axis=1)
-        self._values: dict[frozenset[int], np.ndarray] = {}  # each term's, as (outputs, bins)
-        self._differentiate()
-
-    def fit(self, terms: list[_Term], steps: int = _NEWTON_STEPS) -> None:
-        """Newton steps, each of which solves its least squares one term at a time."""
-        for term in terms:
-            self._values.setdefault(term.members, np.zeros((len(self._scores), term.size)))
-        bins = [term.bins.astype(np.intp) for term in terms]
-        for _ in range(steps):
-            for output, (g, h) in enumerate(zip(self._gradient, self._hessian, strict=True)):
-                values = [self._values[term.members][output] for term in terms]
-                self._scores[output] += _backfit(bins, values, g, h)
-            self._differentiate()
-
-    def least_measure(self, first: _Term, second: _Term) -> float:
-        """The least `measure` on the cross folds that one version of the scores may use."""
-        sets, chosen, _, _ = self._sources
-        usable = np.repeat(sets[chosen[1:]].any(axis=1), np.diff(self._bounds), axis=1)
-        return min(
-            (self.measure(first, second, own) for own in usable if own.any()), default=np.inf
-        )
-
-    def measure(self, first: _Term, second: _Term, usable: np.ndarray | None = None) -> float:
-        """The gain of crossing two terms, in standard deviations of its null."""
-        work = np.empty((6, first.size * second.size))
-        cells = first.bins, second.bins, second.size
-        gain, variance = 0.0, _LEAST_VARIANCE
-        for g, h in zip(self._gradient, self._hessian, strict=True):
-            g, h = (g, h) if usable is None else (g * usable, h * usable)
-            own_gain, own_variance = measure_cross(*cells, g, h, self._bounds, _RIDGE, work)
-            gain, variance = gain + own_gain, variance + own_variance
-        return gain / variance**0.5
-
-    def _differentiate(self) -> None:
-        if self._is_linear:  # over the noise, the loss is a log likelihood, as the logistic one is
-            errors = self._targets - self._scores
-            noise = np.average(errors**2, axis=1, weights=self._counts).clip(_LEAST_NOISE)
-            self._hessian = self._counts / noise[:, None]
-            self._gradient = errors * self._hessian
-            return
-        chance = 1 / (1 + np.exp(-self._scores))
-        self._gradient = (self._targets - chance) * self._counts
-        self._hessian = chance * (1 - chance) * self._counts
-
-
-def _backfit(
-    all_bins: list[np.ndarray], all_values: list[np.ndarray], gradient: np.ndarray, h: np.ndarray
-) -> np.ndarray:
-    """Update each term's values in place, and return the change in each row's score."""
-    curvatures = [np.bincount(bins, h) + _RIDGE for bins in all_bins]
-    change = np.zeros(len(gradient))
-    for _ in range(_SWEEPS):
-        for bins, values, curvature in zip(all_bins, all_values, curvatures, strict=True):
-            step = (np.bincount(bins, gradient - h * change) - _RIDGE * values) / curvature
-            step = step.clip(-_LONGEST_STEP, _LONGEST_STEP)
-            values += step
-            change += step.take(bins)
-    return change
+    return of_cross

@@ -20,10 +20,11 @@ from fastelm._data.tables import as_features, is_table
 from fastelm._rows.census import balanced_weights
 from fastelm._rows.cross_folds import NO_SOURCES, Sources
 from fastelm._rows.partitions import Partitions, RowInfo
-from fastelm._rows.sample import Sample, thin_sample
+from fastelm._rows.sample import SAMPLE_ROWS, Sample, thin_sample
 from .categorical import FLAG_BUDGET
 from .coding import Style
-from .crosses import MOST_CROSSES, Cross, CrossedEncoder, TrainingCrossed, find_crosses
+from .cross_search import MOST_CROSSES, find_crosses
+from .crosses import Cross, CrossedEncoder, TrainingCrossed
 from .encoders import ArrayEncoder, Encoder, Origins, TableEncoder, TrainingEncoder, fit_table
 from .profile import Profile, Watch, fit_profile, guess_profile
 from .scaling import (
@@ -162,13 +163,17 @@ def encode_for_boosting(
     rows = LabelledRows(raw, sample, uses_labels=True, everything=(data, pool))
     training, labels = _fit_encoder(rows, _SCORES_FIRST), rows.labels
     widest = training.encoder.width + MOST_CROSSES * (1 + labels.n_scores)
-    if len(sample.codes) > (size := min(_SCALER_ROWS, _SCALER_CELLS // widest)):
+    if len(sample.codes) > (size := min(SAMPLE_ROWS, _SCALER_CELLS // widest)):
         kept, sample = thin_sample(sample, size)
         raw, labels = as_features(raw).take(kept), supervise(sample, used=True)
     encoded, matches = training.read(raw, sample.cross_folds)
     if found := find_crosses(training.encoder, encoded, matches, labels, sample.constraints):
-        training = TrainingCrossed(training, found, rows, _SCORES_FIRST.prior_rare_rows)
-        encoded = training.extend(encoded, matches, sample.cross_folds)
+        crossed = TrainingCrossed(training, found, rows, _SCORES_FIRST.prior_rare_rows)
+        if crossed.encoder.crosses:
+            training, encoded = crossed, crossed.extend(encoded, matches, sample.cross_folds)
+    if len(sample.codes) > _SCALER_ROWS:
+        kept, sample = thin_sample(sample, _SCALER_ROWS)
+        raw, encoded = as_features(raw).take(kept), encoded[kept]
     return _two_views(training, raw, sample, encoded), training
 
 

@@ -20,7 +20,7 @@ import numpy as np
 from fastelm._base.forking import cached_property
 from fastelm._base.pool import Pool
 from fastelm._data.arrays import Features, Raw
-from fastelm._data.columns import Column, are_numbers
+from fastelm._data.columns import Levels, are_numbers
 from fastelm._data.spelling import Level, level_texts
 from fastelm._rows.cross_folds import NO_SOURCES, Sources
 from fastelm._rows.partitions import Partitions, RowInfo
@@ -35,7 +35,7 @@ FEWEST_STORED_ROWS = 2
 RARE_COUNT = 4.0
 _PRIOR_COUNT = 10.0  # observations at the overall class shares or means, added to every level
 
-MOST_COUNTS = 1 << 22  # 32 MB: of all of a table's levels, and again of all of its crosses
+_MOST_COUNTS = 1 << 22  # 32 MB: of all of a table's levels, and again of all of its crosses
 _MOST_LEVELS = 1 << 17  # of a whole table; they take about 5 MB of a model file
 _LEAST_QUOTA = 256  # so that a table of very many columns still has every flag
 _QUOTA_GROWTH = 16  # a column asks for this many levels for each that the sample shows
@@ -297,12 +297,12 @@ class TrainingLevels(NamedTuple):
     complete: bool  # whether every level of the tallied rows is here
 
 
-def level_quotas(n_sampled: Mapping[str, int], labels: Supervision) -> dict[str, int]:
+def level_quotas(n_sampled: Mapping[Any, int], labels: Supervision) -> dict[Any, int]:
     """How many levels each column may keep, given how many the sample shows."""
     if not n_sampled:
         return {}
     seen = np.array(list(n_sampled.values()))
-    budget = min(_MOST_LEVELS, MOST_COUNTS // labels.shape.size)
+    budget = min(_MOST_LEVELS, _MOST_COUNTS // labels.shape.size)
     quotas = np.maximum(class_quotas(_QUOTA_GROWTH * seen, budget), _LEAST_QUOTA)
     if not labels.n_scores:  # such a tally is small, and the published methods keep every level
         quotas = np.maximum(quotas, seen)
@@ -310,10 +310,10 @@ def level_quotas(n_sampled: Mapping[str, int], labels: Supervision) -> dict[str,
 
 
 def tally_levels(
-    quotas: Mapping[str, int],
+    quotas: Mapping[Any, int],
     shape: TallyShape,
-    count: Callable[[dict[str, NewCounter]], dict[str, Any]],
-) -> dict[str, TrainingLevels]:
+    count: Callable[[dict[Any, NewCounter]], dict[Any, Any]],
+) -> dict[Any, TrainingLevels]:
     """Tally each named column. `count` makes one pass, in which each counter sees its column."""
     new = partial(_LevelCounter, shape)
     counters = count({name: partial(new, quota) for name, quota in quotas.items()})
@@ -332,8 +332,8 @@ class _Block(NamedTuple):
     of_numbers: bool
 
     @classmethod
-    def of(cls, column: Column, labels: Supervision) -> Self:
-        codes, values = column.levels
+    def of(cls, column: Levels, labels: Supervision) -> Self:
+        codes, values = column
         codes = np.add(codes, 1, dtype=np.intp)
         n_rows = np.bincount(codes, labels.weight > 0, len(values) + 1)
         present = n_rows > 0
@@ -355,7 +355,7 @@ class _BucketCounter:
     def __init__(self, quota: int) -> None:
         self.quota, self.n_rows = quota, np.zeros(quota * _BUCKETS_A_LEVEL)
 
-    def add(self, column: Column, labels: Supervision) -> None:
+    def add(self, column: Levels, labels: Supervision) -> None:
         block = _Block.of(column, labels)
         np.add.at(self.n_rows, _hashes(block.levels) % len(self.n_rows), block.n_rows)
 
@@ -385,7 +385,7 @@ class _LevelCounter:
         self.weight: np.ndarray = np.zeros((1, 2))  # and the rows
         self.keys: np.ndarray = np.zeros(1, np.int64)
 
-    def add(self, column: Column, labels: Supervision) -> None:
+    def add(self, column: Levels, labels: Supervision) -> None:
         if self.gave_up:
             return
         block = _Block.of(column, labels)

@@ -22,27 +22,31 @@ class Report(Result):
     """The record of a fit, which you get from `model.report`. It prints as a table.
 
     `fold_scores`, `selection_scores`, `alphas` and `shares` have an entry for each network that was
-    tried, whether or not it was kept. If there is a boosted network, it comes last. The two kinds
-    of score here measure a network's quality. They guided the fit, so they are optimistic. Use
-    `fastelm.evaluate` for a fair estimate.
+    tried, whether or not it was kept. Boosted networks come last, and of several only those that
+    were kept. The two kinds of score here measure a network's quality. They guided the fit, so they
+    are optimistic. Use `fastelm.evaluate` for a fair estimate.
 
     Attributes:
         method: The method that was used.
         combine: How the flat networks were combined.
         seed: The `random_state` that repeats this fit.
+        effort: The `effort` that repeats this fit, even if `time_limit` ended it.
         dtype: The precision in which the flat networks were solved.
         classes: The classes, sorted. It is empty for a regressor.
         class_counts: The number of rows of each class that the fit was given.
         rows_used: The number of rows that the networks were trained on. It is lower than the number
             given if the data was sampled, or if repeated rows were merged.
-        n_hidden: The number of nodes in each flat network, or in the boosted network if there are
-            no flat ones.
-        n_stages: The number of boosting stages, summed over all the folds' models. It is 0 if the
-            fit did no boosting.
+        n_hidden: The number of nodes in each flat network, or in the first boosted network if
+            there are no flat ones.
+        n_boosted: The number of boosted networks. Each has its own settings, and is the mean of a
+            model for each fold. With the default effort there is at most one.
+        n_stages: The number of boosting stages, summed over all those models. It is 0 if the fit
+            did no boosting.
         n_rules: The number of rules that boosting then learnt from all the rows. Only large data
             gets any.
         is_capped: Whether boosting stopped at a limit while the held-out loss was still falling.
-            Small data, and a fit with `max_rows`, are limited to 320 stages for each fold.
+            Small data, and a fit with `max_rows`, are limited to 320 stages for each fold at the
+            default effort.
         fold_scores: Each network's G-mean on each fold, before any threshold is tuned, with the
             shape (networks, folds). For a regressor it is R², or the share of another loss that is
             explained. It is NaN for a fold that wasn't used.
@@ -95,6 +99,8 @@ class Report(Result):
     intervals: dict[str, tuple[float, float]] | None = None  # of each rate at the operating point
     rows_recalibrated: int = 0
     activation: str = "sigmoid"
+    effort: float = 1
+    n_boosted: int = 0
     n_stages: int = 0
     n_rules: int = 0
     is_capped: bool = False
@@ -107,14 +113,14 @@ class Report(Result):
         counts = zip(self.classes, self.class_counts, strict=True)
         given = ", ".join(f"{count:,} of {label!r}" for label, count in counts)
         n_networks, n_folds = self.fold_scores.shape
-        n_flat = n_networks - bool(self.n_stages)
+        n_flat = n_networks - self.n_boosted
         measure = {None: "G-means", "squared": "R²"}.get(self.loss, "shares of the loss explained")
         more = " ..." if n_folds > _PRINTED_FOLDS else ""
         rows: list[list[object]] = [["network", "score", "share", "alpha", f"fold {measure}"]]
         for network in range(n_networks):
             folds = (percent(s).rjust(5) for s in self.fold_scores[network, :_PRINTED_FOLDS])
             name, alpha = str(network), f"{self.alphas[network]:.2g}"
-            if network == n_flat:
+            if network >= n_flat:
                 name, alpha = "boosted", "-"
             name += " best" * (network == self.best)
             score, share = percent(self.selection_scores[network]), percent(self.shares[network])
@@ -126,8 +132,9 @@ class Report(Result):
         boosted += f" and {self.n_rules:,} rules" * bool(self.n_rules)
         parts = [flat] * bool(n_flat) + [boosted] * bool(self.n_stages)
         splits = f"{n_folds} folds" if n_folds > 1 else "one held-out part"
+        effort = f", effort {self.effort:.10g}" * (self.effort != 1)
         lines = [
-            f"Method {self.method}: {'; '.join(parts)}; {splits}, seed {self.seed}",
+            f"Method {self.method}: {'; '.join(parts)}; {splits}, seed {self.seed}{effort}",
             f"Rows: {given} ({self.rows_used:,} used)"
             if given
             else f"Rows: {self.rows_used:,} used",

@@ -3,7 +3,7 @@
 Every field is named by hand, so no rename in the package can change what is written. A field that
 is None is absent or null. The encoding writes and reads its own sections.
 
-A boosted network is the model's last, in the section "boosted". A regressor has the section
+Boosted networks are the model's last, in the list "boosted". A regressor has the section
 "readout" in place of those of a decision. A successor is a second model on the same encoder, and
 each of several labels has a whole model: the names of their fields have a prefix.
 """
@@ -51,7 +51,7 @@ _RATES = "recall", "precision", "false_positive_rate", "flag_rate"
 # These are public names of `Report`, so they can't change either.
 _REPORT_FIELDS = """method combine seed dtype classes class_counts rows_used n_hidden fold_scores
     selection_scores alphas shares best timings warnings operating_point rows_updated n_stages
-    n_rules is_capped"""
+    n_rules is_capped n_boosted effort"""
 # The range of each loss's parameter.
 _LOSSES = dict(squared=(0, 0), poisson=(1, 1), gamma=(2, 2), tweedie=(1, 2), quantile=(0, 1))
 _SUCCESSOR = "successor_"
@@ -174,6 +174,8 @@ def _read_report(document: Fields, n_classes: int) -> Report:
         class_counts=fields.array("class_counts", str(n_classes), "int64", low=1),
         rows_used=fields.count("rows_used", 1),
         n_hidden=fields.count("n_hidden", 1),
+        effort=fields.number("effort", 1e-9, 1e9),
+        n_boosted=fields.count("n_boosted", 0, len(shares)),
         n_stages=fields.count("n_stages"),
         n_rules=fields.count("n_rules"),
         is_capped=fields.value("is_capped", bool),
@@ -225,16 +227,9 @@ def _read_intervals(document: Fields) -> dict[str, tuple[float, float]]:
 
 
 def _write_ensemble(ensemble: Ensemble) -> Document:
-    document: Document = {}
-    *others, last = ensemble.networks
-    if isinstance(last, BoostedNetwork):
-        ensemble = replace(ensemble, networks=tuple(others))
-        names = "links", "bounds", "columns", "weights", "biases", "leaves"
-        document["boosted"] = dict(zip(names, (last.links, *last.stages), strict=True))
-        if last.rules:
-            names = "bounds", "columns", "weights", "biases", "outputs", "values"
-            document["rules"] = dict(zip(names, last.rules, strict=True))
-    if networks := ensemble.dense_networks():
+    boosted = [own for own in ensemble.networks if isinstance(own, BoostedNetwork)]
+    document: Document = {"boosted": list(map(_write_boosted, boosted)) or None}
+    if networks := [own for own in ensemble.networks if isinstance(own, DenseNetwork)]:
         document["ensemble"] = {
             "layers": np.array([network.layer.as_nodes() for network in networks]),
             "betas": np.array([network.beta for network in networks]),
@@ -243,19 +238,31 @@ def _write_ensemble(ensemble: Ensemble) -> Document:
     return document
 
 
+def _write_boosted(network: BoostedNetwork) -> Document:
+    names = "links", "bounds", "columns", "weights", "biases", "leaves"
+    document: Document = dict(zip(names, (network.links, *network.stages), strict=True))
+    if network.rules:
+        names = "bounds", "columns", "weights", "biases", "outputs", "values"
+        document["rules"] = dict(zip(names, network.rules, strict=True))
+    return document
+
+
 def _read_ensemble(document: Fields, report: Report) -> Ensemble:
-    sizes, is_boosted = document.sizes, document.has("boosted")
-    sizes["networks"] = int(np.count_nonzero(report.shares)) - is_boosted
-    if not is_boosted:
-        expect(not document.has("rules"), "it has rules, but no boosted network")
+    sizes, entries = document.sizes, document.entries("boosted") if document.has("boosted") else []
+    n_flat = len(report.shares) - report.n_boosted
+    sizes["networks"] = int(np.count_nonzero(report.shares[:n_flat]))
+    n_boosted = np.count_nonzero(report.shares[n_flat:])
+    expect(len(entries) == n_boosted, "its networks aren't those of its report")
+    if not entries:
         flat = _read_flat(document.section("ensemble"), report)
         return Ensemble(flat, sizes["outputs"], report.combine == "vote")
-    expect(report.shares[-1] > 0, "its networks aren't those of its report")
     expect(report.combine != "vote", "it has a boosted network, which can't vote")
     expect(not document.has("memory"), "it has a boosted network, which can't be updated")
     has_flat = sizes["networks"] or document.has("ensemble")
     flat = _read_flat(document.section("ensemble"), report) if has_flat else ()
-    return Ensemble((*flat, _read_boosted(document)), sizes["outputs"], False)
+    for fields in entries:
+        fields.sizes.update(outputs=sizes["outputs"], width=sizes["width"])
+    return Ensemble((*flat, *map(_read_boosted, entries)), sizes["outputs"], False)
 
 
 def _read_flat(fields: Fields, report: Report) -> tuple[DenseNetwork, ...]:
@@ -275,18 +282,17 @@ def _read_flat(fields: Fields, report: Report) -> tuple[DenseNetwork, ...]:
     return tuple(map(DenseNetwork, layers, betas))
 
 
-def _read_boosted(document: Fields) -> BoostedNetwork:
-    fields, sizes = document.section("boosted"), document.sizes
-    limits = -_LARGEST_WEIGHT, _LARGEST_WEIGHT
+def _read_boosted(fields: Fields) -> BoostedNetwork:
+    sizes, limits = fields.sizes, (-_LARGEST_WEIGHT, _LARGEST_WEIGHT)
     gates = _read_gates(fields, "stage")
     are_trees = sizes["stages"] and sizes["stage_gates"] in _GATE_COUNTS
     expect(are_trees, "its gates don't form full trees of 2 to 8 levels")
     sizes["leaves"] = sizes["stage_gates"] + 1
     stages = Stages(*gates, fields.array("leaves", "stages outputs leaves", "float32", *limits))
     network = BoostedNetwork(fields.array("links", "outputs width", "float32", *limits), stages)
-    if not document.has("rules"):
+    if not fields.has("rules"):
         return network
-    gates = _read_gates(fields := document.section("rules"), "rule")
+    gates = _read_gates(fields := fields.section("rules"), "rule")
     is_sound = sizes["rules"] and 2 <= sizes["rule_gates"] <= _MOST_RULE_GATES
     expect(is_sound, f"its rules don't have 2 to {_MOST_RULE_GATES} gates")
     outputs = fields.array("outputs", "rules", "int32", 0, sizes["outputs"] - 1)

@@ -32,9 +32,9 @@ def read_version1(document: Fields) -> FittedModel:
 
 
 def read_version2(document: Fields) -> FittedModel:
-    """It lays its encoders out differently, has only the squared loss, and counts no stages."""
+    """It has another layout of encoders, only the squared loss, and at most one boosted network."""
     upgraded = dict(document.values)
-    for key, prefix, name in (m.group(0, 1, 2) for m in map(_SECTION.fullmatch, upgraded) if m):
+    for key, prefix, name in (m.group(0, 1, 2) for m in map(_SECTION.fullmatch, [*upgraded]) if m):
         section = document.section(key)
         if name == "encoder":
             upgraded[key] = _upgrade_encoder(section)
@@ -43,8 +43,10 @@ def read_version2(document: Fields) -> FittedModel:
                 loss="squared", loss_parameter=0, has_exposure=False
             )
         else:
-            boosted = document.values.get(f"{prefix}boosted") or {"biases": ()}
-            counts = {"n_stages": len(boosted["biases"]), "n_rules": 0, "is_capped": False}
+            counts = dict(n_boosted=0, n_stages=0, n_rules=0, is_capped=False, effort=1)
+            if boosted := document.values.get(f"{prefix}boosted"):
+                upgraded[f"{prefix}boosted"] = [boosted]
+                counts.update(n_boosted=1, n_stages=len(boosted["biases"]))
             upgraded[key] = section.values | counts
     return read_document(Fields(upgraded))
 

@@ -95,7 +95,7 @@ class Walks:
         changes = [Z.T]
         for (cross, table, is_moved, unmoved), own in zip(self._crosses, digits, strict=True):
             cells = is_moved @ own + unmoved
-            before, after = cross.lookup[cells.astype(np.intp)]
+            before, after = cross.locate(cells.astype(np.intp))
             change = table.take(after, axis=1) - table.take(before, axis=1)
             changes.append(change.reshape(-1, len(Z)))
         return np.vstack(changes)

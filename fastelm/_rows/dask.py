@@ -16,6 +16,7 @@ rare class each add a pass or two.
 import operator
 import re
 import sys
+import time
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -32,7 +33,7 @@ from dask.array import Array
 
 from fastelm._base.errors import warn
 from fastelm._base.labels import as_column, check_length
-from fastelm._base.pool import Pool, open_pool
+from fastelm._base.pool import OutOfTime, Pool, open_pool
 from fastelm._data.arrays import check_shape, is_sparse
 from fastelm._data.row_identity import row_hashes
 from fastelm._data.tables import as_features, is_dask
@@ -128,12 +129,20 @@ class DaskPartitions(Partitions):
         held = _DaskHeld(list(dask.persist(*(_task(leaf, *own) for own in each))), client)
         try:
             if client:
-                sys.modules["distributed"].wait(held.made)  # so that they have their homes
+                _wait(held.made, pool.deadline)  # so that they have their homes
             yield held
         finally:  # or a traceback would keep the workers' memory
             if client:
                 client.cancel(held.made)
             held.made.clear()
+
+
+def _wait(tasks: list[Any], deadline: float) -> None:
+    seconds = None if deadline == np.inf else max(0, deadline - time.perf_counter())
+    try:
+        sys.modules["distributed"].wait(tasks, seconds)
+    except TimeoutError:
+        raise OutOfTime from None
 
 
 def _client() -> Any:

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
+from fastelm._base.pool import OutOfTime
 from fastelm._fitted.networks import Ensemble
 from fastelm._rows.census import Census
 from fastelm._rows.sample import SAMPLE_ROWS
 from .balanced import Balanced
-from .boosted import Boosted, boost
+from .boosted import Boosted
 from .flat import TIE_DIGITS
 from .learner import FitContext, Learner, Options
 from .objectives import Objective
@@ -55,17 +57,25 @@ class Auto(Boosted):
     def learn(
         self, rows: TrainingRows, objective: Objective, options: Options, context: FitContext
     ) -> FitResult:
-        boosted, gain = boost(rows, objective, options, self.settings, context)
+        boosted, gain, _ = self.start_search(rows, objective, options, context)
         (n_rows, width), blend = rows.sample.Z.shape, self.blend
         flat_part = self._flat_part(gain, rows.support) if objective.has_classes else None
         is_small = n_rows <= min(SAMPLE_ROWS, max(blend.small_rows, blend.most_cells // width))
         blends = is_small and (flat_part is None or flat_part > 0)
-        if not (blends or options.with_successor):
+        if not (blends or options.with_successor) or not context.budget.allows_step():
             return boosted
         rows = boosted.rows._replace(sample=boosted.rows.sample.astype("float64"), stream=None)
-        flat = self.flat.learn(rows, objective, options, context)
-        result = _blend(flat, boosted, flat_part, self.flat.stacking) if blends else boosted
-        return result._replace(successor=flat if options.with_successor else None)
+        try:
+            with context.budget.interrupting(context.pool):
+                flat = self.flat.learn(rows, objective, options, context)
+        except OutOfTime:
+            return boosted
+        successor, improve = flat if options.with_successor else None, boosted.improve
+        if not (blends and improve):
+            return boosted._replace(successor=successor)
+        with_flat = partial(_blend, flat, flat_part, self.flat.stacking)
+        result = with_flat(boosted)
+        return result._replace(successor=successor, improve=lambda own: with_flat(improve(own)))
 
     def _flat_part(self, gain: float, support: np.ndarray) -> float:
         # What the stages gain on some classes says nothing of another, least of all a tiny one.
@@ -74,7 +84,7 @@ class Auto(Boosted):
 
 
 def _blend(
-    flat: FitResult, boosted: FitResult, flat_part: float | None, stacking: StackSettings
+    flat: FitResult, flat_part: float | None, stacking: StackSettings, boosted: FitResult
 ) -> FitResult:
     """Without a part for the flat networks, it is fitted to the two results' held-out scores."""
     scores = np.array([flat.held_out_scores, boosted.held_out_scores])

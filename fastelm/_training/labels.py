@@ -4,6 +4,8 @@ Flat networks share their encoding, hidden layers and projection, unless that wo
 Boosted stages select each node for one label's errors, which leaves nothing to share.
 """
 
+import math
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -43,12 +45,12 @@ from .train import LEARNERS, finish, train
 
 
 def train_model(
-    data: Partitions, objective: Objective, options: Options, pool: Pool
+    data: Partitions, objective: Objective, options: Options, pool: Pool, started: float
 ) -> FittedModel:
-    """As `train`, for a y of any kind."""
-    learner = LEARNERS[options.method]
+    """As `train`, for a y of any kind. Any time limit runs from `started`."""
+    learner, deadline = LEARNERS[options.method], started + (options.time_limit or math.inf)
     if not isinstance(objective, MultiLabel):
-        return FittedModel((train(data, objective, learner, options, pool),))
+        return FittedModel((train(data, objective, learner, options, pool, deadline),))
     counts, options = count_labels(data, objective.labels), _split_once(data, options)
     shared, each = _share(data, counts, objective, learner, options, pool), []
     for label, key in enumerate(objective.labels.keys):
@@ -57,7 +59,10 @@ def train_model(
                 fitted = shared.fit(label)
             else:
                 own = data.with_label(label, objective.dtype)
-                fitted = train(own, Classification(), learner, options, pool)
+                now, n_left = time.perf_counter(), objective.labels.width - label
+                effort = options.effort[label] if type(options.effort) is tuple else options.effort
+                limits = replace(options, effort=effort), pool, now + (deadline - now) / n_left
+                fitted = train(own, Classification(), learner, *limits)
         except ValueError as error:
             raise ParameterError(f"In the fit for label {key!r}: {template_of(error)}") from error
         each.append(fitted.changed(_aimed_at_1))

@@ -19,6 +19,7 @@ from fastelm._rows.partitions import Partitions
 from fastelm._rows.sample import SAMPLE_ROWS, Sample
 from fastelm._rows.splits import Splits, assign_splits
 from fastelm.kernels.activations import ACTIVATIONS, Activation
+from .budget import Budget
 from .objectives import Objective
 from .rows import FitResult, TrainingRows
 
@@ -44,6 +45,8 @@ class Options:
     progress: bool = False
     updatable: bool = False
     max_rows: int | None = None
+    effort: Any = None
+    time_limit: float | None = None
     text: Any = None
     monotone_constraints: Any = None
     interaction_constraints: Any = None
@@ -60,10 +63,12 @@ class Options:
 
 
 class FitContext:
-    """One fit's random numbers, threads, stopwatch and warnings."""
+    """One fit's random numbers, threads, budget, stopwatch and warnings."""
 
-    def __init__(self, seed: int, pool: Pool) -> None:
-        self.rng, self.pool = np.random.default_rng(seed), pool
+    def __init__(
+        self, seed: int | np.random.Generator, pool: Pool, budget: Budget | None = None
+    ) -> None:
+        self.rng, self.pool, self.budget = np.random.default_rng(seed), pool, budget or Budget()
         self.timings: dict[str, float] = {}
         self.warnings: list[str] = []
         self._last = time.perf_counter()

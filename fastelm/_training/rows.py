@@ -26,6 +26,7 @@ from fastelm._solve.problem import (
     Summary,
     WeightedBlock,
 )
+from .budget import Budget
 from .ties import Ties
 
 _ROUNDING = 1e-11  # more than equal rows can differ by, once they are scaled
@@ -136,6 +137,19 @@ class TrainingRows(NamedTuple):
         return np.ptp(self.split_columns, axis=0) > 0
 
     @property
+    def is_scored(self) -> np.ndarray:
+        """Which columns of Z are target encodings, or belong to a cross."""
+        shown = self.encoding.scaler.encoded_columns()
+        return np.append(np.isin(shown, self.scale.encoder.informed), False)
+
+    @property
+    def wanted_factors(self) -> np.ndarray:
+        """Each class's factor: the caller's, or else those that balance the classes."""
+        return (
+            1 / self.splits.train_weight[-1] if self.class_factors is None else self.class_factors
+        )
+
+    @property
     def has_versions(self) -> bool:
         return self.all_versions.shape[1] > self.sample.Z.shape[1]
 
@@ -217,6 +231,8 @@ class FitResult(NamedTuple):
     best: int  # of the records
     averaged_away: float = 0.0  # as `ClassHead` describes it
     successor: "FitResult | None" = None  # flat networks alone, from which an update can carry on
+    # Each call spends up to one more unit of effort, and gives the best result so far.
+    improve: "Callable[[Budget], FitResult] | None" = None
 
 
 def pose(feed: Feed, factors: np.ndarray, n_targets: int, complement: bool = True) -> Problem:

@@ -134,12 +134,20 @@ def stack_by_least_squares(held_out: OutOfFold, settings: StackSettings) -> np.n
     errors = errors.reshape(len(outputs), -1)
     products = errors @ errors.T
     products += np.diag(products.diagonal() * settings.doubt / rows.support.sum() ** 0.5 + 1e-20)
-    kept = np.ones(len(outputs), bool)
+    return least_quadratic(products, settings.least_part, len(outputs))
+
+
+def least_quadratic(products: np.ndarray, least_part: float, most: int) -> np.ndarray:
+    """The shares w that add up to 1 and minimise wᵀ products w.
+
+    The least is dropped until at most `most` are left, each with `least_part` of the largest.
+    """
+    kept = np.ones(len(products), bool)
     while True:
-        shares = np.zeros(len(outputs))
+        shares = np.zeros(len(products))
         shares[kept] = np.linalg.solve(products[np.ix_(kept, kept)], np.ones(kept.sum()))
         shares /= shares.sum()
         least = int(np.where(kept, shares, np.inf).argmin())
-        if shares[least] >= settings.least_part * shares.max():
+        if shares[least] >= least_part * shares.max() and kept.sum() <= most:
             return shares
         kept[least] = False

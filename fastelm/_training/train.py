@@ -1,10 +1,15 @@
 """The steps that every learner shares, from the caller's rows to a fitted model."""
 
+import math
+import time
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from fastelm._base import labels
+from fastelm._base.parameters import MOST_EFFORT
 from fastelm._base.pool import Pool
 from fastelm._fitted.fitted import AnyFitted, Fitted, Report
 from fastelm._fitted.networks import DenseNetwork
@@ -14,6 +19,7 @@ from fastelm._rows.partitions import Partitions
 from .auto import Auto
 from .balanced import Balanced
 from .boosted import Boosted
+from .budget import Budget
 from .learner import FitContext, Learner, Options
 from .objectives import Objective
 from .online import absorb, empty_state
@@ -30,12 +36,21 @@ LEARNERS: dict[str, Learner] = {
         *map(Published, ("stratified", "kfold", "elm")),
     )
 }
+# The time that is kept for calibrating a first model, as a share of the time that the rows took.
+_FINISHING_SHARE = 0.5
 
 
 def train(
-    data: Partitions, objective: Objective, learner: Learner, options: Options, pool: Pool
+    data: Partitions,
+    objective: Objective,
+    learner: Learner,
+    options: Options,
+    pool: Pool,
+    deadline: float = math.inf,
 ) -> AnyFitted:
-    context = FitContext(options.random_state, pool)
+    """`deadline` is a reading of `time.perf_counter`."""
+    effort = options.effort or (MOST_EFFORT if options.time_limit else 1)
+    context = FitContext(options.random_state, pool, Budget(effort, deadline))
     data, census = objective.count(data)
     # Flat networks can keep no constraint, and lower no other loss than least squares.
     if isinstance(learner, Auto) and (options.is_constrained or not objective.suits_least_squares):
@@ -45,15 +60,47 @@ def train(
     factors = class_factors(options.class_weight, census.classes)
     rows = prepare(data, census, factors, learner, options, context)
     context.lap("prepare")
+    context.budget.deadline -= _FINISHING_SHARE * context.timings["prepare"]
     result = learner.learn(rows, objective, options, context)
+    if effort != 1 and not result.improve:
+        context.warnings.append(
+            f"With {census.describe_outputs()} the fit doesn't boost, so it has the default effort."
+        )
 
     def finished(own: FitResult, updatable: bool) -> AnyFitted:
         return finish(own, rows, objective, learner, replace(options, updatable=updatable), context)
 
-    if result.successor is None:
-        return finished(result, options.updatable or options.with_successor)
-    successor = finished(result.successor, updatable=True)
-    return finished(result, options.updatable)._replace(successor=successor)
+    is_updatable = options.updatable or (options.with_successor and not result.successor)
+    conclude = partial(finished, updatable=is_updatable)
+    fitted = _spend(effort, deadline, result, conclude, context)
+    return fitted._replace(successor=result.successor and finished(result.successor, True))
+
+
+def _spend(
+    effort: float,
+    deadline: float,
+    first: FitResult,
+    conclude: Callable[[FitResult], AnyFitted],
+    context: FitContext,
+) -> AnyFitted:
+    """Improve on a first result until the effort or the time runs out.
+
+    `conclude` takes longer for a larger model. Under a deadline it is timed as the model grows.
+    """
+    result, spent, fitted = first, context.budget.spent, None
+    seconds, timed_size, unit = 0.0, 0.0, first.ensemble.row_cost[0]
+    while first.improve and spent < effort and spent % 1 == 0:
+        if deadline < math.inf and (size := result.ensemble.row_cost[0]) >= 2 * timed_size:
+            started, fitted = time.perf_counter(), conclude(result)
+            seconds, timed_size = time.perf_counter() - started, size
+        kept_back = seconds and seconds * (result.ensemble.row_cost[0] + unit) / timed_size
+        if (budget := Budget(effort - spent, deadline - kept_back)).is_late:
+            break
+        result, fitted = first.improve(budget), None
+        spent += budget.spent
+        context.lap("search")
+    fitted = fitted or conclude(result)
+    return fitted._replace(report=replace(fitted.report, effort=round(spent, 9)))
 
 
 def finish(
@@ -91,6 +138,7 @@ def finish(
         class_counts=(census.counts + census.n_copies)[:n_classes],
         rows_used=int(census.counts.sum()) if result.rows.stream else len(result.rows.order),
         n_hidden=int(n_nodes[0]),
+        n_boosted=int(np.count_nonzero(n_stages)),
         n_stages=int(n_stages.sum()),
         n_rules=int(n_rules.sum()),
         is_capped=bool(is_capped.any()),

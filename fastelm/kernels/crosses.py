@@ -10,21 +10,22 @@ Each product has mean 0 where the cell tells nothing, even if rows are repeated 
 products' own squares estimate the variance.
 """
 
-from ._compile import Codes, Floats, FloatsOut2, Indices, kernel
+from ._compile import Codes, Floats, FloatsOut, FloatsOut2, Indices, kernel
 
 
 @kernel
 def measure_cross(
     first: Codes,
     second: Codes,
-    n_second: int,
+    stride: int,
+    mask: int,
     gradient: Floats,
     hessian: Floats,
     bounds: Indices,
     ridge: float,
     work: FloatsOut2,
 ) -> tuple[float, float]:
-    """Return the gain and its variance, for the cells first * n_second + second.
+    """Return the gain and its variance, for the cells (first * stride + second) & mask.
 
     Fold f is the rows from bounds[f] to bounds[f + 1]. `work` is (6, cells), and is overwritten.
     """
@@ -37,7 +38,7 @@ def measure_cross(
         rows = slice(bounds[fold], bounds[fold + 1])
         a, b, g, h = first[rows], second[rows], gradient[rows], hessian[rows]
         for row in range(len(a)):
-            cell = a[row] * n_second + b[row]
+            cell = (a[row] * stride + b[row]) & mask
             in_fold[cell] += g[row]
             curvature[cell] += h[row]
         for cell in range(len(in_fold)):
@@ -52,3 +53,31 @@ def measure_cross(
         gain += products[cell] * scale
         variance += squares[cell] * scale * scale
     return gain, variance
+
+
+@kernel
+def backfit(
+    bins: Codes,
+    ridge: float,
+    cap: float,
+    gradient: Floats,
+    hessian: Floats,
+    values: FloatsOut,
+    change: FloatsOut,
+    work: FloatsOut2,
+) -> None:
+    """Give each bin's value a Newton step, within ±`cap`, and add it to its rows' `change`.
+
+    The derivatives are from before any change. `work` is (2, bins), and is overwritten.
+    """
+    step, curvature = work[0], work[1]
+    for own in range(len(values)):
+        step[own], curvature[own] = -ridge * values[own], ridge
+    for row in range(len(bins)):
+        step[bins[row]] += gradient[row] - hessian[row] * change[row]
+        curvature[bins[row]] += hessian[row]
+    for own in range(len(values)):
+        step[own] = max(-cap, min(cap, step[own] / curvature[own]))
+        values[own] += step[own]
+    for row in range(len(bins)):
+        change[row] += step[bins[row]]

@@ -37,6 +37,7 @@ class Search(NamedTuple):
     views: Codes2
     partners: Codes2  # input i plus contrasts[i, k] times input partners[i, k] is a contrast
     contrasts: Singles2
+    is_open: Floats  # 1 for each input that may be read now, and 0 for the others
     credit: Floats  # each input's recent gains
     past_terms: Codes2  # the directions that have gained most, the best first
     past_shares: Singles2
@@ -64,11 +65,11 @@ def draw_directions(
     keep_loops_plain()
     credit, partners, past_gains = search.credit, search.partners, search.past_gains
     cumulative, favoured = cumulative[: len(credit)], search.favoured_share
-    earned, running = 0.0, 0.0
-    for value in credit:
-        earned += value
+    is_open, earned, n_open, running = search.is_open, 0.0, 0.0, 0.0
     for i in range(len(credit)):
-        running += favoured * credit[i] + (1 - favoured) * earned / len(credit)
+        earned, n_open = earned + is_open[i] * credit[i], n_open + is_open[i]
+    for i in range(len(credit)):
+        running += is_open[i] * (favoured * credit[i] + (1 - favoured) * earned / n_open)
         cumulative[i] = running
     for lane in range(LANES):
         u, own, share = uniform[lane * DRAWS :], terms[lane], shares[lane]
@@ -85,6 +86,8 @@ def draw_directions(
             own[1], share[1] = partners[first, k], search.contrasts[first, k]
         length = 1e-30
         for term in range(MAX_TERMS):
+            if own[term] >= 0 and not is_open[own[term]]:
+                own[term], share[term] = -1, 0.0
             length += share[term] * share[term]
         for term in range(MAX_TERMS):
             share[term] *= 1 / math.sqrt(length)

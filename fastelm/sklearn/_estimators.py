@@ -88,6 +88,8 @@ class FitsEnsemble(ReadsTables):
     model_: Any
     # For an estimator that was pickled before it had these parameters.
     time: Any = None
+    effort: Any = None
+    time_limit: float | None = None
     text: Any = None
     monotone_constraints: Any = None
     interaction_constraints: Any = None
@@ -157,6 +159,8 @@ class FitsEnsemble(ReadsTables):
         return fit_model(X, given, objective, options, time)
 
     def _is_cheap_to_update(self, options: Options, y: Any) -> bool:
+        if options.time_limit or np.min(options.effort or 1) < 1:
+            return False
         n_rows, n_matrices, n_columns = self._state_sizes(y)
         most_rows = min(_AUTO_ROWS, options.max_rows or _AUTO_ROWS)
         if n_rows > most_rows or (options.alpha and min(options.alpha) < _SMALLEST_ALPHA):
@@ -203,11 +207,13 @@ class EnsembleELMClassifier(ClassifierMixin, FitsEnsemble):
         dtype: The precision of flat networks, "float64" or the faster "float32".
         progress: Whether to show a progress bar on standard error.
         updatable: Whether `partial_fit` can carry on after `fit`. `updatable="auto"` allows it if
-            the data has up to 10,000 rows and isn't sampled, `alpha` isn't 0, and the extra state
-            takes up to about 128 MB. True always allows it, and changes `method="auto"` to
-            "balanced".
+            the data has up to 10,000 rows and isn't sampled, `alpha` isn't 0, there is no
+            `time_limit` or `effort` below 1, and the extra state takes up to about 128 MB. True
+            always allows it, and changes `method="auto"` to "balanced".
         forgetting: Each `partial_fit` first multiplies the weight of all earlier rows by this.
         max_rows: For a quick fit, the size of a sample to learn from.
+        effort: The work to spend on trying other settings, in units of a default fit.
+        time_limit: The seconds that each `fit` may spend, in place of a set effort.
         text: The names of the columns of free text. By default they are detected.
         monotone_constraints: A dict from a column to 1 or -1, the way that it may move the answer.
         interaction_constraints: Lists of the columns that may act together.
@@ -256,6 +262,8 @@ class EnsembleELMClassifier(ClassifierMixin, FitsEnsemble):
         updatable: bool | Literal["auto"] = "auto",
         forgetting: float = 1.0,
         max_rows: int | None = None,
+        effort: float | None = None,
+        time_limit: float | None = None,
         text: Sequence[str] | None = None,
         monotone_constraints: Mapping[Any, int] | Sequence[int] | None = None,
         interaction_constraints: Sequence[Sequence[Any]] | None = None,
@@ -278,6 +286,7 @@ class EnsembleELMClassifier(ClassifierMixin, FitsEnsemble):
         self.updatable = updatable
         self.forgetting = forgetting
         self.max_rows = max_rows
+        self.effort, self.time_limit = effort, time_limit
         self.text, self.monotone_constraints = text, monotone_constraints
         self.interaction_constraints = interaction_constraints
         self.prior = prior
@@ -565,11 +574,13 @@ class EnsembleELMRegressor(RegressorMixin, FitsEnsemble):
         dtype: The precision of flat networks, "float64" or the faster "float32".
         progress: Whether to show a progress bar on standard error.
         updatable: Whether `partial_fit` can carry on after `fit`. `updatable="auto"` allows it if
-            the data has up to 10,000 rows and isn't sampled, `alpha` isn't 0, and the extra state
-            takes up to about 128 MB. True always allows it, and changes `method="auto"` to
-            "balanced".
+            the data has up to 10,000 rows and isn't sampled, `alpha` isn't 0, there is no
+            `time_limit` or `effort` below 1, and the extra state takes up to about 128 MB. True
+            always allows it, and changes `method="auto"` to "balanced".
         forgetting: Each `partial_fit` first multiplies the weight of all earlier rows by this.
         max_rows: For a quick fit, the size of a sample to learn from.
+        effort: The work to spend on trying other settings, in units of a default fit.
+        time_limit: The seconds that each `fit` may spend, in place of a set effort.
         text: The names of the columns of free text. By default they are detected.
         monotone_constraints: A dict from a column to 1 or -1, the way that it may move the answer.
         interaction_constraints: Lists of the columns that may act together.
@@ -615,6 +626,8 @@ class EnsembleELMRegressor(RegressorMixin, FitsEnsemble):
         updatable: bool | Literal["auto"] = "auto",
         forgetting: float = 1.0,
         max_rows: int | None = None,
+        effort: float | None = None,
+        time_limit: float | None = None,
         text: Sequence[str] | None = None,
         monotone_constraints: Mapping[Any, int] | Sequence[int] | None = None,
         interaction_constraints: Sequence[Sequence[Any]] | None = None,
@@ -627,6 +640,7 @@ class EnsembleELMRegressor(RegressorMixin, FitsEnsemble):
         self.n_hidden, self.n_networks, self.cv, self.alpha = n_hidden, n_networks, cv, alpha
         self.random_state, self.n_jobs, self.dtype = random_state, n_jobs, dtype
         self.progress, self.max_rows, self.time = progress, max_rows, time
+        self.effort, self.time_limit = effort, time_limit
         self.updatable, self.forgetting = updatable, forgetting
         self.text, self.monotone_constraints = text, monotone_constraints
         self.interaction_constraints = interaction_constraints

@@ -4,9 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from model_files import stored
-from samples import shop_table
+from samples import bursts, shop_table
+from sklearn.metrics import average_precision_score, roc_auc_score
 
 import fastelm
+
+BOOSTED = dict(method="boosted", random_state=0)
 
 
 def crossed_inputs(model):
@@ -34,7 +37,7 @@ def test_three_columns_of_an_array_are_crossed_in_steps():
     odds = rng.normal(0, 1.5, (8, 8))[X[:, 0], X[:, 2]]
     odds += rng.normal(0, 1.5, (8, 8, 8))[X[:, 0], X[:, 2], X[:, 3]]
     model = fastelm.fit(X, odds + rng.logistic(size=20_000) > 2, random_state=0)
-    assert crossed_inputs(model) == [[0, 2], [0, 2, 3]]
+    assert crossed_inputs(model)[:2] == [[0, 2], [0, 2, 3]]
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -55,3 +58,62 @@ def test_cells_are_tallied_over_all_the_rows():
     np.testing.assert_allclose(
         *(stored(m)["encoder"]["cross_scores"][:size] for m in (sampled, whole))
     )
+
+
+@pytest.fixture(scope="module")
+def of_bursts():
+    """With crosses, and without."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("fastelm._columns.encoding.find_crosses", lambda *_: [])
+        plain = fastelm.fit(*bursts(), random_state=0)
+    return fastelm.fit(*bursts(), random_state=0), plain
+
+
+def test_a_number_that_is_rough_gets_fine_bins(of_bursts):
+    table, y = bursts(seed=1)
+    crossed, plain = (average_precision_score(y, m.decision_function(table)) for m in of_bursts)
+    assert any(1 in inputs for inputs in crossed_inputs(of_bursts[0]))
+    assert crossed > plain + 0.02
+
+
+def test_rows_that_are_all_in_unknown_cells_are_scored_by_their_other_columns(of_bursts):
+    table, y = bursts(seed=1, first_day=500)
+    crossed, plain = (roc_auc_score(y, m.decision_function(table)) for m in of_bursts)
+    assert crossed > plain - 0.02
+    assert of_bursts[0].predict_proba(table)[:, 1].mean() == pytest.approx(y.mean(), rel=0.5)
+
+
+def test_later_values_of_a_finely_cut_number_do_not_take_its_last_cell():
+    table, y = bursts()
+    y[table["seconds"].nlargest(20).index] = 1
+    encoder = stored(fastelm.fit(table, y, random_state=0))["encoder"]
+    first = encoder["crosses"][0]
+    sizes = [81 if own["n_edges"] is None else own["n_edges"] + 2 for own in first["factors"]]
+    bins = np.unravel_index(encoder["cross_cells"][: first["n_cells"]], sizes)[-1]
+    assert sizes[-1] > 500 and 0 < bins.min() and bins.max() < sizes[-1] - 2
+
+
+def test_two_columns_of_many_levels_are_crossed():
+    rng = np.random.default_rng(0)
+    cards, shops = rng.integers(0, 500, (2, 2500))
+    pair, odds = rng.integers(0, 2500, 30_000), rng.normal(0, 2.5, 2500)
+    table = pd.DataFrame(dict(card=cards[pair], shop=shops[pair])).astype("category")
+    table["amount"], y = rng.normal(size=30_000), odds[pair] + rng.logistic(size=30_000) > 2
+    model = fastelm.fit(table[:20_000], y[:20_000], random_state=0)
+    assert crossed_inputs(model)[0] == [0, 1]
+    assert roc_auc_score(y[20_000:], model.decision_function(table[20_000:])) > 0.82
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_smooth_interaction_is_left_to_the_gates(seed):
+    rng = np.random.default_rng(seed)
+    X = np.c_[rng.integers(0, 40, (8000, 2)), rng.normal(size=8000)]
+    odds = (X[:, 0] - 20) * ((X[:, 1] - 20) / 100 + X[:, 2] / 10)
+    assert not crossed_inputs(fastelm.fit(X, odds + rng.logistic(size=8000) > 1, random_state=0))
+
+
+def test_a_target_is_crossed_only_with_a_category():
+    table, y = shop_table()
+    assert crossed_inputs(fastelm.fit_regressor(table, y, **BOOSTED))[0] == [0, 1]
+    numbers = table.assign(shop=table["shop"].str[1:].astype(int))
+    assert not crossed_inputs(fastelm.fit_regressor(numbers, y, **BOOSTED))

@@ -235,7 +235,7 @@ def random_directions(rng, count, n_inputs):
 
 
 def search_of(**arrays):
-    inputs = Inputs(codes(np.zeros((2, 20))), codes(np.zeros((20, 3))), blank(20, 3))
+    inputs = Inputs(codes(np.zeros((2, 20))), codes(np.zeros((20, 3))), blank(20, 3), np.zeros(20))
     return start_search(inputs, np.arange(1), BoostSettings())._replace(**arrays)
 
 
@@ -259,9 +259,10 @@ def test_draw_directions(seed):
     past, past_gains = random_directions(rng, 8, 20), np.maximum(0, seed - np.arange(8.0))
     drawn = random_directions(rng, LANES, 20)
     search = remembering(credit, past, past_gains)._replace(partners=pairs[0], contrasts=pairs[1])
+    search.is_open[:] = is_open = rng.random(20) < 1 - seed % 3 / 3
     directions.draw_directions(uniform.ravel(), search, np.empty(20), *drawn)
     expected = [
-        twins.direction(u, lane < 16, credit, *pairs, as_lists(*past), past_gains)
+        twins.direction(u, lane < 16, credit, *pairs, as_lists(*past), past_gains, is_open)
         for lane, u in enumerate(uniform)
     ]
     np.testing.assert_allclose(as_matrix(as_lists(*drawn), 20), as_matrix(expected, 20), **CLOSE)
@@ -327,7 +328,9 @@ def test_grow_stages(seed):
     inputs, strips = singles(twins.strips(Z[sources], STRIP)), codes(np.arange(12))
     rows = rounds.Rows(Z, sources, inputs, strips, y[sources], blank(0, n), weight, scores)
     search = start_search(
-        Inputs(codes([np.arange(d) + d, np.arange(d)]), *pairs), np.arange(2 * d), settings
+        Inputs(codes([np.arange(d) + d, np.arange(d)]), *pairs, np.zeros(d)),
+        np.arange(2 * d),
+        settings,
     )
     new = plan.blank_stages()
     step = rounds.Step(gradients.cross_entropy.address, 0.0, plan.n_searched, 2.0, 0.25, 1.0)
@@ -343,5 +346,16 @@ def test_measure_cross(seed):
     first, second = (codes(rng.integers(0, size, 200)) for size in sizes)
     g, h, bounds = rng.normal(size=200), rng.random(200), folds.searchsorted(np.arange(6))
     work = np.full((6, sizes.prod()), np.nan)
-    result = crosses.measure_cross(first, second, int(sizes[1]), g, h, bounds, 5.0, work)
+    result = crosses.measure_cross(first, second, int(sizes[1]), 63, g, h, bounds, 5.0, work)
     assert result == pytest.approx(twins.cross_gain(first * 10 + second, folds, g, h, 5.0))
+    result = crosses.measure_cross(first, second, 10**9 + 3, 7, g, h, bounds, 5.0, np.empty((6, 8)))
+    assert result == pytest.approx(twins.cross_gain((first * 3 + second) % 8, folds, g, h, 5.0))
+
+
+def test_backfit(seed):
+    rng = np.random.default_rng(seed)
+    bins, h = codes(rng.integers(0, 8, 200)), rng.random(200)
+    (g, change), values = rng.normal(size=(2, 200)), rng.normal(size=9)
+    expected = twins.backfit(bins, 5.0, 0.4, g, h, values, change)
+    crosses.backfit(bins, 5.0, 0.4, g, h, values, change, np.full((2, 9), np.nan))
+    np.testing.assert_allclose(np.append(values, change), np.append(*expected))

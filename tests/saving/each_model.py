@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from samples import blobs, curves, notes, pockets, shop_table, small, tags
+from samples import blobs, bursts, curves, notes, pockets, shop_table, small, tags
 from tuning import with_rules
 
 import fastelm
@@ -52,6 +52,8 @@ _CASES = {
     "crossed": (fastelm.fit, *shop_table(), small("auto")),
     "boosted": (fastelm.fit, _X, _Y, small("boosted")),
     "blended": (fastelm.fit, _X, _Y, small("auto")),
+    "searched": (fastelm.fit, _X, _Y, small("auto") | dict(effort=2.3)),
+    "fine crosses": (fastelm.fit, *bursts(3000), small("boosted")),
     "rules": (_with_rules, *pockets(3000, n_classes=3), {}),
     "successor": (_estimator, _X, _Y, {}),
     "text": (fastelm.fit, *notes(200), small("boosted")),

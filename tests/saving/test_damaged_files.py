@@ -142,7 +142,7 @@ def test_a_damaged_encoder(name, spoil):
 def test_every_spoilt_array_of_a_boosted_network_or_cross(name):
     document = document_of(name)
     load_stored(document)
-    places = [(document["boosted"], key) for key in document["boosted"]]
+    places = [(document["boosted"][0], key) for key in document["boosted"][0]]
     places += [(document["encoder"], key) for key in document["encoder"] if "cross_" in key]
     assert len(places) == {"crossed": 9, "blended": 6}[name]
     for section, key in places:
@@ -169,12 +169,18 @@ def set_cell(array, index, value):
     ("spoil", "message"),
     [
         (lambda d: d.pop("boosted"), ""),
-        (lambda d: set_cell(d["boosted"]["columns"], 0, d["boosted"]["links"].shape[1]), "columns"),
-        (lambda d: set_cell(d["boosted"]["bounds"], 1, d["boosted"]["bounds"][-1]), "out of order"),
-        (lambda d: set_cell(d["boosted"]["weights"], 0, 1e38), "weights"),
+        (
+            lambda d: set_cell(d["boosted"][0]["columns"], 0, d["boosted"][0]["links"].shape[1]),
+            "columns",
+        ),
+        (
+            lambda d: set_cell(d["boosted"][0]["bounds"], 1, d["boosted"][0]["bounds"][-1]),
+            "out of order",
+        ),
+        (lambda d: set_cell(d["boosted"][0]["weights"], 0, 1e38), "weights"),
         (lambda d: d["report"].update(combine="vote"), "can't vote"),
         (lambda d: d["encoder"].update(crosses=[]), ""),
-        (lambda d: first_cross(d)["factors"].pop(), "number of factors"),
+        (lambda d: first_cross(d)["factors"].clear(), "number of factors"),
         (lambda d: first_cross(d)["factors"][0].update(input=4), "input"),
         (lambda d: first_cross(d)["factors"][0].update(n_edges=1), "as if it were a number"),
         (lambda d: first_cross(d)["factors"][1].update(part=1), "part"),
@@ -191,7 +197,7 @@ def test_a_damaged_network_or_cross(spoil, message):
 @pytest.mark.parametrize("n_gates", [1, 3, 4, 255, 511])
 def test_a_tree_has_2_to_8_levels(n_gates):
     document = document_of("boosted")
-    section = document["boosted"]
+    section = document["boosted"][0]
     section.update(
         biases=np.zeros((1, n_gates), np.float32),
         bounds=np.zeros(n_gates + 1, np.int32),
@@ -209,12 +215,32 @@ def test_a_tree_has_2_to_8_levels(n_gates):
     ("spoil", "message"),
     [
         (lambda d: d.pop("boosted"), ""),
-        (lambda d: set_cell(d["rules"]["outputs"], 0, 3), "outputs"),
-        (lambda d: set_cell(d["rules"]["columns"], 0, d["boosted"]["links"].shape[1]), "columns"),
-        (lambda d: set_cell(d["rules"]["bounds"], 1, d["rules"]["bounds"][-1]), "out of order"),
-        (lambda d: set_cell(d["rules"]["values"], 0, np.nan), "values"),
-        (lambda d: d["rules"].update(values=d["rules"]["values"][1:]), "values"),
-        (lambda d: d["rules"].update(biases=d["rules"]["biases"].reshape(1, -1)), "2 to 6 gates"),
+        (lambda d: set_cell(d["boosted"][0]["rules"]["outputs"], 0, 3), "outputs"),
+        (
+            lambda d: set_cell(
+                d["boosted"][0]["rules"]["columns"], 0, d["boosted"][0]["links"].shape[1]
+            ),
+            "columns",
+        ),
+        (
+            lambda d: set_cell(
+                d["boosted"][0]["rules"]["bounds"], 1, d["boosted"][0]["rules"]["bounds"][-1]
+            ),
+            "out of order",
+        ),
+        (lambda d: set_cell(d["boosted"][0]["rules"]["values"], 0, np.nan), "values"),
+        (
+            lambda d: d["boosted"][0]["rules"].update(
+                values=d["boosted"][0]["rules"]["values"][1:]
+            ),
+            "values",
+        ),
+        (
+            lambda d: d["boosted"][0]["rules"].update(
+                biases=d["boosted"][0]["rules"]["biases"].reshape(1, -1)
+            ),
+            "2 to 6 gates",
+        ),
     ],
 )
 def test_damaged_rules(spoil, message):

@@ -83,7 +83,7 @@ def test_a_gate_starts_from_its_bias_as_in_the_kernel():
     """Each gate's first term cancels a huge bias. Added last, that would round the second away."""
     X, y = blobs()
     document = stored(fastelm.fit(X, y, **small("boosted")))
-    section = document["boosted"]
+    section = document["boosted"][0]
     n_gates, ones = section["biases"].size, section["links"].shape[1] - 1
     section.update(
         bounds=2 * np.arange(n_gates + 1, dtype=np.int32),

@@ -69,7 +69,7 @@ def test_the_extremes_cannot_be_worked_out_from_the_scaling_or_the_limits():
 def test_no_gate_or_node_turns_exactly_at_a_row():
     X, y = OWN[["salary"]], OWN["salary"] + np.random.default_rng(1).normal(0, 2e4, N_ROWS) > 1e5
     model = fastelm.fit(X, y, method="boosted", random_state=0)
-    stages = stored(model)["boosted"]
+    stages = stored(model)["boosted"][0]
     gates = np.flatnonzero(np.diff(stages["bounds"]) == 1)
     terms = stages["bounds"][gates]
     opened = model.scaled_inputs(X)[:, stages["columns"][terms]] * stages["weights"][terms]

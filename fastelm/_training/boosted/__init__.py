@@ -3,8 +3,10 @@
 The model is the mean of a few members. Each trains on one split, and starts from direct links. It
 then adds stages, a round at a time, until the members' pooled held-out loss stops falling.
 Stages learn from a sample. On large data, `all_rows` then adds rules that learn from every row.
+With more effort, `search` boosts again with other settings.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import cycle, groupby, islice, takewhile
@@ -13,7 +15,7 @@ from threading import Event
 import numpy as np
 
 from fastelm._base.errors import named
-from fastelm._base.pool import Pool
+from fastelm._base.pool import OutOfTime, Pool
 from fastelm._columns.encoders import TrainingEncoder
 from fastelm._columns.encoding import Encoding, encode_for_boosting
 from fastelm._data.arrays import Raw
@@ -25,6 +27,7 @@ from fastelm._rows.partitions import Partitions
 from fastelm._rows.sample import Sample
 from fastelm._rows.splits import TRAIN, Splits, hold_out_one_fold
 from fastelm._solve.problem import Subsets
+from fastelm._training.budget import Budget
 from fastelm._training.learner import FitContext, Learner, Options, check_memory
 from fastelm._training.objectives import Objective
 from fastelm._training.rows import FitResult, NetworkRecord, TrainingRows
@@ -33,12 +36,10 @@ from .directions import Inputs, find_inputs
 from .layout import Layout, Side, lay_out, row_bytes, rows_within_memory
 from .limits import contrary_signs
 from .links import fit_links
-from .member import Grown, Member, Plan
+from .member import Grown, Member, Plan, compared_scores, disagreement
+from .search import Candidate, Search
 from .settings import BoostSettings
 from .shards import stored_row_bytes
-
-_COMPARED_ROWS = 4_096
-_MOST_DISAGREEMENT = 0.5  # beyond it the scores are all but constant, and the share says nothing
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,19 @@ class Boosted(Learner):
     def learn(
         self, rows: TrainingRows, objective: Objective, options: Options, context: FitContext
     ) -> FitResult:
-        return boost(rows, objective, options, self.settings, context)[0]
+        return self.start_search(rows, objective, options, context).result
+
+    def start_search(
+        self, rows: TrainingRows, objective: Objective, options: Options, context: FitContext
+    ) -> Candidate:
+        """The model of its own settings, whose result can `improve` by trying others."""
+
+        def another(settings: BoostSettings, rng: np.random.Generator, budget: Budget) -> Candidate:
+            return boost(rows, objective, options, settings, FitContext(rng, context.pool, budget))
+
+        first = boost(rows, objective, options, self.settings, context)
+        search = Search(first, another, objective, self.settings, options.random_state)
+        return first._replace(result=first.result._replace(improve=search))
 
 
 def _is_ample(census: Census, options: Options, settings: BoostSettings) -> bool:
@@ -89,8 +102,7 @@ def boost(
     options: Options,
     settings: BoostSettings,
     context: FitContext,
-) -> tuple[FitResult, float]:
-    """Also returns the stages' gain, as `_grow` measures it."""
+) -> Candidate:
     (n_rows, width), n_splits = given.all_versions.shape, len(given.splits)
     request = f"{n_rows:,} rows, with {width - 1:,} inputs and {given.census.describe_outputs()},"
     check_memory(n_rows * row_bytes(width, given.n_outputs), request, named("max_rows"))
@@ -107,29 +119,29 @@ def boost(
     if given.constraints and is_additive(given.constraints.interaction):
         settings = replace(settings, depth=settings.additive_depth)
     plan = Plan(layout, objective, settings)
-    inputs = find_inputs(layout, rows.encoding.scaler, settings.partners)
+    inputs = find_inputs(layout, rows, settings.partners)
     members = _start_members(rows, plan, inputs, n_final, is_lone, context)
-    scores, gain, is_capped = _grow(members, plan, settings.ample_gain * is_ample, context.pool)
+    scores, gain, is_capped = _grow(members, plan, settings.ample_gain * is_ample, context)
     networks = [member.network() for member in members]
     context.lap("boost")
 
     needs_rules = is_ample or (is_capped and layout.n_rows >= settings.least_rule_rows)
     if given.stream:  # the sample has left rows out, which `max_rows` may have asked for
         needs_rules = options.max_rows is None
-    if needs_rules:
+    if needs_rules and context.budget.allows_step():
         teams = _join_teams(members, networks, scores)
         del members, plan  # their copy of Z makes room for the stored rows
         layout = layout._replace(inputs=np.empty(0))
         known = layout, inputs, objective, settings
-        networks, is_capped = learn_from_all_rows(given, len(rows.splits), teams, *known, context)
-        each = zip(teams, networks, strict=True)
-        scores = [team.scores_with(own, layout, context.pool) for team, own in each]
-        rows, kept = rows._replace(stream=given.stream), slice(-min(n_final, 1), None)
+        with suppress(OutOfTime):
+            networks, is_capped = learn_from_all_rows(given, rows, teams, *known, context)
+            each = zip(teams, networks, strict=True)
+            scores = [team.scores_with(own, layout, context.pool) for team, own in each]
+            rows, kept = rows._replace(stream=given.stream), slice(-min(n_final, 1), None)
 
     # The members learnt the classes as common as they are. This gives them the caller's weights.
     totals, own = rows.splits.train_weight[-1], np.bincount(layout.codes, layout.weight)
-    factors = 1 / totals if rows.class_factors is None else rows.class_factors
-    shift = objective.start(np.log(factors) + np.log(totals) - np.log(own))
+    shift = objective.start(np.log(rows.wanted_factors) + np.log(totals) - np.log(own))
     held_out = _out_of_fold(scores, kept, subsets := rows.scored_subsets(), layout)
     places, weight = layout.places[subsets.rows], rows.sample.weight[subsets.rows]
     if len(responses := layout.responses[:, places]):
@@ -158,9 +170,9 @@ def boost(
         held_out_scores=held_out,
         records=[record],
         best=0,
-        averaged_away=_disagreement(scores[kept], layout),
+        averaged_away=disagreement(compared := compared_scores(scores[kept], layout)),
     )
-    return result, gain
+    return Candidate(result, gain, compared)
 
 
 def _start_members(
@@ -176,7 +188,7 @@ def _start_members(
 
 
 def _grow(
-    members: list[Member], plan: Plan, least_share: float, pool: Pool
+    members: list[Member], plan: Plan, least_share: float, context: FitContext
 ) -> tuple[list[np.ndarray], float, bool]:
     """Grow the members side by side. Each keeps its rounds up to the best.
 
@@ -188,7 +200,7 @@ def _grow(
     """
     start, stopped, settings = sum(member.grown.loss for member in members), Event(), plan.settings
     best, kept, progressed, scores = np.inf, 0, 0, [member.grown.scores for member in members]
-    class_weights = np.bincount(plan.layout.codes, plan.layout.weight)
+    class_weights, pool = np.bincount(plan.layout.codes, plan.layout.weight), context.pool
 
     def grow(member: Member) -> Grown:
         return member.grown if stopped.is_set() else member.grow()
@@ -210,12 +222,12 @@ def _grow(
         if loss <= best - least_share * loss:
             best, kept, scores = loss, count, [each.scores for each in grown]
         del grown  # or a further set of scores would be held through the next round
-        if count - progressed >= settings.patience:
+        if count - progressed >= settings.patience or not context.budget.allows_step():
             break
     stopped.set()
     list(results)  # waits for any that has started
     for member in members:
-        del member.rounds[kept:]
+        del member.rounds[kept:], member.winners[count:]
     return scores, start - best, count - progressed < settings.patience
 
 
@@ -248,12 +260,3 @@ def _out_of_fold(
     parts = [scores[split % len(layout.roles)][:, own] for split, own in enumerate(validated)]
     parts.append(np.mean([own[:, others] for own in scores[kept]], axis=0))
     return np.concatenate(parts, axis=1).T.astype(np.float64, order="C")
-
-
-def _disagreement(scores: list[np.ndarray], layout: Layout) -> float:
-    """The share of a member's variance, within the largest class, that the members' mean lacks."""
-    codes = layout.codes[: layout.n_rows]
-    rows = np.flatnonzero(codes == np.bincount(codes).argmax())
-    chosen = np.array([own[:, rows[:: 1 + len(rows) // _COMPARED_ROWS]] for own in scores], float)
-    between, whole = chosen.var(axis=0).mean(), chosen.var(axis=2).mean()
-    return min(_MOST_DISAGREEMENT, float(between / whole)) if whole > 0 else 0.0

@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
@@ -83,7 +83,7 @@ def check_room(data: Partitions, n_rows: int, row_bytes: int) -> float:
 
 def learn_from_all_rows(
     given: TrainingRows,
-    n_splits: int,
+    rows: TrainingRows,
     teams: list[Team],
     layout: Layout,
     inputs: Inputs,
@@ -93,7 +93,8 @@ def learn_from_all_rows(
 ) -> tuple[list[BoostedNetwork], bool]:
     """Each team's network with its rules, and whether their rounds ran out.
 
-    The teams validate on the last `n_splits` splits.
+    The teams validate on the splits of `rows`, which are the last of those that were `given`.
+    It raises `OutOfTime` if the budget ends while the rows are stored.
     """
     data, census, sides = given.data, given.census, [team.side for team in teams]
     directions = [best_directions(own.winners, inputs, settings.rules.directions) for own in teams]
@@ -103,7 +104,7 @@ def learn_from_all_rows(
 
     networks, width = [team.network for team in teams], layout.Z.shape[1]
     starts = [side.in_versions(own, width) for side, own in zip(sides, networks, strict=True)]
-    splits = len(given.splits) - n_splits, n_splits, settings.most_members
+    splits = len(given.splits) - len(rows.splits), len(rows.splits), settings.most_members
     deal, rare = partial(_deal_roles, *splits, len(teams)), census.weights.argmin()
     counted = accumulate(census.partition_counts.sum(axis=1).tolist(), initial=0)
     first_rows = dict(zip(accumulate(data.sizes, initial=0), counted, strict=True))
@@ -112,14 +113,15 @@ def learn_from_all_rows(
         RuleMember(own, limits, layout.n_outputs, n_searched, settings.rules, rng)
         for own, limits, rng in zip(*features[-2:], context.rng.spawn(len(teams)), strict=True)
     ]
-    with closing(Spool(room)) as spool:
+    with closing(Spool(room)) as spool, ExitStack() as holding:
         known = objective, census, census.weights[rare] / census.counts[rare], first_rows
         load = Loader(given.scale, features, starts, deal, *known, spool)
-        with data.hold(load, context.pool) as held:
-            shares = census.weights / census.weights.sum()
-            rounds, is_capped = grow_rules_of(
-                learners, held, objective, shares, settings.rules, context.pool
-            )
+        with context.budget.interrupting(context.pool):
+            held = holding.enter_context(data.hold(load, context.pool))
+        shares = census.weights / census.weights.sum()
+        rounds, is_capped = grow_rules_of(
+            learners, held, objective, shares, settings.rules, context
+        )
     context.lap("rules")
     if rounds:
         each = zip(networks, zip(*rounds, strict=True), sides, strict=True)

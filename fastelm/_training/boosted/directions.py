@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastelm._columns.scaling import Scaler
+from fastelm._training.rows import TrainingRows
 from fastelm.kernels.directions import MAX_TERMS, Search
 from .layout import Layout
 from .limits import usable
@@ -19,6 +19,7 @@ class Inputs(NamedTuple):
     views: np.ndarray
     partners: np.ndarray
     contrasts: np.ndarray
+    is_scored: np.ndarray  # as `TrainingRows.is_scored` has it
 
 
 class Winners(NamedTuple):
@@ -50,8 +51,9 @@ def best_directions(winners: list[Winners], inputs: Inputs, count: int) -> list[
     return [Direction(inputs.views[1, own != 0], own[own != 0]) for own in chosen]
 
 
-def find_inputs(layout: Layout, scaler: Scaler, n_partners: int) -> Inputs:
+def find_inputs(layout: Layout, rows: TrainingRows, n_partners: int) -> Inputs:
     """The columns that vary, and for each the few that are most correlated with it."""
+    scaler = rows.encoding.scaler
     scaled, flags = np.arange(scaler.n_scaled), np.arange(scaler.n_scaled, scaler.first_rank)
     views = np.array([np.append(scaled + scaler.first_rank, flags), np.append(scaled, flags)])
     varies = layout.inputs.max(axis=0).max(axis=1) > layout.inputs.min(axis=0).min(axis=1)
@@ -66,7 +68,7 @@ def find_inputs(layout: Layout, scaler: Scaler, n_partners: int) -> Inputs:
     partners, correlations = _most_correlated(values, n_partners)
     contrasts = -np.sign(correlations) * np.clip(spread[:, None] / spread[partners], 1e-3, 1e3)
     views, partners = (np.ascontiguousarray(each, np.int32) for each in (views, partners))
-    return Inputs(views, partners, contrasts.astype(np.float32))
+    return Inputs(views, partners, contrasts.astype(np.float32), rows.is_scored[views[0]])
 
 
 def _most_correlated(values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -88,11 +90,14 @@ def start_search(inputs: Inputs, columns: np.ndarray, settings: BoostSettings) -
     """A member's memory of what has gained, which starts empty. `columns` are its `Side`'s."""
     shape = settings.past_winners, MAX_TERMS
     past = np.full(shape, -1, np.int32), np.zeros(shape, np.float32), np.zeros(shape[0])
-    inputs = inputs._replace(views=np.ascontiguousarray(columns[inputs.views], np.int32))
+    views, ones = (
+        np.ascontiguousarray(columns[inputs.views], np.int32),
+        np.ones(len(inputs.partners)),
+    )
     # The kernels take exactly these types.
     tuned = {
         name: kind(getattr(settings, name))
         for name, kind in Search.__annotations__.items()
         if kind in (int, float)
     }
-    return Search(*inputs, np.full(len(inputs.partners), 1e-30), *past, **tuned)
+    return Search(views, inputs.partners, inputs.contrasts, ones, 1e-30 * ones, *past, **tuned)

@@ -109,6 +109,8 @@ def lay_out(rows: TrainingRows, objective: Objective, settings: BoostSettings) -
     if objective.is_exponential:  # a line along a long tail would give its rows absurd predictions
         judged = Z[first[:: 1 + len(first) // settings.link_rows], : scaler.n_scaled]
         linked[: scaler.n_scaled] += scaler.first_rank * _has_long_tail(judged, settings)
+    # A cross repeats its columns' own effects with noise, and new rows may all be in unknown cells.
+    linked = np.delete(linked, range(rows.encoding.encoder.base.width, scaler.n_scaled))
     sizes = len(first), len(totals), rows.n_outputs, scaler.width
     of_columns = linked, column_limits(rows)
     return Layout(Z, as_inputs(Z, sources), sources, *arrays, places, *sizes, *of_columns)

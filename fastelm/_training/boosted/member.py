@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,8 @@ from .settings import BoostSettings
 _TABLE_SIZE = 1 << 16  # random numbers, of which each stage takes a window
 # A stage takes about as long as this many operations in BLAS, for a row, a searched row and a gate.
 _ROW_FLOPS, _SEARCH_FLOPS, _GATE_FLOPS = 200, 2_000, 30_000
+_COMPARED_ROWS = 4_096
+_MOST_DISAGREEMENT = 0.5  # beyond it the scores are all but constant, and the share says nothing
 
 
 class Plan:
@@ -117,6 +119,8 @@ class Member:
         (role, columns), layout = side, plan.layout
         self.side, self._plan, self._rng = side, plan, rng
         self._search = start_search(inputs, columns, plan.settings)
+        self._is_scored = inputs.is_scored
+        self._gains = dict.fromkeys((False, True), (np.inf, 0))  # by `_reads_scores`
         self._limits = take_limits(layout.limits, inputs.views[0])
         used = (role == TRAIN).reshape(-1, STRIP).any(axis=1)
         self._strips = np.flatnonzero(used).astype(np.int32)
@@ -136,6 +140,8 @@ class Member:
         plan, layout = self._plan, self._plan.layout
         scores, step = aligned_empty(*self.grown.scores.shape), plan.step(len(self.rounds))
         scores[:] = self.grown.scores
+        reads_scores = self._reads_scores()
+        self._search.is_open[:] = reads_scores | ~self._is_scored
         known = layout.codes, layout.responses, layout.weight * (self.side.role == TRAIN), scores
         every = Rows(layout.Z, layout.sources, layout.inputs, self._strips, *known)
         with plan.borrow_work() as work:
@@ -149,8 +155,18 @@ class Member:
         own = new._replace(columns=new.columns[used].copy(), weights=new.weights[used].copy())
         self.rounds.append(own)
         self.winners.append(Winners.of(self._search))
-        self.grown = self._validate(scores)
+        before, self.grown = self.grown.loss, self._validate(scores)
+        self._gains[reads_scores] = before - self.grown.loss, -len(self.rounds)
         return self.grown
+
+    def _reads_scores(self) -> bool:
+        """Whether the next round's gates may read target encodings and crosses.
+
+        Those tell much at first. After that gates mostly fit their noise, and neglect the other
+        columns. So a round is of the kind whose last round gained more, or else was longer ago.
+        """
+        is_early = len(self.rounds) < self._plan.settings.scored_rounds
+        return is_early or bool(self._is_scored.all()) or self._gains[True] > self._gains[False]
 
     def network(self) -> BoostedNetwork:
         stages = join_gates(self.rounds)
@@ -192,6 +208,19 @@ class Member:
         derivatives = work.derivatives.reshape(-1)[: 2 * n_outputs * n_kept].reshape(-1, n_kept)
         work = work._replace(derivatives=derivatives, importance=work.importance[:n_kept])
         return Rows(rows.Z, sources, as_inputs(rows.Z, sources), strips, *known), work
+
+
+def compared_scores(scores: list[np.ndarray], layout: Layout) -> np.ndarray:
+    """Members' scores for some rows of the largest class, as (members, outputs, rows)."""
+    codes = layout.codes[: layout.n_rows]
+    rows = np.flatnonzero(codes == np.bincount(codes).argmax())
+    return np.array([own[:, rows[:: 1 + len(rows) // _COMPARED_ROWS]] for own in scores], float)
+
+
+def disagreement(compared: Any) -> float:
+    """The share of a member's variance, in its `compared_scores`, that the members' mean lacks."""
+    between, whole = compared.var(axis=0).mean(), compared.var(axis=2).mean()
+    return min(_MOST_DISAGREEMENT, float(between / whole)) if whole > 0 else 0.0
 
 
 @lru_cache(8)

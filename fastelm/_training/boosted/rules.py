@@ -19,10 +19,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg.blas import ssyrk
 
-from fastelm._base.pool import Pool
 from fastelm._fitted.networks import padded
 from fastelm._rows.census import Census
 from fastelm._rows.partitions import Held
+from fastelm._training.learner import FitContext
 from fastelm._training.objectives import Objective
 from fastelm.kernels._vectors import aligned_empty
 from fastelm.kernels.constraints import Limits
@@ -260,10 +260,11 @@ def grow_rules_of(
     objective: Objective,
     class_shares: np.ndarray,
     settings: RuleSettings,
-    pool: Pool,
+    context: FitContext,
 ) -> tuple[History, bool]:
     """The rounds up to the least held-out loss, and whether they ran out while it was falling."""
     rounds: History = []
+    pool = context.pool
 
     def sweep(summarise: Any, given: Any, merge: Any, uses: list[Any]) -> list[Any]:
         return held.reduce(partial(summarise, objective, rounds[:], given), merge, uses, pool)
@@ -289,6 +290,8 @@ def grow_rules_of(
         # Rules that haven't helped from the start seldom do later.
         if len(rounds) - progressed >= min(settings.patience, 2 + progressed):
             return rounds[:kept], False
+        if not context.budget.allows_step():
+            break
 
         each = iter(results)
         found = [

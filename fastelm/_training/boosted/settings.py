@@ -1,6 +1,7 @@
 """The tuned numbers of the boosted learner. Those that suit one loss are its objective's."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,16 @@ class RuleSettings:
 
 
 @dataclass(frozen=True)
+class SearchSettings:
+    """For the shares of the candidates that further effort tries."""
+
+    doubt: float = 3.0  # the pull toward equal shares, in losses of a row of the rarest class
+    # Each candidate that is kept adds its time to every prediction.
+    least_part: float = 0.1  # of the largest share
+    most_kept: int = 6
+
+
+@dataclass(frozen=True)
 class BoostSettings:
     """Counts of rows are of distinct rows. A weight of 1 is a typical row of the rarest class."""
 
@@ -68,6 +79,7 @@ class BoostSettings:
     # of this many rows reach `most_rounds`.
     least_rule_rows: int = 50_000
     rules: RuleSettings = field(default_factory=RuleSettings)
+    search: SearchSettings = field(default_factory=SearchSettings)
 
     # Stopping
     round_stages: int = 8  # grown in one kernel call, and validated together
@@ -104,6 +116,7 @@ class BoostSettings:
     new_term: float = 0.7  # the largest weight of the input that it gains
     past_winners: int = 16
     partners: int = 3  # of each input, for contrasts
+    scored_rounds: int = 1  # the first rounds, whose gates may always read target encodings
 
     # Of over twice so many rows, a round learns from about this many. With a third fewer, average
     # precision falls by 0.2 on large tables.
@@ -119,3 +132,69 @@ class BoostSettings:
     # Links get this part of the slope that fits best, since gates must undo a trend that misleads.
     link_trust: float = 0.9
     half_trust_rows: int = 40  # of the rarest class, at which they get half of that
+
+
+_SLOW = dict(rate=0.17, least_rate=0.1, most_rounds=80, patience=3)
+_THOROUGH = dict(searched_share=1.0, searched_rows=(64, 24_576))
+# What further effort tries, in this order, as changes to `BoostSettings` and its `rules`. None is
+# better than the default on most tables. They gain by erring in different ways.
+VARIANTS: tuple[dict[str, Any], ...] = (
+    # No linear start
+    dict(_SLOW, link_trust=0.0, depth=6, rules=dict(directions=0)),
+    # Smooth, slanting gates
+    dict(
+        steepness=(0.3, 3.0),
+        single_lanes=8,
+        ridge=8.0,
+        link_trust=0.0,
+        most_rounds=80,
+        patience=3,
+        rules=dict(widths=(8, 20, 40), rate=0.35),
+    ),
+    # Sharp gates on single columns, as in trees
+    dict(
+        _THOROUGH,
+        steepness=(8.0, 300.0),
+        single_lanes=28,
+        rules=dict(directions=0, gates=5, widths=(1, 3, 8)),
+    ),
+    # Gates that are chosen nearly at random
+    dict(
+        depth=6,
+        searched_share=0.1,
+        searched_rows=(64, 2_048),
+        ridge=0.5,
+        steepness=(0.5, 10.0),
+        most_rounds=60,
+        rules=dict(features=16, toll=2.0),
+    ),
+    # Few interactions
+    dict(_THOROUGH, depth=3, most_rounds=120, patience=4, rules=dict(gates=3, least_gain=6.0)),
+    # Hardly any ridge
+    dict(
+        _SLOW,
+        ridge=0.2,
+        link_trust=0.0,
+        single_lanes=26,
+        steepness=(2.0, 100.0),
+        favoured_share=0.8,
+        rules=dict(directions=0, ridge=3.0, rate=0.3),
+    ),
+    # Many interactions
+    dict(depth=7, steepness=(1.0, 60.0), ridge=3.0, rules=dict(directions=8, gates=6)),
+    # Gates on many columns
+    dict(
+        _THOROUGH,
+        depth=4,
+        single_lanes=2,
+        nudged_share=0.85,
+        nudge=0.3,
+        new_term=0.4,
+        steepness=(1.0, 15.0),
+        most_rounds=80,
+        patience=3,
+        rules=dict(ridge=30.0),
+    ),
+    # Small steps
+    dict(_SLOW, scored_rounds=3, rules=dict(directions=0, rate=0.3, patience=6)),
+)
