@@ -25,6 +25,7 @@ from bench.measures import score
 from bench.output import print_machine, print_table
 from bench.suite import large_tasks, real_tables, regression_sets, workloads
 from bench.suite.workloads import Task
+from fastelm._columns import cross_search, encoding
 from fastelm._training import auto, objectives, prepare
 from fastelm._training.train import LEARNERS
 
@@ -69,6 +70,13 @@ def ablations() -> dict[str, Ablation]:
         "favoured columns": _of_booster(favoured_share=0),
         "warm-up": _of_booster(warm_rounds=1),
         "direct links": _of_booster(link_trust=0),
+        "crosses": Ablation(
+            "auto", ("tables",), patch.object(encoding, "find_crosses", lambda *_: [])
+        ),
+        "fine bins": Ablation(
+            "auto", ("tables",), patch.object(cross_search, "_LEAST_FINE_Z", np.inf)
+        ),
+        "resting scores": _of_booster(scored_rounds=1_000)._replace(suites=("tables",)),
         "rules from earlier ones": _of_rules(child_share=0),
         "rules on favoured features": _of_rules(favoured_share=0),
         "rules on directions": _of_rules(directions=0)._replace(suites=(*_LARGE, "million")),

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-import fastelm
 from bench.output import print_machine, print_row, print_table
+from bench.suite.methods import add_method_option, fit_ours
 
 NEW_ROWS = 40_000
 RATES = "recall", "precision", "false_positive_rate", "flag_rate"
@@ -53,7 +53,7 @@ def draw(task: Task, rng: np.random.Generator) -> tuple[pd.DataFrame, np.ndarray
 def covered(task: Task, seed: int, method: str) -> Iterator[list[bool]]:
     """For each goal that isn't refused, whether each rate's interval holds the new rows' rate."""
     (X, chances), n = draw(task, rng := np.random.default_rng(seed)), task.n_rows
-    model = fastelm.fit(X[:n], rng.random(n) < chances[:n], method=method, random_state=seed)
+    model = fit_ours(method, X[:n], rng.random(n) < chances[:n], seed)
     margins, chances, row = model.decision_function(X[n:]), chances[n:], X[:1]
     for goal in GOALS:
         try:
@@ -75,7 +75,7 @@ def print_shares(name: str, rows: list[list[bool]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=40)
-    parser.add_argument("--method", default="auto")
+    add_method_option(parser)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     print_machine()

@@ -20,6 +20,7 @@ from scipy.special import expit, logit
 
 import fastelm
 from bench.output import print_machine, print_row, print_table
+from bench.suite.methods import add_method_option, fit_ours
 from fastelm._api.inspection import fitted_parts
 
 # Far more than a fit has, so that their own sampling error hardly counts.
@@ -187,7 +188,7 @@ def print_prevalence(prevalence: float, arguments: argparse.Namespace) -> list[l
             rng = np.random.default_rng([number, seed])
             y = rng.random(n_rows) < prevalence
             X = task(y, shift, rng)
-            model = fastelm.fit(X, y, method=arguments.method, random_state=seed, n_jobs=-1)
+            model = fit_ours(arguments.method, X, y, seed, n_jobs=-1)
             scored = new[0][:1], [np.sort(model.decision_function(own, n_jobs=-1)) for own in new]
             promises.append(list(try_promises(model, *scored, prevalence)))
             for place, outcome in enumerate(try_goals(model, *scored, prevalence)):
@@ -229,7 +230,7 @@ def main() -> None:
     add = parser.add_argument
     add("--seeds", type=int, default=40, help="for each of the three tasks")
     add("--rare-rows", type=int, default=300, help="in a fit, on average")
-    add("--method", default="auto")
+    add_method_option(parser)
     add("--prevalences", nargs="+", type=float, default=[0.1, 0.01, 0.001])
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")

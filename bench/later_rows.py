@@ -1,8 +1,11 @@
-"""Fit on a dated table's earlier rows, and score the later ones: python -m bench.later_rows
+"""Fit on a dated table's earlier rows, and score the later ones.
+
+python -m bench.later_rows [--method NAME]
 
 Each table is cut after 50%, 65% and 80% of its rows, and tested on the next 20% at a budget of 2%.
 """
 
+import argparse
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,8 +16,8 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-import fastelm
 from bench.output import print_machine, print_row, print_table
+from bench.suite.methods import add_method_option, fit_ours
 from bench.suite.real_tables import RECIPES, Recipe, follow
 from bench.suite.workloads import Table
 from bench.tables.classifiers import Levels, fit_lightgbm
@@ -55,8 +58,10 @@ def load(recipe: Recipe, column: str) -> Table:
     return X.loc[rows], np.unique(y, return_inverse=True)[1][rows]
 
 
-def ours(train: Table, new: pd.DataFrame, **options: Any) -> tuple[np.ndarray, dict[str, Any]]:
-    model = fastelm.fit(*train, random_state=0, **options).at_operating_point(flag_rate=BUDGET)
+def ours(
+    name: str, train: Table, new: pd.DataFrame, **options: Any
+) -> tuple[np.ndarray, dict[str, Any]]:
+    model = fit_ours(name, *train, **options).at_operating_point(flag_rate=BUDGET)
     return model.decision_function(new), model.report.intervals
 
 
@@ -71,13 +76,6 @@ def lightgbm(train: Table, new: pd.DataFrame) -> tuple[np.ndarray, dict[str, Any
     model = fit_lightgbm(levels, (X[:cut], y[:cut]), (X[cut:], y[cut:]), 1)
     held, scores = (model.predict_proba(levels.as_categories(own))[:, 1] for own in (X[cut:], new))
     return scores - np.quantile(held, 1 - BUDGET), {}
-
-
-SCORERS: dict[str, Scorer] = {
-    "fastelm": ours,
-    "fastelm, time=": partial(ours, time="when"),
-    "LightGBM": lightgbm,
-}
 
 
 def measure(scorer: Scorer, table: Table, share: float) -> dict[str, float]:
@@ -102,13 +100,20 @@ def measure(scorer: Scorer, table: Table, share: float) -> dict[str, float]:
 
 
 def main() -> None:
+    add_method_option(parser := argparse.ArgumentParser(description=__doc__))
+    method = parser.parse_args().method
+    scorers: dict[str, Scorer] = {
+        method: partial(ours, method),
+        f"{method}, time=": partial(ours, method, time="when"),
+        "LightGBM": lightgbm,
+    }
     warnings.simplefilter("ignore")
     print_machine("lightgbm")
     print_table("Each table", ["Table", "Classifier", "Average precision", "ROC AUC", "Flagged"])
-    results: dict[str, list[pd.DataFrame]] = {name: [] for name in SCORERS}
+    results: dict[str, list[pd.DataFrame]] = {name: [] for name in scorers}
     for task, source in DATED.items():
         table = load(*source)
-        for name, scorer in SCORERS.items():
+        for name, scorer in scorers.items():
             results[name].append(own := pd.DataFrame([measure(scorer, table, s) for s in CUTS]))
             flagged = ", ".join(f"{share:.2f}%" for share in own.flagged)
             print_row(task, name, f"{own.ap.mean():.1f}", f"{own.auc.mean():.1f}", flagged)

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import r2_score
+from sklearn.metrics import r2_score, root_mean_squared_error
 from sklearn.model_selection import KFold, train_test_split
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
@@ -25,21 +25,31 @@ from threadpoolctl import threadpool_limits
 import fastelm
 from bench.output import print_machine, print_row, print_table, result_path
 from bench.suite import regression_sets
-from bench.tables.classifiers import PATIENCE, STOPPING_SHARE, TREES
+from bench.suite.methods import OURS
+from bench.tables.classifiers import BAG_FOLDS, PATIENCE, STOPPING_SHARE, TREES
 
 Predict = Callable[[np.ndarray], np.ndarray]
 # What the ELM libraries choose from, on a fifth of the training rows. Untuned they are far worse.
 NODES, INPUT_SCALES, RIDGES = (100, 400, 1600), (0.1, 0.3, 1.0, 3.0), (1e-5, 1e-3, 1e-1, 1e1)
 
 
-def _ours(method: str, X: np.ndarray, y: np.ndarray) -> Predict:
-    return fastelm.fit_regressor(X, y, method=method, random_state=0, n_jobs=1).predict
+def _ours(X: np.ndarray, y: np.ndarray, **options: Any) -> Predict:
+    return fastelm.fit_regressor(X, y, random_state=0, n_jobs=1, **options).predict
 
 
 def _lightgbm(X: np.ndarray, y: np.ndarray) -> Predict:
+    return _stopped(*train_test_split(X, y, test_size=STOPPING_SHARE, random_state=0))
+
+
+def _bagged_lightgbm(X: np.ndarray, y: np.ndarray) -> Predict:
+    folds = KFold(BAG_FOLDS, shuffle=True, random_state=0).split(X)
+    bag = [_stopped(X[train], X[stop], y[train], y[stop]) for train, stop in folds]
+    return lambda rows: np.mean([predict(rows) for predict in bag], axis=0)
+
+
+def _stopped(X: np.ndarray, X_stop: np.ndarray, y: np.ndarray, y_stop: np.ndarray) -> Predict:
     from lightgbm import LGBMRegressor, early_stopping
 
-    X, X_stop, y, y_stop = train_test_split(X, y, test_size=STOPPING_SHARE, random_state=0)
     stopping = [early_stopping(PATIENCE, verbose=False)]
     model = LGBMRegressor(**TREES, n_jobs=1, verbose=-1)
     return model.fit(X, y, eval_set=[(X_stop, y_stop)], callbacks=stopping).predict
@@ -96,9 +106,10 @@ def _tuned(train: Callable[..., Predict], X: np.ndarray, y: np.ndarray) -> Predi
 
 
 REGRESSORS: dict[str, Callable[[np.ndarray, np.ndarray], Predict]] = {
-    "fastelm": partial(_ours, "auto"),
-    **{method: partial(_ours, method) for method in ("boosted", "balanced", "elm")},
+    **{name: partial(_ours, **options) for name, options in OURS.items()},
+    "elm": partial(_ours, method="elm"),
     "LightGBM": _lightgbm,
+    "BaggedLightGBM": _bagged_lightgbm,
     "hpelm": partial(_tuned, _hpelm),
     "scikit-elm": partial(_tuned, _scikit_elm),
     "PyRCN": partial(_tuned, _pyrcn),
@@ -106,15 +117,16 @@ REGRESSORS: dict[str, Callable[[np.ndarray, np.ndarray], Predict]] = {
 
 
 def cross_validate(name: str, X: np.ndarray, y: np.ndarray, seeds: list[int]) -> dict[str, Any]:
-    """The mean R² in percent, and the mean seconds of a fit, over five folds for each seed."""
-    scores, seconds = [], []
+    """The means of R² in percent, RMSE and a fit's seconds, over five folds for each seed."""
+    results = []
     for seed in seeds:
         for train, test in KFold(5, shuffle=True, random_state=seed).split(X):
             start = time.perf_counter()
             predict = REGRESSORS[name](X[train], y[train])
-            seconds.append(time.perf_counter() - start)
-            scores.append(100 * r2_score(y[test], predict(X[test])))
-    return {"method": name, "r2": np.mean(scores), "seconds": np.mean(seconds)}
+            seconds, pair = time.perf_counter() - start, (y[test], predict(X[test]))
+            results.append([100 * r2_score(*pair), root_mean_squared_error(*pair), seconds])
+    r2, rmse, seconds = np.mean(results, axis=0)
+    return {"method": name, "r2": r2, "rmse": rmse, "seconds": seconds}
 
 
 def main() -> None:
@@ -139,6 +151,9 @@ def main() -> None:
     table.to_csv(result_path("regression.csv"), index=False)
     totals = table.groupby("method", sort=False).agg({"r2": "mean", "seconds": "sum"})
     print_row("Mean (sum)", "", *(f"{r2:.2f} ({s:.2f})" for r2, s in totals.to_numpy()))
+    errors = table.pivot(index="set", columns="method", values="rmse")[arguments.methods]
+    if (bag := errors.get("BaggedLightGBM")) is not None:
+        print_row("Sets with a lower RMSE than BaggedLightGBM", "", *errors.lt(bag, axis=0).sum())
 
 
 if __name__ == "__main__":

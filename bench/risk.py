@@ -169,8 +169,8 @@ def amounts(seeds: range) -> None:
             print_row(name, title, *(f"{own:.4g}" for own in np.mean(found, axis=0)))
 
 
-def our_intervals(X: np.ndarray, y: np.ndarray, seed: int) -> Scores:
-    model = fastelm.fit_regressor(X, y, random_state=seed, n_jobs=1)
+def our_intervals(X: np.ndarray, y: np.ndarray, seed: int, **options: Any) -> Scores:
+    model = fastelm.fit_regressor(X, y, random_state=seed, n_jobs=1, **options)
     return partial(model.predict_interval, confidence=CONFIDENCE)
 
 
@@ -192,7 +192,7 @@ def conformal_lightgbm(X: np.ndarray, y: np.ndarray, seed: int) -> Scores:
     )
 
 
-def intervals(seeds: range) -> None:
+def intervals(seeds: range, **options: Any) -> None:
     header = ["Set", "fastelm covers, %", "Its mean width", "LightGBM covers, %", "Its mean width"]
     print_table(
         f"{CONFIDENCE:.0%} intervals, with widths in standard deviations of the target", header
@@ -202,7 +202,7 @@ def intervals(seeds: range) -> None:
         (X, y), found = regression_sets.load(name), []
         for seed in seeds:
             for train, test in KFold(5, shuffle=True, random_state=seed).split(X):
-                for fit in our_intervals, conformal_lightgbm:
+                for fit in partial(our_intervals, **options), conformal_lightgbm:
                     low, high = fit(X[train], y[train], seed)(X[test]).T
                     is_covered = (low <= y[test]) & (y[test] <= high)
                     found.append([100 * is_covered.mean(), (high - low).mean() / y.std()])
@@ -211,7 +211,8 @@ def intervals(seeds: range) -> None:
     print_row("Mean", *(f"{own:.3g}" for own in np.mean(rows, axis=0)))
 
 
-PARTS = {part.__name__: part for part in (monotone, amounts, text, intervals)}
+PARTS: dict[str, Any] = {part.__name__: part for part in (monotone, amounts, text, intervals)}
+PARTS["searched-intervals"] = partial(intervals, effort=10)
 
 
 def main() -> None:

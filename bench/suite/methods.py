@@ -9,6 +9,7 @@ DEFAULT = "fastelm"
 # The default names no method, so that a benchmark measures what a user gets.
 OURS: dict[str, dict[str, Any]] = {
     DEFAULT: {},
+    "effort=10": {"effort": 10},
     "balanced": {"method": "balanced"},
     "boosted": {"method": "boosted"},
 }
@@ -23,5 +24,5 @@ def add_method_option(parser: argparse.ArgumentParser) -> None:
         "--method",
         choices=[name for name in OURS if name != DEFAULT],
         default=DEFAULT,
-        help="measure this method in place of fastelm's default",
+        help="measure this method or effort in place of fastelm's default",
     )

@@ -13,6 +13,7 @@ from bench.tables.report import by_table
 
 _LABELS = {name: f'fastelm, "{name}"' for name in OURS} | {
     DEFAULT: "fastelm",
+    "effort=10": "fastelm, effort=10",
     "BalancedRandomForest": "Balanced forest",
 }
 _PANELS = {"average_precision": "average precision", "gmean": "G-mean"}

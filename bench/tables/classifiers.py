@@ -191,7 +191,7 @@ def _ours(name: str, X: pd.DataFrame, y: np.ndarray, threads: int, **options: An
     return Fitted(partial(chances, prior="decision"), chances=chances)
 
 
-# Takes the features, the class codes and a thread count. Ours also take options of `fastelm.fit`.
+# Takes the features, the class codes and a thread count. Ours also take `fit_ours`'s options.
 Classifier = Callable[..., Fitted]
 CLASSIFIERS: dict[str, Classifier] = {
     **{name: partial(_ours, name) for name in OURS},

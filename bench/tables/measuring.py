@@ -1,13 +1,15 @@
 """Fit and score the classifiers side by side."""
 
 import time
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from sklearn.metrics import log_loss
 
-from bench.measures import score
+from bench.measures import TITLES, score
 from bench.suite import real_tables, workloads
+from bench.suite.methods import OURS
 from bench.suite.workloads import Table
 from bench.tables.classifiers import CLASSIFIERS, Classifier
 from fastelm import kernels
@@ -39,16 +41,27 @@ def measure_split(fit: Classifier, train: Table, test: Table, threads: int) -> d
     return score(test[1], model.decide(probabilities), probabilities) | losses | seconds
 
 
-def measure_table(table: Table, methods: list[str], seed: int, threads: int) -> pd.DataFrame:
+def measure_table(
+    table: Table, methods: list[str], seed: int, threads: int, n_fits: int
+) -> pd.DataFrame:
     """A row for each method, with its means over the table's folds.
 
+    Ours are fitted with `n_fits` seeds. Each measure then also has a list, with a mean for each.
     The methods take turns on each fold, so that a slow spell of the machine falls on all of them.
     """
     (X, y), folds = table, []
     for rows in real_tables.splits(y, seed):
         train, test = ((X.iloc[side], y[side]) for side in rows)
         for method in methods:
-            result = measure_split(CLASSIFIERS[method], train, test, threads)
-            folds.append({"method": method, **result})
-    means = pd.DataFrame(folds).groupby("method", sort=False, as_index=False).mean()
+            for fit_seed in range(n_fits if method in OURS else 1):
+                fit = partial(CLASSIFIERS[method], **{"seed": fit_seed} if fit_seed else {})
+                result = measure_split(fit, train, test, threads)
+                folds.append({"method": method, "fit": fit_seed, **result})
+    each = (
+        pd.DataFrame(folds)
+        .groupby(["method", "fit"], sort=False)
+        .mean()
+        .groupby("method", sort=False)
+    )
+    means = each.mean().join(each[list(TITLES)].agg(list).add_suffix("_by_fit")).reset_index()
     return means.assign(seed=seed, rows=len(y), rarest_percent=100 * np.bincount(y).min() / len(y))

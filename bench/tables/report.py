@@ -6,7 +6,7 @@ import pandas as pd
 from bench.measures import TITLES
 from bench.output import print_table
 from bench.suite.methods import OURS
-from bench.suite.real_tables import NAMES
+from bench.suite.real_tables import NAMES, SET_ASIDE
 from bench.tables.classifiers import CLASSIFIERS
 from bench.tables.runs import BASELINE
 
@@ -36,12 +36,16 @@ def print_report(results: pd.DataFrame) -> None:
     seconds.loc["**In all**"] = seconds.sum()
     rows = [[table, *(f"{s:.2f}" for s in own)] for table, own in seconds.iterrows()]
     print_table("Fit time in seconds", ["Table", *seconds], rows)
-    _print_summary(results)
+    _print_summary(results, "tables")
+    if (is_aside := results["table"].isin(SET_ASIDE)).any() and not is_aside.all():
+        _print_summary(results[~is_aside], "tables on which the defaults are chosen")
+        _print_summary(results[is_aside], "tables that are set aside")
     ours = [name for name in seconds if name in OURS]
     peers = [name for name in seconds if name not in OURS]
     if ours and peers:
         for measure, title in TITLES.items():
-            _print_losses(by_table(results, measure), ours[0], peers, title)
+            for name in ours:
+                _print_losses(by_table(results, measure), name, peers, title)
     print(f"\n{CREDIT}")
 
 
@@ -59,10 +63,18 @@ def _print_scores(results: pd.DataFrame, measure: str, title: str) -> None:
     print_table(f"{title} in percent", ["Table", "Rows", "Rarest class", *scores], rows)
 
 
-def _print_summary(results: pd.DataFrame) -> None:
-    columns = {
-        title: by_table(results, m).mean().map("{:.2f}".format) for m, title in TITLES.items()
-    }
+def _means(results: pd.DataFrame, measure: str) -> pd.Series:
+    """Each method's, with its standard deviation between the seeds of the fit if it has several."""
+    cells = by_table(results, measure).mean().map("{:.2f}".format)
+    for method, own in results.groupby("method"):
+        each = own.get(f"{measure}_by_fit", pd.Series()).dropna().tolist()
+        if len(each) == len(own) and len(set(map(len, each))) == 1 and len(each[0]) > 1:
+            cells[method] += f" ± {np.mean(each, axis=0).std(ddof=1):.2f}"
+    return cells
+
+
+def _print_summary(results: pd.DataFrame, kind: str) -> None:
+    columns = {title: _means(results, measure) for measure, title in TITLES.items()}
     has_baseline = BASELINE in results["method"].to_numpy()
     marks = (by_table(results, "side_by_side").min() < 1).map({True: " †", False: ""})
     for job in ("fit", "predict"):
@@ -76,7 +88,7 @@ def _print_summary(results: pd.DataFrame) -> None:
             columns |= {name: r.map("{:#.3g}×".format) + marks for name, r in ratios.items()}
     summary = pd.DataFrame(columns)
     seeds = ", ".join(map(str, sorted(results["seed"].unique())))
-    title = f"Means of {results['table'].nunique()} tables, split seeds: {seeds}"
+    title = f"Means of {results['table'].nunique()} {kind}, split seeds: {seeds}"
     print_table(title, ["Classifier", *summary], summary.itertuples())
     if has_baseline:
         print(
@@ -101,4 +113,5 @@ def _print_losses(scores: pd.DataFrame, ours: str, peers: list[str], title: str)
         gaps = scores[peer] - scores[ours]
         lost, won = (gaps >= SMALLEST_LOSS).sum(), (gaps <= -SMALLEST_LOSS).sum()
         worst = f", at most by {gaps.max():.1f} ({gaps.idxmax()})" if lost else ""
-        print(f"- Against {peer}: ahead on {won}, behind on {lost}{worst}.")
+        level = f" At least level, unrounded, on {(gaps <= 0).sum()}."
+        print(f"- Against {peer}: ahead on {won}, behind on {lost}{worst}.{level}")

@@ -99,7 +99,7 @@ class Report(Result):
     intervals: dict[str, tuple[float, float]] | None = None  # of each rate at the operating point
     rows_recalibrated: int = 0
     activation: str = "sigmoid"
-    effort: float = 1
+    effort: float = 1.0
     n_boosted: int = 0
     n_stages: int = 0
     n_rules: int = 0

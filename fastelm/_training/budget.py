@@ -48,7 +48,7 @@ class Budget:
     def spent(self) -> float:
         """The effort that allows the same steps, in as few digits as will do."""
         if not self._is_cut:
-            return 1
+            return 1.0
         efforts = (round(self._n_steps / (self._n_steps + _HALF_STEPS), n) for n in count(2))
         return next(effort for effort in efforts if _steps(effort) == self._n_steps)
 

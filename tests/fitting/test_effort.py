@@ -32,6 +32,7 @@ def assert_same(first, second, rows=X):
 def clock(monkeypatch):
     ticks = count()
     monkeypatch.setattr(time, "perf_counter", lambda: float(next(ticks)))
+    monkeypatch.setattr("fastelm._api.fit.perf_counter", time.perf_counter)
     return time.perf_counter
 
 
@@ -47,7 +48,7 @@ def test_more_effort_lowers_the_loss_on_new_rows():
     default, searched = (fit(effort=effort) for effort in (1, 6))
     first, second = (log_loss(new_y, own.predict_proba(new_X)) for own in (default, searched))
     assert second < 0.99 * first
-    assert searched.report.n_boosted > 1 and "effort 6" in str(searched.report)
+    assert "effort 6" in str(searched.report)
     assert sum(network.share for network in searched.networks) == pytest.approx(1)
 
 
@@ -57,7 +58,7 @@ def test_threads_do_not_change_the_result():
 
 def test_a_great_effort_keeps_a_small_model():
     model = fit(*blobs((60, 20)), effort=40, method="boosted")
-    assert model.report.effort == 40 and len(model.networks) <= 6
+    assert model.report.effort == 40 and 1 < len(model.networks) <= 6
 
 
 def test_a_fraction_stops_early():
@@ -163,7 +164,7 @@ def test_any_loss_keeps_its_constraints(loss):
     swept = np.repeat(rows[:20], 30, axis=0)
     swept[:, 0] = np.tile(np.linspace(-4, 4, 30), 20)
     assert np.diff(model.predict(swept).reshape(20, 30)).min() > -1e-5
-    assert model.report.n_boosted > 1
+    assert not np.allclose(model.predict(rows), default.predict(rows))
     assert np.abs(model.predict(rows) - y).mean() < 1.05 * np.abs(default.predict(rows) - y).mean()
 
 
@@ -173,7 +174,7 @@ def test_an_additive_model_has_curves_that_add_up():
     before = model.decision_function(a) + model.decision_function(b)
     a[:, :4], b[:, :4] = X[100:200, :4], X[:100, :4]
     assert_allclose(model.decision_function(a) + model.decision_function(b), before, atol=1e-4)
-    assert model.report.n_boosted > 1 and len(model.curves()) == 8
+    assert model.report.n_boosted > 1 and set(model.curves()["column"]) == {None, *range(8)}
 
 
 def test_estimators_and_evaluate():

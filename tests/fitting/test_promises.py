@@ -100,17 +100,24 @@ def test_held_out_labels_reach_no_score_that_their_split_trains_on(monkeypatch, 
     changed[held[:300]] = y[held[:300]][::-1]
     # Rows of a class are dealt in their order, so the classes' counts before each must stay.
     monkeypatch.setattr("fastelm._rows.census.shuffled_places", lambda *_: np.arange(N))
+    monkeypatch.setattr("fastelm._columns.cross_search.MOST_CROSSES", 1)  # all labels rank them
 
     def scores(labels):
         rows = training_rows(monkeypatch, X, labels, cv=SPLITS[name])
         encoder, (_, chosen, versions, _) = rows.scale.encoder, rows.scale.sources
         assert form == "sparse" or encoder.encoder.crosses
         folds = rows.data.info.cross_folds
-        each = encoder.rescore(X, *encoder.read(X, folds), chosen[:, folds])
+        encoded, matches = encoder.read(X, folds)
+        each = [encoded[:, encoder.informed]]
+        if len(chosen) > 1:
+            each += list(encoder.rescore(X, encoded, matches, chosen[1:, folds]))
         return each[versions[-1]][training], each[0]
 
     (own, final), (own_after, final_after) = scores(y), scores(changed)
     assert own.std(axis=0).all()
+    if form == "table":  # a cell's frequency is scaled to the sample, whose size the patch varies
+        np.testing.assert_allclose(own[:, 1], own_after[:, 1], atol=3e-3)
+        own, own_after = own[:, ::2], own_after[:, ::2]
     np.testing.assert_allclose(own, own_after, atol=1e-12)
     assert name == "forward" or not np.allclose(final, final_after)
 

@@ -86,11 +86,10 @@ def test_rows_that_are_all_in_unknown_cells_are_scored_by_their_other_columns(of
 def test_later_values_of_a_finely_cut_number_do_not_take_its_last_cell():
     table, y = bursts()
     y[table["seconds"].nlargest(20).index] = 1
-    encoder = stored(fastelm.fit(table, y, random_state=0))["encoder"]
-    first = encoder["crosses"][0]
-    sizes = [81 if own["n_edges"] is None else own["n_edges"] + 2 for own in first["factors"]]
-    bins = np.unravel_index(encoder["cross_cells"][: first["n_cells"]], sizes)[-1]
-    assert sizes[-1] > 500 and 0 < bins.min() and bins.max() < sizes[-1] - 2
+    model = fastelm.fit(table[["seconds", "amount"]], y, random_state=0)
+    first = (encoder := stored(model)["encoder"])["crosses"][0]
+    ((factor,), cells) = first["factors"], encoder["cross_cells"][: first["n_cells"]]
+    assert factor["n_edges"] > 500 and cells.min() > 0 and cells.max() < factor["n_edges"]
 
 
 def test_two_columns_of_many_levels_are_crossed():

@@ -22,6 +22,7 @@ from sklearn.metrics import average_precision_score
 from tuning import with_rules
 
 import fastelm
+from fastelm._training.budget import Budget
 
 pytestmark = [pytest.mark.xdist_group("cluster"), pytest.mark.usefixtures("client")]
 X, Y = blobs((5000, 700, 300), 5)
@@ -218,6 +219,28 @@ def test_the_workers_learn_rules_as_one_machine_does(route, monkeypatch):
         average_precision_score(y, m.decision_function(rows)) for m in (model, local)
     )
     assert found == pytest.approx(expected, abs=0.003)
+
+
+def test_effort_and_a_time_limit(client, monkeypatch):
+    with_rules(monkeypatch)
+    rows, model = POCKETS[0], fit_pockets(effort=1.23)
+    with dask.config.set(scheduler="threads"):
+        threaded = fit_pockets(effort=1.23)
+    np.testing.assert_array_equal(model.predict_proba(rows), threaded.predict_proba(rows))
+    assert model.report.effort == 1.23
+
+    def end_at_once(budget, pool):
+        """The time runs out while the workers store their rows."""
+        budget.deadline = 0
+        return interrupting(budget, pool)
+
+    interrupting = Budget.interrupting
+    with monkeypatch.context() as patch:
+        patch.setattr(Budget, "interrupting", end_at_once)
+        stopped = fit_pockets(time_limit=1e6)
+    again = fit_pockets(effort=stopped.report.effort)
+    np.testing.assert_array_equal(stopped.predict_proba(rows), again.predict_proba(rows))
+    assert stopped.report.effort < 1 and not stopped.report.n_rules
 
 
 def after_round(monkeypatch, number, act):

@@ -184,7 +184,10 @@ def set_cell(array, index, value):
         (lambda d: first_cross(d)["factors"][0].update(input=4), "input"),
         (lambda d: first_cross(d)["factors"][0].update(n_edges=1), "as if it were a number"),
         (lambda d: first_cross(d)["factors"][1].update(part=1), "part"),
-        (lambda d: first_cross(d)["factors"].extend(first_cross(d)["factors"][:1] * 6), "too many"),
+        (
+            lambda d: first_cross(d)["factors"].extend(first_cross(d)["factors"][:1] * 7),
+            "of factors",
+        ),
         (lambda d: first_cross(d).update(n_cells=1), ""),
         (lambda d: set_cell(d["encoder"]["cross_edges"], 0, 99), "edges are out of order"),
     ],

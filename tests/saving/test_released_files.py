@@ -79,11 +79,13 @@ def test_a_version_2_regressor_opens_for_good(load):
 
 @pytest.mark.parametrize("name", FILES)
 def test_saving_again_writes_version_3_and_loses_nothing(name):
-    """Only the columns of an encoder are laid out anew."""
+    """Only the columns of an encoder are laid out anew, and a boosted network is in a list."""
     released = stored((path := RELEASED / f"{name}.elm").read_bytes())
     saved = content(fastelm.load(path))
     assert struct.unpack_from("<I", saved, 8) == (3,)
     again = stored(saved)
+    for key in [key for key in again if key.endswith("boosted")]:
+        (again[key],) = again[key]
     arrays = dict(each_array(again))
     for key, array in each_array(released):
         if "encoder.level_" not in key:
