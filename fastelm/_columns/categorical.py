@@ -46,6 +46,7 @@ from .target_encoding import (
     RARE_COUNT,
     TrainingLevels,
     level_quotas,
+    look_up,
     pad_scores,
     tally_levels,
 )
@@ -139,7 +140,7 @@ class CategoryCoding(ColumnCoding):
     def cross_fitted(
         self, fold_fits: np.ndarray, match: LevelMatch, sets: np.ndarray
     ) -> np.ndarray:
-        return fold_fits[sets, match.positions]
+        return look_up(fold_fits, sets, match.positions)
 
     def unlabelled_caveat(self, level_shares: np.ndarray) -> str | None:
         if (share := level_shares[: self.n_flags].sum()) >= _ENOUGH_FLAGGED:

@@ -36,7 +36,7 @@ _FINE_QUANTILES, _FINE_BIN_ROWS = 4_096, 4  # the most, and the fewest rows for 
 _HUGE = 1e100  # values are clipped to this where they are squared
 
 # The search
-MOST_CROSSES = 6
+MOST_CROSSES = 6  # or half as many if each has several scores, which slow every stage
 _FEWEST_ROWS = 1_000  # below this a cross can't be told from chance, and the search is skipped
 _MOST_OUTPUTS = 3  # classes that are searched, each against the rest
 # In standard deviations of the null. Its tail is long where cells are few, and pairs are hundreds.
@@ -148,7 +148,7 @@ def find_crosses(
         if not (best := model.best(p for p in pairs.values() if _columns(p.factors) not in taken)):
             return found
         found.append(best.factors)
-        if len(found) == MOST_CROSSES:
+        if len(found) >= MOST_CROSSES / min(2, labels.n_scores):
             return found
         model.add((cross := best.crossed()).bins, steps=1)
         new = [_Pair(cross, column) for column in columns]

@@ -27,6 +27,7 @@ from .target_encoding import (
     NewCounter,
     Tally,
     level_quotas,
+    look_up,
     pad_scores,
     tally_levels,
 )
@@ -275,14 +276,16 @@ class TrainingCrossed(TrainingEncoder):
     def extend(self, encoded: np.ndarray, matches: Matches, folds: np.ndarray) -> np.ndarray:
         """Add the crosses' columns to what the base has read."""
         found = zip(self._fold_scores, self.encoder.locate(encoded, matches), strict=True)
-        return np.hstack([encoded, *(scores[self._own_sets[folds], at] for scores, at in found)])
+        return np.hstack(
+            [encoded, *(look_up(scores, self._own_sets[folds], at) for scores, at in found)]
+        )
 
     def rescore(
         self, raw: Raw, encoded: np.ndarray, matches: Matches, sets: np.ndarray
     ) -> np.ndarray:
         found = zip(self._fold_scores, self.encoder.locate(encoded, matches), strict=True)
         is_known = np.take_along_axis(self._is_known, sets, axis=1)
-        own = (scores[sets, np.where(is_known, at, -1)] for scores, at in found)
+        own = (look_up(scores, sets, np.where(is_known, at, -1)) for scores, at in found)
         return np.concatenate([self._base.rescore(raw, encoded, matches, sets), *own], axis=2)
 
 

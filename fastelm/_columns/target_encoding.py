@@ -286,6 +286,13 @@ def pad_scores(scores: np.ndarray) -> np.ndarray:
     )
 
 
+def look_up(of_sets: np.ndarray, sets: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """of_sets[sets, levels] for padded scores, by one flat index, which is far quicker."""
+    _, n_levels, n_scores = of_sets.shape
+    places = sets * n_levels + np.where(levels < 0, n_levels - 1, levels)
+    return of_sets.reshape(len(of_sets) * n_levels, n_scores).take(places, axis=0)
+
+
 class TrainingLevels(NamedTuple):
     """A column's levels, in an order that no library's category order can change."""
 

@@ -33,6 +33,7 @@ class BlendSettings:
     # Flat networks take about 26 bytes for a cell of Z. Small data gets them however wide it is.
     most_cells: int = 7_000_000
     small_rows: int = 4_000
+    most_rare_rows: int = 200  # with more, larger data gains nothing for that time
     # Every stage has weights and scores for each output. Past this many, "balanced" is used.
     most_outputs: int = 128
     # In a blend of two classes, two strengths score as well as three, in less time.
@@ -60,7 +61,9 @@ class Auto(Boosted):
         boosted, gain, _ = self.start_search(rows, objective, options, context)
         (n_rows, width), blend = rows.sample.Z.shape, self.blend
         flat_part = self._flat_part(gain, rows.support) if objective.has_classes else None
-        is_small = n_rows <= min(SAMPLE_ROWS, max(blend.small_rows, blend.most_cells // width))
+        is_scarce = flat_part is None or rows.support.min() <= blend.most_rare_rows
+        most_rows = max(blend.small_rows, is_scarce * blend.most_cells // width)
+        is_small = n_rows <= min(SAMPLE_ROWS, most_rows)
         blends = is_small and (flat_part is None or flat_part > 0)
         if not (blends or options.with_successor) or not context.budget.allows_step():
             return boosted

@@ -9,7 +9,7 @@ class RuleSettings:
     """For the rounds on all the rows. A gain is in units of what chance gives on average."""
 
     # Stopping
-    patience: int = 4  # rounds without progress
+    patience: int = 3  # rounds without progress
     # After these, progress must be the greater the more rounds there are. Otherwise a target
     # without noise would go on for hours.
     easy_rounds: int = 64
