@@ -256,6 +256,21 @@ class RealTable(_Long):
         return _average_precision(self.model, *self.test)
 
 
+class Effort(_Long):
+    """crash-death: 17,000 training rows, with a number that is really a code."""
+
+    def setup(self) -> None:
+        warm_up()
+        self.train, self.test = real_tables.first_fold("crash-death")
+
+    def time_fit_with_an_effort_of_4(self) -> None:
+        fit_ours(DEFAULT, *self.train, effort=4)
+
+    @_unit("average precision %")
+    def track_average_precision_with_an_effort_of_4(self) -> float:
+        return _average_precision(fit_ours(DEFAULT, *self.train, effort=4), *self.test)
+
+
 class Segments(_Long):
     """A batch job that fits and saves a model for each of 200 small tables."""
 

@@ -131,7 +131,8 @@ def find_crosses(
         if is_crossable and bins.size > 1:
             ranking = effects[0].round(9) if factor.edges is None else np.arange(bins.size)
             columns.append(_Term((factor,), bins, bins.blurred(ranking), finer is not None))
-        if is_crossable and finer:
+        # Whoever limits the interactions wants effects that can be read, and these can't.
+        if is_crossable and finer and not (constraints and constraints.interaction):
             bins = bins_of(finer)
             alone = _Pair(_Term((finer,), bins, bins.blurred(np.arange(bins.size))), nothing)
             if model.measure(alone, _LEAST_FINE_Z):

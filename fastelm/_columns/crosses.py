@@ -78,10 +78,14 @@ class Factor:
         if self.edges is None:
             return positions[self.input]
         column = base.starts[self.input] + self.part
-        # An edge that no number passes keeps the list from being empty. NaN passes them all.
-        values, edges = graph.columns(encoded, column, column + 1), np.append(self.edges, np.inf)
-        is_passed = graph("Not", graph("Less", values, edges))
-        return graph("ReduceSum", graph.cast(is_passed, np.int64), [1], keepdims=0)
+        values = graph("Reshape", graph.columns(encoded, column, column + 1), [-1])
+        # A binary search. No number passes the edges that pad the list, and NaN passes them all.
+        n_steps, bins = (self.size - 1).bit_length(), graph.constant(0)
+        edges = np.pad(self.edges, (0, 2**n_steps - len(self.edges)), constant_values=np.inf)
+        for step in 2 ** np.arange(n_steps)[::-1]:
+            edge = graph("Gather", edges, graph("Add", bins, step - 1))
+            bins = graph("Where", graph("Less", values, edge), bins, graph("Add", bins, step))
+        return graph("Min", bins, self.size - 1)
 
 
 def count_cells(factors: Sequence[Factor]) -> int:

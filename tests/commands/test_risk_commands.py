@@ -123,3 +123,14 @@ def test_confidence_and_costs(run):
     sure = model.at_operating_point(recall=0.8, confidence=0.9).predict(X)
     scored = run("predict m all.csv --recall 0.8 --confidence 0.9")
     assert (numbers(scored, "prediction") == sure).all()
+
+
+def test_effort_and_a_time_limit(run):
+    fit = f"fit {CLASSES} --no-text --ignore note -o m --json"
+    report = run(f"{fit} --effort 2.3 --time-limit 1e6").json()["report"]
+    expected = fastelm.fit(NUMBERS, Y.astype(str), effort=2.3, random_state=0)
+    assert report["effort"] == 2.3
+    assert_allclose(fastelm.load("m").predict_proba(NUMBERS), expected.predict_proba(NUMBERS))
+    assert "effort 2.3" in page(run, "")
+    assert run(f"{fit} --time-limit 0.000001").json()["report"]["effort"] < 0.1
+    assert "--effort" in run(f"{fit} --effort 0").err

@@ -1,5 +1,6 @@
 """`effort` and `time_limit`. The clock is a fake one that ticks at each reading."""
 
+import pickle
 import time
 from itertools import count
 
@@ -203,3 +204,17 @@ def test_estimators_and_evaluate():
 def test_refusals(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         fit(**options)
+
+
+@pytest.mark.parametrize("number", [0, 2, 6, *further(1, 3, 4, 5, 7, 8)])
+def test_every_variant_learns_rules_and_is_stored_and_explained(monkeypatch, number):
+    with_rules(monkeypatch)
+    monkeypatch.setattr(search, "VARIANTS", [search.VARIANTS[number] | dict(most_rounds=1)])
+    monkeypatch.setattr(search.Search, "_best_shares", lambda _, own: np.full(len(own), 0.5))
+    rows, y = pockets(5000)
+    model = fit(rows, y, effort=2, method="boosted", monotone_constraints={0: 1})
+    assert all("rules" in own for own in stored(model)["boosted"]) and model.report.n_boosted == 2
+    assert_same(model, pickle.loads(pickle.dumps(model)))
+    why = model.explain(X[:50])
+    assert_allclose(why.base + why.values.sum(axis=1), model.decision_function(X[:50]), atol=1e-4)
+    assert (model.decision_function(X + np.eye(8)[0]) - model.decision_function(X)).min() > -1e-6

@@ -116,3 +116,16 @@ def test_a_target_is_crossed_only_with_a_category():
     assert crossed_inputs(fastelm.fit_regressor(table, y, **BOOSTED))[0] == [0, 1]
     numbers = table.assign(shop=table["shop"].str[1:].astype(int))
     assert not crossed_inputs(fastelm.fit_regressor(numbers, y, **BOOSTED))
+
+
+def test_an_additive_model_has_no_fine_bins():
+    table, y = bursts()
+    groups = [[name] for name in table]
+    assert not crossed_inputs(fastelm.fit(table, y, interaction_constraints=groups, **BOOSTED))
+
+
+def test_fine_bins_are_explained(of_bursts):
+    model, rows = of_bursts[0], bursts(200, seed=1)[0]
+    why = model.explain(rows)
+    scores = model.decision_function(rows)
+    np.testing.assert_allclose(why.base + why.values.sum(axis=1), scores, atol=1e-4)

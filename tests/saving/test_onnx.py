@@ -218,3 +218,15 @@ def test_regressors_and_labels_give_the_same_answers(name):
     assert_array_equal(served[0], expected)
     assert_allclose(served[1], model.predict_proba(rows, prior="decision"), atol=1e-4)
     assert_allclose(served[2], model.predict_proba(rows, prior="observed"), atol=1e-4)
+
+
+def test_several_boosted_networks():
+    assert example("searched")[0].report.n_boosted > 1
+    assert_matches(*example("searched")[:2])
+
+
+def test_fine_bins_with_gaps_and_values_beyond_them():
+    model, table, _ = example("fine crosses")
+    assert len(stored(model)["encoder"]["cross_edges"]) > 128
+    seconds = np.append([np.nan, -1e9, 1e12], table["seconds"][3:])
+    assert_matches(model, table.assign(seconds=seconds))

@@ -118,6 +118,8 @@ def boost(
     context.warnings += contrary_signs(layout.limits, rows)
     if given.constraints and is_additive(given.constraints.interaction):
         settings = replace(settings, depth=settings.additive_depth)
+    if is_ample:  # target encodings of so many rows have little noise
+        settings = replace(settings, scored_rounds=settings.most_rounds)
     plan = Plan(layout, objective, settings)
     inputs = find_inputs(layout, rows, settings.partners)
     members = _start_members(rows, plan, inputs, n_final, is_lone, context)
