@@ -13,6 +13,7 @@ nav:
       - data.md
       - cli.md
       - validation.md
+      - effort.md
       - regression.md
       - sklearn.md
       - large-data.md

@@ -174,7 +174,7 @@ def _read_report(document: Fields, n_classes: int) -> Report:
         class_counts=fields.array("class_counts", str(n_classes), "int64", low=1),
         rows_used=fields.count("rows_used", 1),
         n_hidden=fields.count("n_hidden", 1),
-        effort=fields.number("effort", 1e-9, 1e9),
+        effort=fields.number("effort"),
         n_boosted=fields.count("n_boosted", 0, len(shares)),
         n_stages=fields.count("n_stages"),
         n_rules=fields.count("n_rules"),

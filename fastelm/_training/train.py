@@ -100,7 +100,7 @@ def _spend(
         spent += budget.spent
         context.lap("search")
     fitted = fitted or conclude(result)
-    return fitted._replace(report=replace(fitted.report, effort=round(spent, 9)))
+    return fitted._replace(report=replace(fitted.report, effort=float(min(effort, round(spent, 9)))))
 
 
 def finish(
