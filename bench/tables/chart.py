@@ -26,6 +26,7 @@ _PLACES = [
     ((0, -9), "center", "top"),
     ((7, 7), "left", "bottom"),
     ((7, -7), "left", "top"),
+    ((-7, -7), "right", "top"),
 ]
 
 
@@ -43,7 +44,7 @@ def draw(results: pd.DataFrame, threads: int, path: Path) -> None:
             ax.scatter(seconds[method], mean, size, _colour(method), marker=marker, zorder=3)
         ax.set(xscale="log", xlim=(seconds.min() / 2.5, seconds.max() * 2.5))
         ax.set(xlabel=f"Fit time in all ({unit}; log scale)", ylabel=f"Mean {name} (%)")
-        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
         ax.xaxis.set_major_formatter("{x:,g}")
         ax.xaxis.set_minor_formatter(NullFormatter())
         ax.margins(y=0.14)
