@@ -45,6 +45,7 @@ _LEAST_Z = 5.0
 _LEAST_HELD_OUT_Z = 3.0
 _LEAST_FINE_Z = 2.5  # of a number's fine bins by themselves, for them to be crossed
 _LEAST_ROUGHNESS = 0.25  # a cross's own gain, over that of its blurred form
+_LEAST_NOVELTY = 1.25  # its gain, over that of its two terms if each is crossed with noise
 _FEWEST_BLURRED_BINS = 4
 _LEAST_VARIANCE = 1.0  # added, so that a few rare rows that share a cell by chance don't count
 _RIDGE = 5.0
@@ -72,6 +73,9 @@ class _Bins(NamedTuple):
 
     def cells(self, other: "_Bins") -> np.ndarray:
         return self.codes.astype(np.int64) * other.size + other.codes
+
+    def shuffled(self) -> "_Bins":
+        return self._replace(codes=np.random.default_rng(0).permutation(self.codes))
 
     def blurred(self, ranking: np.ndarray) -> "_Bins":
         """Neighbours by `ranking` are merged. Gates see levels in the order of their effects."""
@@ -300,7 +304,12 @@ class _AdditiveModel:
         blurred = _Bins(first.blurred.cells(second.blurred).astype(np.int32), size)
         g = g - h * _step([(blurred, np.zeros((len(g), size)))], g, h, _RIDGE)
         gain = self._gain(first.bins, second.bins, g, h, least_z)
-        return gain * (gain > _LEAST_ROUGHNESS * smooth)
+        if gain <= _LEAST_ROUGHNESS * smooth:
+            return 0
+        # The ridge leaves part of each term's effect, which a cross with mere noise would find too.
+        each = (first.bins, second.bins.shuffled()), (first.bins.shuffled(), second.bins)
+        idle = sum(self._gain(*own, g, h, 0) for own in each) if second.factors else 0
+        return (gain - idle) * (gain > _LEAST_NOVELTY * idle)
 
     def _gain(
         self, first: _Bins, second: _Bins, g: np.ndarray, h: np.ndarray, least_z: float

@@ -19,16 +19,14 @@ _HALF_STEPS = 10  # make an effort of 0.5. No number of steps reaches 1.
 class Budget:
     def __init__(self, effort: float = 1, deadline: float = math.inf) -> None:
         """`deadline` is a reading of `time.perf_counter`. The first step is always taken."""
-        self.deadline, self._most_steps = deadline, _steps(effort)
+        self.deadline, self._most_steps = deadline, _steps(round(effort, 9))
         self._n_steps, self._is_cut = 1, False
-
-    @property
-    def is_late(self) -> bool:
-        return time.perf_counter() > self.deadline
+        self.first_step_end = math.inf  # by the same clock
 
     def allows_step(self) -> bool:
         """Ask before each further step. One refusal is final."""
-        self._is_cut = self._is_cut or self._n_steps >= self._most_steps or self.is_late
+        self.first_step_end = min(self.first_step_end, now := time.perf_counter())
+        self._is_cut = self._is_cut or self._n_steps >= self._most_steps or now > self.deadline
         self._n_steps += not self._is_cut
         return not self._is_cut
 

@@ -76,6 +76,8 @@ def can_update(estimator: "FitsEnsemble") -> bool:
         )
     if estimator.monotone_constraints is not None or estimator.interaction_constraints is not None:
         raise AttributeError("A model with constraints can't be updated.")
+    if estimator.effort is not None or estimator.time_limit is not None:
+        raise AttributeError("A model with an effort or a time_limit can't be updated.")
     return True
 
 
@@ -159,7 +161,7 @@ class FitsEnsemble(ReadsTables):
         return fit_model(X, given, objective, options, time)
 
     def _is_cheap_to_update(self, options: Options, y: Any) -> bool:
-        if options.time_limit or np.min(options.effort or 1) < 1:
+        if options.time_limit or options.effort:
             return False
         n_rows, n_matrices, n_columns = self._state_sizes(y)
         most_rows = min(_AUTO_ROWS, options.max_rows or _AUTO_ROWS)
@@ -208,7 +210,7 @@ class EnsembleELMClassifier(ClassifierMixin, FitsEnsemble):
         progress: Whether to show a progress bar on standard error.
         updatable: Whether `partial_fit` can carry on after `fit`. `updatable="auto"` allows it if
             the data has up to 10,000 rows and isn't sampled, `alpha` isn't 0, there is no
-            `time_limit` or `effort` below 1, and the extra state takes up to about 128 MB. True
+            `effort` or `time_limit`, and the extra state takes up to about 128 MB. True
             always allows it, and changes `method="auto"` to "balanced".
         forgetting: Each `partial_fit` first multiplies the weight of all earlier rows by this.
         max_rows: For a quick fit, the size of a sample to learn from.
@@ -575,7 +577,7 @@ class EnsembleELMRegressor(RegressorMixin, FitsEnsemble):
         progress: Whether to show a progress bar on standard error.
         updatable: Whether `partial_fit` can carry on after `fit`. `updatable="auto"` allows it if
             the data has up to 10,000 rows and isn't sampled, `alpha` isn't 0, there is no
-            `time_limit` or `effort` below 1, and the extra state takes up to about 128 MB. True
+            `effort` or `time_limit`, and the extra state takes up to about 128 MB. True
             always allows it, and changes `method="auto"` to "balanced".
         forgetting: Each `partial_fit` first multiplies the weight of all earlier rows by this.
         max_rows: For a quick fit, the size of a sample to learn from.

@@ -13,7 +13,8 @@ from sklearn.metrics import log_loss, roc_auc_score
 from tuning import with_rules
 
 import fastelm
-from fastelm._training.boosted import search
+from fastelm._training.boosted import lay_out, search
+from fastelm._training.budget import Budget
 from fastelm._training.stacking import least_quadratic
 from fastelm.sklearn import EnsembleELMClassifier, EnsembleELMRegressor
 
@@ -95,6 +96,31 @@ def test_a_fit_uses_its_time_and_no_more(clock):
     assert model.report.effort > 5
 
 
+def test_every_number_of_steps_has_an_effort_that_repeats_it():
+    def steps_of(budget):
+        return 1 + sum(1 for _ in iter(budget.allows_step, False))
+
+    for n_steps in *range(1, 130), 2045:
+        assert steps_of(budget := Budget(n_steps / (n_steps + 10))) == n_steps
+        for whole in 0, 1, 33:
+            assert steps_of(Budget(round(whole + budget.spent, 9) - whole)) == n_steps
+
+
+def test_no_candidate_starts_without_time_for_its_first_step(clock, monkeypatch):
+    def slowly(*arguments):
+        [clock() for _ in range(500)]
+        return lay_out(*arguments)
+
+    monkeypatch.setattr("fastelm._training.boosted.lay_out", slowly)
+    started, model = clock(), fit(time_limit=800, n_jobs=1)
+    assert clock() - started < 800 and model.report.effort == 1
+
+
+def test_a_candidate_that_has_hardly_begun_gets_no_share():
+    rows, y = pockets(600)
+    assert fit(rows, y, effort=1.09, method="boosted").report.shares[0] > 0.85
+
+
 def test_an_effort_caps_a_time_limit():
     assert_same(fit(effort=2, time_limit=1e6), fit(effort=2))
 
@@ -118,9 +144,9 @@ def test_a_fold_has_no_say_in_its_own_shares(monkeypatch):
     rng, real = np.random.default_rng(0), search.Search._add
     rows, y = rng.normal(size=(300, 2)), np.arange(300) % 2
 
-    def add_noise(self, new):
+    def add_noise(self, new, is_whole):
         scores = rng.normal(0, 0.03, new.result.held_out_scores.shape)
-        real(self, new._replace(result=new.result._replace(held_out_scores=scores)))
+        real(self, new._replace(result=new.result._replace(held_out_scores=scores)), is_whole)
 
     monkeypatch.setattr(search.Search, "_add", add_noise)
     held_out = stored(fit(rows, y, effort=150, method="boosted"))["held_out"]
@@ -181,7 +207,7 @@ def test_an_additive_model_has_curves_that_add_up():
 def test_estimators_and_evaluate():
     estimator = EnsembleELMClassifier(effort=2, random_state=0).fit(X, Y)
     assert_same(estimator.model_, fit(effort=2))
-    assert estimator.partial_fit(X, Y).model_.report.rows_updated == len(Y)
+    assert not hasattr(estimator, "partial_fit")
     assert_same(EnsembleELMClassifier(effort=0.2, random_state=0).fit(X, Y).model_, fit(effort=0.2))
     regressor = EnsembleELMRegressor(time_limit=1e6, effort=2).fit(*curves())
     assert regressor.model_.report.effort == 2
@@ -210,7 +236,9 @@ def test_refusals(options, message):
 def test_every_variant_learns_rules_and_is_stored_and_explained(monkeypatch, number):
     with_rules(monkeypatch)
     monkeypatch.setattr(search, "VARIANTS", [search.VARIANTS[number] | dict(most_rounds=1)])
-    monkeypatch.setattr(search.Search, "_best_shares", lambda _, own: np.full(len(own), 0.5))
+    monkeypatch.setattr(
+        search.Search, "_best_shares", lambda _, own, is_whole: np.full(len(own), 0.5)
+    )
     rows, y = pockets(5000)
     model = fit(rows, y, effort=2, method="boosted", monotone_constraints={0: 1})
     assert all("rules" in own for own in stored(model)["boosted"]) and model.report.n_boosted == 2

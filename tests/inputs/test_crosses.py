@@ -129,3 +129,12 @@ def test_fine_bins_are_explained(of_bursts):
     why = model.explain(rows)
     scores = model.decision_function(rows)
     np.testing.assert_allclose(why.base + why.values.sum(axis=1), scores, atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rough_number_does_not_crowd_out_a_real_cross(seed):
+    rng = np.random.default_rng(seed)
+    code, (a, b) = rng.integers(0, 300, 9000), rng.integers(0, 15, (2, 9000))
+    odds = rng.normal(0, 3, 300)[code] + rng.normal(0, 0.8, (15, 15))[a, b]
+    X, y = np.c_[code, a, b, rng.normal(size=(9000, 6))], odds + rng.logistic(size=9000) > 0
+    assert crossed_inputs(fastelm.fit(X, y, **BOOSTED))[:2] == [[0], [1, 2]]

@@ -58,11 +58,12 @@ class Search:
             self._losses = self._loss(self._first, self._first)[:, None, None]
             self._shares = np.ones((len(self._losses), 1))
         rng = np.random.default_rng([self._seed, self._n_tried + 1])
-        self._add(self._boost(_vary(self._settings, self._n_tried, rng), rng, budget))
+        new = self._boost(_vary(self._settings, self._n_tried, rng), rng, budget)
+        self._add(new, is_whole=budget.spent == 1)
         self._n_tried += 1
         return self._mix()
 
-    def _add(self, new: Candidate) -> None:
+    def _add(self, new: Candidate, is_whole: bool) -> None:
         """A candidate that a part has dropped can't return there, which bounds the memory."""
         self._candidates.append(new)
         losses = np.pad(self._losses, ((0, 0), (0, 1), (0, 1)))
@@ -71,18 +72,24 @@ class Search:
         shares = np.pad(self._shares, ((0, 0), (0, 1)), constant_values=1)
         for part, own in enumerate(shares):
             others = np.delete(losses[:-1], slice(part, part + 1), axis=0).sum(axis=0)
-            own[own > 0] = self._best_shares(others[np.ix_(own > 0, own > 0)])
+            own[own > 0] = self._best_shares(others[np.ix_(own > 0, own > 0)], is_whole)
         used = np.flatnonzero(shares.any(axis=0))
         self._candidates = [self._candidates[at] for at in used]
         self._losses, self._shares = losses[:, used][:, :, used], shares[:, used]
 
-    def _best_shares(self, halfway: np.ndarray) -> np.ndarray:
-        """The fewer the rare rows, the nearer the shares stay to equal ones."""
+    def _best_shares(self, halfway: np.ndarray, is_whole: bool) -> np.ndarray:
+        """The fewer the rare rows, the nearer the shares stay to equal ones.
+
+        If the last candidate isn't whole, its share stays near 0 instead.
+        """
         settings, alone = self._settings.search, halfway.diagonal()
         ridge = settings.doubt * alone.min() / self._first.rows.support.min() + 1e-9 * alone.max()
         products = (
             2 * halfway - (alone + alone[:, None]) / 2 + (ridge + 1e-300) * np.eye(len(alone))
         )
+        if not is_whole:
+            products[-1] += ridge / (len(alone) - 1)
+            products[:, -1] += ridge / (len(alone) - 1)
         return least_quadratic(products / products.max(), settings.least_part, settings.most_kept)
 
     @cached_property
