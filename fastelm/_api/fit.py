@@ -450,9 +450,7 @@ def check_options(options: Options, has_classes: bool) -> Options:
         checked["method"] = "balanced"
     presets = {name: check(name, own) for name, own in LEARNERS[checked["method"]].presets.items()}
     options = replace(options, **presets | checked)
-    for name in (name for name in _CONSTRAINTS if checked.get(name)):
-        _refuse_flat(options, named(name))
-    for name in (name for name in _WORK if name in checked):
+    for name in (name for name in (*_CONSTRAINTS, *_WORK) if checked.get(name)):
         _refuse_flat(options, named(name))
     if LEARNERS[options.method].is_plain:
         if options.text:

@@ -90,10 +90,8 @@ def start_search(inputs: Inputs, columns: np.ndarray, settings: BoostSettings) -
     """A member's memory of what has gained, which starts empty. `columns` are its `Side`'s."""
     shape = settings.past_winners, MAX_TERMS
     past = np.full(shape, -1, np.int32), np.zeros(shape, np.float32), np.zeros(shape[0])
-    views, ones = (
-        np.ascontiguousarray(columns[inputs.views], np.int32),
-        np.ones(len(inputs.partners)),
-    )
+    views = np.ascontiguousarray(columns[inputs.views], np.int32)
+    ones = np.ones(len(inputs.partners))
     # The kernels take exactly these types.
     tuned = {
         name: kind(getattr(settings, name))
