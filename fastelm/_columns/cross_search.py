@@ -74,9 +74,6 @@ class _Bins(NamedTuple):
     def cells(self, other: "_Bins") -> np.ndarray:
         return self.codes.astype(np.int64) * other.size + other.codes
 
-    def shuffled(self) -> "_Bins":
-        return self._replace(codes=np.random.default_rng(0).permutation(self.codes))
-
     def blurred(self, ranking: np.ndarray) -> "_Bins":
         """Neighbours by `ranking` are merged. Gates see levels in the order of their effects."""
         size = min(self.size, max(_FEWEST_BLURRED_BINS, round(self.size**0.5)))
@@ -264,6 +261,7 @@ class _AdditiveModel:
         self.terms: list[tuple[_Bins, np.ndarray]] = []  # with their effects, as (outputs, bins)
         self._most_cells = 1 << len(order).bit_length()
         self._work = np.empty(6 * self._most_cells)
+        self._permutation = np.random.default_rng(0).permutation(len(order))
         self._differentiate()
 
     def add(self, *new: _Bins, steps: int = _NEWTON_STEPS) -> None:
@@ -307,9 +305,12 @@ class _AdditiveModel:
         if gain <= _LEAST_ROUGHNESS * smooth:
             return 0
         # The ridge leaves part of each term's effect, which a cross with mere noise would find too.
-        each = (first.bins, second.bins.shuffled()), (first.bins.shuffled(), second.bins)
+        each = (first.bins, self._shuffled(second.bins)), (self._shuffled(first.bins), second.bins)
         idle = sum(self._gain(*own, g, h, 0) for own in each) if second.factors else 0
         return (gain - idle) * (gain > _LEAST_NOVELTY * idle)
+
+    def _shuffled(self, bins: _Bins) -> _Bins:
+        return bins._replace(codes=bins.codes[self._permutation])
 
     def _gain(
         self, first: _Bins, second: _Bins, g: np.ndarray, h: np.ndarray, least_z: float

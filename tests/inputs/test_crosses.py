@@ -83,6 +83,14 @@ def test_rows_that_are_all_in_unknown_cells_are_scored_by_their_other_columns(of
     assert of_bursts[0].predict_proba(table)[:, 1].mean() == pytest.approx(y.mean(), rel=0.5)
 
 
+@pytest.mark.parametrize("cv", [None, 2])
+def test_rows_in_unknown_cells_are_not_taken_for_the_lone_training_rows(cv):
+    (table, y), (later, truth) = bursts(), bursts(seed=1, first_day=500)
+    table.loc[:399, "seconds"], y[:400] = np.arange(400) * 86_400.0 + 7, 0
+    flags = fastelm.fit(table, y, cv=cv, random_state=0).predict(later)
+    assert flags[truth == 1].mean() > 0.35
+
+
 def test_later_values_of_a_finely_cut_number_do_not_take_its_last_cell():
     table, y = bursts()
     y[table["seconds"].nlargest(20).index] = 1
