@@ -57,8 +57,8 @@ def _unstacked(objective: type) -> Any:
     return patch.object(objective, "stack", lambda self, held_out, prior, *_: prior)
 
 
-def _all_or_nothing(self: Any, gain: float, support: np.ndarray) -> float:
-    return 0.5 * (gain < self.blend.ample_gain)
+def _all_or_nothing(self: Any, gain: float, support: np.ndarray) -> np.ndarray:
+    return np.array([0.5 * (gain < self.blend.ample_gain)])
 
 
 @cache
@@ -90,7 +90,7 @@ def ablations() -> dict[str, Ablation]:
             _tuned("auto", "blend", small_rows=0, most_cells=0),
         ),
         "gradual blend": Ablation(
-            "auto", ("keel",), patch.object(auto.Auto, "_flat_part", _all_or_nothing)
+            "auto", ("keel",), patch.object(auto.Auto, "_flat_parts", _all_or_nothing)
         ),
         "blend by spreads": Ablation(
             "auto", ("keel",), patch.object(auto, "_spreads", lambda *_: 1)

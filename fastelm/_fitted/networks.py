@@ -68,8 +68,9 @@ class DenseNetwork(BaseNetwork):
     def row_cost(self) -> tuple[float, int]:
         return self.layer.row_flops, self.layer.weights[:TILE_NODES].size
 
-    def times(self, factor: float) -> Self:
-        return replace(self, beta=self.beta * factor)
+    def times(self, factor: float | np.ndarray) -> Self:
+        """Each output may have its own factor."""
+        return replace(self, beta=self.beta * np.asarray(factor, self.beta.dtype).reshape(-1, 1))
 
     @classmethod
     def fuse(cls, networks: list[Self]) -> list[Self]:
@@ -105,6 +106,13 @@ class Ensemble:
         """As `BaseNetwork.row_cost`, for all the networks."""
         flops, products = zip(*(network.row_cost() for network in self._fused), strict=True)
         return sum(flops), max(products)
+
+    @staticmethod
+    def mixed(ensembles: Sequence["Ensemble"], shares: Sequence[float]) -> "Ensemble":
+        """The sum of the ensembles, each times its share."""
+        each = zip(ensembles, shares, strict=True)
+        networks = (n.times(share) for own, share in each if share for n in own.networks)
+        return replace(ensembles[0], networks=tuple(networks))
 
     def dense_networks(self) -> list[DenseNetwork]:
         """The networks, for a caller that can handle no other kind."""

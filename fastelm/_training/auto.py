@@ -1,6 +1,5 @@
 """The method "auto": "boosted", blended with "balanced" where its stages have little to go on."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -28,7 +27,7 @@ class BlendSettings:
     # gain rises to `ample_gain`. A gradual fall leaves no size at which accuracy jumps.
     most_flat: float = 0.65
     ample_gain: float = 50.0
-    # The gain is capped at this much for each row of the rarest class, which boosting may miss.
+    # The gain is capped at this much for each row of a class, since boosting may miss a tiny one.
     most_row_gain: float = 4.0
     # Flat networks take about 26 bytes for a cell of Z. Small data gets them however wide it is.
     most_cells: int = 7_000_000
@@ -60,11 +59,11 @@ class Auto(Boosted):
     ) -> FitResult:
         boosted, gain, _ = self.start_search(rows, objective, options, context)
         (n_rows, width), blend = rows.sample.Z.shape, self.blend
-        flat_part = self._flat_part(gain, rows.support) if objective.has_classes else None
-        is_scarce = flat_part is None or rows.support.min() <= blend.most_rare_rows
+        flat_parts = self._flat_parts(gain, rows.support) if objective.has_classes else None
+        is_scarce = flat_parts is None or rows.support.min() <= blend.most_rare_rows
         most_rows = max(blend.small_rows, is_scarce * blend.most_cells // width)
         is_small = n_rows <= min(SAMPLE_ROWS, most_rows)
-        blends = is_small and (flat_part is None or flat_part > 0)
+        blends = is_small and (flat_parts is None or flat_parts.any())
         if not (blends or options.with_successor) or not context.budget.allows_step():
             return boosted
         rows = boosted.rows._replace(sample=boosted.rows.sample.astype("float64"), stream=None)
@@ -76,43 +75,54 @@ class Auto(Boosted):
         successor, improve = flat if options.with_successor else None, boosted.improve
         if not (blends and improve):
             return boosted._replace(successor=successor)
-        with_flat = partial(_blend, flat, flat_part, self.flat.stacking)
+        with_flat = partial(_blend, flat, flat_parts, self.flat.stacking)
         result = with_flat(boosted)
         return result._replace(successor=successor, improve=lambda own: with_flat(improve(own)))
 
-    def _flat_part(self, gain: float, support: np.ndarray) -> float:
-        # What the stages gain on some classes says nothing of another, least of all a tiny one.
-        gain = min(gain / (len(support) - 1), self.blend.most_row_gain * support.min())
-        return self.blend.most_flat * (1 - max(0, gain) / self.blend.ample_gain)
+    def _flat_parts(self, gain: float, support: np.ndarray) -> np.ndarray:
+        """Each output's. What the stages gain on large classes says nothing of a tiny one."""
+        n_rows = support if len(support) > 2 else support.min(keepdims=True)
+        gains = np.minimum(gain / (len(support) - 1), self.blend.most_row_gain * n_rows)
+        return self.blend.most_flat * (1 - gains / self.blend.ample_gain).clip(0, 1)
 
 
 def _blend(
-    flat: FitResult, flat_part: float | None, stacking: StackSettings, boosted: FitResult
+    flat: FitResult, flat_parts: np.ndarray | None, stacking: StackSettings, boosted: FitResult
 ) -> FitResult:
-    """Without a part for the flat networks, it is fitted to the two results' held-out scores."""
+    """Without parts for the flat networks, one is fitted to the two results' held-out scores."""
     scores = np.array([flat.held_out_scores, boosted.held_out_scores])
-    if flat_part is None:
+    if flat_parts is None:
         shares = stack_by_least_squares(OutOfFold(scores, flat.rows, flat.scored_rows), stacking)
         flat_part = shares[0]
     else:
+        flat_part, odds = flat_parts.max(), flat_parts / (1 - flat_parts)
         shares = np.array([flat_part, 1 - flat_part]) / _spreads(scores, flat)
         shares /= shares.sum()
-    parts = list(zip((flat, boosted), shares.tolist(), strict=True))
-
-    def blended(ensemble_of: Callable[[FitResult], Ensemble]) -> Ensemble:
-        networks = (
-            n.times(share) for own, share in parts if share for n in ensemble_of(own).networks
-        )
-        return replace(flat.ensemble, networks=tuple(networks))
-
+        # Boosted scores mean something only against each other, so they all keep one share.
+        flat = _faded(flat, odds / odds.max())
+    parts = list(zip((flat, boosted), shares := shares.tolist(), strict=True))
     records = [r._replace(share=share * r.share) for own, share in parts for r in own.records]
     return flat._replace(
-        ensemble=blended(lambda own: own.ensemble),
-        of_split=lambda split: blended(lambda own: own.of_split(split)),
+        ensemble=Ensemble.mixed([flat.ensemble, boosted.ensemble], shares),
+        of_split=lambda at: Ensemble.mixed([flat.of_split(at), boosted.of_split(at)], shares),
         held_out_scores=np.add(*(share * own.held_out_scores for own, share in parts)),
         records=records,
         best=int(np.round([record.selection_score for record in records], TIE_DIGITS).argmax()),
         averaged_away=(1 - flat_part) ** 2 * boosted.averaged_away,
+    )
+
+
+def _faded(flat: FitResult, factors: np.ndarray) -> FitResult:
+    """Each output is multiplied by its own factor."""
+
+    def fade(ensemble: Ensemble) -> Ensemble:
+        networks = (network.times(factors) for network in ensemble.dense_networks())
+        return replace(ensemble, networks=tuple(networks))
+
+    return flat._replace(
+        ensemble=fade(flat.ensemble),
+        of_split=lambda split: fade(flat.of_split(split)),
+        held_out_scores=flat.held_out_scores * factors,
     )
 
 

@@ -238,6 +238,16 @@ def test_a_tiny_class_among_learnable_ones_gets_the_flat_networks():
     assert model.report.shares[:-1].sum() > 0
 
 
+def test_a_tiny_class_does_not_blur_the_large_ones():
+    X = np.random.default_rng(0).normal(size=(6000, 8))
+    y = np.digitize(np.sin(2 * X[:, 0]) * X[:, 1] + X[:, 2] * X[:, 3], [-0.4, 0.4])
+    with pytest.warns(UserWarning, match="no validation rows of class 3"):
+        model = fastelm.fit(X[:2000], np.r_[3, 3, y[2:2000]], random_state=0)
+    without = fastelm.fit(X[:2000], y[:2000], random_state=0)
+    right, usual = (own.predict_proba(X[2000:]).argmax(1) == y[2000:] for own in (model, without))
+    assert right.mean() > usual.mean() - 0.02
+
+
 def test_auto_leaves_very_many_classes_to_balanced():
     X, y = blobs([5] * 129)
     auto, named = (fastelm.fit(X, y, method=m, random_state=0) for m in ("auto", "balanced"))

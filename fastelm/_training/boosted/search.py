@@ -50,13 +50,18 @@ class Search:
         self._first, self._boost, self._objective = first.result, boost, objective
         self._settings, self._seed, self._n_tried = settings, seed, 0
         self._candidates = [first]  # those that have a share somewhere
-        self._losses = np.empty((0, 0, 0))  # of each part, halfway between each two candidates
-        self._shares = np.ones((1, 1))  # for each part's rows, and last for new rows
+
+    @cached_property
+    def _losses(self) -> np.ndarray:
+        """Of each part, halfway between each two candidates."""
+        return self._loss(self._first, self._first)[:, None, None]
+
+    @cached_property
+    def _shares(self) -> np.ndarray:
+        """The candidates', for each part's rows and last for new rows."""
+        return np.ones((self._parts[1] + 1, 1))
 
     def __call__(self, budget: Budget) -> FitResult:
-        if not self._n_tried:
-            self._losses = self._loss(self._first, self._first)[:, None, None]
-            self._shares = np.ones((len(self._losses), 1))
         rng = np.random.default_rng([self._seed, self._n_tried + 1])
         new = self._boost(_vary(self._settings, self._n_tried, rng), rng, budget)
         self._add(new, is_whole=budget.spent == 1)
@@ -120,7 +125,7 @@ class Search:
         of_rows = zip(results, shares[parts].T, strict=True)
         compared = zip(self._candidates, final, strict=True)
         return self._first._replace(
-            ensemble=_mean([own.ensemble for own in results], final),
+            ensemble=Ensemble.mixed([own.ensemble for own in results], final),
             of_split=partial(_of_split, results, shares[:n_parts]),
             held_out_scores=np.sum(
                 [own.held_out_scores * w[:, None] for own, w in of_rows], axis=0
@@ -131,14 +136,9 @@ class Search:
         )
 
 
-def _mean(ensembles: list[Ensemble], shares: list[float]) -> Ensemble:
-    each = zip(ensembles, shares, strict=True)
-    networks = (n.times(share) for own, share in each if share for n in own.networks)
-    return replace(ensembles[0], networks=tuple(networks))
-
-
 def _of_split(results: list[FitResult], shares: np.ndarray, split: int) -> Ensemble:
-    return _mean([own.of_split(split) for own in results], shares[split % len(shares)].tolist())
+    own_shares = shares[split % len(shares)].tolist()
+    return Ensemble.mixed([own.of_split(split) for own in results], own_shares)
 
 
 def _vary(settings: BoostSettings, number: int, rng: np.random.Generator) -> BoostSettings:
