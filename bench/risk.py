@@ -1,6 +1,6 @@
 """Constraints, amounts, free text and prediction intervals, beside LightGBM, on one thread.
 
-python -m bench.risk [monotone] [amounts] [text] [intervals] [--seeds N]
+python -m bench.risk [monotone] [amounts] [text] [intervals] [--seeds N] [--effort N]
 """
 
 import argparse
@@ -212,21 +212,22 @@ def intervals(seeds: range, **options: Any) -> None:
 
 
 PARTS: dict[str, Any] = {part.__name__: part for part in (monotone, amounts, text, intervals)}
-PARTS["searched-intervals"] = partial(intervals, effort=10)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}")
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--effort", type=float, help="of the fits that give intervals")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"there is no part {min(unknown)!r}")
     warnings.simplefilter("ignore")
     print_machine("lightgbm", "scikit-learn")
+    parts = PARTS | {"intervals": partial(intervals, effort=arguments.effort)}
     with threadpool_limits(1):
         for name in arguments.parts or PARTS:
-            PARTS[name](range(arguments.seeds))
+            parts[name](range(arguments.seeds))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ adbench/datasets/Classical of https://github.com/Minqi824/ADBench: pass --adbenc
 The bagged and tuned peers take two hours, so bench/tables/peers.json has their results. To compare
 today's fastelm with those:
 
-    python -m bench.tables --methods fastelm LightGBM --merge bench/tables/peers.json
+    python -m bench.tables --merge bench/tables/peers.json
 
 To report on saved runs and fit nothing:
 
@@ -47,9 +47,9 @@ def make_parser() -> argparse.ArgumentParser:
         "--methods",
         nargs="*",
         choices=CLASSIFIERS,
-        default=[name for name in CLASSIFIERS if name != "boosted"],
+        default=["fastelm", "LightGBM"],
         metavar="NAME",
-        help="of %(choices)s, where fastelm is the default method (default: all but boosted)",
+        help="of %(choices)s, where fastelm is the default method (default: fastelm and LightGBM)",
     )
     add("--tables", nargs="+", choices=real_tables.NAMES, metavar="NAME", help="of %(choices)s")
     add("--adbench", type=Path, metavar="FOLDER", help="the folder of ADBench's .npz files")

@@ -10,7 +10,8 @@ import numpy as np
 
 from .errors import ParameterError, ParameterTypeError, named
 
-MAX_FOLDS = MOST_EFFORT = 10_000
+MAX_FOLDS = 10_000
+MOST_EFFORT = 10_000
 METHOD_NAMES = ("auto", "boosted", "balanced", "stratified", "kfold", "elm")
 TASKS = ("classification", "regression")
 ACTIVATION_NAMES = ("sigmoid", "tanh", "relu", "sine", "rbf")

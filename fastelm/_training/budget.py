@@ -14,26 +14,39 @@ from itertools import count
 from fastelm._base.pool import OutOfTime, Pool
 
 _HALF_STEPS = 10  # make an effort of 0.5. No number of steps reaches 1.
+_FIRST_STEP_MARGIN = 2  # another candidate's first step may take this many times the first one's
 
 
 class Budget:
     def __init__(self, effort: float = 1, deadline: float = math.inf) -> None:
         """`deadline` is a reading of `time.perf_counter`. The first step is always taken."""
-        self.deadline, self._most_steps = deadline, _steps(round(effort, 9))
-        self._n_steps, self._is_cut = 1, False
-        self.first_step_end = math.inf  # by the same clock
+        self.effort, self.deadline = effort, deadline
+        self._most_steps, self._n_steps, self._is_cut = _steps(round(effort, 9)), 1, False
+        self._first_step_seconds = math.inf
+        self.start()
+
+    def start(self, kept_back: float = 0) -> None:
+        """The first step starts now, and the steps are to end `kept_back` seconds early."""
+        self._started, self._end = time.perf_counter(), self.deadline - kept_back
+
+    def rest(self, spent: float, kept_back: float) -> "Budget | None":
+        """For a further candidate, unless there is no time for its first step."""
+        rest = Budget(self.effort - spent, self.deadline - kept_back)
+        is_late = rest._started + _FIRST_STEP_MARGIN * self._first_step_seconds > rest.deadline
+        return None if is_late else rest
 
     def allows_step(self) -> bool:
         """Ask before each further step. One refusal is final."""
-        self.first_step_end = min(self.first_step_end, now := time.perf_counter())
-        self._is_cut = self._is_cut or self._n_steps >= self._most_steps or now > self.deadline
+        now = time.perf_counter()
+        self._first_step_seconds = min(self._first_step_seconds, now - self._started)
+        self._is_cut = self._is_cut or self._n_steps >= self._most_steps or now > self._end
         self._n_steps += not self._is_cut
         return not self._is_cut
 
     @contextmanager
     def interrupting(self, pool: Pool) -> Iterator[None]:
         """Let the deadline end a long step by `OutOfTime`. The step then counts as refused."""
-        pool.deadline = self.deadline
+        pool.deadline = self._end
         try:
             yield
         except OutOfTime:

@@ -38,7 +38,6 @@ LEARNERS: dict[str, Learner] = {
 }
 # The time that is kept for calibrating a first model, as a share of the time that the rows took.
 _FINISHING_SHARE = 0.5
-_FIRST_STEP_MARGIN = 2  # another candidate's first step may take this many times the default's
 
 
 def train(
@@ -61,9 +60,8 @@ def train(
     factors = class_factors(options.class_weight, census.classes)
     rows = prepare(data, census, factors, learner, options, context)
     context.lap("prepare")
-    context.budget.deadline -= _FINISHING_SHARE * context.timings["prepare"]
-    prepared, result = time.perf_counter(), learner.learn(rows, objective, options, context)
-    least_seconds = _FIRST_STEP_MARGIN * (context.budget.first_step_end - prepared)
+    context.budget.start(kept_back=_FINISHING_SHARE * context.timings["prepare"])
+    result = learner.learn(rows, objective, options, context)
     if effort != 1 and not result.improve:
         context.warnings.append(
             f"With {census.describe_outputs()} the fit doesn't boost, so it has the default effort."
@@ -73,41 +71,31 @@ def train(
         return finish(own, rows, objective, learner, replace(options, updatable=updatable), context)
 
     is_updatable = options.updatable or (options.with_successor and not result.successor)
-    conclude = partial(finished, updatable=is_updatable)
-    fitted = _spend(effort, deadline, least_seconds, result, conclude, context)
+    fitted = _spend(result, partial(finished, updatable=is_updatable), context)
     return fitted._replace(successor=result.successor and finished(result.successor, True))
 
 
 def _spend(
-    effort: float,
-    deadline: float,
-    least_seconds: float,
-    first: FitResult,
-    conclude: Callable[[FitResult], AnyFitted],
-    context: FitContext,
+    first: FitResult, conclude: Callable[[FitResult], AnyFitted], context: FitContext
 ) -> AnyFitted:
     """Improve on a first result until the effort or the time runs out.
 
-    `least_seconds` is for a candidate's first step, which can't be cut short.
     `conclude` takes longer for a larger model. Under a deadline it is timed as the model grows.
     """
-    result, spent, fitted = first, context.budget.spent, None
+    result, whole, spent, fitted = first, context.budget, context.budget.spent, None
     seconds, timed_size, unit = 0.0, 0.0, first.ensemble.row_cost[0]
-    while first.improve and spent < effort and spent % 1 == 0:
-        if deadline < math.inf and (size := result.ensemble.row_cost[0]) >= 2 * timed_size:
+    while first.improve and spent < whole.effort and spent % 1 == 0:
+        if whole.deadline < math.inf and (size := result.ensemble.row_cost[0]) >= 2 * timed_size:
             started, fitted = time.perf_counter(), conclude(result)
             seconds, timed_size = time.perf_counter() - started, size
         kept_back = seconds and seconds * (result.ensemble.row_cost[0] + unit) / timed_size
-        budget = Budget(effort - spent, deadline - kept_back)
-        if time.perf_counter() + least_seconds > budget.deadline:
+        if not (budget := whole.rest(spent, kept_back)):
             break
         result, fitted = first.improve(budget), None
         spent += budget.spent
         context.lap("search")
-    fitted = fitted or conclude(result)
-    return fitted._replace(
-        report=replace(fitted.report, effort=float(min(effort, round(spent, 9))))
-    )
+    fitted, effort = fitted or conclude(result), float(min(whole.effort, round(spent, 9)))
+    return fitted._replace(report=replace(fitted.report, effort=effort))
 
 
 def finish(
