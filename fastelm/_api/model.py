@@ -422,16 +422,18 @@ class BaseModel:
         """Export the model as an ONNX graph, so that you can serve it without Python.
 
         The graph takes the raw columns, and includes the encoding and a classifier's threshold. It
-        has one input for each column of a table, or the single input "X" for an array. A
-        classifier's outputs are "label", "probabilities" and "observed_probabilities". The last of
-        these is what `predict_proba` gives by default. A regressor's output is "prediction".
+        has one input for each column of a table, or the single input "X" for an array. Dates, times
+        and durations are passed in seconds, and wide sparse rows as "columns" and "values".
+
+        A classifier's outputs are "label", "probabilities" and "observed_probabilities". The last
+        of these is what `predict_proba` gives by default. A regressor's output is "prediction".
 
         A column that is only a cost of the model's goal gets an input too. So does "exposure", if
         the model was fitted with one.
 
         It needs the `onnx` extra. You can't export a model that has one of these:
 
-        - Free text, dates, times, durations or wide sparse input.
+        - Free text.
         - Whole numbers too long for a float.
         - A column whose name is empty, or is the name of an output, such as "label".
         - Text with a NUL character or invalid Unicode.

@@ -33,7 +33,7 @@ class Graph:
         self._nodes: list[Any] = []
         self._constants: list[Any] = []
 
-    def inputs(self, types: dict[str, type], n_columns: int) -> None:
+    def inputs(self, types: dict[str, type], n_columns: int | str) -> None:
         """Declare them all, before any operator. An input's value is its name.
 
         Each label's model declares them again.
@@ -79,6 +79,16 @@ class Graph:
     def columns(self, value: Value, start: int, stop: int) -> Value:
         """A slice of the second axis."""
         return self("Slice", value, [start], [stop], [1])
+
+    def search(self, edges: np.ndarray, values: Value) -> Value:
+        """How many of the sorted edges are at or below each value. NaN counts one more than all."""
+        n_steps, counts = (len(edges) + 1).bit_length(), self.constant(0)
+        # A binary search. No number passes the edges that pad the list, and NaN passes them all.
+        padded = self.constant(np.append(edges, np.full(2**n_steps - len(edges), np.inf)))
+        for step in 2 ** np.arange(n_steps)[::-1]:
+            edge = self("Gather", padded, self("Add", counts, step - 1))
+            counts = self("Where", self("Less", values, edge), counts, self("Add", counts, step))
+        return self("Min", counts, len(edges) + 1)
 
     def serialise(self, description: str | None) -> bytes:
         helper = self._onnx.helper

@@ -10,7 +10,7 @@ from typing import Any, Self, cast
 import numpy as np
 
 from fastelm._base.fields import Document, Fields, expect
-from fastelm._base.onnx_graph import Graph, Value, refusal
+from fastelm._base.onnx_graph import Graph, Value
 from fastelm._data.columns import Column
 from fastelm._data.spelling import Markers
 from fastelm._data.times import (
@@ -19,6 +19,7 @@ from fastelm._data.times import (
     TimeKind,
     Times,
     check_format,
+    clock_changes,
     find_zone,
     local_times,
     utc_offsets,
@@ -33,6 +34,10 @@ _PARTS: dict[TimeKind, tuple[str, ...]] = {
     "duration": ("seconds",),
 }
 _EPOCH_WEEKDAY = 3  # 1 January 1970 was a Thursday, and Monday is 0
+_CYCLE_MONTHS, _CYCLE_DAYS = 4_800, 146_097  # after 400 years, dates and weekdays repeat
+# No zone changed its clocks before 1800, and from 2100 each follows one rule. These are in seconds.
+_FIRST_CHANGE, _LAST_RULE = np.array(["1800", "2100"], "datetime64[s]").astype(int).tolist()
+_FURTHEST_SECOND = 1e18  # within int64
 _HALF_CYCLES = {"month": 180, "day": 14, "weekday": 3, "hour": 0.5}  # in days
 _RECURRING_SHARE = 0.9
 # F ratios. That of the trend was at most 5 on six dated tables, in none of which it lasted.
@@ -160,9 +165,13 @@ class CalendarCoding(ColumnCoding):
         return cls(holds, tuple(parts), zone, format, since)
 
     def to_onnx(self, graph: Graph, name: str, markers: Markers) -> tuple[list[Value], None]:
-        problem = f"it holds {KIND_NAMES[self.holds]}, for which ONNX has no type"
-        advice = "Fit on its parts as numbers, such as the month and the hour"
-        raise refusal(f"Column {name!r}", f"{problem}. {advice}")
+        """The input is `Times.total_seconds`."""
+        parts = {"seconds": name}
+        if self.holds != "duration":
+            parts = _onnx_parts(graph, name, self.zone, self.holds == "datetime")
+        is_missing = graph("IsNaN", name)
+        each = (graph.cast(parts[part], np.float64) for part in self.parts)
+        return [graph("Where", is_missing, np.nan, own) for own in each], None
 
 
 def _find_parts(times: Times, zone: str | None) -> dict[str, np.ndarray]:
@@ -185,6 +194,36 @@ def _find_parts(times: Times, zone: str | None) -> dict[str, np.ndarray]:
         "weekday": (day_number + _EPOCH_WEEKDAY) % 7,
         "day_of_year": (date - year).astype(np.int64) + 1,
         "hour": hour,
+    }
+
+
+def _onnx_parts(graph: Graph, total: Value, zone: str | None, has_date: bool) -> dict[str, Value]:
+    """As `_find_parts`. It counts in integers, since not every runtime has `Floor` for doubles."""
+    total = graph("Where", graph("IsNaN", total), 0.0, total)
+    total = graph("Min", graph("Max", total, -_FURTHEST_SECOND), _FURTHEST_SECOND)
+    local = graph.cast(total, np.int64)
+    is_rounded_up = graph("Greater", graph.cast(local, np.float64), total)
+    local = graph("Sub", local, graph.cast(is_rounded_up, np.int64))
+    fraction = graph("Sub", total, graph.cast(local, np.float64))
+    if zone is not None:
+        changes, offsets = clock_changes(zone, _FIRST_CHANGE, _LAST_RULE + _CYCLE_DAYS * DAY)
+        in_cycle = graph("Mod", graph("Sub", local, _LAST_RULE), _CYCLE_DAYS * DAY)
+        listed = graph.cast(graph("Min", local, graph("Add", in_cycle, _LAST_RULE)), np.float64)
+        local = graph("Add", local, graph("Gather", offsets, graph.search(changes, listed)))
+    second_of_day = graph.cast(graph("Mod", local, DAY), np.float64)
+    parts = {"hour": graph("Div", graph("Add", second_of_day, fraction), 3600.0)}
+    if not has_date:
+        return parts
+    day = graph("Div", graph("Mod", local, _CYCLE_DAYS * DAY), DAY)
+    starts = np.arange(_CYCLE_MONTHS).astype("datetime64[M]").astype("datetime64[D]").astype(int)
+    months = graph.search(starts[1:], graph.cast(day, np.float64))
+    month, day_before = graph("Mod", months, 12), graph.constant(starts - 1)
+    return parts | {
+        "days": graph("Div", total, float(DAY)),
+        "month": graph("Add", month, 1),
+        "day": graph("Sub", day, graph("Gather", day_before, months)),
+        "weekday": graph("Mod", graph("Add", day, _EPOCH_WEEKDAY), 7),
+        "day_of_year": graph("Sub", day, graph("Gather", day_before, graph("Sub", months, month))),
     }
 
 

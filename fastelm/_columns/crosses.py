@@ -79,13 +79,7 @@ class Factor:
             return positions[self.input]
         column = base.starts[self.input] + self.part
         values = graph("Reshape", graph.columns(encoded, column, column + 1), [-1])
-        # A binary search. No number passes the edges that pad the list, and NaN passes them all.
-        n_steps, bins = (self.size - 1).bit_length(), graph.constant(0)
-        edges = np.pad(self.edges, (0, 2**n_steps - len(self.edges)), constant_values=np.inf)
-        for step in 2 ** np.arange(n_steps)[::-1]:
-            edge = graph("Gather", edges, graph("Add", bins, step - 1))
-            bins = graph("Where", graph("Less", values, edge), bins, graph("Add", bins, step))
-        return graph("Min", bins, self.size - 1)
+        return graph.search(self.edges, values)
 
 
 def count_cells(factors: Sequence[Factor]) -> int:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence, Set
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -135,6 +135,10 @@ class Encoder(ABC):
     @abstractmethod
     def to_onnx(self, graph: Graph) -> tuple[Value, dict[int, Value]]:
         """Declare the graph's inputs. It gives the encoded columns, and `categories`' positions."""
+
+    def onnx_amounts(self, graph: Graph, name: str) -> Value:
+        """One input column, which for an array is named by its position."""
+        return name if self.names else graph.columns("X", int(name), int(name) + 1)
 
 
 class TrainingEncoder:
@@ -278,13 +282,14 @@ class TableEncoder(Encoder):
 
     def to_onnx(self, graph: Graph) -> tuple[Value, dict[int, Value]]:
         graph.inputs({own.name: own.coding.onnx_type for own in self.inputs}, 1)
-        parts, positions = [], {}
-        for name, position, coding, _ in self.inputs:
-            columns, levels = coding.to_onnx(graph, name, self.markers)
-            parts += columns
+        parts, positions = {}, {}
+        for name, position, coding, start in self.inputs:
+            parts[start], levels = coding.to_onnx(graph, name, self.markers)
             if levels is not None:
                 positions[position] = levels
-        return graph("Concat", *parts, axis=1), positions
+        for start, origin in self._since:
+            parts[start][0] = graph("Sub", parts[start][0], parts[origin][0])
+        return graph("Concat", *chain.from_iterable(parts.values()), axis=1), positions
 
 
 class _TrainingTable(TrainingEncoder):

@@ -11,7 +11,7 @@ import numpy as np
 
 from fastelm._base.fields import Document, Fields, expect
 from fastelm._base.forking import cached_property
-from fastelm._base.onnx_graph import Graph, Value, refusal
+from fastelm._base.onnx_graph import Graph, Value
 from fastelm._data.arrays import (
     Raw,
     as_csr,
@@ -28,7 +28,7 @@ from .encoders import Encoder, Input, TrainingEncoder
 from .evidence import fit_evidence
 from .numeric import NumberCoding
 from .scaling import pooled, row_counts
-from .target_encoding import FEWEST_STORED_ROWS, MAX_CODES, Supervision
+from .target_encoding import FEWEST_STORED_ROWS, MAX_CODES, Supervision, pad_scores
 
 MAX_DENSE_COLUMNS = 512  # up to here, sparse input is encoded as its dense array would be
 _N_FREQUENT = 64
@@ -39,6 +39,9 @@ _LEAST_TELLING_Z = 4.0
 _PRIOR_COUNT = 4.0  # a column's coefficient is halved when it is seen about this often
 _MAX_LOOKUP = 1 << 22  # input columns, past which a search stands in for a table of them all
 _MOST_STORED_BUCKETS = 512
+_HASH_FACTORS = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9
+_HUGE = 1e300  # values are clipped to this, so that sums of them stay finite
+_COLUMNS, _VALUES = "columns", "values"  # an ONNX graph's inputs
 
 
 @dataclass(eq=False)
@@ -152,7 +155,32 @@ class WideEncoder(Encoder):
         return encoder
 
     def to_onnx(self, graph: Graph) -> tuple[Value, dict[int, Value]]:
-        raise refusal("A model of wide sparse input", "ONNX runtimes take only dense rows")
+        """Runtimes take only dense tensors, so each row lists its entries, padded with zeros."""
+        graph.inputs({_COLUMNS: np.int64, _VALUES: np.float64}, "entries")
+        kept = self.known[self.kept]
+        parts = [_onnx_sums(graph, _COLUMNS, _VALUES, kept)] if len(kept) else []
+        values = graph("Where", graph("IsNaN", _VALUES), 0.0, _VALUES)
+        sizes, signs = graph("Min", graph("Abs", values), _HUGE), graph("Sign", values)
+        positions: Value | int = -1
+        if len(self.known):
+            known = dict(keys_int64s=self.known.tolist(), values_int64s=range(len(self.known)))
+            positions = graph(
+                "LabelEncoder", _COLUMNS, domain="ai.onnx.ml", default_int64=-1, **known
+            )
+        if self.n_buckets:
+            rest = graph("Mul", signs, graph("Gather", 1.0 * (self._slots < 0), positions))
+            parts.append(_onnx_sketch(graph, sizes, rest, self.n_buckets))
+        scales = graph("Gather", np.append(self.scales, 1), positions)
+        squashed = graph("Mul", signs, graph("Div", sizes, graph("Add", sizes, scales)))
+        for view, own in (graph("Abs", signs), self.by_presence), (squashed, self.by_value):
+            if own.size:
+                terms = graph("Gather", pad_scores(own), positions)
+                terms = graph("Mul", terms, graph("Unsqueeze", view, [2]))
+                parts.append(graph("ReduceSum", terms, [1], keepdims=0))
+        return graph("Concat", *parts, axis=1), {}
+
+    def onnx_amounts(self, graph: Graph, name: str) -> Value:
+        return _onnx_sums(graph, _COLUMNS, _VALUES, np.array([int(name)]))
 
     def _positions(self, columns: np.ndarray) -> np.ndarray:
         """Return each column's position in `known`, or -1."""
@@ -175,7 +203,7 @@ def _presence_and_value(block: Any, positions: np.ndarray, scales: np.ndarray) -
     from scipy.sparse import csr_array
 
     usable = (positions >= 0) & np.isfinite(block.data)
-    values = np.clip(np.where(usable, block.data, 0.0), -1e300, 1e300)
+    values = np.clip(np.where(usable, block.data, 0.0), -_HUGE, _HUGE)
     positions = np.maximum(positions, 0)
     squashed = values / (np.abs(values) + scales[positions])
     shape = (block.shape[0], len(scales))
@@ -194,11 +222,43 @@ def _hashed(
     columns: np.ndarray, values: np.ndarray, n_buckets: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each value's bucket, and its signed logarithm with a sign. Both depend on its column."""
-    hashed = (columns.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    hashed = (hashed ^ (hashed >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
+    hashed = (columns.astype(np.uint64) + np.uint64(1)) * np.uint64(_HASH_FACTORS[0])
+    hashed = (hashed ^ (hashed >> np.uint64(32))) * np.uint64(_HASH_FACTORS[1])
     bits = (hashed >> np.uint64(33)).astype(np.int64)
     signed = np.copysign(np.log1p(np.abs(values)), values) * (1 - 2 * (bits & 1))
     return (bits >> 1) % n_buckets, signed
+
+
+def _onnx_sums(graph: Graph, keys: Value, terms: Value, wanted: np.ndarray) -> Value:
+    """(rows, wanted): the sum of each row's terms that have each key."""
+    is_wanted = graph("Equal", graph("Unsqueeze", keys, [2]), wanted)
+    terms = graph("Where", is_wanted, graph("Unsqueeze", terms, [2]), 0.0)
+    return graph("ReduceSum", terms, [1], keepdims=0)
+
+
+def _onnx_sketch(graph: Graph, sizes: Value, signs: Value, n_buckets: int) -> Value:
+    """As `_sketch`. The hash works on lists of bits, as opset 17 has no XOR or wrapping product."""
+
+    def bits_of(numbers: Value, count: int) -> Value:
+        return graph(
+            "Mod", graph("Div", graph("Unsqueeze", numbers, [2]), 2 ** np.arange(count)), 2
+        )
+
+    def times(bits: Value, count: int, factor: int) -> tuple[Value, Value]:
+        """The product's low and high 32 bits. Each also has further bits, which are not its own."""
+        shifted = np.array([divmod((factor << at) % 2**64, 2**32) for at in range(count)])
+        high, low = (graph("MatMul", bits, half) for half in shifted.T)
+        return low, graph("Add", high, graph("Div", low, 2**32))
+
+    first = times(bits_of(graph("Add", _COLUMNS, 1), 63), 63, _HASH_FACTORS[0])
+    low, high = (bits_of(half, 32) for half in first)
+    mixed = graph("Concat", graph("Mod", graph("Add", low, high), 2), high, axis=2)
+    bits = graph("Div", graph("Mod", times(mixed, 64, _HASH_FACTORS[1])[1], 2**32), 2)
+    signs = graph("Mul", signs, graph("Gather", [1.0, -1.0], graph("Mod", bits, 2)))
+    # There is no log1p, and a tiny size is its own.
+    logs = graph("Where", graph("Less", sizes, 1e-8), sizes, graph("Log", graph("Add", sizes, 1.0)))
+    buckets = graph("Mod", graph("Div", bits, 2), n_buckets)
+    return _onnx_sums(graph, buckets, graph("Mul", logs, signs), np.arange(n_buckets))
 
 
 def _inverse(members: np.ndarray, size: int) -> np.ndarray:

@@ -236,9 +236,19 @@ def utc_offsets(name: str, seconds: np.ndarray) -> np.ndarray:
     if not len(seconds):
         return np.zeros(0, np.int64)
     seconds = seconds.clip(_FIRST, _LAST)
-    spans = np.unique(seconds // _SPAN).tolist()
-    starts, offsets = np.array([change for span in spans for change in _changes(name, span)]).T
+    starts, offsets = _in_spans(name, np.unique(seconds // _SPAN).tolist())
     return offsets[starts.searchsorted(seconds, "right") - 1]
+
+
+def clock_changes(name: str, first: int, last: int) -> tuple[np.ndarray, np.ndarray]:
+    """The seconds in about this range at which a zone's offset changes; and its offsets in turn."""
+    starts, offsets = _in_spans(name, range(first // _SPAN, last // _SPAN + 1))
+    changed = np.flatnonzero(np.diff(offsets)) + 1
+    return starts[changed], offsets[np.append(0, changed)]
+
+
+def _in_spans(name: str, spans: Iterable[int]) -> np.ndarray:
+    return np.array([change for span in spans for change in _changes(name, span)]).T
 
 
 @lru_cache(maxsize=8192)

@@ -136,9 +136,7 @@ def _add_thresholds(graph: Graph, head: ClassHead, encoder: Encoder) -> Value:
     assert head.money and head.goal
 
     def read(cost: float | str) -> Value:
-        if not isinstance(cost, str):
-            return graph.constant(cost)
-        return cost if encoder.names else graph.columns("X", int(cost), int(cost) + 1)
+        return encoder.onnx_amounts(graph, cost) if isinstance(cost, str) else graph.constant(cost)
 
     (miss, alert), (_, slope, intercepts, is_linear) = map(read, head.money), head.calibration
     chance = graph("Div", alert, graph("Max", miss, 1 / LARGEST_COST))

@@ -41,18 +41,35 @@ def table_model(method, n_classes=2):
     return fastelm.fit(TABLE, np.array(["ok", "fraud", "Störung"])[y], **small(method))
 
 
+def seconds(column):
+    if column.dtype.kind == "M":
+        column = column - pd.Timestamp(0, unit="s", tz=column.dt.tz and "UTC")
+    return column / pd.Timedelta(1, "s").as_unit("s")
+
+
+def entries(X):
+    is_used = np.arange(np.diff(X.indptr).max(initial=0)) < np.diff(X.indptr)[:, None]
+    columns, values = np.zeros(is_used.shape, np.int64), np.zeros(is_used.shape)
+    columns[is_used], values[is_used] = X.indices, X.data
+    return dict(columns=columns, values=values)
+
+
 def run(model, X):
     model.to_onnx(file := io.BytesIO())
     graph = onnx.load_from_string(file.getvalue())
     onnx.checker.check_model(graph, full_check=True)
     assert {node.domain for node in graph.graph.node} <= {"", "ai.onnx.ml"}
     session, feed = onnxruntime.InferenceSession(file.getvalue()), {"X": X}
+    if sp.issparse(X):
+        feed = entries(X)
     if isinstance(X, pd.DataFrame):
         feed = {}
         for input in session.get_inputs():
             column = X[[input.name]]
             if input.type == "tensor(string)":
                 column = column.astype(object).where(column.notna(), "").map(str)
+            elif X[input.name].dtype.kind in "Mm":
+                column = seconds(X[input.name]).to_frame()
             feed[input.name] = column.to_numpy(object if input.type == "tensor(string)" else float)
     return session.run(["label", "probabilities", "observed_probabilities"], feed)
 
@@ -138,10 +155,8 @@ def test_levels_match_in_their_listed_spellings():
 @pytest.mark.parametrize(
     ("X", "labels", "message"),
     [
-        (pd.DataFrame({"when": pd.date_range("2024", periods=60)}), "ab", "'when'.*dates"),
         (pd.DataFrame({"label": np.arange(60) % 7}), "ab", "'label'.*that of an output"),
         (pd.DataFrame({"note": ["a\0b", "c"] * 30}), "ab", "'note'.*NUL"),
-        (sp.eye(60, 6000, format="csr"), "ab", "wide sparse"),
         (np.eye(60, 3), np.array([1, "b"], object), "labels.*all text"),
     ],
 )
@@ -230,3 +245,72 @@ def test_fine_bins_with_gaps_and_values_beyond_them():
     assert len(stored(model)["encoder"]["cross_edges"]) > 128
     seconds = np.append([np.nan, -1e9, 1e12], table["seconds"][3:])
     assert_matches(model, table.assign(seconds=seconds))
+
+
+def dates(zone, seconds):
+    naive = pd.Series(np.array(np.multiply(seconds, 1000), np.int64).view("M8[ms]"))
+    return naive.dt.tz_localize("UTC").dt.tz_convert(zone) if zone else naive
+
+
+@pytest.mark.parametrize("zone", [None, "UTC", "+05:30", "Europe/Paris", "Australia/Lord_Howe"])
+@pytest.mark.filterwarnings("ignore::fastelm.DriftWarning")
+def test_every_part_of_a_date_in_any_year(zone):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"when": dates(zone, rng.uniform(0, 1.7e9, 300))})
+    model = fastelm.fit(X, X["when"].dt.hour < 6, **small("stratified"))
+    assert len(stored(model)["encoder"]["columns"][0]["parts"]) == 6
+    ends = pd.to_datetime(["1970-01-01", "2000-03-01", "2024-03-31 01:00", "2100"], format="mixed")
+    near = seconds(pd.Series(ends)).to_numpy()[:, None] + [-3600, -1, -0.25, 0, 1]
+    new = dates(zone, np.r_[near.ravel(), rng.uniform(-1e10, 5e10, 2000)])
+    assert_matches(model, pd.DataFrame({"when": new.where(new.index != 30)}))
+
+
+def test_a_date_that_follows_the_clock_with_a_duration_and_a_time_of_day():
+    rng = np.random.default_rng(0)
+    paid, lag, hour = 1.7e9 + np.sort(rng.uniform(0, 3e7, 2000)), *rng.uniform(0, 1, (2, 2000))
+    X = pd.DataFrame({"paid": dates(None, paid), "sent": dates(None, paid + 5e5 * lag)})
+    X["wait"] = pd.to_timedelta(rng.normal(0, 1e4, 2000).round(), "s")
+    X["opens"] = dates(None, hour * 86_400).dt.time
+    y = lag + hour + (X["wait"].dt.days < 0) + rng.normal(0, 0.2, 2000) > 2
+    model = fastelm.fit(X, y, **small("auto"))
+    assert stored(model)["encoder"]["columns"][1]["since"] == "paid"
+    X.loc[0, "paid"], X.loc[1, "sent"], X.loc[2, "wait"] = pd.NaT, pd.NaT, pd.NaT
+    served = run(model, X.assign(opens=seconds(dates(None, hour * 86_400))))[2]
+    assert_allclose(served, model.predict_proba(X), atol=1e-4)
+
+
+def wide(n_rows, seed, n_columns):
+    """A dense column, 2,000 rare ones that are spread over the whole width, and a gap."""
+    rng = np.random.default_rng(seed)
+    columns = np.c_[
+        np.zeros(n_rows, int), 1 + 200 * np.arange(10) + rng.integers(200, size=(n_rows, 10))
+    ]
+    values = rng.normal(1, 2, columns.shape) * (rng.random(columns.shape) < 0.7)
+    y = (values[:, 0] > 2) + 1 * (columns[:, 1] < 40) * (values[:, 1] != 0)
+    values[0, :2] = np.nan
+    places = columns.ravel() * (n_columns // 2001), 11 * np.arange(n_rows + 1)
+    (X := sp.csr_array((values.ravel(), *places), (n_rows, n_columns))).eliminate_zeros()
+    return X, y
+
+
+@pytest.mark.parametrize(
+    ("method", "n_columns", "scale"),
+    [("auto", 2001, 1), ("balanced", 2**40, 1e9), ("kfold", 2**40, 1), ("kfold", 2001, 1e-20)],
+)
+def test_wide_sparse_rows(method, n_columns, scale):
+    (X, y), new = wide(600, 0, n_columns), wide(200, 1, n_columns)[0] * scale
+    model = fastelm.fit(X * scale, y, **small(method))
+    for rows in new, new[:1], sp.csr_array((2, n_columns)):
+        assert_matches(model, rows)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_wide_sparse_rows_that_share_no_column():
+    X = sp.eye(60, 6000, format="csr")
+    assert_matches(fastelm.fit(X, np.arange(60) % 2, **small("balanced")), 2 * X)
+
+
+def test_a_cost_among_wide_sparse_columns():
+    X, y = wide(600, 0, 2001)
+    model = fastelm.fit(X, y > 0, **small("auto")).at_operating_point(miss_cost="0", alert_cost=1.0)
+    assert_matches(model, abs(X[1:]))
