@@ -25,8 +25,10 @@ from .arrays import (
     as_array,
     as_csr,
     as_floats,
+    canonical,
     check_shape,
     check_width,
+    entry_rows,
     infinity_error,
     is_sparse,
 )
@@ -407,3 +409,12 @@ def dense_numbers(raw: Raw, n_columns: int) -> np.ndarray:
         raw = as_array(raw)
     check_width(raw.shape[1], n_columns)
     return as_floats(raw)
+
+
+def column_numbers(raw: Raw, n_columns: int, position: int) -> np.ndarray:
+    """One column of `dense_numbers`. Sparse input may be far too wide to be made dense."""
+    if not is_sparse(raw):
+        return dense_numbers(raw, n_columns)[:, position]
+    check_width(raw.shape[1], n_columns)
+    is_own = (matrix := canonical(as_csr(raw))).indices == position
+    return np.bincount(entry_rows(matrix)[is_own], matrix.data[is_own], raw.shape[0])

@@ -15,7 +15,7 @@ from fastelm._columns.encoders import Encoder
 from fastelm._columns.profile import Watch
 from fastelm._data.arrays import Raw
 from fastelm._data.numbers import is_ambiguous
-from fastelm._data.tables import as_table, list_names
+from fastelm._data.tables import as_table, column_numbers, list_names
 from .predictor import Predictor
 
 LARGEST_COST = 1e100
@@ -54,11 +54,17 @@ class Money(NamedTuple):
 
 
 def _read_column(raw: Raw, encoder: Encoder, name: str, parameter: str) -> np.ndarray:
-    table, names = as_table(raw), encoder.names or tuple(map(str, range(encoder.n_features)))
-    table = table if encoder.names else None  # a model without names goes by position
-    if name not in (given := table.names if table else names):
+    def lacking(columns: str) -> ParameterError:
         problem = f"has no column {name!r}, which is the model's {named(parameter)}"
-        raise ParameterError(f"X {problem}. Its columns are {list_names(given)}.")
+        return ParameterError(f"X {problem}. Its columns are {columns}.")
+
+    if not encoder.names:  # such a model goes by position
+        if not name.isdecimal() or int(name) >= encoder.n_features:
+            raise lacking(f"'0' to '{encoder.n_features - 1}'")
+        return column_numbers(raw, encoder.n_features, int(name))
+    table = as_table(raw)
+    if name not in (names := table.names if table else encoder.names):
+        raise lacking(list_names(names))
     if table is None:
         return encoder.values(raw)[:, names.index(name)].astype(float)
     column, is_input = table.column(name), name in (own.name for own in encoder.inputs)

@@ -311,6 +311,6 @@ def test_wide_sparse_rows_that_share_no_column():
 
 
 def test_a_cost_among_wide_sparse_columns():
-    X, y = wide(600, 0, 2001)
+    X, y = wide(600, 0, 2**40)
     model = fastelm.fit(X, y > 0, **small("auto")).at_operating_point(miss_cost="0", alert_cost=1.0)
     assert_matches(model, abs(X[1:]))
