@@ -5,6 +5,7 @@ import io
 import json
 import math
 import struct
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -24,15 +25,21 @@ def reloaded(model):
     return fastelm.load(io.BytesIO(content(model)))
 
 
+def plain(file):
+    """The bytes of a file's header and arrays."""
+    return zlib.decompress(file[20:-32]) if file[8] >= 3 else file[20:-32]
+
+
 def split(file):
     """A file's header, and the bytes of its arrays."""
-    end = 20 + struct.unpack_from("<Q", file, 12)[0]
-    return json.loads(file[20:end]), file[end:-32]
+    end, body = struct.unpack_from("<Q", file, 12)[0], plain(file)
+    return json.loads(body[:end]), body[end:]
 
 
-def join(header, arrays, version=3):
+def join(header, arrays, version=3, compress=zlib.compress):
     text = json.dumps(header).encode()
-    body = b"\x89FASTELM" + struct.pack("<IQ", version, len(text)) + text + arrays
+    body = compress(text + arrays) if version >= 3 else text + arrays
+    body = b"\x89FASTELM" + struct.pack("<IQ", version, len(text)) + body
     return body + hashlib.sha256(body).digest()
 
 

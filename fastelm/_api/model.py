@@ -1092,7 +1092,8 @@ def load(path: File, *, max_bytes: int = 2**31) -> Any:
     Args:
         path: A path, or a binary file object. A file object is read from its current position to
             its end, and is left open.
-        max_bytes: The size of the largest file to accept. The default is 2 GiB.
+        max_bytes: The size of the largest file to accept, once it is decompressed. The default is
+            2 GiB.
 
     Returns:
         The `Model`, `RegressionModel` or `MultiLabelModel` that was saved.

@@ -7,6 +7,7 @@ layout needs a new number, and the old one a reader in `migrations.py`.
 import io
 import os
 import stat
+import sys
 from contextlib import ExitStack
 from typing import Any
 
@@ -95,7 +96,7 @@ def to_state(model: FittedModel) -> State:
 
 def from_state(state: State) -> FittedModel:
     content, classes = state
-    model = read_model(io.BytesIO(content), len(content))
+    model = read_model(io.BytesIO(content), sys.maxsize)
     return model if classes is None else _relabelled(model, classes)
 
 

@@ -1,6 +1,7 @@
-"""The bytes of a model file: a JSON header, raw arrays and a checksum. See docs/model-files.md.
+"""The bytes of a model file: a JSON header and raw arrays, compressed, and a checksum.
 
-They hold a *document*, in which an array is named by its path, such as "encoder.columns.2.scores".
+See docs/model-files.md. They hold a *document*, in which an array is named by its path, such as
+"encoder.columns.2.scores".
 """
 
 import hashlib
@@ -8,6 +9,9 @@ import json
 import math
 import re
 import struct
+import sys
+import zlib
+from contextlib import suppress
 from functools import partial
 from typing import Any, BinaryIO
 
@@ -21,6 +25,7 @@ _PREFIX = struct.Struct("<8sIQ")  # magic, version, header length
 _DIGEST_BYTES = hashlib.sha256().digest_size
 _MAX_HEADER_BYTES = 2**26
 _READ_BYTES = 2**20
+_FIRST_COMPRESSED = 3  # of the format versions
 # Little-endian numbers, times and fixed-width text. Never objects.
 _DTYPE = re.compile(r"[<|]([biufSU][1-9]\d{0,6}|[mM]8\[\w{1,8}\])")
 _SURROGATE_PAIR = re.compile(r"[\ud800-\udbff][\udc00-\udfff]")
@@ -55,8 +60,9 @@ def pack(version: int, document: Document) -> list[Any]:
     text = (plain if _SURROGATE_PAIR.search(plain) else dump()).encode("utf-8", "surrogatepass")
     if len(text) > _MAX_HEADER_BYTES:
         raise ValueError("The model's column names and labels take over 64 MiB, too much to save.")
-    contents: list[Any] = [_PREFIX.pack(_MAGIC, version, len(text)), text]
-    contents += [array.reshape(-1).view(np.uint8) for array in arrays.values()]
+    parts: list[Any] = [text, *(array.reshape(-1).view(np.uint8) for array in arrays.values())]
+    prefix, stream = _PREFIX.pack(_MAGIC, version, len(text)), zlib.compressobj(zlib.Z_BEST_SPEED)
+    contents = [prefix, *filter(None, map(stream.compress, parts)), stream.flush()]
     digest = hashlib.sha256()
     for content in contents:
         digest.update(content)
@@ -70,7 +76,7 @@ def check_size(name: object, n_bytes: int, max_bytes: int) -> None:
 
 
 def read_checked(stream: BinaryIO, name: object, max_bytes: int, newest: int) -> memoryview:
-    """The bytes up to the checksum, once their kind, size, version and checksum are right."""
+    """The plain bytes before the checksum, if the file's kind, size, version and sum are right."""
     content = bytearray()
     while more := stream.read(min(_READ_BYTES, max_bytes + 1 - len(content))):
         content += more
@@ -88,7 +94,17 @@ def read_checked(stream: BinaryIO, name: object, max_bytes: int, newest: int) ->
     body = memoryview(content)[:-_DIGEST_BYTES]
     if hashlib.sha256(body).digest() != content[-_DIGEST_BYTES:]:
         raise ValueError(f"{name} is truncated or altered: its checksum doesn't match.")
-    return body
+    return body if version < _FIRST_COMPRESSED else _decompressed(body, name, max_bytes)
+
+
+def _decompressed(body: memoryview, name: object, max_bytes: int) -> memoryview:
+    stream, plain = zlib.decompressobj(), bytearray(body[: _PREFIX.size])
+    with suppress(zlib.error):
+        plain += stream.decompress(body[_PREFIX.size :], min(max_bytes, sys.maxsize))
+    check_size(f"{name}, once decompressed,", len(plain), max_bytes)
+    if not stream.eof or stream.unused_data:
+        raise ValueError(f"{name} is inconsistent: its content is not one zlib stream.")
+    return memoryview(plain)
 
 
 def unpack(body: memoryview) -> tuple[int, Document]:

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import twins
+from model_files import content, plain
 from samples import blobs
 
 import fastelm
@@ -39,8 +40,7 @@ def test_updates_equal_one_ridge_solve(counts, forgetting, tmp_path):
     assert_one_ridge_solve(third, X, y, weight * forgetting**age)
     np.testing.assert_array_equal(third.networks[0].weights, first.networks[0].weights)
     assert third.report.rows_updated == 300
-    third.save(tmp_path / "later")
-    assert abs((tmp_path / "later").stat().st_size - (tmp_path / "model").stat().st_size) < 10
+    assert abs(len(plain(content(third))) - len(plain((tmp_path / "model").read_bytes()))) < 10
 
 
 def test_being_updatable_does_not_change_a_fit():

@@ -5,6 +5,7 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
+from model_files import content, plain
 from samples import blobs, further, shop_table
 from scipy.sparse import csr_array
 from scipy.special import expit
@@ -171,6 +172,6 @@ def test_a_level_of_one_row_is_never_stored(n_levels, weight):
     table = pd.DataFrame({"x": X[:, 1], "payee": [f"shop {n % n_levels}" for n in range(1000)]})
     table.loc[:3, "payee"] = "Jo Private", "SHOP 1", "Two Rows", "Two Rows"
     model = fastelm.fit(table, y, sample_weight=weight, random_state=0)
-    for write in model.save, model.to_onnx:
-        write(file := io.BytesIO())
-        assert b"Jo Private" not in file.getvalue() and b"Two Rows" in file.getvalue()
+    model.to_onnx(graph := io.BytesIO())
+    for written in plain(content(model)), graph.getvalue():
+        assert b"Jo Private" not in written and b"Two Rows" in written

@@ -6,6 +6,7 @@ from decimal import Decimal
 from functools import partial
 from uuid import UUID
 
+import model_files
 import numpy as np
 import onnxruntime
 import pandas as pd
@@ -237,8 +238,7 @@ def test_row_numbers_and_ids_are_left_out(method):
     assert all(f"{name!r} looks like a saved row number" in message for name in ROW_NUMBERS)
     assert "'email' looks like an id" in message
 
-    model.save(file := io.BytesIO())
-    assert b"example.org" not in file.getvalue()
+    assert b"example.org" not in model_files.plain(model_files.content(model))
     model, without = reloaded(model), fastelm.fit(plain, Y, method=method, random_state=0)
     for given in table, plain, plain.to_dict("records"):
         assert_array_equal(risks(model, given), risks(without, plain))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from model_files import stored
+from model_files import content, plain, stored
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import notes, small
 from sklearn.metrics import roc_auc_score
@@ -79,8 +79,7 @@ def test_no_word_of_a_single_row_is_stored():
     rows.loc[:2, "note"] = "zyxwv zyxwv qqqjjj", "shared1 by two", "shared1 as well"
     model = fastelm.fit(rows, Y, sample_weight=weight, random_state=0)
     assert "shared1" in words_of(model)
-    model.save(file := io.BytesIO())
-    everything = file.getvalue() + pickle.dumps(model) + words_of(model).encode()
+    everything = plain(content(model)) + pickle.dumps(model) + words_of(model).encode()
     assert not any(own in everything for own in (b"zyxw", b"qqqj"))
 
 

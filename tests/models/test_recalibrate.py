@@ -8,6 +8,7 @@ from pathlib import Path
 import dask.array as da
 import numpy as np
 import pytest
+from model_files import content, plain
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs, small
 
@@ -101,7 +102,7 @@ def test_many_rows_leave_a_small_model_that_still_meets_its_goal():
     X, y = blobs((290_000, 10_000), seed=3)
     model = fitted().recalibrate(X, y).at_operating_point(flag_rate=0.001)
     assert model.predict(X).sum() == pytest.approx(300, abs=3)
-    assert len(pickle.dumps(model)) < 2e6
+    assert len(plain(content(model))) < 2e6
 
 
 def test_it_freshens_the_decision_of_an_updated_model():

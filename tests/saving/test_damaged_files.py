@@ -1,11 +1,12 @@
 """A file whose checksum is right, but whose content is not, is refused before it is used."""
 
 import io
+import zlib
 
 import numpy as np
 import pytest
 from each_model import OF_TARGETS, example
-from model_files import assert_refused, content, each_array, join, load_stored, split, stored
+from model_files import assert_refused, content, each_array, join, load_stored, plain, split, stored
 
 import fastelm
 
@@ -53,6 +54,24 @@ def test_a_damaged_header(spoil):
     spoil(header)
     with pytest.raises(ValueError, match="is inconsistent"):
         fastelm.load(io.BytesIO(join(header, arrays)))
+
+
+@pytest.mark.parametrize(
+    "compress",
+    [bytes, lambda own: zlib.compress(own)[:-1], lambda own: zlib.compress(own) + b"more"],
+)
+def test_damaged_compression(compress):
+    file = join(*split(content(example("columns")[0])), compress=compress)
+    with pytest.raises(ValueError, match="not one zlib stream"):
+        fastelm.load(io.BytesIO(file))
+
+
+def test_the_cap_is_on_the_decompressed_size():
+    file = content(example("columns")[0])
+    fastelm.load(io.BytesIO(file), max_bytes=(size := 20 + len(plain(file))))
+    for cap in size - 1, len(file):
+        with pytest.raises(ValueError, match=r"once decompressed, is over the cap.*max_bytes"):
+            fastelm.load(io.BytesIO(file), max_bytes=cap)
 
 
 def test_a_version_that_never_existed():

@@ -192,7 +192,6 @@ def test_unusable_file_objects(saved):
     with pytest.raises(ValueError, match="over the cap of 100"):
         fastelm.load(long, max_bytes=100)
     assert long.tell() == 101
-    assert fastelm.load(io.BytesIO(data), max_bytes=len(data)).updatable
     with pytest.raises(ValueError, match="not a fastelm model file"):
         fastelm.load(io.BytesIO(b"amount,label"))
 
