@@ -273,33 +273,29 @@ class TrainingCrossed(TrainingEncoder):
 
     def extend(self, encoded: np.ndarray, matches: Matches, folds: np.ndarray) -> np.ndarray:
         """Add the crosses' columns to what the base has read."""
-        sets = self._own_sets[folds]
-        return np.hstack([encoded, *self._look_up(encoded, matches, sets, self._is_known[0, sets])])
+        found = zip(self._fold_scores, self.encoder.locate(encoded, matches), strict=True)
+        return np.hstack(
+            [encoded, *(look_up(scores, self._own_sets[folds], at) for scores, at in found)]
+        )
 
     def rescore(
         self, raw: Raw, encoded: np.ndarray, matches: Matches, sets: np.ndarray
     ) -> np.ndarray:
-        is_known = np.take_along_axis(self._is_known[1:], sets, axis=1)
-        own = self._look_up(encoded, matches, sets, is_known)
-        return np.concatenate([self._base.rescore(raw, encoded, matches, sets), *own], axis=2)
-
-    def _look_up(
-        self, encoded: np.ndarray, matches: Matches, sets: np.ndarray, is_known: np.ndarray
-    ) -> Iterator[np.ndarray]:
         found = zip(self._fold_scores, self.encoder.locate(encoded, matches), strict=True)
-        return (look_up(scores, sets, np.where(is_known, at, -1)) for scores, at in found)
+        is_known = np.take_along_axis(self._is_known, sets, axis=1)
+        own = (look_up(scores, sets, np.where(is_known, at, -1)) for scores, at in found)
+        return np.concatenate([self._base.rescore(raw, encoded, matches, sets), *own], axis=2)
 
 
 def _find_known(sources: Sources) -> np.ndarray:
-    """(versions, sets of sources): False for training rows that get no cell's scores.
+    """(later versions, sets of sources): False for training rows that get no cell's scores.
 
     New rows may all be in unknown cells, if they are of new customers or later days. Without such
     rows, a model wouldn't learn what the other columns then say.
     """
-    is_known = np.ones((len(sources.chosen), len(sources.sets)), bool)
-    # Forward in time, validation shares the one version, whose periods already have new cells.
-    for version, own in enumerate(() if sources.are_earlier else sources.chosen):
-        training = np.roll(np.flatnonzero(sources.sets[own].any(axis=0)), 1 - version)
+    is_known = np.ones((len(sources.chosen) - 1, len(sources.sets)), bool)
+    for version, own in enumerate(sources.chosen[1:]):
+        training = np.roll(np.flatnonzero(sources.sets[own].any(axis=0)), -version)
         is_known[version, own[training[_BLANKED_STEP - 1 :: _BLANKED_STEP]]] = False
     return is_known
 

@@ -235,8 +235,9 @@ class Scale:
         columns = np.tile(np.arange(width), (n_splits + 1, 1))
         if len(self.sources.chosen) > 1:
             views = np.append(informed, self.scaler.first_rank + informed)
-            starts = width + (self.sources.versions - 1) * len(views)
-            columns[:-1, views] = starts[:, None] + np.arange(len(views))
+            others = np.flatnonzero(versions := self.sources.versions)
+            starts = width + (versions[others] - 1) * len(views)
+            columns[np.ix_(others, views)] = starts[:, None] + np.arange(len(views))
         return columns
 
     def _scaled(self, scaler: Scaler, encoded: np.ndarray) -> np.ndarray:

@@ -35,6 +35,7 @@ from .splits import (
 # set of sources, of which five folds make 15, and ten 45.
 _PIECES, _SPARSE_PIECES = 10, 5
 _VERSIONS = 5  # further folds share them
+FEWEST_AVERAGED_FOLDS = 3  # whose boosted members serve as the model
 _MOST_PATTERNS = 16  # of the sides that a row is on, under supplied splits that overlap
 _EARLY_PERIODS, _LATER_PERIODS = 5, 11  # before the first validation rows, and at most after
 
@@ -42,7 +43,7 @@ _EARLY_PERIODS, _LATER_PERIODS = 5, 11  # before the first validation rows, and 
 class Sources(NamedTuple):
     sets: np.ndarray  # (sets, cross folds): each distinct set of folds that informs some rows
     chosen: np.ndarray  # (versions, cross folds), as positions in `sets`; the final fit's is first
-    versions: np.ndarray  # of each split
+    versions: np.ndarray  # of each split, and last the one that the final fit trains on
     are_earlier: bool = False  # whether the splits go forward in time
 
     @classmethod
@@ -73,7 +74,11 @@ def assign_cross_folds(
     is_unseen = np.any(data.survey(partial(_held_out, len(splits), n_folds)), axis=0)
     is_unseen, versions = np.unique(is_unseen, return_inverse=True, axis=0)
     usable = np.vstack([np.ones(n_folds, bool), ~is_unseen])
-    return data, Sources.of(usable[:, None] & ~np.eye(n_folds, dtype=bool), 1 + versions.ravel())
+    versions = np.append(1 + versions.ravel(), 0)
+    if cv is not None and (len(splits) < FEWEST_AVERAGED_FOLDS or not splits.complement):
+        # Members will learn from all the rows. They get a copy, in which crosses may be blanked.
+        usable, versions[-1] = np.vstack([usable, usable[0]]), len(usable)
+    return data, Sources.of(usable[:, None] & ~np.eye(n_folds, dtype=bool), versions)
 
 
 def _merge_folds(info: RowInfo) -> np.ndarray:
@@ -153,5 +158,5 @@ def _assign_periods(
     starts = np.sort(early)[np.arange(1, _EARLY_PERIODS) * len(early) // _EARLY_PERIODS]
     periods[is_early] = starts.searchsorted(early, "right")
     earlier = np.tri(_EARLY_PERIODS + n_later, k=-1, dtype=bool)
-    sources = Sources.of(earlier[None], np.zeros(n_splits, int), are_earlier=True)
+    sources = Sources.of(earlier[None], np.zeros(n_splits + 1, int), are_earlier=True)
     return data.with_values("cross_folds", periods), sources

@@ -231,7 +231,7 @@ def test_effort_and_a_time_limit(client, monkeypatch):
 
     def end_at_once(budget, pool):
         """The time runs out while the workers store their rows."""
-        budget.deadline = 0
+        budget.start(kept_back=1e7)
         return interrupting(budget, pool)
 
     interrupting = Budget.interrupting
