@@ -112,7 +112,7 @@ def test_held_out_labels_reach_no_score_that_their_split_trains_on(monkeypatch, 
         each = [encoded[:, encoder.informed]]
         if len(chosen) > 1:
             each += list(encoder.rescore(X, encoded, matches, chosen[1:, folds]))
-        return each[versions[-1]][training], each[0]
+        return each[versions[len(SPLITS[name]) - 1]][training], each[0]
 
     (own, final), (own_after, final_after) = scores(y), scores(changed)
     assert own.std(axis=0).all()
