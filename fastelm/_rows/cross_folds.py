@@ -35,7 +35,6 @@ from .splits import (
 # set of sources, of which five folds make 15, and ten 45.
 _PIECES, _SPARSE_PIECES = 10, 5
 _VERSIONS = 5  # further folds share them
-FEWEST_AVERAGED_FOLDS = 3  # whose boosted members serve as the model
 _MOST_PATTERNS = 16  # of the sides that a row is on, under supplied splits that overlap
 _EARLY_PERIODS, _LATER_PERIODS = 5, 11  # before the first validation rows, and at most after
 
@@ -75,7 +74,7 @@ def assign_cross_folds(
     is_unseen, versions = np.unique(is_unseen, return_inverse=True, axis=0)
     usable = np.vstack([np.ones(n_folds, bool), ~is_unseen])
     versions = np.append(1 + versions.ravel(), 0)
-    if cv is not None and (len(splits) < FEWEST_AVERAGED_FOLDS or not splits.complement):
+    if cv is not None and not splits.are_averaged:
         # Members will learn from all the rows. They get a copy, in which crosses may be blanked.
         usable, versions[-1] = np.vstack([usable, usable[0]]), len(usable)
     return data, Sources.of(usable[:, None] & ~np.eye(n_folds, dtype=bool), versions)

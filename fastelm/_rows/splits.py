@@ -27,6 +27,7 @@ from .partitions import Partitions, RowInfo
 TRAIN, VALIDATE = 1, 2
 
 _SPLITS = 5  # unless a count is given
+_FEWEST_AVERAGED_FOLDS = 3
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,11 @@ class Splits:
     def valid_share(self) -> float:
         """Of all the weight, what an average split validates."""
         return float(self.valid_weight.sum() / self.train_weight[-1].sum()) / len(self)
+
+    @property
+    def are_averaged(self) -> bool:
+        """Whether their boosted members serve as the model. Otherwise more learn from all rows."""
+        return self.complement and len(self) >= _FEWEST_AVERAGED_FOLDS
 
     def plus(self, other: "Splits") -> "Splits":
         train = self.train_weight + other.train_weight

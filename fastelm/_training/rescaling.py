@@ -12,10 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastelm._data.arrays import Raw
 from fastelm._fitted.heads import HeldOut
 from fastelm._fitted.networks import Ensemble
 from fastelm._fitted.predictor import Predictor
 from fastelm._rows.cross_folds import NO_SOURCES
+from fastelm._rows.sample import Sample
 from fastelm._rows.splits import sides, without_first_splits
 from .rows import FitResult, TrainingRows
 
@@ -48,7 +50,7 @@ def for_later_rows(result: FitResult, final: Ensemble) -> list[Rescaling]:
     (Z, _, weight, folds, _), n_splits = result.rows.sample, len(result.rows.splits)
     known, following = map(list, zip(*(sides(folds, k) for k in range(n_splits)), strict=True))
     clocks = _clock_directions(Z[known[-1]], Z[following[-1]])
-    ranks = _ranks(len(Z))
+    ranks = _ranks(np.full((2, final.n_outputs), _TAIL_ROWS / len(Z)))
 
     def of_model(ensemble: Ensemble, rows: np.ndarray, next_rows: np.ndarray) -> np.ndarray:
         rows = rows | ~rows.any()  # a tiny split's rows may all be outside the sample
@@ -78,8 +80,8 @@ def for_fuller_scores(
     assert rows.probe is not None
     (raw, probe), rng, scores = rows.probe, np.random.default_rng(0), held_out.scores.copy()
     folds = without_first_splits(probe.folds, len(rows.splits) - len(result.rows.splits))
-    scale, of_final = replace(rows.scale, sources=NO_SOURCES, dtype="float64"), final.scores(raw)
-    unlike = []
+    scale, unlike = replace(rows.scale, sources=NO_SOURCES, dtype="float64"), []
+    of_final = _as_if_learnt(result, final, raw, probe)
     for split in np.unique(splits[splits >= 0]):
         is_used, is_held = sides(folds, split)
         if not (is_used.any() and is_held.any()):
@@ -87,13 +89,29 @@ def for_fuller_scores(
         Z = scale.whole(raw, np.resize(probe.cross_folds[is_held], len(folds)))
         own, weight = result.of_split(split).outputs(Z[is_used]), probe.weight[is_used]
         # A little noise parts tied scores, since the final model's ties are other ones.
-        noise, ranks = partial(rng.normal, 0, _DITHER * own.std()), _ranks(len(own))
-        pair = (_quantiles(s, weight, ranks) for s in (own + noise(own.shape), of_final[is_used]))
-        held = scores[splits == split]
-        scores[splits == split] = Rescaling(*pair)(held + noise(held.shape))
+        noise = partial(rng.normal, 0, _DITHER * own.std())
+        pair, held = (own + noise(own.shape), of_final[is_used]), scores[splits == split]
+        ranks = _ranks(np.max([_tail_shares(each, weight) for each in pair], axis=0))
+        rescale = Rescaling(*(_quantiles(each, weight, ranks) for each in pair))
+        scores[splits == split] = rescale(held + noise(held.shape))
         unlike.append(_unexplained(own, of_final[is_used]))
     doubt = _DOUBT * (sum(unlike) / max(1, len(unlike)) / len(folds)) ** 0.5
     return held_out._replace(scores=scores), max(doubt, _LEAST_DOUBT)
+
+
+def _as_if_learnt(result: FitResult, final: Predictor, raw: Raw, probe: Sample) -> np.ndarray:
+    """The final model's scores, and for a rare row without the member that never learnt from it.
+
+    A split's model has learnt from every rare row that it ranks, and so scores those higher.
+    """
+    scores, splits = final.outputs(Z := final.encoding.transform(raw)), result.rows.splits
+    is_rare = probe.codes != np.bincount(probe.codes, probe.weight).argmax()
+    for split in range(len(splits) if splits.are_averaged and result.averaged_away else 0):
+        if (own := is_rare & (probe.folds == split)).any():
+            scores[own] += (scores[own] - result.of_split(split).outputs(Z[own])) / (
+                len(splits) - 1
+            )
+    return scores
 
 
 def _unexplained(first: np.ndarray, second: np.ndarray) -> float:
@@ -114,16 +132,22 @@ def _clock_directions(earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
     return (new_low > high) * 1.0 - (new_high < low)
 
 
-def _ranks(n_rows: int) -> np.ndarray:
-    """Evenly spaced in log odds, since thresholds lie in the tails."""
-    reach = np.log(max(2, n_rows / _TAIL_ROWS))
-    return 1 / (1 + np.exp(np.linspace(reach, -reach, _N_RANKS)))
+def _tail_shares(scores: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """(2, outputs): of the lowest few rows, and the highest. A sample's rare rows are light."""
+    ordered = weight[scores.argsort(axis=0)] / weight.sum()
+    return np.array([own[:_TAIL_ROWS].sum(axis=0) for own in (ordered, ordered[::-1])])
+
+
+def _ranks(tail_shares: np.ndarray) -> np.ndarray:
+    """Evenly spaced in log odds, since thresholds lie in the tails. It is (outputs, ranks)."""
+    low, high = np.log(np.minimum(tail_shares, 0.5))
+    return 1 / (1 + np.exp(np.linspace(-low, high, _N_RANKS, axis=1)))
 
 
 def _quantiles(scores: np.ndarray, weight: np.ndarray, ranks: np.ndarray) -> np.ndarray:
     quantiles = []
-    for own in scores.T:
+    for own, wanted in zip(scores.T, ranks, strict=True):
         order = own.argsort()
         reached = (weight[order].cumsum() - weight[order] / 2) / weight.sum()
-        quantiles.append(np.interp(ranks, reached, own[order]))
+        quantiles.append(np.interp(wanted, reached, own[order]))
     return np.array(quantiles)

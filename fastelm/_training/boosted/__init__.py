@@ -23,7 +23,6 @@ from fastelm._data.constraints import is_additive
 from fastelm._fitted.networks import BoostedNetwork, Ensemble, join_gates
 from fastelm._fitted.outputs import output_count
 from fastelm._rows.census import Census
-from fastelm._rows.cross_folds import FEWEST_AVERAGED_FOLDS
 from fastelm._rows.partitions import Partitions
 from fastelm._rows.sample import Sample
 from fastelm._rows.splits import TRAIN, Splits, hold_out_one_fold
@@ -114,7 +113,7 @@ def boost(
     rows = given.last_splits(n_splits if are_folds else min(n_splits, settings.most_members))
     is_ample = _is_ample(given.census, options, settings)
     is_lone = is_ample and options.cv is None and n_splits == 1
-    n_final = 0 if is_lone or (are_folds and n_splits >= FEWEST_AVERAGED_FOLDS) else n_final
+    n_final = 0 if is_lone or given.splits.are_averaged else n_final
     layout, kept = lay_out(rows, objective, settings), slice(-n_final, None)
     context.warnings += contrary_signs(layout.limits, rows)
     if given.constraints and is_additive(given.constraints.interaction):
