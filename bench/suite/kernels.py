@@ -237,7 +237,7 @@ class Stage(_Kernel):
         self.spread = np.zeros(n_terms, np.int32), aligned_zeros(n_terms, PIECE)
         self.chosen = np.zeros(31, np.int32), aligned_zeros(31, 3)
         self.biases, self.leaves = aligned_zeros(1, 31), aligned_zeros(1, 1, 32)
-        self.reach, self.sums = aligned_zeros(31, STRIP), np.zeros((2, 63))
+        self.reach, self.sums = aligned_zeros(63, STRIP), np.zeros((2, 63))
         # Each step fills the next one's input.
         self.time_lay_strips()
         self.time_differentiate()
@@ -254,6 +254,7 @@ class Stage(_Kernel):
     def time_differentiate(self) -> None:
         given = (
             gradients.cross_entropy.address,
+            0.0,
             self.scores,
             self.codes,
             self.scores[:0],
@@ -264,6 +265,7 @@ class Stage(_Kernel):
     def time_differentiate_targets(self) -> None:
         given = (
             gradients.squared_error.address,
+            0.0,
             self.scores,
             self.codes,
             self.weight[None],

@@ -261,15 +261,19 @@ class Explanations:
             raise TypeError("explain doesn't take Dask input. Give it one partition at a time.")
         features, watch = as_features(X), Watch(self._encoding.profile)
         values = self.empty_values(features.n_rows, self._fitted.predictor.n_outputs)
-        with open_pool(check("n_jobs", n_jobs)) as pool:
-            explainer, start = self._explainer_for(background), 0
-            try:
-                for inputs, block in explainer.stream(features, pool, watch):
-                    values[start : start + len(block), inputs] = block
-                    start += len(block)
-            except InfiniteInput:
-                features.check()  # names the row and the column
-                raise
+        n_jobs, start = check("n_jobs", n_jobs), 0
+        try:
+            explainer = self._explainer_for(background)
+            if lone := explainer.of_row(X):  # which needs no threads, nor their limiter
+                values[:] = lone.values
+            else:
+                with open_pool(n_jobs) as pool:
+                    for inputs, block in explainer.stream(features, pool, watch):
+                        values[start : start + len(block), inputs] = block
+                        start += len(block)
+        except InfiniteInput:
+            features.check()  # names the row and the column
+            raise
         base, is_flat, predicted = explainer.base, values.shape[2] == 1, None
         columns, data = tuple(self._columns), _own_values(self._base, features)
         if isinstance(head, TargetHead):
@@ -288,18 +292,14 @@ class Explanations:
                 base = base - head.offsets
             if scale == "score" and head.cost_columns:
                 columns, data, values = _with_thresholds(head, costs, columns, data, values)
-        text = self._base.text
-        texts = {own.position: own.coding for own in self._base.inputs if own.name in text}
         why = Explanation(
             base=float(base[0]) if is_flat else base,
             values=values[:, :, 0] if is_flat else values,
             columns=columns,
             data=data,
-            categories=self._categories,
-            **_subjects(head),
             scale=scale,
             _predicted=predicted,
-            _texts=(texts,),
+            **self._fixed_fields,
         )
         freeze(why)
         return why, [*watch.notes(), *(self.notes if background is None else [])]
@@ -329,8 +329,13 @@ class Explanations:
         return self._base.names or range(self._base.n_features)
 
     @cached_property
-    def _categories(self) -> tuple[Any, ...]:
-        return tuple(own.name for own in self._base.inputs if not own.coding.is_ordered)
+    def _fixed_fields(self) -> dict[str, Any]:
+        """Those of an `Explanation` that don't depend on the rows."""
+        inputs, text = self._base.inputs, self._base.text
+        return _subjects(self._fitted.head) | dict(
+            categories=tuple(own.name for own in inputs if not own.coding.is_ordered),
+            _texts=({own.position: own.coding for own in inputs if own.name in text},),
+        )
 
     @cached_property
     def _explainer(self) -> Explainer:
@@ -372,7 +377,6 @@ def _with_thresholds(
 
 
 def _subjects(head: ClassHead | TargetHead) -> dict[str, Any]:
-    """The last fields of an `Explanation`."""
     if isinstance(head, TargetHead):
         return dict(classes=np.empty(0), positive=None, targets=head.targets.keys)
     positive = labels.label_at(head.classes, watched_code(head, None))

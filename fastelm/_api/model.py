@@ -1125,9 +1125,9 @@ def _finish_each(finishes: list[Finish], scores: np.ndarray) -> np.ndarray:
 
 def _apply(predictor: Predictor, X: Any, finish: Finish, n_jobs: Any, **per_row: Any) -> Any:
     """`per_row` may have an exposure, which `finish` then gets after the scores."""
-    n_jobs = check("n_jobs", n_jobs)
+    n_jobs = None if n_jobs is None else check("n_jobs", n_jobs)  # one row takes microseconds
     score: Any = partial(_apply_exposed, predictor) if per_row else predictor.apply
-    if not is_dask(X):
+    if type(X) is list or not is_dask(X):
         return score(finish, n_jobs, X, *per_row.values())
     with no_fork:
         from fastelm._rows.dask import map_partitions

@@ -10,7 +10,7 @@ import numpy as np
 from fastelm._base.fields import Document, Fields, expect, text_fields
 from fastelm._base.forking import cached_property
 from fastelm._base.onnx_graph import Graph, Value, check_text
-from fastelm._data.columns import Column
+from fastelm._data.columns import PLAIN_NUMBERS, Column
 from fastelm._data.numbers import find_number_format
 from fastelm._data.row_identity import ID_LIKE, are_ids
 from fastelm._data.spelling import (
@@ -22,12 +22,13 @@ from fastelm._data.spelling import (
     Markers,
     confusable,
     is_gap,
+    level_text,
     level_texts,
     spells_number,
 )
 from fastelm._rows.cross_folds import Sources
 from fastelm.kernels.oddities import MISSING, OUTSIDE
-from .coding import ColumnCoding, Style, TableSample, TrainingCoding
+from .coding import Cell, ColumnCoding, Style, TableSample, TrainingCoding
 from .drift import (
     FEWEST_ODD_ROWS,
     LEAST_SURPRISE,
@@ -161,6 +162,27 @@ class CategoryCoding(ColumnCoding):
         positions = np.where(found < 0, self.unknown_position, found)[codes]
         self._write(positions, out)
         return LevelMatch(positions, codes, values, found)
+
+    def encode_cell(self, name: str, value: Any, markers: Markers) -> Cell:
+        if type(value) is str and not self.of_numbers:
+            text: Level = value
+        elif type(value) in PLAIN_NUMBERS and (value is None or value != value):
+            text = None
+        elif type(value) in PLAIN_NUMBERS and self.of_numbers:
+            text = level_text(value)
+        else:
+            return super().encode_cell(name, value, markers)
+        at = self.index.position(None if markers.words and markers.covers(text or "") else text)
+        at = self.unknown_position if at < 0 else at
+        flags = self._flag_lists[at if at < self.n_flags else -2]
+        return flags + self._padded_scores[at].tolist(), at
+
+    @cached_property
+    def _flag_lists(self) -> list[list[float]]:
+        """Of each flagged level, then of any other level, and last of an unknown one."""
+        flags = np.eye(self.n_flags + 2, self.n_flags)
+        flags[-1] = 0 if self.unknown_flags is None else self.unknown_flags
+        return flags.tolist()
 
     def encode_levels(self, positions: np.ndarray, out: np.ndarray) -> LevelMatch:
         self._write(positions, out)

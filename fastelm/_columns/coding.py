@@ -14,7 +14,7 @@ import numpy as np
 from fastelm._base.fields import Document, Fields
 from fastelm._base.onnx_graph import Graph, Value, refusal
 from fastelm._data.arrays import Raw
-from fastelm._data.columns import Column, Kind, Levels
+from fastelm._data.columns import Column, Kind, Levels, ListColumn
 from fastelm._data.numbers import NumberFormat
 from fastelm._data.spelling import Markers
 from fastelm._data.tables import Table
@@ -27,6 +27,7 @@ _PASS_ROWS = 1 << 17
 # What a coding found in a block, beyond the encoded numbers. It is handed back to that coding.
 Match = Any
 Matches = dict[int, Match]  # by the position of the input column
+Cell = tuple[list[float], int | None]  # one encoded value, and with levels its level's position
 
 
 class Style(NamedTuple):
@@ -151,6 +152,12 @@ class ColumnCoding(ABC):
     @abstractmethod
     def encode(self, column: Column, out: np.ndarray) -> Match | None:
         """Write into `out`, which is (rows, width) and starts as zeros. NaN is a missing number."""
+
+    def encode_cell(self, name: str, value: Any, markers: Markers) -> Cell:
+        """As `encode`, for one value. A kind may skip the arrays for the values that it can."""
+        out = np.zeros((1, self.width))
+        match: Any = self.encode(ListColumn(name, [value], markers), out)
+        return out[0].tolist(), None if self.n_levels is None else match.positions.item()
 
     # If it gives just the column's numbers, how those are written. Such columns are read together.
     plain_format: NumberFormat | None = None

@@ -4,6 +4,8 @@
 """
 
 import math
+from array import array
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -18,7 +20,7 @@ from fastelm._data.arrays import Raw, block_rows
 from fastelm._data.columns import Levels
 from fastelm._rows.cross_folds import Sources
 from .coding import ColumnCounters, Matches
-from .encoders import Encoder, Origins, TrainingEncoder
+from .encoders import Encoder, Origins, Row, TrainingEncoder
 from .sparse import WideEncoder
 from .target_encoding import (
     FEWEST_STORED_ROWS,
@@ -128,11 +130,15 @@ class Cross:
     def padded_scores(self) -> np.ndarray:
         return pad_scores(self.scores)
 
-    def digits(self, base: Encoder, encoded: np.ndarray, matches: Matches) -> np.ndarray:
+    def digits(self, cells: Any) -> np.ndarray:
         """(factors, rows), as floats: what each factor adds to the number of a row's cell."""
-        sizes = [factor.size for factor in self.factors]
-        strides = np.cumprod([1.0, *sizes[:0:-1]])[::-1, None]
-        return strides * [factor.bins(base, encoded, matches) for factor in self.factors]
+        spans, strides = self._place_values
+        return cells % spans - cells % strides
+
+    @cached_property
+    def _place_values(self) -> tuple[np.ndarray, np.ndarray]:
+        values = np.cumprod([1.0, *(factor.size for factor in self.factors[::-1])])[::-1, None]
+        return values[:-1], values[1:]
 
 
 class CrossedEncoder(Encoder):
@@ -159,6 +165,39 @@ class CrossedEncoder(Encoder):
     def read(self, raw: Raw) -> tuple[np.ndarray, Matches]:
         encoded, matches = self._base.read(raw)
         return self.extend(encoded, matches), matches
+
+    def read_row(self, raw: Raw) -> Row | None:
+        if (row := self._base.read_row(raw)) is None:
+            return None
+        encoded, levels, found = row
+        for factors, cells, scores in self._for_rows:
+            cell = 0
+            for source, size, edges in factors:
+                if edges is None:
+                    cell = cell * size + levels[source] + 1
+                else:
+                    value = encoded[source]
+                    cell = cell * size + (
+                        bisect_right(edges, value) if value == value else size - 1
+                    )
+            found.append(cell)
+            at = bisect_right(cells, cell) - 1
+            encoded += scores[at if cells[at] == cell else -1].tolist()
+        return row
+
+    @cached_property
+    def _for_rows(self) -> list[tuple[list[Any], Any, np.ndarray]]:
+        """Each cross as `read_row` wants it. A factor's source is its input or its column."""
+
+        def plain(factor: Factor) -> tuple[int, int, list[float] | None]:
+            if factor.edges is None:
+                return factor.input, factor.size, None
+            return self._base.starts[factor.input] + factor.part, factor.size, factor.edges.tolist()
+
+        return [
+            (list(map(plain, own.factors)), array("q", own.cells.tolist()), own.padded_scores)
+            for own in self.crosses
+        ]
 
     def extend(self, encoded: np.ndarray, matches: Matches) -> np.ndarray:
         found = zip(self.crosses, self.locate(encoded, matches), strict=True)
@@ -192,7 +231,7 @@ class CrossedEncoder(Encoder):
             Cutter(fields.array("cross_scores", "cross_scores")),
         )
         crosses = tuple(_read_cross(entry, base, *arrays) for entry in entries)
-        is_left = any(len(array.rest) for array in arrays)
+        is_left = any(len(own.rest) for own in arrays)
         expect(not is_left, "some edges, cells or scores belong to no cross")
         return cls(base, crosses)
 

@@ -22,7 +22,7 @@ from fastelm._data.numbers import (
     long_columns,
 )
 from fastelm._data.spelling import NO_MARKERS, Markers
-from fastelm._data.tables import Table, as_table, dense_numbers, is_table, list_names
+from fastelm._data.tables import Table, as_table, dense_numbers, is_table, list_names, lone_record
 from fastelm._rows.cross_folds import Sources
 from .calendar import CalendarCoding
 from .categorical import CategoryCoding
@@ -45,6 +45,8 @@ KINDS: list[type[ColumnCoding]] = [
 
 # For each column of a matrix, the positions of the input columns that it came from.
 Origins = list[Sequence[int]]
+# One encoded row; its levels' positions, by those of their inputs; and its cell in each cross.
+Row = tuple[list[float], dict[int, int], list[int]]
 
 
 class Input(NamedTuple):
@@ -78,6 +80,13 @@ class Encoder(ABC):
 
     def encode(self, raw: Raw) -> np.ndarray:
         return self.read(raw)[0]
+
+    def read_row(self, raw: Raw) -> Row | None:
+        """As `read`, in plain Python, if `raw` is one row in a form that allows it.
+
+        For one row, each call of NumPy takes longer than all of a column's work does here.
+        """
+        return None
 
     def values(self, raw: Raw) -> np.ndarray:
         """The input columns as an explanation shows them."""
@@ -190,7 +199,7 @@ class TableEncoder(Encoder):
         *starts, self.width = 0, *accumulate(coding.width for coding in codings.values())
         each = map(Input, codings, range(len(codings)), codings.values(), starts)
         self.inputs = [own for own in each if own.coding.width]
-        self._needed = [own.name for own in self.inputs]
+        self._needed, self._known = [own.name for own in self.inputs], frozenset(codings)
         if any(own.coding.value_type is not float for own in self.inputs):
             self.value_type = object
         # Plain numbers are read in one call, and the other columns one at a time.
@@ -199,6 +208,7 @@ class TableEncoder(Encoder):
         self._plain = [own for own in self.inputs if own.coding.plain_format == self._format]
         self._others = [own for own in self.inputs if own.coding.plain_format != self._format]
         self._plain_names = [own.name for own in self._plain]
+        self._cell_encoders = [(i.name, i.position, i.coding.encode_cell) for i in self.inputs]
         origins = {own.name: own.start for own in self.inputs}
         self._since = [
             (own.start, origins[own.coding.since]) for own in self.inputs if own.coding.since
@@ -208,7 +218,7 @@ class TableEncoder(Encoder):
         if (table := as_table(raw)) is None:
             numbers = self._read_array(raw)
             return (numbers if self.width == self.n_features else numbers[:, list(self.starts)]), {}
-        table.check_names(self._needed, self.codings.keys())
+        table.check_names(self._needed, self._known)
         numbers = table.numbers(self._plain_names, self._format, self.markers)
         if not self._others:
             return numbers, {}
@@ -221,6 +231,25 @@ class TableEncoder(Encoder):
         for start, origin in self._since:
             out[:, start] -= out[:, origin]
         return out, matches
+
+    def read_row(self, raw: Raw) -> Row | None:
+        if (row := lone_record(raw)) is None:
+            return None
+        # Any other keys may be misspelt ones, or may be no text.
+        if not self._known.issuperset(row) and not (
+            all(name in row for name in self._needed) and all(type(key) is str for key in row)
+        ):
+            return None
+        encoded: list[float] = []
+        levels, markers = {}, self.markers
+        for name, position, encode_cell in self._cell_encoders:
+            values, level = encode_cell(name, row.get(name), markers)
+            encoded += values
+            if level is not None:
+                levels[position] = level
+        for start, origin in self._since:
+            encoded[start] -= encoded[origin]
+        return encoded, levels, []
 
     def values(self, raw: Raw) -> np.ndarray:
         """A column that is left out is all NaN."""
@@ -389,6 +418,10 @@ class ArrayEncoder(Encoder):
                 remainders = array_remainders(own if is_sparse(raw) else as_array(raw)[:, at], own)
             own[:] = less_offset(at, own, remainders, offset)
         return numbers, {}
+
+    def read_row(self, raw: Raw) -> Row | None:
+        is_plain = type(raw) is np.ndarray and raw.dtype.char in "df" and not self._offsets
+        return (raw[0].tolist(), {}, []) if is_plain and raw.shape == (1, self.width) else None
 
     def to_fields(self) -> Document:
         offsets = [{"column": at, "offset": offset} for at, offset in self._offsets.items()]

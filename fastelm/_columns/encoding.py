@@ -81,6 +81,8 @@ class Encoding:
         self, raw: Raw, rows: np.ndarray | None = None, watch: Watch | None = None
     ) -> np.ndarray:
         """The unscaled columns of a block, or of these rows of it. `watch` sees every row."""
+        if rows is None and watch is None and (row := self.encoder.read_row(raw)):
+            return np.fromiter(row[0], float, len(row[0]))[None]
         encoded, matches = self.encoder.read(raw)
         if watch is not None:
             encoded = np.ascontiguousarray(encoded, np.float64)

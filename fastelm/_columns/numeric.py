@@ -1,5 +1,6 @@
 """Columns of numbers: stored as such, written as text, or too long for a float."""
 
+import math
 from dataclasses import replace
 from typing import Any, Self
 
@@ -7,11 +8,19 @@ import numpy as np
 
 from fastelm._base.fields import Document, Fields
 from fastelm._base.onnx_graph import Graph, Value, refusal
-from fastelm._data.columns import Column
-from fastelm._data.numbers import ANY_SIGN, PLAIN, UNITS, NumberFormat, are_merged, find_offset
+from fastelm._data.columns import PLAIN_NUMBERS, Column
+from fastelm._data.numbers import (
+    ANY_SIGN,
+    LONG,
+    PLAIN,
+    UNITS,
+    NumberFormat,
+    are_merged,
+    find_offset,
+)
 from fastelm._data.row_identity import are_row_numbers, may_be_row_numbers
 from fastelm._data.spelling import Markers
-from .coding import ColumnCoding, InputColumn, TableSample, TrainingCoding, onnx_numbers
+from .coding import Cell, ColumnCoding, InputColumn, TableSample, TrainingCoding, onnx_numbers
 from .drift import ColumnDrift, ColumnProfile
 from .unused import LeftOutCoding
 
@@ -61,6 +70,14 @@ class NumberCoding(ColumnCoding):
 
     def encode(self, column: Column, out: np.ndarray) -> None:
         out[:, 0] = column.numbers(self.format)
+
+    def encode_cell(self, name: str, value: Any, markers: Markers) -> Cell:
+        if self.reads_arrays and type(value) in PLAIN_NUMBERS:
+            if value is None or (markers.words and value in markers.numbers):
+                return [math.nan], None
+            if type(value) is not int or abs(value) < LONG:  # a longer one may overflow
+                return [float(value)], None
+        return super().encode_cell(name, value, markers)
 
     def drift(self, training: ColumnProfile) -> ColumnDrift:
         """A long number can't be read at a glance, so a report shows no median of those."""

@@ -16,6 +16,7 @@ from fastelm._base.forking import cached_property
 from fastelm._base.onnx_graph import Graph, Value
 from fastelm._data.numbers import LONG
 from fastelm.kernels.scaling import SCALED_ROWS, find_knots, pool_values, scale_rows, widen_range
+from fastelm.kernels.single_rows import FEW_ROWS, scale_each_row
 
 Range = tuple[np.ndarray, np.ndarray]
 _RAMPS = 16
@@ -78,8 +79,12 @@ class Scaler:
 
     def scale(self, encoded: np.ndarray) -> np.ndarray:
         X = np.ascontiguousarray(encoded, np.float64)
-        Z, work = np.empty((len(X), self.width)), np.zeros((2, SCALED_ROWS))
-        if not scale_rows(X, self.linear, self.flagged, self.ramps, work, Z):
+        given, Z = (X, self.linear, self.flagged, self.ramps), np.empty((len(X), self.width))
+        if len(X) <= FEW_ROWS:
+            is_finite = scale_each_row(*given, Z)
+        else:
+            is_finite = scale_rows(*given, np.zeros((2, SCALED_ROWS)), Z)
+        if not is_finite:
             raise InfiniteInput("X contains infinity, or a number too large for float64.")
         return Z
 
@@ -88,15 +93,18 @@ class Scaler:
 
         It is given a few rows at a time, while they are still in the processor's cache.
         """
-        step = max(_FEWEST_CACHED_ROWS, _CACHED_CELLS // self.width // 64 * 64)
+        if len(encoded) <= (step := self._cached_rows):
+            return function(self.scale(encoded))
         first = function(self.scale(encoded[:step]))
-        if len(encoded) <= step:
-            return first
         result = np.empty((len(encoded), *first.shape[1:]), first.dtype)
         result[:step] = first
         for start in range(step, len(encoded), step):
             result[start : start + step] = function(self.scale(encoded[start : start + step]))
         return result
+
+    @cached_property
+    def _cached_rows(self) -> int:
+        return max(_FEWEST_CACHED_ROWS, _CACHED_CELLS // self.width // 64 * 64)
 
     def to_fields(self) -> Document:
         return {"linear": self.linear, "flagged": self.flagged, "ramps": self.ramps}

@@ -6,6 +6,7 @@ has no dictionary encoding, and its casts refuse or round values that the librar
 
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 from uuid import UUID
@@ -43,7 +44,7 @@ from .times import (
 )
 
 Kind = Literal["number", "category", "empty"] | TimeKind
-_PLAIN_NUMBERS = {float, int, bool, type(None)}
+PLAIN_NUMBERS = {float, int, bool, type(None), np.float64, np.float32, np.int64, np.int32}
 
 
 class Levels(NamedTuple):
@@ -321,13 +322,8 @@ class ListColumn(Column):
         self.name, self._series, self.markers = name, cells, markers
 
     def numbers(self, format: NumberFormat = PLAIN) -> np.ndarray:
-        is_plain = not (format.bare_limit or format.offset or self.markers.words)
-        if is_plain and _PLAIN_NUMBERS.issuperset(map(type, self._series)):
-            try:
-                return np.array(self._series, np.float64)
-            except OverflowError:
-                pass  # the slower way names the column
-        return super().numbers(format)
+        numbers = plain_numbers(self._series, format, self.markers)
+        return super().numbers(format) if numbers is None else numbers
 
     def first_infinity(self) -> int | None:
         found = (isinstance(v, float | np.floating) and np.isinf(v) for v in self._series)
@@ -347,7 +343,7 @@ class ListColumn(Column):
 
     @cached_property
     def times(self) -> Times | None:
-        if _PLAIN_NUMBERS.union([str]).issuperset(map(type, self._series)):
+        if PLAIN_NUMBERS.union([str]).issuperset(map(type, self._series)):
             return None
         missing = [not np.ndim(cell) and is_missing(cell) for cell in self._series]
         return object_times(self.name, self.values(), np.array(missing, bool))
@@ -364,6 +360,15 @@ class ListColumn(Column):
 
     def _is_stored_as_numbers(self) -> bool:
         return False
+
+
+def plain_numbers(cells: list[Any], format: NumberFormat, markers: Markers) -> np.ndarray | None:
+    """None unless a cast to float is all that these cells need."""
+    is_plain = not (format.bare_limit or format.offset or markers.words)
+    if is_plain and PLAIN_NUMBERS.issuperset(map(type, cells)):
+        with suppress(OverflowError):  # the slower way names the column
+            return np.array(cells, np.float64)
+    return None
 
 
 def are_numbers(values: list[Any]) -> bool:

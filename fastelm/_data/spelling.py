@@ -137,6 +137,10 @@ class LevelIndex:
         exact = self._exact
         return [exact[value] if value in exact else self._find_respelt(value) for value in values]
 
+    def position(self, value: Level) -> int:
+        """As `find`, for one value."""
+        return self._exact[value] if value in self._exact else self._find_respelt(value)
+
     def spelt_like(self, text: str) -> list[int]:
         return self._by_key.get(spelling_key(text), [])
 

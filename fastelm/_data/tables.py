@@ -32,7 +32,7 @@ from .arrays import (
     infinity_error,
     is_sparse,
 )
-from .columns import Column, ListColumn, column_type_error, plain_arrow
+from .columns import Column, ListColumn, column_type_error, plain_arrow, plain_numbers
 from .numbers import LONG, PLAIN, NumberFormat
 from .spelling import NO_MARKERS, Markers
 
@@ -262,6 +262,11 @@ def is_records(X: Any) -> bool:
     return isinstance(X, list | tuple) and len(X) > 0 and isinstance(X[0], Mapping)
 
 
+def lone_record(X: Any) -> dict[Any, Any] | None:
+    """The row, if X is a list of just one dict."""
+    return X[0] if type(X) is list and len(X) == 1 and type(X[0]) is dict else None
+
+
 class Records(Features):
     """The rows, and also each block of them, which has the members of a `Table`.
 
@@ -292,6 +297,10 @@ class Records(Features):
     def numbers(
         self, names: Sequence[str], format: NumberFormat = PLAIN, markers: Markers = NO_MARKERS
     ) -> np.ndarray:
+        keys = [self._keys.get(name, name) for name in names]
+        cells = [row.get(key) for row in self._rows for key in keys]
+        if (out := plain_numbers(cells, format, markers)) is not None:
+            return out.reshape(self.n_rows, len(names))
         out = np.empty((self.n_rows, len(names)))
         for position, name in enumerate(names):
             out[:, position] = self.column(name, markers).numbers(format)
@@ -340,12 +349,12 @@ def as_features(X: Any) -> Features:
         return ArrayFeatures(X)  # predicting one row takes microseconds: skip the other tests
     if isinstance(X, Features):
         return X
+    if is_records(X):
+        return Records(X)
     if is_table(X):
         return TableFeatures(X)
     if is_sparse(X):
         return SparseFeatures(X)
-    if is_records(X):
-        return Records(X)
     if isinstance(X, Mapping):
         raise TypeError(
             "X is a dict. Put one row in a list, as in [row]; or make a table of a dict of columns."

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from fastelm._base.errors import ParameterError, named
+from fastelm._base.forking import cached_property
 from fastelm._rows.targets import Targets, Units
 from .losses import Loss
 from .money import Money, break_even
@@ -13,6 +14,8 @@ from .outputs import winners
 from .spread import Spread
 
 FURTHEST_LOGIT = 50.0  # sinh of this is past any score
+# Arrays, since NumPy takes longer over a number. The odds are a logarithm, short of overflowing.
+_ONE, _LONGEST_ODDS = np.array(1.0), np.array(700.0)
 
 
 class HeldOut(NamedTuple):
@@ -155,7 +158,18 @@ class ClassHead:
         return result
 
     def observed_probabilities(self, scores: np.ndarray) -> np.ndarray:
-        return _softmax(self._observed_logits(scores))
+        if len(self.classes) > 2:
+            return _softmax(self._observed_logits(scores))
+        # The same, in a third of the calls of NumPy, which are most of one row's time.
+        logit = scores[:, :1] if self.calibration.is_linear else np.arcsinh(scores[:, :1])
+        slopes, intercepts = self._odds_against
+        return np.reciprocal(np.exp(np.minimum(logit * slopes + intercepts, _LONGEST_ODDS)) + _ONE)
+
+    @cached_property
+    def _odds_against(self) -> tuple[np.ndarray, np.ndarray]:
+        """The slope and the intercept of the log odds against each of two classes."""
+        _, slope, intercepts, _ = self.calibration
+        return np.array([[slope, -slope]]), (intercepts[::-1] - intercepts)[None]
 
     def log_odds(self, scores: np.ndarray) -> np.ndarray:
         """Each class's against all the others, as (rows, outputs). A single output is class 1's."""

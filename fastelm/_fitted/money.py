@@ -15,7 +15,7 @@ from fastelm._columns.encoders import Encoder
 from fastelm._columns.profile import Watch
 from fastelm._data.arrays import Raw
 from fastelm._data.numbers import is_ambiguous
-from fastelm._data.tables import as_table, column_numbers, list_names
+from fastelm._data.tables import Records, as_table, column_numbers, list_names, lone_record
 from .predictor import Predictor
 
 LARGEST_COST = 1e100
@@ -100,5 +100,6 @@ class Priced(Predictor):
         self, raw: Raw, rows: np.ndarray | None = None, watch: Watch | None = None
     ) -> np.ndarray:
         scores = super().scores(raw, rows, watch)
+        raw = Records(raw) if lone_record(raw) else raw
         costs = self.money.read(raw, self.encoding.encoder.base)
         return np.hstack([scores, costs if rows is None else costs[rows]])

@@ -10,15 +10,18 @@ from typing import Self, TypeVar
 import numpy as np
 
 from fastelm._base.forking import cached_property, no_fork
-from fastelm.kernels._vectors import aligned_empty, aligned_zeros
+from fastelm.kernels._vectors import aligned_empty
 from fastelm.kernels.rules import Rules, add_rules
-from fastelm.kernels.stages import STRIP, Stages, add_stages, lay_strips
+from fastelm.kernels.single_rows import FEW_ROWS, QUEUE_ROWS, score_rows
+from fastelm.kernels.stages import STRIP, Stages, add_stages, apply_links, lay_strips
 from .layer import TILE_NODES, Layer
 from .outputs import signs, winners
 
 Gates = TypeVar("Gates", Stages, Rules)
 
 _TERM_FLOPS = 1  # a gate's term takes about as long as this many operations in BLAS
+_NO_CODES, _NO_VALUES = np.empty(0, np.int32), np.empty(0, np.float32)
+_NO_RULES = Rules(_NO_CODES, _NO_CODES, _NO_VALUES, _NO_VALUES[:, None], _NO_CODES, _NO_VALUES)
 
 
 class BaseNetwork(ABC):
@@ -154,6 +157,10 @@ def as_inputs(Z: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return inputs
 
 
+def reach_scratch(stages: Stages) -> np.ndarray:
+    return aligned_empty(2 * stages.leaves.shape[2] - 1, STRIP)
+
+
 def join_gates(parts: Sequence[Gates]) -> Gates:
     firsts = accumulate((int(own.bounds[-1]) for own in parts), initial=0)
     ends: Iterable[np.ndarray] = map(np.add, (own.bounds[1:] for own in parts), firsts)
@@ -190,17 +197,26 @@ class BoostedNetwork(BaseNetwork):
 
     def outputs(self, Z: np.ndarray) -> np.ndarray:
         """Every stage reads all of Z, so it is quickest for as many rows as stay in the cache."""
-        n_outputs, n_gates = len(self.links), self.stages.biases.shape[1]
+        if len(Z) <= FEW_ROWS:
+            arrays, shape = self._for_rows
+            scores = np.empty((len(Z), len(self.links)), np.float32)
+            written = [np.empty(shape, np.int32), np.empty(shape, np.float32), scores]
+            score_rows(np.ascontiguousarray(Z, np.float64), *arrays, *written)
+            return scores.astype(np.float64)
         inputs = as_inputs(Z, padded(np.arange(len(Z))))
-        scores = aligned_zeros(n_outputs, len(inputs) * STRIP)
-        add_stages(inputs, *self.stages, aligned_empty(n_gates, STRIP), scores)
+        apply_links(
+            inputs, self.links, scores := aligned_empty(len(self.links), len(inputs) * STRIP)
+        )
+        add_stages(inputs, *self.stages, reach_scratch(self.stages), scores)
         if self.rules:
             add_rules(inputs, *self.rules, scores)
-        return Z @ self._wide_links + scores[:, : len(Z)].T
+        return scores[:, : len(Z)].T.astype(np.float64, order="C")
 
     @cached_property
-    def _wide_links(self) -> np.ndarray:
-        return self.links.T.astype(np.float64)
+    def _for_rows(self) -> tuple[tuple[np.ndarray, ...], tuple[int, int]]:
+        """The weights as `score_rows` takes them, and the shape of its queue."""
+        weights = self.links, *self.stages, *(self.rules or _NO_RULES)
+        return weights, (QUEUE_ROWS, self.stages.biases.size + 1)
 
     def hidden(self, Z: np.ndarray) -> np.ndarray:
         """In the order of `as_nodes`."""

@@ -14,7 +14,7 @@ from fastelm._columns.encoding import Encoding
 from fastelm._columns.profile import Watch
 from fastelm._columns.scaling import InfiniteInput
 from fastelm._data.arrays import Features, Raw, block_rows
-from fastelm._data.tables import as_features
+from fastelm._data.tables import as_features, lone_record
 from .layer import Layer
 from .networks import DenseNetwork, Ensemble
 
@@ -57,6 +57,11 @@ class Predictor:
         """finish(scores) for all the rows of local input, with a warning if they have drifted."""
         if type(X) is list and not X:  # of no dicts, so it has no columns to check
             return self.nothing(finish)
+        if lone_record(X) and self.encoding.encoder.names and self.row_cost[1] <= _TINY_PRODUCT:
+            try:
+                return finish(self.scores(X))
+            except InfiniteInput:
+                pass  # the longer way names the column
         features = as_features(X)
         watch = Watch(self.encoding.profile) if features.n_rows >= FEWEST_ODD_ROWS else None
         result = self.collect(finish, n_jobs, features, watch)

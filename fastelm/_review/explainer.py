@@ -5,13 +5,16 @@ scaling. Those of wide sparse input start at a row of zeros, and move its encode
 """
 
 from collections.abc import Callable, Iterator
+from functools import reduce
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from fastelm._base.blas import single_threaded_blas
 from fastelm._base.pool import Pool
 from fastelm._columns.coding import Matches
+from fastelm._columns.crosses import find_cells
 from fastelm._columns.encoding import Encoding
 from fastelm._columns.profile import Typical, Watch, compact, compact_columns, expand
 from fastelm._columns.sparse import WideEncoder
@@ -37,17 +40,17 @@ class _Rows(NamedTuple):
     """Rows as the walks need them."""
 
     encoded: np.ndarray
-    digits: list[np.ndarray]  # each cross's, as (factors, rows): they add up to a row's cell
+    cells: list[Any]  # each cross's
 
     @classmethod
     def of(cls, encoding: Encoding, encoded: np.ndarray, matches: Matches) -> Self:
         """From what the base encoder has read."""
         encoder = encoding.encoder
-        digits = [cross.digits(encoder, encoded, matches) for cross in encoding.crosses]
-        return cls(encoder.extend(encoded, matches), digits)
+        cells = find_cells((own.factors for own in encoding.crosses), encoder, encoded, matches)
+        return cls(encoder.extend(encoded, matches), list(cells))
 
     def part(self, rows: slice) -> "_Rows":
-        return _Rows(self.encoded[rows], [own[:, rows] for own in self.digits])
+        return _Rows(self.encoded[rows], [own[rows] for own in self.cells])
 
 
 class Explainer:
@@ -56,6 +59,7 @@ class Explainer:
     It is safe to share between threads.
     """
 
+    @single_threaded_blas()
     def __init__(self, fitted: AnyFitted, typical: Typical) -> None:
         self._encoding, self._ensemble = fitted.predictor.encoding, fitted.predictor.ensemble
         self._typical = typical
@@ -64,15 +68,21 @@ class Explainer:
         start = (np.zeros((1, base.width)), {}) if self._wide else expand(base, typical.usual)
         usual = _Rows.of(self._encoding, *start)
         Z = self._encoding.scaler.scale(usual.encoded)
-        self._walks = Walks(self._encoding, Z, usual.digits)
+        self._walks = Walks(self._encoding, Z, usual.cells)
         self._walkers = plan_walkers(self._ensemble, self._walks)
         cells = max(self._walks.n_sources, len(self._walks.players) * self._ensemble.n_outputs)
         self._block_rows = max(
             WALKED_ROWS, min(_MOST_BLOCK_ROWS, _BLOCK_CELLS // cells) // WALKED_ROWS * WALKED_ROWS
         )
         # True Shapley values average 0 over the typical rows, so their mean there is pure error.
-        self._bias = self._credits(Z, usual.digits).mean(axis=0)
+        self._bias = self._credits(Z, usual.cells).mean(axis=0)
         self.base = self._ensemble.outputs(Z).mean(axis=0)
+
+    def of_row(self, X: Any) -> Contributions | None:
+        """If X is one row that `Encoder.read_row` takes."""
+        if (row := self._encoding.encoder.read_row(X)) is None:
+            return None
+        return self._explain(None, _Rows(np.array(row[:1]), row[2]))
 
     def stream(
         self, features: Features, pool: Pool, watch: Watch | None = None
@@ -112,7 +122,7 @@ class Explainer:
 
     def _explain(self, matrix: Raw, rows: _Rows) -> Contributions:
         Z = self._encoding.scaler.scale(rows.encoded)
-        values = self._credits(Z, rows.digits) - self._bias
+        values = self._credits(Z, rows.cells) - self._bias
         # The walks round otherwise than a prediction does. What they miss goes by size.
         missed = self._ensemble.outputs(Z) - self.base - values.sum(axis=1)
         sizes = np.abs(values)
@@ -121,9 +131,9 @@ class Explainer:
             return Contributions(*_spread(self._wide, matrix, values))
         return Contributions(np.arange(values.shape[1]), values)
 
-    def _credits(self, Z: np.ndarray, digits: list[np.ndarray]) -> np.ndarray:
-        changes = self._walks.changes(Z, digits)
-        return np.sum([walk(changes) for walk in self._walkers], axis=0)
+    def _credits(self, Z: np.ndarray, cells: list[Any]) -> np.ndarray:
+        changes = self._walks.changes(Z, cells)
+        return reduce(np.add, (walk(changes) for walk in self._walkers))
 
 
 def through(
@@ -151,6 +161,7 @@ def through(
     return values
 
 
+@single_threaded_blas()
 def given_typical(encoding: Encoding, features: Features) -> Typical:
     """As many of these rows as there are starts of walks."""
     base = encoding.encoder.base

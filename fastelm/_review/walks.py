@@ -13,18 +13,18 @@ Here a walk is planned as moves of the columns of Z, which `kernels.walks` descr
 """
 
 from collections.abc import Callable, Iterator
-from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from fastelm._columns.crosses import Cross
 from fastelm._columns.encoding import Encoding
 from fastelm._columns.sparse import WideEncoder
 from fastelm._fitted.networks import BoostedNetwork, DenseNetwork, Ensemble, as_stages
-from fastelm.kernels._vectors import aligned_zeros
+from fastelm.kernels._vectors import PIECE, aligned_empty, aligned_zeros
 from fastelm.kernels.stages import Stages
-from fastelm.kernels.walks import WALKED_ROWS, walk_nodes, walk_stages
+from fastelm.kernels.walks import WALKED_ROWS, walk_nodes, walk_row, walk_stages
 
 N_WALKS = 256  # an even walk and the next share a start, and go in opposite orders
 _CHOICES = 8  # candidates for each row that `herd` picks
@@ -38,6 +38,7 @@ _ACTIVATIONS, _FEWEST_NETWORK_WALKS = 300_000, 2
 _STAGE_WALKS, _FEWEST_STAGE_WALKS = 600, 4
 _BLENDED_ACTIVATIONS = 80_000
 _VOTING_ACTIVATIONS = 1_000_000  # a vote moves in jumps, so each walk tells less
+_FEW_WALKED_ROWS = 4  # for more, it is quicker to take them through a stage together
 _BATCHED_STEPS = 16  # whose nodes stay in the first cache
 # Single precision is twice as fast, and will do unless the output weights are so large, in all,
 # that they must cancel.
@@ -49,18 +50,19 @@ class _CrossWalk(NamedTuple):
 
     cross: Cross
     table: np.ndarray  # (its columns of Z, its known cells and then an unknown one)
-    is_moved: np.ndarray  # (2, walks, its inputs, factors): before and after each input's turn
-    unmoved: np.ndarray  # (2, walks, its inputs, 1): what the start's factors add to the cell then
+    # These have a row for each of (before or after an input's turn, walk, its input).
+    is_moved: np.ndarray  # a column for each factor
+    unmoved: np.ndarray  # one column: what the start's factors add to the cell then
 
 
 class Walks:
     """Every walk makes the same moves in its own order, from one of the typical rows.
 
     A *player* gets a move's credit. It is an input column, except that wide sparse input has too
-    many, and plays with its encoded columns. Rows are given as Z, and each cross's `digits`.
+    many, and plays with its encoded columns. Rows are given as Z, and each cross's `cells`.
     """
 
-    def __init__(self, encoding: Encoding, Z: np.ndarray, digits: list[np.ndarray]) -> None:
+    def __init__(self, encoding: Encoding, Z: np.ndarray, cells: list[Any]) -> None:
         encoder = encoding.encoder
         is_wide = isinstance(encoder, WideEncoder)
         self.n_players = encoder.width if is_wide else encoder.n_features
@@ -76,9 +78,10 @@ class Walks:
         columns, players = [plain], [owners[plain]]
         sources, befores = [np.tile(plain, (N_WALKS, 1))], [self.starts[:, plain]]
         self.n_sources, self._crosses = encoding.scaler.width, []
-        for (cross, own, table), typical in zip(_cross_tables(encoding), digits, strict=True):
+        for (cross, own, table), typical in zip(_cross_tables(encoding), cells, strict=True):
             inputs = np.unique([factor.input for factor in cross.factors])
-            self._crosses.append(_plan_cross(cross, table, inputs, turns, typical.T[start_rows]))
+            starts = cross.digits(typical[start_rows]).T
+            self._crosses.append(_plan_cross(cross, table, inputs, turns, starts))
             places = np.arange(len(own) * N_WALKS * len(inputs)).reshape(len(own), N_WALKS, -1)
             columns.append(own.repeat(len(inputs)))
             players.append(np.tile(inputs, len(own)))
@@ -90,15 +93,14 @@ class Walks:
         self.sources, self.befores = np.hstack(sources), np.hstack(befores)
         self.turns = turns[:, self.players]
 
-    def changes(self, Z: np.ndarray, digits: list[np.ndarray]) -> np.ndarray:
+    def changes(self, Z: np.ndarray, cells: list[Any]) -> np.ndarray:
         """(sources, rows): the columns of Z, and then each cross's change at each of its moves."""
         changes = [Z.T]
-        for (cross, table, is_moved, unmoved), own in zip(self._crosses, digits, strict=True):
-            cells = is_moved @ own + unmoved
-            before, after = cross.locate(cells.astype(np.intp))
-            change = table.take(after, axis=1) - table.take(before, axis=1)
-            changes.append(change.reshape(-1, len(Z)))
-        return np.vstack(changes)
+        for (cross, table, is_moved, unmoved), own in zip(self._crosses, cells, strict=True):
+            passed = cross.locate((is_moved.dot(cross.digits(own)) + unmoved).astype(np.intp))
+            values = table.take(passed, axis=1).reshape(len(table), 2, -1)
+            changes.append((values[:, 1] - values[:, 0]).reshape(-1, len(Z)))
+        return np.concatenate(changes)
 
 
 def _plan_cross(
@@ -108,7 +110,8 @@ def _plan_cross(
     of_factors = turns[:, None, [factor.input for factor in cross.factors]]
     own = turns[:, inputs, None]
     is_moved = np.array([of_factors < own, of_factors <= own], float)
-    return _CrossWalk(cross, table, is_moved, (1 - is_moved) @ starts[:, :, None])
+    unmoved = ((1 - is_moved) @ starts[:, :, None]).reshape(-1, 1)
+    return _CrossWalk(cross, table, is_moved.reshape(len(unmoved), -1), unmoved)
 
 
 def herd(Z: np.ndarray, count: int, n_choices: int = _CHOICES) -> np.ndarray:
@@ -197,20 +200,18 @@ def _flat_walker(
 
 
 def _link_walker(links: np.ndarray, walks: Walks) -> Walker:
-    return partial(_walk_links, links[:, walks.columns].T.astype(np.float64), walks)
-
-
-def _walk_links(weights: np.ndarray, walks: Walks, changes: np.ndarray) -> np.ndarray:
     """A sum doesn't depend on the order, so each move's mean change is all that counts."""
-    first = walks.sources[0]
-    means, varies = changes[first], np.flatnonzero(first != walks.sources[1])
-    means[varies] = changes[walks.sources[:, varies]].mean(axis=0)
-    means -= (walks.befores[0] + (walks.befores - walks.befores[0]).mean(axis=0))[:, None]
-    order = walks.players.argsort(kind="stable")
-    players, starts = np.unique(walks.players[order], return_index=True)  # some have no moves
-    parts = np.zeros((walks.n_players, means.shape[1], weights.shape[1]))
-    parts[players] = np.add.reduceat(means[order, :, None] * weights[order, None], starts)
-    return parts.transpose(1, 0, 2)
+    n_outputs, weights = len(links), links[:, walks.columns].T.astype(np.float64)
+    # Every walk has the same source for a plain move, and one of its own for a cross's.
+    is_plain = walks.sources[0] == walks.sources[1]
+    walk, move = np.nonzero(~is_plain | (np.arange(N_WALKS) == 0)[:, None])
+    values = weights[move] / np.where(is_plain[move], 1, N_WALKS)[:, None]
+    places = walks.players[:, None] * n_outputs + np.arange(n_outputs)
+    entries = places[move].ravel(), walks.sources[walk, move].repeat(n_outputs)
+    matrix = csr_array((values.ravel(), entries), (walks.n_players * n_outputs, walks.n_sources))
+    befores = walks.befores[0] + (walks.befores - walks.befores[0]).mean(axis=0)
+    base = np.bincount(places.ravel(), (weights * befores[:, None]).ravel(), matrix.shape[0])
+    return lambda changes: ((matrix @ changes).T - base).reshape(-1, walks.n_players, n_outputs)
 
 
 def _stage_walker(stages: Stages, walks: Walks) -> Walker:
@@ -220,7 +221,12 @@ def _stage_walker(stages: Stages, walks: Walks) -> Walker:
     plan = (*_plan_stages(stages, walks, dealt), leaves)
 
     def walk(changes: np.ndarray) -> np.ndarray:
-        n_rows = changes.shape[1]
+        if (n_rows := changes.shape[1]) <= _FEW_WALKED_ROWS:
+            each = np.zeros((n_rows, n_outputs, walks.n_players), np.float32)
+            steps = aligned_empty(2 * n_leaves, PIECE), np.empty(PIECE, np.int32)
+            for row, own in zip(np.ascontiguousarray(changes.T, np.float32), each, strict=True):
+                walk_row(*(row, *plan, *steps, own))
+            return each.swapaxes(1, 2) / np.float64(dealt.shape[1])
         padded = aligned_zeros(len(changes), -(-n_rows // WALKED_ROWS) * WALKED_ROWS)
         padded[:, :n_rows] = changes
         parts = aligned_zeros(n_outputs, walks.n_players, padded.shape[1])

@@ -2,8 +2,7 @@
 
 A gate is a sparse node, clip(bias + weights . z, 0, 1). A stage's gates form a full binary tree:
 gate k sends its value's share of a row on to gate 2k + 2, and the rest to gate 2k + 1. What reaches
-a leaf is that hidden node's output, so a stage's hidden nodes add up to 1. A fork is a gate of the
-last level but one. The kernels hold it and its two gates in registers, which saves most stores.
+a leaf is that hidden node's output, so a stage's hidden nodes add up to 1.
 
 A strip is `STRIP` neighbouring rows, which a gate works on at once. `inputs` is Z in float32, as
 (strips, columns, `STRIP`). Other arrays with an entry for each row are padded to whole strips too.
@@ -33,7 +32,6 @@ from ._vectors import (
     clip_to_unit,
     fill,
     load,
-    prefetch,
     store,
     total,
     transpose_square,
@@ -42,7 +40,9 @@ from ._vectors import (
 STRIP = 64
 # A strip goes through this many stages while it is in the fastest cache. With many more, the
 # processor could no longer learn how many terms each gate has, and would mispredict every loop.
-_STAGES_AT_ONCE = 8
+_STAGES_AT_ONCE = 32
+# Unsigned, since Numba checks a signed index for wrapping round.
+_ONE, _STRIP = np.uint64(1), np.uint64(STRIP)
 
 
 class Stages(NamedTuple):
@@ -72,29 +72,74 @@ def lay_strips(Z: Reals2, rows: Codes, inputs: SinglesOut3) -> None:
             transpose_square(Z, own, column, inputs, place + column * STRIP, STRIP)
 
 
+@kernel
+def apply_links(inputs: Singles3, links: Singles2, scores: SinglesOut2) -> None:
+    """scores = links @ Z.T. BLAS would round a row's sum in a way that depends on its batch."""
+    keep_loops_plain()
+    for strip in range(len(inputs)):
+        for output in range(len(links)):
+            value = fill(0.0, STRIP)
+            for column in range(links.shape[1]):
+                value += load(inputs[strip], column * STRIP, STRIP) * links[output, column]
+            store(scores[output], strip * STRIP, value)
+
+
 @inlined
 def open_gate(strip: Any, gate: Any, bounds: Any, columns: Any, weights: Any, biases: Any) -> Any:
-    """The gate's value. The next strip is fetched on the way: the processor can't foresee it."""
+    """The gate's value."""
     keep_loops_plain()
+    gate = np.uint64(gate)
     value = fill(biases[gate], STRIP)
-    for term in range(np.uint32(bounds[gate]), np.uint32(bounds[gate + 1])):
-        place = columns[term] * STRIP
-        for line in range(0, STRIP, PIECE):
-            prefetch(strip, strip.size + place + line)
-        value += load(strip, place, STRIP) * weights[term]
+    for term in range(np.uint64(bounds[gate]), np.uint64(bounds[gate + _ONE])):
+        value += load(strip, np.uint64(columns[term]) * _STRIP, STRIP) * weights[term]
     return clip_to_unit(value)
 
 
 @inlined
 def _route(strip: Any, bounds: Any, columns: Any, weights: Any, biases: Any, reach: Any) -> None:
-    """reach[k] becomes the share of each row that gets to gate k, down to the forks."""
+    """reach[k] becomes the share of each row that gets to gate k; the leaves follow the gates.
+
+    It does one gate at a time, since the values of two don't fit in AVX2's registers.
+    """
     keep_loops_plain()
     store(reach, 0, fill(1.0, STRIP))
-    for gate in range(len(biases) // 4):
-        arrived = load(reach, gate * STRIP, STRIP)
+    for gate in range(len(biases)):
         opened = open_gate(strip, gate, bounds, columns, weights, biases)
-        store(reach, (2 * gate + 1) * STRIP, arrived - arrived * opened)
-        store(reach, (2 * gate + 2) * STRIP, arrived * opened)
+        arrived = load(reach, gate * STRIP, STRIP)
+        passed = arrived * opened
+        store(reach, (2 * gate + 1) * STRIP, arrived - passed)
+        store(reach, (2 * gate + 2) * STRIP, passed)
+
+
+@inlined
+def _fold(
+    strip: Any, bounds: Any, columns: Any, weights: Any, biases: Any, leaves: Any, values: Any
+) -> Any:
+    """A stage's one output, from the leaves up. That takes half as many stores as `_route`.
+
+    A gate's value replaces that of its first side in `values`, so a closed gate needs no work.
+    """
+    keep_loops_plain()
+    width = np.uint64(len(leaves)) >> _ONE  # the gates on a level
+    for at in range(width):
+        low, gate = leaves[at + at], width - _ONE + at
+        if bounds[gate] < bounds[gate + _ONE] or biases[gate] > 0:
+            opened = open_gate(strip, gate, bounds, columns, weights, biases)
+            store(values, at * _STRIP, low + opened * (leaves[at + at + _ONE] - low))
+        else:
+            store(values, at * _STRIP, fill(low, STRIP))
+    apart = _STRIP
+    while width > _ONE:
+        width >>= _ONE
+        for at in range(width):
+            gate, place = width - _ONE + at, (at + at) * apart
+            if bounds[gate] < bounds[gate + _ONE] or biases[gate] > 0:
+                opened = open_gate(strip, gate, bounds, columns, weights, biases)
+                kept, passed = load(values, place, STRIP), load(values, place + apart, STRIP)
+                # In this form, a side that gets none of a row has no part in its rounding.
+                store(values, place, kept - opened * kept + opened * passed)
+        apart += apart
+    return load(values, 0, STRIP)
 
 
 @kernel
@@ -110,34 +155,25 @@ def add_stages(
 ) -> None:
     """Add each stage's output to `scores`, which is (outputs, rows).
 
-    The five arrays after `inputs` are `Stages`. `reach` is scratch, of (gates, `STRIP`).
+    The five arrays after `inputs` are `Stages`. `reach` is scratch, of (gates + leaves, `STRIP`).
     """
     keep_loops_plain()
     n_stages, n_gates = biases.shape
     for first in range(0, n_stages, _STAGES_AT_ONCE):
         for strip in range(len(inputs)):
             for stage in range(first, min(first + _STAGES_AT_ONCE, n_stages)):
-                own, own_bounds, own_biases = (
-                    inputs[strip],
-                    bounds[stage * n_gates :],
-                    biases[stage],
-                )
-                _route(own, own_bounds, columns, weights, own_biases, reach)
-                for fork in range(n_gates // 4, n_gates // 2):
-                    left = open_gate(own, 2 * fork + 1, own_bounds, columns, weights, own_biases)
-                    right = open_gate(own, 2 * fork + 2, own_bounds, columns, weights, own_biases)
-                    top = open_gate(own, fork, own_bounds, columns, weights, own_biases)
-                    arrived, leaf = (
-                        load(reach, fork * STRIP, STRIP),
-                        np.uint32(4 * fork + 3 - n_gates),
-                    )
-                    for output in range(len(scores)):
-                        values = leaves[stage, output]
-                        kept = values[leaf] + left * (values[leaf + 1] - values[leaf])
-                        passed = values[leaf + 2] + right * (values[leaf + 3] - values[leaf + 2])
-                        place = output * scores.shape[1] + strip * STRIP
-                        mixed = kept + top * (passed - kept)
-                        store(scores, place, load(scores, place, STRIP) + arrived * mixed)
+                gates = inputs[strip], bounds[stage * n_gates :], columns, weights, biases[stage]
+                if len(scores) == 1:
+                    score = _fold(*gates, leaves[stage, 0], reach)
+                    store(scores, strip * STRIP, load(scores, strip * STRIP, STRIP) + score)
+                    continue
+                _route(*gates, reach)
+                for output in range(len(scores)):
+                    values, own = leaves[stage, output], scores[output]
+                    score = load(own, strip * STRIP, STRIP)
+                    for leaf in range(len(values)):
+                        score += load(reach, (n_gates + leaf) * STRIP, STRIP) * values[leaf]
+                    store(own, strip * STRIP, score)
 
 
 @step
@@ -162,23 +198,12 @@ def sum_over_leaves(
     for place in range(0, partial.size, PIECE):
         store(partial, place, fill(0.0, PIECE))
     for strip in strips:
-        own = inputs[strip]
-        _route(own, bounds, columns, weights, biases, reach)
-        for fork in range(n_gates // 4, n_gates // 2):
-            left = open_gate(own, 2 * fork + 1, bounds, columns, weights, biases)
-            right = open_gate(own, 2 * fork + 2, bounds, columns, weights, biases)
-            top = open_gate(own, fork, bounds, columns, weights, biases)
-            arrived = load(reach, fork * STRIP, STRIP)
-            kept, passed = arrived * (1.0 - top), arrived * top
-            shares = kept * (1.0 - left), kept * left, passed * (1.0 - right), passed * right
-            for k in range(len(derivatives)):
-                derivative = load(derivatives, k * derivatives.shape[1] + strip * STRIP, STRIP)
-                place = (k * n_leaves + 4 * fork + 3 - n_gates) * PIECE
-                for share in shares:
-                    store(
-                        partial, place, add_pieces(load(partial, place, PIECE), share * derivative)
-                    )
-                    place += PIECE
+        _route(inputs[strip], bounds, columns, weights, biases, reach)
+        for k in range(len(derivatives)):
+            derivative, own = load(derivatives[k], strip * STRIP, STRIP), partial[k]
+            for leaf in range(n_leaves):
+                share = load(reach, (n_gates + leaf) * STRIP, STRIP) * derivative
+                store(own, leaf * PIECE, add_pieces(load(own, leaf * PIECE, PIECE), share))
     for k in range(len(derivatives)):
         for leaf in range(n_leaves):
             sums[k, n_gates + leaf] = total(load(partial, (k * n_leaves + leaf) * PIECE, PIECE))

@@ -7,6 +7,8 @@ it moves, its source, and its player. Walk w's moves are those from bounds[w] to
 
 from typing import Any
 
+import numpy as np
+
 from ._compile import (
     Codes,
     Codes2,
@@ -25,11 +27,12 @@ from ._compile import (
     inlined,
     kernel,
 )
-from ._intrinsics import lapack, prefer_wide_vectors
-from ._vectors import clip_to_unit, fill, load, store
+from ._intrinsics import keep_loops_plain, lapack, prefer_wide_vectors
+from ._vectors import PIECE, clip_to_unit, fill, load, store
 from .activations import Activation, activate_first
 
 WALKED_ROWS = 32  # that go through a stage at once
+_FROM_STEP = np.arange(2, dtype=np.float32).repeat(PIECE)  # a window of it is 1 from some step on
 
 
 @kernel
@@ -157,6 +160,69 @@ def walk_stages(
                     credit = load(tree, 0, WALKED_ROWS) - before
                     place = (output * n_players + moves[move, 2]) * n_rows + row
                     store(parts, place, load(parts, place, WALKED_ROWS) + credit)
+
+
+@kernel
+def walk_row(
+    changes: Singles,
+    bounds: Codes,
+    moves: Codes2,
+    befores: Singles,
+    weights: Singles,
+    starts: Singles2,
+    stages: Codes,
+    leaves: Singles3,
+    values: SinglesOut2,
+    players: CodesOut,
+    parts: SinglesOut2,
+) -> None:
+    """As `walk_stages`, for one row: `changes` and `parts` have no axis of rows.
+
+    A vector holds a gate's input after each of `PIECE` steps, so one pass over the tree gives them
+    all. The scratch is `values`, of (2 * gates, `PIECE`), and `players`, of `PIECE`.
+    """
+    keep_loops_plain()
+    n_gates = starts.shape[1]
+    for walk in range(len(stages)):
+        for gate in range(n_gates):
+            store(values, gate * PIECE, fill(starts[walk, gate], PIECE))
+        move, stop = np.uint64(bounds[walk]), np.uint64(bounds[walk + 1])
+        while True:
+            step, player = np.uint64(0), np.int32(-1)
+            while move < stop:
+                following = step + np.uint64(moves[move, 2] != player)
+                if following == PIECE:
+                    break
+                step, player, place = following, moves[move, 2], moves[move, 0] * PIECE
+                change = changes[np.uint32(moves[move, 1])] - befores[move]
+                since = load(_FROM_STEP, PIECE - np.int64(step), PIECE) * change
+                store(values, place, load(values, place, PIECE) + since * weights[move])
+                players[step], move = player, move + np.uint64(1)
+            for output in range(len(parts)):
+                _fold_steps(values, leaves[stages[walk], output])
+                for at in range(np.int64(step)):
+                    credit = values[n_gates, at + 1] - values[n_gates, at]
+                    parts[output, np.uint32(players[at + 1])] += credit
+            if move == stop:
+                break
+            for gate in range(n_gates):
+                store(values, gate * PIECE, fill(values[gate, PIECE - 1], PIECE))
+
+
+@inlined
+def _fold_steps(values: Any, leaves: Any) -> None:
+    """From the gates' inputs, in the first half of `values`, to their trees' in the second."""
+    keep_loops_plain()
+    n_gates = len(leaves) - 1
+    for at in range(len(leaves) // 2):
+        gate, kept, passed = n_gates // 2 + at, leaves[2 * at], leaves[2 * at + 1]
+        opened = clip_to_unit(load(values, gate * PIECE, PIECE))
+        store(values, (n_gates + gate) * PIECE, kept + opened * (passed - kept))
+    for gate in range(n_gates // 2 - 1, -1, -1):
+        low = load(values, (n_gates + 2 * gate + 1) * PIECE, PIECE)
+        high = load(values, (n_gates + 2 * gate + 2) * PIECE, PIECE)
+        opened = clip_to_unit(load(values, gate * PIECE, PIECE))
+        store(values, (n_gates + gate) * PIECE, low + opened * (high - low))
 
 
 @inlined

@@ -16,6 +16,8 @@ from fastelm.kernels import crosses, directions, gates, gradients, rounds, stage
 from fastelm.kernels._compile import OPTIONS
 from fastelm.kernels._vectors import PIECE
 from fastelm.kernels.directions import DRAWS, LANES, MAX_TERMS
+from fastelm.kernels.rules import add_rules
+from fastelm.kernels.single_rows import QUEUE_ROWS, score_rows
 from fastelm.kernels.stages import STRIP
 
 pytestmark = pytest.mark.parametrize("seed", range(8))
@@ -52,7 +54,8 @@ class Trees:
         self.reaches = [
             twins.reach(self.Z, *own) for own in zip(matrices, self.biases, strict=True)
         ]
-        self.inputs, self.scratch = singles(twins.strips(self.Z, STRIP)), blank(self.n_gates, STRIP)
+        self.inputs = singles(twins.strips(self.Z, STRIP))
+        self.scratch = blank(2 * self.n_gates + 1, STRIP)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -71,6 +74,36 @@ def test_add_stages(seed):
     stages.add_stages(t.inputs, *t.terms, t.biases, leaves, t.scratch, scores)
     expected = sum(v @ r[:, t.n_gates :].T for v, r in zip(leaves, t.reaches, strict=True))
     np.testing.assert_allclose(scores, 1 + expected, **CLOSE)
+
+
+def test_apply_links(seed):
+    t = Trees(seed, 1)
+    links, scores = singles(t.rng.normal(size=(3, t.Z.shape[1]))), blank(3, len(t.Z))
+    stages.apply_links(t.inputs, links, scores)
+    np.testing.assert_allclose(scores, links @ t.Z.T, **CLOSE)
+
+
+def test_score_rows(seed):
+    t, n_rules = Trees(seed, 40), 5 * seed
+    width, normal = t.Z.shape[1], lambda *shape: singles(t.rng.normal(size=shape))
+    links, leaves = normal(t.n_outputs, width), normal(40, t.n_outputs, t.n_gates + 1)
+    terms, biases = random_terms(t.rng, 3 * n_rules, width), normal(n_rules, 3)
+    outputs, values = codes(t.rng.integers(t.n_outputs, size=n_rules)), normal(n_rules)
+    trees, chains = (*t.terms, t.biases, leaves), (*terms, biases, outputs, values)
+    shape, scores = (QUEUE_ROWS, t.biases.size + 1), blank(len(t.Z), t.n_outputs)
+    queue = np.empty(shape, np.int32), blank(*shape)
+    score_rows(t.Z.astype(float), links, *trees, *chains, *queue, scores)
+
+    opened = np.clip(t.Z @ twins.dense(*terms, width).T + biases.ravel(), 0, 1)
+    products = opened.reshape(len(t.Z), n_rules, 3).prod(axis=2) * values
+    expected = t.Z @ links.T + products @ np.eye(t.n_outputs)[outputs]
+    expected += sum(r[:, t.n_gates :] @ v.T for v, r in zip(leaves, t.reaches, strict=True))
+    np.testing.assert_allclose(scores, expected, **CLOSE)
+
+    stages.apply_links(t.inputs, links, in_strips := blank(*scores.T.shape))
+    stages.add_stages(t.inputs, *trees, t.scratch, in_strips)
+    add_rules(t.inputs, *chains, in_strips)
+    np.testing.assert_array_equal(scores, in_strips.T)
 
 
 def test_sum_over_leaves(seed):

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 import twins
 
+from fastelm.kernels._vectors import PIECE
 from fastelm.kernels.activations import SIGMOID
-from fastelm.kernels.walks import WALKED_ROWS, walk_nodes, walk_stages
+from fastelm.kernels.walks import WALKED_ROWS, walk_nodes, walk_row, walk_stages
 
 pytestmark = pytest.mark.parametrize("seed", range(6))
-N_WALKS, N_PLAYERS, N_SOURCES = 3, 7, 5
+N_WALKS, N_PLAYERS, N_SOURCES = 3, 23, 5  # a walk has about as many steps as `PIECE`
 
 
 def random_walks(rng, n_targets, n_rows):
@@ -54,7 +55,7 @@ def test_walk_nodes(seed, real, vote):
     np.testing.assert_allclose(parts, 1 + expected, atol=1e-9 if real is float else 1e-4)
 
 
-def test_walk_stages(seed):
+def test_walk_stages_and_walk_row(seed):
     rng, n_outputs, n_gates = np.random.default_rng(seed), 1 + seed % 3, 2 ** (1 + seed % 4) - 1
     walks = changes, bounds, moves, befores = random_walks(rng, n_gates, 2 * WALKED_ROWS)
     weights, starts = rng.normal(size=len(moves)), rng.random((N_WALKS, n_gates))
@@ -76,3 +77,11 @@ def test_walk_stages(seed):
     parts, plan = np.ones(expected.T.shape, np.float32), (bounds, moves, *singles[1:], stages)
     walk_stages(singles[0], *plan, leaves.astype(np.float32), *scratch, parts)
     np.testing.assert_allclose(parts.T, 1 + expected, atol=1e-4)
+
+    for row, own in zip(singles[0].T.copy(), expected, strict=True):
+        parts, values = (
+            np.ones(own.T.shape, np.float32),
+            np.full((2 * n_gates, PIECE), np.nan, "f4"),
+        )
+        walk_row(row, *plan, leaves.astype(np.float32), values, np.empty(PIECE, np.int32), parts)
+        np.testing.assert_allclose(parts.T, 1 + own, atol=1e-4)

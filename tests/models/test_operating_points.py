@@ -57,7 +57,6 @@ def test_an_extreme_cut_rests_on_more_rows_than_the_sample_has(method, grouped):
     assert 0.0001 < moved.predict(X)[y == 0].mean() < 0.0004
 
 
-@pytest.mark.filterwarnings("ignore::fastelm.DriftWarning")
 def test_a_tight_budget_holds_beside_a_scored_category():
     def table(y, rng):
         X = rng.standard_normal((len(y), 6))
@@ -67,7 +66,9 @@ def test_a_tight_budget_holds_beside_a_scored_category():
     y, rates = np.arange(60_000) < 120, []
     for rng in map(np.random.default_rng, range(4)):
         model = fastelm.fit(table(y, rng), y, random_state=0).at_operating_point(flag_rate=0.001)
-        rare, common = (model.predict(table(np.full(30_000, own), rng)) for own in (True, False))
+        with pytest.warns(fastelm.DriftWarning):
+            rare = model.predict(table(np.ones(10_000, bool), rng))
+        common = model.predict(table(np.zeros(50_000, bool), rng))
         rates.append(0.002 * rare.mean() + 0.998 * common.mean())
     assert 0.0008 < np.mean(rates) < 0.00105
 

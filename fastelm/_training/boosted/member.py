@@ -96,7 +96,7 @@ class Plan:
             tried=aligned_empty(SCRATCH_ROWS, RAMPS),
             lanes=np.empty(n_gates, np.int32),
             ramps=np.empty((n_gates, 3), np.float32),
-            reach=aligned_empty(n_gates, STRIP),
+            reach=aligned_empty(n_gates + n_leaves, STRIP),
             partial=aligned_empty(2 * n_outputs, n_leaves, PIECE),
             sums=np.empty((2 * n_outputs, n_gates + n_leaves)),
             gram=np.empty((n_leaves, n_leaves)),

@@ -14,7 +14,7 @@ from fastelm._base.pool import SHORT_TASK, Pool
 from fastelm._base.spool import Kept, Spool
 from fastelm._columns.encoding import Scale
 from fastelm._data.arrays import Features
-from fastelm._fitted.networks import as_inputs, padded
+from fastelm._fitted.networks import as_inputs, padded, reach_scratch
 from fastelm._rows.census import Census
 from fastelm._rows.partitions import RowInfo
 from fastelm._rows.splits import TRAIN, VALIDATE
@@ -137,7 +137,7 @@ class Loader:
             features[:, own] = laid
             for member, (links, stages) in enumerate(self.starts):
                 found = aligned_zeros(len(links), laid.shape[1])
-                add_stages(inputs, *stages, aligned_empty(stages.biases.shape[1], STRIP), found)
+                add_stages(inputs, *stages, reach_scratch(stages), found)
                 # Unlike BLAS, einsum gives a row the same sum wherever it lies in a block.
                 of_links = np.einsum("oc,scr->osr", links, inputs).reshape(found.shape)
                 scores[member, :, own] = found + of_links
