@@ -60,6 +60,14 @@ class Column:
         self._native = series.to_native()
         self._library = series.implementation
 
+    @cached_property
+    def _dtype(self) -> Any:
+        """Narwhals would look through a column of objects for text, which takes 0.1 ms."""
+        import narwhals.stable.v2 as nw
+
+        is_object = self._library.is_pandas() and self._native.dtype == object
+        return nw.Object() if is_object else self._series.dtype
+
     def kind(self) -> Kind:
         """Say what the column is stored as, or raise if it can't be used. Text is a category."""
         if self._is_stored_as_numbers():
@@ -181,7 +189,7 @@ class Column:
     @cached_property
     def distinct(self) -> Levels:
         """As `levels`, though they may mix text with numbers or dates."""
-        dtype = self._series.dtype
+        dtype = self._dtype
         if dtype.is_temporal() or dtype.is_nested():
             if self._series.null_count() == len(self._series):
                 return Levels(np.full(len(self._series), -1), [])
@@ -246,7 +254,7 @@ class Column:
     def is_categorical(self) -> bool:
         import narwhals.stable.v2 as nw
 
-        return self._series.dtype in (nw.Categorical, nw.Enum)
+        return self._dtype in (nw.Categorical, nw.Enum)
 
     def _is_stored_as_times(self) -> bool:
         return self.times is not None
@@ -263,13 +271,13 @@ class Column:
             return self._native.dtype.kind in "fiub"
         if self._library.is_pyarrow() and self._native.type == "halffloat":
             return True  # older versions of Narwhals don't know it
-        dtype = self._series.dtype
+        dtype = self._dtype
         return dtype.is_numeric() or dtype.is_boolean() or self._is_decimal()
 
     def _is_decimal(self) -> bool:
         if self._library.is_pyarrow():  # Narwhals doesn't know Arrow's narrow decimals
             return str(self._native.type).startswith("decimal")
-        return self._series.dtype.is_decimal()
+        return self._dtype.is_decimal()
 
     def _stored_numbers(self) -> np.ndarray:
         native = self._native

@@ -89,9 +89,15 @@ class Table:
                 f"X has duplicate column names: {list_names(repeated)}. "
                 "Columns are matched by name, so rename or drop the repeats."
             )
+        self.native, self.n_rows = native, len(native)
+
+    @cached_property
+    def frame(self) -> Any:
+        """Wrapping takes 0.2 ms, and a pandas table of plain numbers never needs it."""
         with no_fork:  # Narwhals imports its code for each library on first use
-            self.frame = nw.from_native(native, eager_only=True)
-        self.n_rows = len(native)
+            import narwhals.stable.v2 as nw
+
+            return nw.from_native(self.native, eager_only=True)
 
     def column(self, name: str, markers: Markers = NO_MARKERS) -> Column:
         return Column(name, self.frame.get_column(name), markers)
@@ -117,7 +123,7 @@ class Table:
             )
 
     def _plain_numbers(self, names: Sequence[str]) -> np.ndarray:
-        native = self.frame.to_native()
+        native = self.native
         if tuple(names) != self.names:
             native = native.take([self._positions[name] for name in names], axis=1)
         return native.to_numpy(np.float64)
@@ -173,15 +179,14 @@ class TableFeatures(_BlockwiseTable):
         self.n_rows = self._table.n_rows
 
     def blocks(self, max_rows: int) -> Iterator[Raw]:
-        frame = self._table.frame
         if 0 < self.n_rows <= max_rows:
-            yield frame.to_native()
+            yield self._table.native
             return
         for start in range(0, self.n_rows, max_rows):
-            yield frame[start : min(start + max_rows, self.n_rows)].to_native()
+            yield self._table.frame[start : min(start + max_rows, self.n_rows)].to_native()
 
     def take(self, rows: np.ndarray) -> Raw:
-        return super().take(rows) if self.n_rows else self._table.frame.to_native()
+        return super().take(rows) if self.n_rows else self._table.native
 
 
 class StreamedTable(_BlockwiseTable):
@@ -213,7 +218,7 @@ def concat_tables(blocks: list[Raw]) -> Raw:
     """Stack tables of one library, keeping categorical columns categorical."""
     tables = [Table(block) for block in blocks]
     tables = [table for table in tables if table.n_rows] or tables[:1]
-    first, natives = tables[0], [table.frame.to_native() for table in tables]
+    first, natives = tables[0], [table.native for table in tables]
     if len(natives) == 1:
         return natives[0]
     if any(table.names != first.names for table in tables):
@@ -246,7 +251,7 @@ def find_column(columns: Sequence[Any], key: Any, subject: str) -> int:
 
 
 def _gather(table: Table, rows: np.ndarray) -> Raw:
-    native = table.frame.to_native()
+    native = table.native
     if not table.frame.implementation.is_pyarrow():
         return table.frame[rows].to_native() if len(rows) else native.head(0)
     columns = {}
