@@ -80,6 +80,11 @@ class Graph:
         """A slice of the second axis."""
         return self("Slice", value, [start], [stop], [1])
 
+    def positions(self, known: np.ndarray, values: Value) -> Value:
+        """Each whole number's position among the known ones, or -1."""
+        table = dict(keys_int64s=known.tolist(), values_int64s=range(len(known)))
+        return self("LabelEncoder", values, domain="ai.onnx.ml", default_int64=-1, **table)
+
     def search(self, edges: np.ndarray, values: Value) -> Value:
         """How many of the sorted edges are at or below each value. NaN counts one more than all."""
         n_steps, counts = (len(edges) + 1).bit_length(), self.constant(0)

@@ -4,6 +4,7 @@ Between them a date's parts name each single day, so a model with all of them me
 the parts that will still mean something on later rows are kept.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self, cast
 
@@ -20,12 +21,14 @@ from fastelm._data.times import (
     Times,
     check_format,
     clock_changes,
+    date_reader,
     find_zone,
     local_times,
+    read_instant,
     utc_offsets,
 )
 from fastelm._rows.time import bin_means, f_ratios, trend_and_shocks
-from .coding import ColumnCoding, InputColumn, TableSample, TrainingCoding
+from .coding import Cell, ColumnCoding, InputColumn, TableSample, TrainingCoding
 from .drift import Binned, ColumnDrift, ColumnProfile
 
 _PARTS: dict[TimeKind, tuple[str, ...]] = {
@@ -100,6 +103,20 @@ class CalendarCoding(ColumnCoding):
         for position, part in enumerate(self.parts):
             out[:, position] = parts[part]
         out[missing] = np.nan
+
+    def encode_cell(self, name: str, value: Any, markers: Markers) -> Cell:
+        read = value
+        if type(value) is str and not markers.words:
+            with suppress(ValueError):
+                read = date_reader(self.text_format)(value.strip())
+        if self.holds != "datetime" or not (found := read_instant(read, self.zone)):
+            return super().encode_cell(name, value, markers)
+        seconds, fraction, local = found
+        _, month, day, hour, minute, second, weekday, day_of_year, _ = local.timetuple()
+        parts = dict(month=month, day=day, weekday=weekday, day_of_year=day_of_year)
+        hours = (3600 * hour + 60 * minute + second + fraction) / 3600
+        every = {"days": (seconds + fraction) / DAY, "hour": hours, **parts}
+        return [float(every[part]) for part in self.parts], None
 
     def _kind_error(self, name: str, found: str) -> ValueError:
         fitted = KIND_NAMES[self.holds]

@@ -243,9 +243,7 @@ class CrossedEncoder(Encoder):
             for factor in cross.factors:
                 bins = factor.onnx_bins(graph, self._base, encoded, positions)
                 cells = graph("Add", graph("Mul", cells, factor.size), bins)
-            known = dict(keys_int64s=cross.cells.tolist(), values_int64s=range(len(cross.cells)))
-            rows = graph("LabelEncoder", cells, domain="ai.onnx.ml", default_int64=-1, **known)
-            scores.append(graph("Gather", cross.padded_scores, rows))
+            scores.append(graph("Gather", cross.padded_scores, graph.positions(cross.cells, cells)))
         return graph("Concat", encoded, *scores, axis=1), positions
 
 

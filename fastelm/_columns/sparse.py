@@ -161,12 +161,7 @@ class WideEncoder(Encoder):
         parts = [_onnx_sums(graph, _COLUMNS, _VALUES, kept)] if len(kept) else []
         values = graph("Where", graph("IsNaN", _VALUES), 0.0, _VALUES)
         sizes, signs = graph("Min", graph("Abs", values), _HUGE), graph("Sign", values)
-        positions: Value | int = -1
-        if len(self.known):
-            known = dict(keys_int64s=self.known.tolist(), values_int64s=range(len(self.known)))
-            positions = graph(
-                "LabelEncoder", _COLUMNS, domain="ai.onnx.ml", default_int64=-1, **known
-            )
+        positions = graph.positions(self.known, _COLUMNS) if len(self.known) else -1
         if self.n_buckets:
             rest = graph("Mul", signs, graph("Gather", 1.0 * (self._slots < 0), positions))
             parts.append(_onnx_sketch(graph, sizes, rest, self.n_buckets))

@@ -169,6 +169,19 @@ def object_times(name: str, values: np.ndarray, missing: np.ndarray) -> Times | 
     return Times(kind, seconds, fraction, zones.pop() if len(zones) == 1 else "UTC")
 
 
+def read_instant(value: Any, zone: str | None) -> tuple[int, float, datetime] | None:
+    """One date's seconds and fraction, as in `Times`, and its time on the zone's clocks.
+
+    None for any other value, and for a date that has a zone where `zone` is None, or the reverse.
+    """
+    if _form(value) == ("datetime", zone is not None) and value == value:
+        seconds, nanoseconds = _seconds_and_nanoseconds(value)
+        with suppress(OverflowError):
+            instant = (_EPOCH + timedelta(0, seconds)).astimezone(find_zone(zone or "UTC"))
+            return seconds, nanoseconds / 10**9, instant
+    return None
+
+
 def _from_ticks(
     kind: TimeKind, ticks: np.ndarray, missing: np.ndarray, unit: str, zone: str | None
 ) -> Times:
@@ -219,6 +232,7 @@ def zone_name(zone: tzinfo) -> str:
     return f"{'-' if minutes < 0 else '+'}{hours:02}:{rest:02}" if minutes else "UTC"
 
 
+@lru_cache(maxsize=1024)
 def find_zone(name: str) -> tzinfo:
     if name == "UTC":  # which must work on a machine without a zone database too
         return UTC

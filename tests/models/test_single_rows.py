@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
+from datetime import UTC, date, datetime
 
 import numpy as np
 import pandas as pd
@@ -61,6 +62,21 @@ def test_values_on_the_edges_of_a_cross_and_beyond_its_cells():
     edges = stored(model)["encoder"]["cross_edges"][:200]
     for X in later, table[: len(edges)].assign(seconds=edges), table[:9].assign(seconds=np.nan):
         assert_array_equal(singly(model.decision_function, X), model.decision_function(X))
+
+
+@pytest.mark.parametrize("zone", [None, "UTC", "America/St_Johns", "+05:45"])
+def test_dates(zone):
+    rng = np.random.default_rng(0)
+    when = pd.to_datetime(rng.integers(-(10**18), 4 * 10**18, 300), utc=zone is not None)
+    table = pd.DataFrame(dict(when=when.tz_convert(zone) if zone else when))
+    model = fastelm.fit(table, np.arange(300) % 2, **small("stratified"))
+    ends = datetime.min, datetime.max, date(2024, 2, 29), "2024-02-29"
+    odd = [own.replace(tzinfo=UTC) for own in ends[:2]] if zone else ends
+    for value in [*when[:100], *map(str, table["when"][:100]), *odd, pd.NaT, None, "NA"]:
+        rows = [dict(when=value)]
+        assert_array_equal(model.scaled_inputs(rows), model.scaled_inputs(5 * rows)[:1])
+    with pytest.raises(ValueError, match="time zone"):
+        model.predict([dict(when=datetime(2024, 1, 1, tzinfo=None if zone else UTC))])
 
 
 def test_costs_of_a_rows_own():
