@@ -10,7 +10,7 @@ import argparse
 import warnings
 
 from bench.output import print_machine, print_table
-from bench.speed import default, published
+from bench.speed import default, published, serving
 from bench.suite.methods import add_method_option
 from fastelm.kernels import warm_up
 
@@ -24,11 +24,15 @@ _OF_DEFAULT = (
     default.keel_100,
     default.segments,
     default.large,
-    default.array_row,
-    default.dict_row,
     default.two_threads,
     default.start_up,
     default.chart,
+    serving.array_row,
+    serving.dict_row,
+    serving.reasons,
+    serving.first_row,
+    serving.file_sizes,
+    serving.payments,
 )
 PARTS = {part.__name__: part for part in (*_OF_PUBLISHED, *_OF_DEFAULT)}
 

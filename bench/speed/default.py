@@ -1,12 +1,10 @@
-"""The default method, against the trees that users would otherwise pick."""
+"""The default method's fit, against the trees that users would otherwise pick."""
 
 import tempfile
-import warnings
 from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.figure import Figure
 from threadpoolctl import threadpool_limits
 
@@ -17,9 +15,6 @@ from bench.output import result_path
 from bench.speed.timing import THREADS, Job, in_turn, report
 from bench.suite import real_tables, workloads
 from bench.suite.methods import DEFAULT, fit_ours
-from bench.tables.classifiers import Levels, fit_lightgbm, hold_back
-
-_SINGLE_ROWS = 300
 
 
 def _title(method: str) -> str:
@@ -60,53 +55,7 @@ def segments(method: str) -> None:
     fits = [partial(fit_ours, method, n_jobs=1), lambda X, y: peers.lightgbm().fit(X, y)]
     ours, theirs = in_turn([partial(fit_each, fit) for fit in fits], 3)
     work = f"{_title(method)} fit, one of {len(tasks)} small segments, one thread"
-    report(work, "LightGBM", ours[0] / len(tasks), theirs[0] / len(tasks), None)
-
-
-def array_row(method: str) -> None:
-    _, train, (X, y) = next(outer_splits(workloads.keel("yeast5"), [0]))
-    models = [fit_ours(method, *train)]
-    models += [peers.lightgbm(n_jobs=threads).fit(*train) for threads in THREADS]
-
-    def row_by_row(model: Any) -> np.ndarray:
-        return np.concatenate([model.predict(X[row : row + 1]) for row in range(len(X))])
-
-    ours, *others = in_turn([partial(row_by_row, model) for model in models], 7)
-    best = min(others, key=lambda run: run[0])
-    gmeans = 100 * fastelm.gmean(y, ours[1]), 100 * fastelm.gmean(y, best[1])
-    report("Predict one row of yeast5", "LightGBM", ours[0] / len(X), best[0] / len(X), 10, *gmeans)
-
-
-def dict_row(method: str) -> None:
-    """LightGBM takes no dict. It gets a DataFrame, or codes that its caller has looked up."""
-    train, (X, _) = real_tables.first_fold("late-flight")
-    rows, model = X.iloc[:_SINGLE_ROWS].to_dict("records"), fit_ours(method, *train)
-    learn, stop = hold_back(*train)
-    levels = Levels(learn[0])
-    peer = fit_lightgbm(levels, learn, stop, max(THREADS))
-    types = {name: pd.CategoricalDtype(known) for name, known in levels.known.items()}
-    codes = {name: {v: at for at, v in enumerate(known)} for name, known in levels.known.items()}
-
-    def as_frame(row: dict[str, Any]) -> np.ndarray:
-        cells = {
-            k: pd.Categorical([v], dtype=types[k]) if k in types else [v] for k, v in row.items()
-        }
-        return peer.booster_.predict(pd.DataFrame(cells), num_threads=1)
-
-    def as_codes(row: dict[str, Any]) -> np.ndarray:
-        cells = [codes[k].get(v, np.nan) if k in codes else v for k, v in row.items()]
-        return peer.booster_.predict(np.array([cells], float), num_threads=1)
-
-    def row_by_row(predict: Any) -> np.ndarray:
-        return np.concatenate([predict(row) for row in rows])
-
-    routes = lambda row: model.predict_proba([row]), as_frame, as_codes
-    with warnings.catch_warnings(action="ignore"):  # pandas warns of an unseen level
-        ours, framed, coded = in_turn([partial(row_by_row, route) for route in routes], 5)
-    np.testing.assert_allclose(framed[1], coded[1])
-    work, each = "Predict one dict of late-flight", ours[0] / len(rows)
-    report(work, "LightGBM, given a DataFrame", each, framed[0] / len(rows), 10)
-    report(work, "LightGBM, given the levels' codes", each, coded[0] / len(rows), None)
+    report(work, "LightGBM", ours[0] / len(tasks), theirs[0] / len(tasks), 1)
 
 
 def two_threads(method: str) -> None:

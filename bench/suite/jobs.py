@@ -238,6 +238,7 @@ class RealTable(_Long):
         self.train, self.test = real_tables.first_fold("late-flight")
         self.model, self.rows = fastelm.load("flights.elm"), self.test[0][:100].to_dict("records")
         self.model.predict(self.test[0][:1])  # the first table pays for imports
+        self.model.explain(self.rows[:1])  # and the first explanation plans its walks
 
     def time_default_fit(self, n_jobs: int) -> None:
         fit_ours(METHOD, *self.train, n_jobs=n_jobs)
@@ -250,6 +251,21 @@ class RealTable(_Long):
     def time_default_predict_100_dicts_in_turn(self) -> None:
         for row in self.rows:
             self.model.predict([row])
+
+    def time_reasons_for_100_dicts_in_turn(self) -> None:
+        for row in self.rows:
+            self.model.explain([row]).reasons(0)
+
+    @_unit("× importing numba and scipy.linalg")
+    def track_load_and_first_row_with_a_cold_cache(self) -> float:
+        script = workloads.first_prediction(os.path.abspath("flights.elm"), self.rows[0])
+        with tempfile.TemporaryDirectory() as folder:
+            bare = min(workloads.process_seconds(workloads.BARE_IMPORT, folder) for _ in "123")
+            return workloads.process_seconds(script, folder) / bare
+
+    @_unit("KB")
+    def track_file(self) -> float:
+        return os.path.getsize("flights.elm") / 1000
 
     @_unit("average precision %")
     def track_default_average_precision(self) -> float:

@@ -1,11 +1,14 @@
 """Each kernel alone, on one thread."""
 
+from itertools import product
+
 import numpy as np
 from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
 from fastelm._fitted.layer import scratch
 from fastelm._training.boosted.directions import Inputs, start_search
+from fastelm._training.boosted.limits import NO_LIMITS
 from fastelm._training.boosted.rules import search_rules
 from fastelm._training.boosted.settings import BoostSettings, RuleSettings
 from fastelm.kernels import (
@@ -191,11 +194,12 @@ class Rules(_Kernel):
         self.derivatives = np.array([gradients, np.ones(n)], np.float32)
         self.ramps, self.outputs = np.full((16, 4, 3), -1, np.float32), np.zeros(16, np.int32)
         self.ramps[:, 0] = [(feature, 1 / 32, -4) for feature in range(16)]
-        self.found = search_rules(self.features, *self.derivatives, self.ramps, 0, RuleSettings())
+        self.given = self.features, NO_LIMITS, *self.derivatives, self.ramps, 0, RuleSettings()
+        self.found = search_rules(*self.given)
         self.scores = aligned_zeros(1, n)
 
     def time_search(self) -> None:
-        search_rules(self.features, *self.derivatives, self.ramps, 0, RuleSettings())
+        search_rules(*self.given)
 
     def time_sum_over_rules(self) -> None:
         sums = np.zeros((16, 5))
@@ -287,7 +291,8 @@ class Stage(_Kernel):
     def time_choose_ramps(self) -> None:
         work = np.empty((2, len(self.values)), np.int32), np.empty((64, 2), np.int32)
         tried = aligned_zeros(gates.SCRATCH_ROWS, gates.RAMPS)
-        gates.choose_ramps(self.values, self.sampled, *self.random, 2.0, *work, tried, *self.chosen)
+        given = self.values, self.sampled, *self.random, 2.0, NO_LIMITS
+        gates.choose_ramps(*given, *work, tried, *self.chosen)
 
     def time_credit_directions(self) -> None:
         directions.credit_directions(*self.chosen, *self.current, self.search)
@@ -309,6 +314,9 @@ class Stage(_Kernel):
     def time_add_stages(self) -> None:
         stage = *self.gates, self.biases, self.leaves
         stages.add_stages(self.inputs, *stage, self.reach, self.scores)
+
+    def time_apply_links(self) -> None:
+        stages.apply_links(self.inputs, self.Z[:1], self.scores)
 
 
 class Cross(_Kernel):
@@ -351,3 +359,23 @@ class Walks(_Kernel):
     def time_walk_stages(self) -> None:
         work = aligned_zeros(32, walks.WALKED_ROWS), aligned_zeros(1, 64, walks.WALKED_ROWS)
         walks.walk_stages(self.changes, *self.plan, *self.stage, *work, aligned_zeros(1, 30, 256))
+
+    def time_walk_row(self) -> None:
+        work = aligned_zeros(62, PIECE), np.empty(PIECE, np.int32)
+        walks.walk_row(
+            self.changes[:, 0].copy(), *self.plan, *self.stage, *work, aligned_zeros(1, 30)
+        )
+
+
+def run_each_once() -> None:
+    """Shows that they all run, in far less time than asv's process for each."""
+    for kind in _Kernel.__subclasses__():
+        params = getattr(kind, "params", ())
+        for given in product(*(params if len(getattr(kind, "param_names", ())) != 1 else [params])):
+            for name in (name for name in dir(kind) if name.startswith("time_")):
+                (benchmark := kind()).setup(*given)
+                getattr(benchmark, name)(*given)
+
+
+if __name__ == "__main__":
+    run_each_once()

@@ -1,12 +1,13 @@
 """The data and the jobs that every benchmark shares."""
 
+import json
 import os
 import subprocess
 import sys
 import time
 from itertools import combinations
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -163,6 +164,12 @@ def mixed_table(n_rows: int, seed: int = 0) -> Table:
 def first_fit(ours: str) -> str:
     """A script that imports fastelm and makes one small fit."""
     return _FIRST_FIT.format(options=OURS[ours])
+
+
+def first_prediction(path: str, row: dict[str, Any]) -> str:
+    """A script that loads a model and predicts this row."""
+    model = f"fastelm.load({path!r})"
+    return f"import json, fastelm; {model}.predict_proba([json.loads({json.dumps(row)!r})])"
 
 
 def process_seconds(code: str, cache: str) -> float:

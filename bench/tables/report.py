@@ -1,5 +1,7 @@
 """Merged results as Markdown: each table, the means and times, and where fastelm is behind."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 
@@ -46,6 +48,7 @@ def print_report(results: pd.DataFrame) -> None:
         for measure, title in TITLES.items():
             for name in ours:
                 _print_losses(by_table(results, measure), name, peers, title)
+        _print_races(results, ours, peers)
     print(f"\n{CREDIT}")
 
 
@@ -97,6 +100,19 @@ def _print_summary(results: pd.DataFrame, kind: str) -> None:
         )
         if (marks != "").any():
             print(f"† Not side by side: {BASELINE} was timed in another run.")
+
+
+def _print_races(results: pd.DataFrame, ours: list[str], peers: list[str]) -> None:
+    """Only between methods that were timed in one run."""
+    runs, rows = by_table(results, "run"), []
+    for name, peer, job in product(ours, peers, ("fit", "predict")):
+        if (runs[name] == runs[peer]).all():
+            seconds = by_table(results, f"{job}_seconds")
+            ratios, whole = seconds[peer] / seconds[name], seconds[peer].sum() / seconds[name].sum()
+            speeds = f"{whole:#.3g}×", f"{np.exp(np.log(ratios).mean()):#.3g}×"
+            rows.append([name, peer, job, f"{(ratios > 1).sum()} of {len(ratios)}", *speeds])
+    header = ["Classifier", "Against", "Job", "Sooner on", "Speed, in all", "Geometric mean"]
+    print_table("Side by side", header, rows)
 
 
 def _print_losses(scores: pd.DataFrame, ours: str, peers: list[str], title: str) -> None:

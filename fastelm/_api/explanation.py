@@ -261,19 +261,16 @@ class Explanations:
             raise TypeError("explain doesn't take Dask input. Give it one partition at a time.")
         features, watch = as_features(X), Watch(self._encoding.profile)
         values = self.empty_values(features.n_rows, self._fitted.predictor.n_outputs)
-        n_jobs, start = check("n_jobs", n_jobs), 0
-        try:
-            explainer = self._explainer_for(background)
-            if lone := explainer.of_row(X):  # which needs no threads, nor their limiter
-                values[:] = lone.values
-            else:
-                with open_pool(n_jobs) as pool:
-                    for inputs, block in explainer.stream(features, pool, watch):
-                        values[start : start + len(block), inputs] = block
-                        start += len(block)
-        except InfiniteInput:
-            features.check()  # names the row and the column
-            raise
+        with open_pool(check("n_jobs", n_jobs)) as pool:
+            explainer, start = self._explainer_for(background), 0
+            try:
+                blocks = explainer.of_row(X) or explainer.stream(features, pool, watch)
+                for inputs, block in blocks:
+                    values[start : start + len(block), inputs] = block
+                    start += len(block)
+            except InfiniteInput:
+                features.check()  # names the row and the column
+                raise
         base, is_flat, predicted = explainer.base, values.shape[2] == 1, None
         columns, data = tuple(self._columns), _own_values(self._base, features)
         if isinstance(head, TargetHead):

@@ -20,7 +20,7 @@ from fastelm._base.parameters import RATES, check
 from fastelm._base.pool import open_pool
 from fastelm._base.records import freeze
 from fastelm._base.resources import check_result_size
-from fastelm._data.tables import as_features, is_dask, list_names
+from fastelm._data.tables import as_features, is_dask, list_names, lone_record
 from fastelm._fitted.fitted import AnyFitted, FittedModel, Report
 from fastelm._fitted.heads import ClassHead
 from fastelm._fitted.networks import BaseNetwork, BoostedNetwork, DenseNetwork
@@ -1144,7 +1144,7 @@ def _apply_exposed(predictor: Predictor, finish: Any, n_jobs: Any, X: Any, expos
 
 def _within_memory(predictor: Predictor, X: Any) -> Any:
     """X, unless the scores of its rows would be too large. A model may have 100,000 nodes."""
-    if is_dask(X) or (type(X) is list and not X):
+    if is_dask(X) or lone_record(X) or (type(X) is list and not X):
         return X
     features = as_features(X)
     n_bytes = np.dtype(np.float64).itemsize * features.n_rows * predictor.n_outputs

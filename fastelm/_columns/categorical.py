@@ -174,15 +174,12 @@ class CategoryCoding(ColumnCoding):
             return super().encode_cell(name, value, markers)
         at = self.index.position(None if markers.words and markers.covers(text or "") else text)
         at = self.unknown_position if at < 0 else at
-        flags = self._flag_lists[at if at < self.n_flags else -2]
+        flags = [0.0] * self.n_flags
+        if 0 <= at < self.n_flags:
+            flags[at] = 1.0
+        elif at < 0 and self.unknown_flags is not None:
+            flags = self.unknown_flags.tolist()
         return flags + self._padded_scores[at].tolist(), at
-
-    @cached_property
-    def _flag_lists(self) -> list[list[float]]:
-        """Of each flagged level, then of any other level, and last of an unknown one."""
-        flags = np.eye(self.n_flags + 2, self.n_flags)
-        flags[-1] = 0 if self.unknown_flags is None else self.unknown_flags
-        return flags.tolist()
 
     def encode_levels(self, positions: np.ndarray, out: np.ndarray) -> LevelMatch:
         self._write(positions, out)

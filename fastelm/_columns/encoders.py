@@ -84,7 +84,8 @@ class Encoder(ABC):
     def read_row(self, raw: Raw) -> Row | None:
         """As `read`, in plain Python, if `raw` is one row in a form that allows it.
 
-        For one row, each call of NumPy takes longer than all of a column's work does here.
+        For one row, each call of NumPy takes longer than all of a column's work does here. The
+        result is new, so its caller may add to it.
         """
         return None
 
@@ -243,7 +244,10 @@ class TableEncoder(Encoder):
         encoded: list[float] = []
         levels, markers = {}, self.markers
         for name, position, encode_cell in self._cell_encoders:
-            values, level = encode_cell(name, row.get(name), markers)
+            try:
+                values, level = encode_cell(name, row.get(name), markers)
+            except (TypeError, ValueError, OverflowError):
+                return None  # so that `read` words the error, as it does for a batch
             encoded += values
             if level is not None:
                 levels[position] = level

@@ -11,7 +11,6 @@ from fastelm._base.onnx_graph import Graph, Value, refusal
 from fastelm._data.columns import PLAIN_NUMBERS, Column
 from fastelm._data.numbers import (
     ANY_SIGN,
-    LONG,
     PLAIN,
     UNITS,
     NumberFormat,
@@ -73,10 +72,8 @@ class NumberCoding(ColumnCoding):
 
     def encode_cell(self, name: str, value: Any, markers: Markers) -> Cell:
         if self.reads_arrays and type(value) in PLAIN_NUMBERS:
-            if value is None or (markers.words and value in markers.numbers):
-                return [math.nan], None
-            if type(value) is not int or abs(value) < LONG:  # a longer one may overflow
-                return [float(value)], None
+            is_gap = value is None or (markers.words and float(value) in markers.numbers)
+            return [math.nan if is_gap else float(value)], None
         return super().encode_cell(name, value, markers)
 
     def drift(self, training: ColumnProfile) -> ColumnDrift:

@@ -313,11 +313,9 @@ class Records(Features):
 
     def check_names(self, needed: Sequence[str], known: Set[str]) -> None:
         """Refuse a row that lacks a key and has one much like it, or has none of the keys."""
-        unknown = {
-            str(key).casefold(): key for name, key in self._keys.items() if name not in known
-        }
+        unknown = {name.casefold(): key for name, key in self._keys.items() if name not in known}
         for keys in dict.fromkeys(map(tuple, self._rows)) if unknown else ():
-            names = set(map(str, keys))
+            names = set(map(_key_name, keys))
             lacking = [name for name in needed if name not in names]
             if keys and len(known) > 1 and names.isdisjoint(known):
                 raise ValueError(
@@ -333,17 +331,22 @@ class Records(Features):
                     )
 
 
+def _key_name(key: Any) -> str:
+    """A member of an enum of text is named by its value, which it equals."""
+    return str.__str__(key) if isinstance(key, str) else str(key)
+
+
 def _find_keys(rows: Sequence[Any]) -> dict[str, Any]:
     """By their text, as a table's columns are named."""
     if others := [kind for kind in set(map(type, rows)) if not issubclass(kind, Mapping)]:
         row = next(at for at, row in enumerate(rows) if type(row) in others)
         raise TypeError(f"X is a list of dicts, but row {row} is a {type(rows[row]).__name__}.")
     keys = dict.fromkeys(chain.from_iterable(rows))
-    by_name = {str(key): key for key in keys}
+    by_name = {_key_name(key): key for key in keys}
     if len(by_name) < len(keys):
-        twin = next(key for key in keys if by_name[str(key)] != key)
+        twin = next(key for key in keys if by_name[_key_name(key)] != key)
         raise ValueError(
-            f"X has the keys {twin!r} and {by_name[str(twin)]!r}, which name one column."
+            f"X has the keys {twin!r} and {by_name[_key_name(twin)]!r}, which name one column."
         )
     return by_name
 

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from fastelm._base.blas import single_threaded_blas
 from fastelm._base.pool import Pool
 from fastelm._columns.coding import Matches
 from fastelm._columns.crosses import find_cells
@@ -59,7 +58,6 @@ class Explainer:
     It is safe to share between threads.
     """
 
-    @single_threaded_blas()
     def __init__(self, fitted: AnyFitted, typical: Typical) -> None:
         self._encoding, self._ensemble = fitted.predictor.encoding, fitted.predictor.ensemble
         self._typical = typical
@@ -78,11 +76,10 @@ class Explainer:
         self._bias = self._credits(Z, usual.cells).mean(axis=0)
         self.base = self._ensemble.outputs(Z).mean(axis=0)
 
-    def of_row(self, X: Any) -> Contributions | None:
-        """If X is one row that `Encoder.read_row` takes."""
-        if (row := self._encoding.encoder.read_row(X)) is None:
-            return None
-        return self._explain(None, _Rows(np.array(row[:1]), row[2]))
+    def of_row(self, X: Any) -> list[Contributions]:
+        """As `stream`, if X is one row that `Encoder.read_row` takes. Otherwise it is empty."""
+        row = self._encoding.encoder.read_row(X)
+        return [self._explain(None, _Rows(np.array(row[:1]), row[2]))] if row else []
 
     def stream(
         self, features: Features, pool: Pool, watch: Watch | None = None
@@ -161,7 +158,6 @@ def through(
     return values
 
 
-@single_threaded_blas()
 def given_typical(encoding: Encoding, features: Features) -> Typical:
     """As many of these rows as there are starts of walks."""
     base = encoding.encoder.base

@@ -225,7 +225,7 @@ def _stage_walker(stages: Stages, walks: Walks) -> Walker:
             each = np.zeros((n_rows, n_outputs, walks.n_players), np.float32)
             steps = aligned_empty(2 * n_leaves, PIECE), np.empty(PIECE, np.int32)
             for row, own in zip(np.ascontiguousarray(changes.T, np.float32), each, strict=True):
-                walk_row(*(row, *plan, *steps, own))
+                walk_row(*(row, *plan, *steps, own))  # as one tuple, or mypy miscounts them
             return each.swapaxes(1, 2) / np.float64(dealt.shape[1])
         padded = aligned_zeros(len(changes), -(-n_rows // WALKED_ROWS) * WALKED_ROWS)
         padded[:, :n_rows] = changes

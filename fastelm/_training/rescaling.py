@@ -102,15 +102,17 @@ def for_fuller_scores(
 def _as_if_learnt(result: FitResult, final: Predictor, raw: Raw, probe: Sample) -> np.ndarray:
     """The final model's scores, and for a rare row without the member that never learnt from it.
 
-    A split's model has learnt from every rare row that it ranks, and so scores those higher.
+    A split's model has learnt from every rare row that it ranks, and so scores those higher. The
+    step is exact for a mean of members, and slightly long for a blend with flat networks.
     """
     scores, splits = final.outputs(Z := final.encoding.transform(raw)), result.rows.splits
+    if not (splits.are_averaged and result.averaged_away):
+        return scores
     is_rare = probe.codes != np.bincount(probe.codes, probe.weight).argmax()
-    for split in range(len(splits) if splits.are_averaged and result.averaged_away else 0):
-        if (own := is_rare & (probe.folds == split)).any():
-            scores[own] += (scores[own] - result.of_split(split).outputs(Z[own])) / (
-                len(splits) - 1
-            )
+    for fold in range(len(splits)):
+        if (own := is_rare & (probe.folds == fold)).any():
+            unlearnt = result.of_split(fold).outputs(Z[own])
+            scores[own] += (scores[own] - unlearnt) / (len(splits) - 1)
     return scores
 
 

@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from datetime import UTC, date, datetime
+from enum import Enum
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,8 @@ from samples import bursts, shop_table, small
 from saving.each_model import NAMES, example
 
 import fastelm
+from fastelm._api.inspection import with_missing_words
+from fastelm._columns.encoders import TableEncoder
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastelm.DriftWarning")
 BOOSTED = dict(method="boosted", random_state=0)
@@ -54,6 +57,29 @@ def test_odd_cells(method):
     rows = [row | {name: value} for name, values in cells.items() for value in values]
     in_batches = [model.scaled_inputs([own] * 5)[0] for own in rows]
     assert_array_equal(singly(model.scaled_inputs, rows), in_batches)
+    marked = with_missing_words(model, ["-1", "xl", "2"])
+    in_batches = [marked.scaled_inputs([own] * 5)[0] for own in rows]
+    assert_array_equal(singly(marked.scaled_inputs, rows), in_batches)
+    with pytest.raises(ValueError, match="'amount' of X holds a number too large"):
+        marked.predict([row | dict(amount=10**400)])
+
+
+def test_one_dict_is_read_without_arrays(monkeypatch):
+    """Or the other tests here would compare the longer way with itself."""
+    model, X, _ = example("crossed")
+    monkeypatch.delattr(TableEncoder, "read")
+    for call in model.predict, model.scaled_inputs:
+        assert len(call(X[:1].to_dict("records"))) == 1
+
+
+def test_keys_may_be_an_enum_of_text():
+    model, X, _ = example("crossed")
+    row, keys = X[:1].to_dict("records")[0], Enum("Key", {name: name for name in X}, type=str)
+    renamed = {keys(name): value for name, value in row.items()}
+    for n_rows in 1, 5:
+        assert_array_equal(
+            model.predict_proba([renamed] * n_rows), model.predict_proba([row] * n_rows)
+        )
 
 
 def test_values_on_the_edges_of_a_cross_and_beyond_its_cells():

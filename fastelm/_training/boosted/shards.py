@@ -19,10 +19,10 @@ from fastelm._rows.census import Census
 from fastelm._rows.partitions import RowInfo
 from fastelm._rows.splits import TRAIN, VALIDATE
 from fastelm._training.objectives import Objective
-from fastelm.kernels._vectors import aligned_empty, aligned_zeros
+from fastelm.kernels._vectors import aligned_empty
 from fastelm.kernels.gradients import differentiate
 from fastelm.kernels.rules import add_ramps, draw_rows, lay_features, sum_over_rules, take_features
-from fastelm.kernels.stages import STRIP, Stages, add_stages
+from fastelm.kernels.stages import STRIP, Stages, add_stages, apply_links
 from .features import ByteFeatures
 from .layout import WEIGHT_RANGE
 
@@ -136,11 +136,9 @@ class Loader:
             lay_features(inputs, *self.features[:4], first_row + first, aligned_empty(STRIP), laid)
             features[:, own] = laid
             for member, (links, stages) in enumerate(self.starts):
-                found = aligned_zeros(len(links), laid.shape[1])
+                apply_links(inputs, links, found := aligned_empty(len(links), laid.shape[1]))
                 add_stages(inputs, *stages, reach_scratch(stages), found)
-                # Unlike BLAS, einsum gives a row the same sum wherever it lies in a block.
-                of_links = np.einsum("oc,scr->osr", links, inputs).reshape(found.shape)
-                scores[member, :, own] = found + of_links
+                scores[member, :, own] = found
 
         rows, is_real = rows[places], np.arange(len(places)) < len(Z)
         weight = (info.weights(rows) / self.unit_weight).clip(*WEIGHT_RANGE) * is_real
