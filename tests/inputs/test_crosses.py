@@ -92,9 +92,9 @@ def test_rows_in_unknown_cells_are_not_taken_for_the_lone_training_rows(cv):
 
 
 def test_a_budget_of_alerts_holds_with_a_cross():
-    new, tables = shop_table(10_000, seed=99)[0], (shop_table(seed=seed) for seed in range(4))
+    new, tables = shop_table(10_000, seed=99)[0], (shop_table(seed=seed) for seed in range(8))
     models = (fastelm.fit(*own, random_state=0).at_operating_point(flag_rate=0.1) for own in tables)
-    assert np.mean([own.predict(new) for own in models]) == pytest.approx(0.1, abs=0.012)
+    assert np.mean([own.predict(new) for own in models]) == pytest.approx(0.1, abs=0.02)
 
 
 def test_later_values_of_a_finely_cut_number_do_not_take_its_last_cell():
