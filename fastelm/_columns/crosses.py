@@ -174,12 +174,11 @@ class CrossedEncoder(Encoder):
             cell = 0
             for source, size, edges in factors:
                 if edges is None:
-                    cell = cell * size + levels[source] + 1
+                    digit = levels[source] + 1
                 else:
                     value = encoded[source]
-                    cell = cell * size + (
-                        bisect_right(edges, value) if value == value else size - 1
-                    )
+                    digit = bisect_right(edges, value) if value == value else size - 1
+                cell = cell * size + digit
             found.append(cell)
             at = bisect_right(cells, cell) - 1
             encoded += scores[at if cells[at] == cell else -1].tolist()

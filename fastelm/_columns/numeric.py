@@ -9,14 +9,7 @@ import numpy as np
 from fastelm._base.fields import Document, Fields
 from fastelm._base.onnx_graph import Graph, Value, refusal
 from fastelm._data.columns import PLAIN_NUMBERS, Column
-from fastelm._data.numbers import (
-    ANY_SIGN,
-    PLAIN,
-    UNITS,
-    NumberFormat,
-    are_merged,
-    find_offset,
-)
+from fastelm._data.numbers import ANY_SIGN, PLAIN, UNITS, NumberFormat, are_merged, find_offset
 from fastelm._data.row_identity import are_row_numbers, may_be_row_numbers
 from fastelm._data.spelling import Markers
 from .coding import Cell, ColumnCoding, InputColumn, TableSample, TrainingCoding, onnx_numbers

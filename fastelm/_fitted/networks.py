@@ -204,9 +204,8 @@ class BoostedNetwork(BaseNetwork):
             score_rows(np.ascontiguousarray(Z, np.float64), *arrays, *written)
             return scores.astype(np.float64)
         inputs = as_inputs(Z, padded(np.arange(len(Z))))
-        apply_links(
-            inputs, self.links, scores := aligned_empty(len(self.links), len(inputs) * STRIP)
-        )
+        scores = aligned_empty(len(self.links), len(inputs) * STRIP)
+        apply_links(inputs, self.links, scores)
         add_stages(inputs, *self.stages, reach_scratch(self.stages), scores)
         if self.rules:
             add_rules(inputs, *self.rules, scores)
