@@ -35,7 +35,7 @@ def _fit_both(method: str, table: str) -> tuple[fastelm.Model, Any, list[Any], l
 
 
 def _report_latency(
-    work: str, peer: str, target: float, *sides: tuple[Callable[[Any], Any], Sequence[Any]]
+    work: str, peer: str, target: float | None, *sides: tuple[Callable[[Any], Any], Sequence[Any]]
 ) -> None:
     """Each side is a function and its rows. The first round isn't counted."""
     seconds: list[list[float]] = [[] for _ in sides]
@@ -54,7 +54,7 @@ def array_row(method: str) -> None:
     _, train, (X, _) = next(outer_splits(workloads.keel("yeast5"), [0]))
     ours, theirs, rows = fit_ours(method, *train), peers.lightgbm().fit(*train), list(X[:, None])
     sides = (ours.predict_proba, rows), (partial(theirs.booster_.predict, num_threads=1), rows)
-    _report_latency("Predict one row of yeast5", "LightGBM", 1, *sides)
+    _report_latency("Predict one row of yeast5", "LightGBM", None, *sides)
 
 
 def dict_row(method: str) -> None:
