@@ -102,7 +102,7 @@ def file_sizes(method: str) -> None:
 
 
 def payments(method: str) -> None:
-    """LightGBM takes about a quarter of an hour."""
+    """LightGBM takes over ten minutes."""
     train, (X, _) = (large_tasks.payments(_PAYMENTS, part) for part in (0, -1))
     ours, theirs = fit_ours(method, *train), large_tasks.fit_lightgbm(*train, max(THREADS))
     jobs = [partial(ours.predict_proba, X, n_jobs=max(THREADS)), partial(theirs, X)]
