@@ -61,7 +61,7 @@ def pack(version: int, document: Document) -> list[Any]:
     if len(text) > _MAX_HEADER_BYTES:
         raise ValueError("The model's column names and labels take over 64 MiB, too much to save.")
     parts: list[Any] = [text, *(array.reshape(-1).view(np.uint8) for array in arrays.values())]
-    prefix, stream = _PREFIX.pack(_MAGIC, version, len(text)), zlib.compressobj(zlib.Z_BEST_SPEED)
+    prefix, stream = _PREFIX.pack(_MAGIC, version, len(text)), zlib.compressobj()
     contents = [prefix, *filter(None, map(stream.compress, parts)), stream.flush()]
     digest = hashlib.sha256()
     for content in contents:

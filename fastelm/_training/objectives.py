@@ -440,7 +440,7 @@ def _spread_of(head: TargetHead, result: FitResult, of_y: Units) -> Spread:
 class SquaredError(Regression):
     suits_least_squares = True
     gradient_kernel = squared_error
-    max_step = np.inf  # its Newton step is exact
+    max_step = 2.0  # in standard deviations: one far target would else throw its neighbours off
 
     def loss(self, scores: np.ndarray, codes: np.ndarray, responses: np.ndarray) -> np.ndarray:
         return ((scores - responses) ** 2).sum(axis=0)

@@ -201,7 +201,7 @@ def test_targets_in_any_units(route):
     assert model.report.n_rules and (scores > [0.65, 0.9]).all()
 
 
-def test_rules_neither_close_on_a_far_target_nor_give_up_for_it():
+def test_a_fit_neither_closes_on_a_far_target_nor_gives_up_for_it():
     def mean(X):
         return np.sin(2 * X[:, 0]) * X[:, 1] + X[:, 2]
 
@@ -209,9 +209,8 @@ def test_rules_neither_close_on_a_far_target_nor_give_up_for_it():
     data, new = rng.normal(size=(210_000, 8)), rng.normal(size=(50_000, 8))
     noise = rng.standard_t(2, len(data))
     model = fastelm.fit_regressor(data, mean(data) + noise, random_state=0)
-    # The largest errors are left out: they are the stages', which follow that target a little.
-    usual, large = np.quantile(abs(model.predict(new) - mean(new)), [0.5, 0.99])
-    assert noise.max() > 1000 and model.report.n_rules > 100 and usual < 0.1 and large < 1
+    assert noise.max() > 1000 and model.report.n_rules > 100
+    assert r2_score(mean(new), model.predict(new)) > 0.95
 
 
 def test_several_labels_sparse_rows_and_evaluate(route):

@@ -15,6 +15,8 @@ from ..rows import ScaledBlock, TrainingRows
 _OFF_CENTRE = 1.5
 # Anchors are rounded to this, or the biases of the nodes beside a row would give away its values.
 _ANCHOR_STEP = 1 / 7
+# Random weights need no precision, and with so few bits a wide model's file is half the size.
+_WEIGHT_BITS = 8
 # Wider data is whitened by this many rows, which bounds the eigenproblems.
 _MAX_RANK = 1024
 
@@ -112,6 +114,8 @@ class Anchors(NamedTuple):
 
     def place(self, weights: np.ndarray, rng: Generator) -> Layer:
         """A layer of these nodes, given their biases, and an intercept."""
+        step = np.ldexp(1.0, np.frexp(np.abs(weights).max(axis=1, keepdims=True))[1] - _WEIGHT_BITS)
+        weights = np.rint(weights / step) * step + 0.0  # which turns -0 into 0
         rows = self.Z[draw_by_weight(self.order, self.cumulative, len(weights), rng)]
         rows = np.rint(rows / _ANCHOR_STEP) * _ANCHOR_STEP
         side = np.where(rng.random(len(weights)) < 0.5, -_OFF_CENTRE, _OFF_CENTRE)
