@@ -28,11 +28,11 @@ _EXAMPLES = """examples:
   fastelm report fraud.model june.csv -o report.html
 
 exit codes:
-  0 done, 2 wrong flags, 3 unusable data or model, 4 a file can't be opened or written,
+  0 done, 2 wrong options, 3 unusable data or model, 4 a file can't be opened or written,
   5 an extra is not installed or the kernels can't run, 6 out of memory,
   129 hung up, 130 interrupted, 141 output closed, 143 terminated
 
-Run `fastelm COMMAND --help` for a command's flags."""
+Run `fastelm COMMAND --help` for a command's options."""
 
 Flags = dict[str, dict[str, Any]]  # by name, the options of `add_argument`
 

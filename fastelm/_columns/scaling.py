@@ -16,7 +16,7 @@ from fastelm._base.forking import cached_property
 from fastelm._base.onnx_graph import Graph, Value
 from fastelm._data.numbers import LONG
 from fastelm.kernels.scaling import SCALED_ROWS, find_knots, pool_values, scale_rows, widen_range
-from fastelm.kernels.single_rows import FEW_ROWS, scale_each_row
+from fastelm.kernels.single_rows import scale_row
 
 Range = tuple[np.ndarray, np.ndarray]
 _RAMPS = 16
@@ -80,8 +80,8 @@ class Scaler:
     def scale(self, encoded: np.ndarray) -> np.ndarray:
         X = np.ascontiguousarray(encoded, np.float64)
         given, Z = (X, self.linear, self.flagged, self.ramps), np.empty((len(X), self.width))
-        if len(X) <= FEW_ROWS:
-            is_finite = scale_each_row(*given, Z)
+        if len(X) == 1:
+            is_finite = scale_row(*given, Z)
         else:
             is_finite = scale_rows(*given, np.zeros((2, SCALED_ROWS)), Z)
         if not is_finite:

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastelm._base.fields import Document, Fields, expect
-from fastelm._base.forking import cached_property
+from fastelm._base.forking import cached_property, no_fork
 from fastelm._base.onnx_graph import Graph, Value
 from fastelm._data.arrays import (
     Raw,
@@ -70,7 +70,8 @@ class WideEncoder(Encoder):
         return self.encode_with(self.as_matrix(raw), self.by_presence, self.by_value), {}
 
     def as_matrix(self, raw: Raw) -> Any:
-        from scipy.sparse import csr_array
+        with no_fork:
+            from scipy.sparse import csr_array
 
         matrix = as_csr(raw) if is_sparse(raw) else csr_array(dense_numbers(raw, self.n_features))
         check_width(matrix.shape[1], self.n_features)

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import accumulate, groupby
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from fastelm._base.forking import cached_property, no_fork
-from fastelm.kernels._vectors import aligned_empty
+from fastelm.kernels._vectors import PIECE, aligned_empty
 from fastelm.kernels.rules import Rules, add_rules
-from fastelm.kernels.single_rows import FEW_ROWS, QUEUE_ROWS, score_rows
+from fastelm.kernels.single_rows import score_row
 from fastelm.kernels.stages import STRIP, Stages, add_stages, apply_links, lay_strips
 from .layer import TILE_NODES, Layer
 from .outputs import signs, winners
@@ -168,18 +168,6 @@ def join_gates(parts: Sequence[Gates]) -> Gates:
     return type(parts[0])(np.concatenate([parts[0].bounds[:1], *ends]), *others)
 
 
-def as_stages(rules: Rules, n_outputs: int) -> Stages:
-    """Each rule as a tree, whose last leaf is reached through the rule's gates."""
-    n_rules, depth = rules.biases.shape
-    used, shape = 2 ** np.arange(1, depth + 1) - 2, (n_rules, 2**depth - 1)
-    n_terms, biases = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
-    n_terms[:, used], biases[:, used] = np.diff(rules.bounds).reshape(n_rules, depth), rules.biases
-    leaves = np.zeros((n_rules, n_outputs, 2**depth), np.float32)
-    leaves[np.arange(n_rules), rules.outputs, -1] = rules.values
-    bounds = np.append(0, n_terms.cumsum()).astype(np.int32)
-    return Stages(bounds, rules.columns, rules.weights, biases, leaves)
-
-
 @dataclass(frozen=True, eq=False)
 class BoostedNetwork(BaseNetwork):
     """Direct links, stages that are each a small hidden layer of gated nodes, and perhaps rules.
@@ -197,12 +185,11 @@ class BoostedNetwork(BaseNetwork):
 
     def outputs(self, Z: np.ndarray) -> np.ndarray:
         """Every stage reads all of Z, so it is quickest for as many rows as stay in the cache."""
-        if len(Z) <= FEW_ROWS:
-            arrays, shape = self._for_rows
-            scores = np.empty((len(Z), len(self.links)), np.float32)
-            written = [np.empty(shape, np.int32), np.empty(shape, np.float32), scores]
-            score_rows(np.ascontiguousarray(Z, np.float64), *arrays, *written)
-            return scores.astype(np.float64)
+        if len(Z) == 1:
+            (weights, biases), scores = self._for_row, np.empty(len(self.links), np.float32)
+            given: Any = Z.astype(np.float32, "C"), *weights, biases.copy(), scores
+            score_row(*given)
+            return scores.astype(np.float64)[None]
         inputs = as_inputs(Z, padded(np.arange(len(Z))))
         scores = aligned_empty(len(self.links), len(inputs) * STRIP)
         apply_links(inputs, self.links, scores)
@@ -212,10 +199,18 @@ class BoostedNetwork(BaseNetwork):
         return scores[:, : len(Z)].T.astype(np.float64, order="C")
 
     @cached_property
-    def _for_rows(self) -> tuple[tuple[np.ndarray, ...], tuple[int, int]]:
-        """The weights as `score_rows` takes them, and the shape of its queue."""
-        weights = self.links, *self.stages, *(self.rules or _NO_RULES)
-        return weights, (QUEUE_ROWS, self.stages.biases.size + 1)
+    def _for_row(self) -> tuple[tuple[Any, ...], np.ndarray]:
+        """The weights as `score_row` takes them, and the start of its `values`."""
+        stages, rules = self.stages, self.rules or _NO_RULES
+        each = ((np.diff(own[0]), own[1], own[2], own[3].ravel()) for own in (stages, rules))
+        n_terms, columns, weights, biases = map(np.concatenate, zip(*each, strict=True))
+        gates = np.arange(len(biases), dtype=np.int32).repeat(n_terms)
+        # Every gate's first term, then every second one: no sum then waits for the one before.
+        order = (np.arange(len(gates)) - gates.searchsorted(gates)).argsort(kind="stable")
+        terms, room = (gates[order], columns[order], weights[order]), 2 * stages.leaves.shape[2]
+        of_rules = rules.outputs, rules.values, rules.biases.shape[1]
+        values = np.pad(biases, (0, room + -(len(biases) + room) % PIECE))
+        return (self.links, *terms, stages.leaves, *of_rules), values
 
     def hidden(self, Z: np.ndarray) -> np.ndarray:
         """In the order of `as_nodes`."""

@@ -21,8 +21,9 @@ from scipy.sparse import csr_array
 from fastelm._columns.crosses import Cross
 from fastelm._columns.encoding import Encoding
 from fastelm._columns.sparse import WideEncoder
-from fastelm._fitted.networks import BoostedNetwork, DenseNetwork, Ensemble, as_stages
+from fastelm._fitted.networks import BoostedNetwork, DenseNetwork, Ensemble
 from fastelm.kernels._vectors import PIECE, aligned_empty, aligned_zeros
+from fastelm.kernels.rules import Rules
 from fastelm.kernels.stages import Stages
 from fastelm.kernels.walks import WALKED_ROWS, walk_nodes, walk_row, walk_stages
 
@@ -152,8 +153,20 @@ def plan_walkers(ensemble: Ensemble, walks: Walks) -> list[Walker]:
     for network in boosted:
         walkers += [_link_walker(network.links, walks), _stage_walker(network.stages, walks)]
         if network.rules:
-            walkers.append(_stage_walker(as_stages(network.rules, len(network.links)), walks))
+            walkers.append(_stage_walker(_as_stages(network.rules, len(network.links)), walks))
     return walkers
+
+
+def _as_stages(rules: Rules, n_outputs: int) -> Stages:
+    """Each rule as a tree, whose last leaf is reached through the rule's gates."""
+    n_rules, depth = rules.biases.shape
+    used, shape = 2 ** np.arange(1, depth + 1) - 2, (n_rules, 2**depth - 1)
+    n_terms, biases = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
+    n_terms[:, used], biases[:, used] = np.diff(rules.bounds).reshape(n_rules, depth), rules.biases
+    leaves = np.zeros((n_rules, n_outputs, 2**depth), np.float32)
+    leaves[np.arange(n_rules), rules.outputs, -1] = rules.values
+    bounds = np.append(0, n_terms.cumsum()).astype(np.int32)
+    return Stages(bounds, rules.columns, rules.weights, biases, leaves)
 
 
 def _deal(n_parts: int, wanted: float, fewest: int) -> np.ndarray:
@@ -252,10 +265,14 @@ def _plan_stages(trees: Stages, walks: Walks, dealt: np.ndarray) -> tuple[np.nda
     term_gates = np.repeat(np.arange(biases.size), np.diff(bounds))
     stages, gates = np.divmod(term_gates[terms], n_gates)
 
+    # In order of their lengths, so that the processor can predict where each walk ends.
+    counts = np.bincount(stages, minlength=n_stages)
+    by_length = counts.argsort(kind="stable")
+
     moves, befores, own_weights, starts = [], [], [], []
     for of_stage in dealt.T:
         walk = of_stage[stages]
-        order = np.lexsort((walks.turns[walk, kinds], stages))
+        order = np.lexsort((walks.turns[walk, kinds], stages, counts[stages]))
         walk, kind = walk[order], kinds[order]
         moves.append(
             np.column_stack([gates[order], walks.sources[walk, kind], walks.players[kind]])
@@ -263,11 +280,11 @@ def _plan_stages(trees: Stages, walks: Walks, dealt: np.ndarray) -> tuple[np.nda
         befores.append(walks.befores[walk, kind])
         own_weights.append(weights[terms[order]])
         values = weights * walks.starts[of_stage[term_gates // n_gates], columns]
-        starts.append(biases + np.bincount(term_gates, values, biases.size).reshape(biases.shape))
-    counts = np.tile(np.bincount(stages, minlength=n_stages), dealt.shape[1])
+        sums = np.bincount(term_gates, values, biases.size).reshape(biases.shape)
+        starts.append((biases + sums)[by_length])
     return (
-        np.append(0, counts.cumsum()).astype(np.int32),
+        np.append(0, np.tile(counts[by_length], dealt.shape[1]).cumsum()).astype(np.int32),
         np.concatenate(moves, dtype=np.int32),
         *(np.concatenate(parts, dtype=np.float32) for parts in (befores, own_weights, starts)),
-        np.tile(np.arange(n_stages, dtype=np.int32), dealt.shape[1]),
+        np.tile(by_length.astype(np.int32), dealt.shape[1]),
     )

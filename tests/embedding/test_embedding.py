@@ -63,7 +63,9 @@ def test_a_child_fits_although_a_thread_was_caught_in_a_first_prediction(tmp_pat
         import pickle, signal, threading
 
         def work():
-            return pickle.loads(saved).predict(X[:9])
+            model = pickle.loads(saved)
+            model.explain(X[:1]), model.predict(X[:1])
+            return model.predict(X[:9])
 
         def pause(frame, event, argument):
             if event == "call" and frame.f_back and "fastelm" in frame.f_code.co_filename:
@@ -109,10 +111,12 @@ def test_a_fork_waits_for_every_import_that_a_call_makes(tmp_path):
                     print(name)
 
         table = pd.DataFrame(X).assign(shop=np.where(X[:, 2] > 0, "a", "b"))
+        row = table[:1].to_dict("records")
         sys.meta_path.insert(0, Finder())
         model = fastelm.fit(table, y, random_state=0, progress=True)
         model.assess(table, y, by="shop"), model.check(table), model.transform(table[:9])
         model.to_onnx(io.BytesIO())
+        model.predict(row), model.explain(row).reasons(0)
         print("done")
     """
     assert run(tmp_path, script) == ["done"]

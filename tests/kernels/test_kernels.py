@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from fastelm.kernels import confusion, folds, least_squares, oddities, projection, scaling
 from fastelm.kernels.activations import SIGMOID
-from fastelm.kernels.single_rows import scale_each_row
+from fastelm.kernels.single_rows import scale_row
 
 PRECISIONS = [(np.float64, 1e-12), (np.float32, 2e-4)]
 SEEDS = range(8)
@@ -236,11 +236,12 @@ def test_range_and_scaling():
     expected = np.column_stack([scaled, np.isnan(X[:, 1]), *ranked, np.ones(50)])
     np.testing.assert_allclose(Z, np.nan_to_num(expected), atol=1e-14)
     singly = np.full(Z.shape, np.nan)
-    assert scale_each_row(X, linear, np.array([1]), ramps, singly)
+    for row in range(len(X)):
+        assert scale_row(X[[row]], linear, np.array([1]), ramps, singly[row : row + 1])
     np.testing.assert_array_equal(singly, Z)
     X[9, 2] = -np.inf
     assert not scaling.scale_rows(X, linear, np.array([1]), ramps, work, Z)
-    assert not scale_each_row(X, linear, np.array([1]), ramps, Z)
+    assert not scale_row(X[[9]], linear, np.array([1]), ramps, Z[:1])
 
 
 @pytest.mark.parametrize("seed", SEEDS)
