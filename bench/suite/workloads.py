@@ -5,12 +5,14 @@ import os
 import subprocess
 import sys
 import time
+from compileall import compile_dir
 from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+import fastelm
 from fastelm.datasets import load_keel, read_images
 from .methods import OURS
 
@@ -174,6 +176,8 @@ def first_prediction(path: str, row: dict[str, Any]) -> str:
 
 def process_seconds(code: str, cache: str) -> float:
     """Wall time of a new Python process, whose kernel cache is in the folder `cache`."""
+    # An installed package has its bytecode, as the peers do. An editable one must write it.
+    compile_dir(Path(fastelm.__file__).parent, quiet=1)
     start = time.perf_counter()
     subprocess.run(
         [sys.executable, "-c", code], env={**os.environ, "NUMBA_CACHE_DIR": cache}, check=True

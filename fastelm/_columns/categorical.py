@@ -164,6 +164,9 @@ class CategoryCoding(ColumnCoding):
         return LevelMatch(positions, codes, values, found)
 
     def encode_cell(self, name: str, value: Any, markers: Markers) -> Cell:
+        is_plain = type(value) is str and not markers.words
+        if is_plain and (cell := self._met_cells.get(value)):
+            return cell
         if type(value) is str and not self.of_numbers:
             text: Level = value
         elif type(value) in PLAIN_NUMBERS and (value is None or value != value):
@@ -179,7 +182,15 @@ class CategoryCoding(ColumnCoding):
             flags[at] = 1.0
         elif at < 0 and self.unknown_flags is not None:
             flags = self.unknown_flags.tolist()
-        return flags + self._padded_scores[at].tolist(), at
+        cell = flags + self._padded_scores[at].tolist(), at
+        if is_plain and at >= 0 and self.levels[at] == value:
+            self._met_cells[value] = cell
+        return cell
+
+    @cached_property
+    def _met_cells(self) -> dict[str, Cell]:
+        """By level. Other texts aren't kept, or a service's memory would grow without end."""
+        return {}
 
     def encode_levels(self, positions: np.ndarray, out: np.ndarray) -> LevelMatch:
         self._write(positions, out)

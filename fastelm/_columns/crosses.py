@@ -113,13 +113,13 @@ class Cross:
 
     def locate(self, cells: np.ndarray) -> np.ndarray:
         """Each one's position in `self.cells`, or -1."""
-        if self._lookup is not None:
-            return self._lookup[cells]
+        if self.lookup is not None:
+            return self.lookup[cells]
         positions = self.cells.searchsorted(cells)
         return np.where(self.cells.take(positions, mode="clip") == cells, positions, -1)
 
     @cached_property
-    def _lookup(self) -> np.ndarray | None:
+    def lookup(self) -> np.ndarray | None:
         if (n_cells := count_cells(self.factors)) > _MOST_LOOKUP_CELLS:
             return None
         lookup = np.full(n_cells, -1, np.int32)
@@ -169,34 +169,42 @@ class CrossedEncoder(Encoder):
     def read_row(self, raw: Raw) -> Row | None:
         if (row := self._base.read_row(raw)) is None:
             return None
-        encoded, levels, found = row
-        for factors, cells, scores in self._for_rows:
+        (encoded, levels, found), (factors, crosses), bins = row, self._for_rows, []
+        for source, size, edges in factors:
+            if edges is None:
+                bins.append(levels[source] + 1)
+            else:
+                value = encoded[source]
+                bins.append(bisect_right(edges, value) if value == value else size - 1)
+        for digits, lookup, cells, scores, width in crosses:
             cell = 0
-            for source, size, edges in factors:
-                if edges is None:
-                    digit = levels[source] + 1
-                else:
-                    value = encoded[source]
-                    digit = bisect_right(edges, value) if value == value else size - 1
-                cell = cell * size + digit
+            for factor, size in digits:
+                cell = cell * size + bins[factor]
             found.append(cell)
-            at = bisect_right(cells, cell) - 1
-            encoded += scores[at if cells[at] == cell else -1].tolist()
+            if lookup:
+                at = lookup[cell]
+            elif cells[at := bisect_right(cells, cell) - 1] != cell:
+                at = -1
+            encoded += scores[at * width : (at + 1) * width or None]
         return row
 
     @cached_property
-    def _for_rows(self) -> list[tuple[list[Any], Any, np.ndarray]]:
-        """Each cross as `read_row` wants it. A factor's source is its input or its column."""
+    def _for_rows(self) -> tuple[list[Any], list[Any]]:
+        """The distinct factors, and the crosses. A factor's source is its input or its column."""
+        factors = {factor.key: factor for own in self.crosses for factor in own.factors}
 
-        def plain(factor: Factor) -> tuple[int, int, list[float] | None]:
-            if factor.edges is None:
-                return factor.input, factor.size, None
-            return self._base.starts[factor.input] + factor.part, factor.size, factor.edges.tolist()
+        def of_factor(own: Factor) -> tuple[int, int, list[float] | None]:
+            if own.edges is None:
+                return own.input, own.size, None
+            return self._base.starts[own.input] + own.part, own.size, own.edges.tolist()
 
-        return [
-            (list(map(plain, own.factors)), array("q", own.cells.tolist()), own.padded_scores)
-            for own in self.crosses
-        ]
+        def of_cross(own: Cross) -> tuple[Any, ...]:
+            digits = [(list(factors).index(factor.key), factor.size) for factor in own.factors]
+            lookup = own.lookup is not None and array("i", own.lookup.tobytes())
+            scores = array("d", own.padded_scores.tobytes())
+            return digits, lookup, array("q", own.cells.tolist()), scores, own.scores.shape[1]
+
+        return list(map(of_factor, factors.values())), list(map(of_cross, self.crosses))
 
     def extend(self, encoded: np.ndarray, matches: Matches) -> np.ndarray:
         found = zip(self.crosses, self.locate(encoded, matches), strict=True)

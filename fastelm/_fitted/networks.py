@@ -5,23 +5,21 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import accumulate, groupby
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 
 from fastelm._base.forking import cached_property, no_fork
-from fastelm.kernels._vectors import PIECE, aligned_empty
+from fastelm.kernels._vectors import aligned_empty
 from fastelm.kernels.rules import Rules, add_rules
-from fastelm.kernels.single_rows import score_row
 from fastelm.kernels.stages import STRIP, Stages, add_stages, apply_links, lay_strips
 from .layer import TILE_NODES, Layer
 from .outputs import signs, winners
+from .single_rows import RowScorer
 
 Gates = TypeVar("Gates", Stages, Rules)
 
 _TERM_FLOPS = 1  # a gate's term takes about as long as this many operations in BLAS
-_NO_CODES, _NO_VALUES = np.empty(0, np.int32), np.empty(0, np.float32)
-_NO_RULES = Rules(_NO_CODES, _NO_CODES, _NO_VALUES, _NO_VALUES[:, None], _NO_CODES, _NO_VALUES)
 
 
 class BaseNetwork(ABC):
@@ -186,10 +184,7 @@ class BoostedNetwork(BaseNetwork):
     def outputs(self, Z: np.ndarray) -> np.ndarray:
         """Every stage reads all of Z, so it is quickest for as many rows as stay in the cache."""
         if len(Z) == 1:
-            (weights, biases), scores = self._for_row, np.empty(len(self.links), np.float32)
-            given: Any = Z.astype(np.float32, "C"), *weights, biases.copy(), scores
-            score_row(*given)
-            return scores.astype(np.float64)[None]
+            return self._row_scorer.outputs(Z)
         inputs = as_inputs(Z, padded(np.arange(len(Z))))
         scores = aligned_empty(len(self.links), len(inputs) * STRIP)
         apply_links(inputs, self.links, scores)
@@ -199,18 +194,8 @@ class BoostedNetwork(BaseNetwork):
         return scores[:, : len(Z)].T.astype(np.float64, order="C")
 
     @cached_property
-    def _for_row(self) -> tuple[tuple[Any, ...], np.ndarray]:
-        """The weights as `score_row` takes them, and the start of its `values`."""
-        stages, rules = self.stages, self.rules or _NO_RULES
-        each = ((np.diff(own[0]), own[1], own[2], own[3].ravel()) for own in (stages, rules))
-        n_terms, columns, weights, biases = map(np.concatenate, zip(*each, strict=True))
-        gates = np.arange(len(biases), dtype=np.int32).repeat(n_terms)
-        # Every gate's first term, then every second one: no sum then waits for the one before.
-        order = (np.arange(len(gates)) - gates.searchsorted(gates)).argsort(kind="stable")
-        terms, room = (gates[order], columns[order], weights[order]), 2 * stages.leaves.shape[2]
-        of_rules = rules.outputs, rules.values, rules.biases.shape[1]
-        values = np.pad(biases, (0, room + -(len(biases) + room) % PIECE))
-        return (self.links, *terms, stages.leaves, *of_rules), values
+    def _row_scorer(self) -> RowScorer:
+        return RowScorer(self.links, self.stages, self.rules)
 
     def hidden(self, Z: np.ndarray) -> np.ndarray:
         """In the order of `as_nodes`."""

@@ -1,7 +1,8 @@
 """Scale and score one row, where the kernels for many would spend most of their time on padding.
 
 Each sum takes the steps that those kernels take, in their order, so a row's result is the same to
-the last bit. Indices are unsigned, since Numba checks a signed one for wrapping round.
+the last bit. The hottest indices are unsigned, since Numba checks a signed one for wrapping round.
+A model compiles only one of the last two kernels, which shortens a cold start.
 """
 
 import math
@@ -52,67 +53,78 @@ def scale_row(X: Floats2, linear: Floats2, flagged: Indices, ramps: Floats3, Z: 
 
 
 @kernel
-def score_row(
-    Z: Singles2,
-    links: Singles2,
-    gates: Codes,
-    columns: Codes,
-    weights: Singles,
-    leaves: Singles3,
-    rule_outputs: Codes,
-    rule_values: Singles,
-    rule_gates: int,
-    values: SinglesOut,
-    scores: SinglesOut,
+def open_row(
+    Z: Singles2, sums: Codes, columns: Codes, weights: Singles, n_gates: int, values: SinglesOut
 ) -> None:
-    """Fill `scores` for a Z of one row, from the links, the stages and the rules.
+    """Term k adds weights[k] times its column of Z to values[sums[k]].
 
-    `values` is overwritten. It must hold the biases of the stages' gates, then those of the rules',
-    and then room for a stage's gates and leaves, up to a multiple of `PIECE`. Term k adds
-    weights[k] times its column of Z to values[gates[k]]. Each rule has `rule_gates` gates.
+    The first `n_gates`, a multiple of `PIECE`, are then clipped. A row reaches only about a sixth
+    of them. But skipping the others takes up to twice as long, since the processor can't predict
+    which they are.
+    """
+    keep_loops_plain()
+    for term in range(len(sums)):
+        values[np.uint32(sums[term])] += Z[0, np.uint32(columns[term])] * weights[term]
+    for first in range(0, n_gates, PIECE):
+        store(values, first, clip_to_unit(load(values, first, PIECE)))
 
-    A row reaches only about a sixth of the gates. But skipping the others takes up to twice as
-    long, since the processor can't predict which they are.
+
+@kernel
+def fold_row(leaves: Singles2, rule_values: Singles, rule_gates: int, values: SinglesOut) -> None:
+    """Add a network's stages and rules to its one output, the last of `values`.
+
+    A vector holds the same gate of several stages or rules, so both are padded to a multiple of
+    `PIECE`. `leaves` is (leaves, stages). `values` begins with the opened gates, as (gates,
+    stages) and then (gates, rules), and is overwritten.
+    """
+    keep_loops_plain()
+    n_leaves, n_stages = leaves.shape
+    n_rules, of_rules = len(rule_values), (n_leaves - 1) * n_stages
+    for gate in range(n_leaves - 2, -1, -1):
+        for stage in range(0, n_stages, PIECE):
+            place, side = gate * n_stages + stage, (2 * gate + 1) * n_stages + stage
+            opened = load(values, place, PIECE)
+            if side >= of_rules:
+                low = load(leaves, side - of_rules, PIECE)
+                high = load(leaves, side - of_rules + n_stages, PIECE)
+                store(values, place, low + opened * (high - low))
+            else:
+                kept, passed = load(values, side, PIECE), load(values, side + n_stages, PIECE)
+                store(values, place, kept - opened * kept + opened * passed)
+    for rule in range(0, n_rules, PIECE):
+        product = load(rule_values, rule, PIECE)
+        for gate in range(rule_gates):
+            product *= load(values, of_rules + gate * n_rules + rule, PIECE)
+        store(values, n_stages + rule, product)
+    total = values[-1]
+    for part in range(np.uint64(n_stages + n_rules)):
+        total += values[part]
+    values[-1] = total
+
+
+@kernel
+def route_row(
+    leaves: Singles3, rule_values: Singles, rule_gates: int, rule_outputs: Codes, values: SinglesOut
+) -> None:
+    """As `fold_row`, for several outputs, and with `leaves` as `Stages` has them.
+
+    Before the outputs, `values` has room for a stage's gates and leaves.
     """
     keep_loops_plain()
     n_stages, n_outputs, n_leaves = leaves.shape
-    n_gates, n_rules = np.uint64(n_leaves - 1), len(rule_values)
-    of_rules = values[n_stages * (n_leaves - 1) :]
-    reach = of_rules[n_rules * rule_gates :]
-    for term in range(len(gates)):
-        values[np.uint32(gates[term])] += Z[0, np.uint32(columns[term])] * weights[term]
-    for first in range(0, len(values), PIECE):
-        store(values, first, clip_to_unit(load(values, first, PIECE)))
-    for output in range(n_outputs):
-        total = np.float32(0)
-        for column in range(Z.shape[1]):
-            total += Z[0, column] * links[output, column]
-        scores[output] = total
-    for stage in range(n_stages):
-        opened, half = values[stage * (n_leaves - 1) :], n_gates >> _ONE
-        if n_outputs == 1:  # from the leaves up, as `add_stages` takes one output
-            for at in range(half + _ONE):
-                low, high = leaves[stage, 0, at + at], leaves[stage, 0, at + at + _ONE]
-                opened[half + at] = low + opened[half + at] * (high - low)
-            while half:
-                kept, passed = opened[half + half - _ONE], opened[half + half]
-                half -= _ONE
-                opened[half] = kept - opened[half] * kept + opened[half] * passed
-            scores[0] += opened[0]
-            continue
+    n_gates, step = np.uint64(n_leaves - 1), np.uint64(n_stages + -n_stages % PIECE)
+    scores, reach = values[-n_outputs:], values[-n_outputs - 2 * n_leaves :]
+    of_rules = values[n_gates * step :]
+    for stage in range(np.uint64(n_stages)):
         reach[0] = 1
         for gate in range(n_gates):
-            passed, side = reach[gate] * opened[gate], gate + gate + _ONE
+            passed, side = reach[gate] * values[gate * step + stage], gate + gate + _ONE
             reach[side], reach[side + _ONE] = reach[gate] - passed, passed
         for leaf in range(n_gates + _ONE):
             for output in range(n_outputs if reach[n_gates + leaf] else 0):
                 scores[output] += reach[n_gates + leaf] * leaves[stage, output, leaf]
-    last, total = 0, scores[0]  # a sum is quicker in a register than in memory
-    for rule in range(n_rules):
-        if rule_outputs[rule] != last:
-            scores[last], last, total = total, rule_outputs[rule], scores[rule_outputs[rule]]
+    for rule in range(len(rule_outputs)):
         product = rule_values[rule]
-        for level in range(rule_gates):
-            product *= of_rules[np.uint64(rule * rule_gates + level)]
-        total += product
-    scores[last] = total
+        for gate in range(rule_gates):
+            product *= of_rules[np.uint64(gate * len(rule_values) + rule)]
+        scores[rule_outputs[rule]] += product

@@ -8,6 +8,7 @@ import numba
 import numpy as np
 import pytest
 
+from fastelm._fitted.single_rows import RowScorer
 from fastelm._training.boosted.directions import Inputs, start_search
 from fastelm._training.boosted.limits import NO_LIMITS
 from fastelm._training.boosted.member import Plan
@@ -16,8 +17,7 @@ from fastelm.kernels import crosses, directions, gates, gradients, rounds, stage
 from fastelm.kernels._compile import OPTIONS
 from fastelm.kernels._vectors import PIECE
 from fastelm.kernels.directions import DRAWS, LANES, MAX_TERMS
-from fastelm.kernels.rules import add_rules
-from fastelm.kernels.single_rows import score_row
+from fastelm.kernels.rules import Rules, add_rules
 from fastelm.kernels.stages import STRIP
 
 pytestmark = pytest.mark.parametrize("seed", range(8))
@@ -83,23 +83,15 @@ def test_apply_links(seed):
     np.testing.assert_allclose(scores, links @ t.Z.T, **CLOSE)
 
 
-def test_score_row(seed):
+def test_the_kernels_for_one_row(seed):
     t, n_rules = Trees(seed, 40), 5 * seed
     width, normal = t.Z.shape[1], lambda *shape: singles(t.rng.normal(size=shape))
     links, leaves = normal(t.n_outputs, width), normal(40, t.n_outputs, t.n_gates + 1)
     terms, biases = random_terms(t.rng, 3 * n_rules, width), normal(n_rules, 3)
     outputs, values = codes(t.rng.integers(t.n_outputs, size=n_rules)), normal(n_rules)
     trees, chains = (*t.terms, t.biases, leaves), (*terms, biases, outputs, values)
-    n_terms, columns, weights = (
-        np.concatenate(own)
-        for own in zip(*((np.diff(b), c, w) for b, c, w in (t.terms, terms)), strict=True)
-    )
-    gates, scores = codes(np.arange(len(n_terms)).repeat(n_terms)), blank(len(t.Z), t.n_outputs)
-    starts = np.concatenate([t.biases.ravel(), biases.ravel(), blank(2 * t.n_gates + 1)])
-    starts = np.pad(starts, (0, -len(starts) % PIECE))
-    for z, own in zip(singles(t.Z), scores, strict=True):
-        network = links, gates, columns, weights, leaves, outputs, values, 3
-        score_row(z[None], *network, starts.copy(), own)
+    scorer = RowScorer(links, stages.Stages(*trees), Rules(*chains) if n_rules else None)
+    scores = np.vstack([scorer.outputs(z[None]) for z in t.Z])
 
     opened = np.clip(t.Z @ twins.dense(*terms, width).T + biases.ravel(), 0, 1)
     products = opened.reshape(len(t.Z), n_rules, 3).prod(axis=2) * values
