@@ -12,6 +12,7 @@ from fastelm._training.boosted.limits import NO_LIMITS
 from fastelm._training.boosted.rules import search_rules
 from fastelm._training.boosted.settings import BoostSettings, RuleSettings
 from fastelm.kernels import (
+    bins,
     confusion,
     crosses,
     directions,
@@ -134,8 +135,11 @@ class Block(_Kernel):
 
     def time_scale_rows(self) -> None:
         linear, ramps = np.ones((4, 31)), np.ones((16, 4, 31))
-        out = np.zeros((2, scaling.SCALED_ROWS)), np.empty((len(self.Z), 63))
+        out = aligned_zeros(2, scaling.SCALED_ROWS, dtype=float), np.empty((len(self.Z), 63))
         scaling.scale_rows(self.Z, linear, np.arange(0), ramps, *out)
+
+    def time_count_edges(self) -> None:
+        bins.count_edges(np.linspace(-1, 1, 300), self.Z.ravel(), np.zeros(self.Z.size, np.int64))
 
     def time_widen_range(self) -> None:
         scaling.widen_range(self.Z, self.rows, np.zeros(31), np.zeros(31))

@@ -19,6 +19,7 @@ from fastelm._base.onnx_graph import Graph, Value
 from fastelm._data.arrays import Raw, block_rows
 from fastelm._data.columns import Levels
 from fastelm._rows.cross_folds import Sources
+from fastelm.kernels.bins import count_edges
 from .coding import ColumnCounters, Matches
 from .encoders import Encoder, Origins, Row, TrainingEncoder
 from .sparse import WideEncoder
@@ -66,13 +67,12 @@ class Factor:
 
     @cached_property
     def _ends(self) -> np.ndarray:
-        return np.append(cast(np.ndarray, self.edges), np.nan)  # NaN sorts last
+        return np.append(cast(np.ndarray, self.edges), np.inf)  # which only NaN passes
 
     def bins(self, base: Encoder, encoded: np.ndarray, matches: Matches) -> np.ndarray:
         if self.edges is None:
             return matches[self.input].positions + 1
-        values = encoded[:, base.starts[self.input] + self.part]
-        return self._ends.searchsorted(values, "right")
+        return _count_edges(self._ends, encoded[:, base.starts[self.input] + self.part])
 
     def onnx_bins(
         self, graph: Graph, base: Encoder, encoded: Value, positions: dict[int, Value]
@@ -82,6 +82,12 @@ class Factor:
         column = base.starts[self.input] + self.part
         values = graph("Reshape", graph.columns(encoded, column, column + 1), [-1])
         return graph.search(self.edges, values)
+
+
+def _count_edges(edges: np.ndarray, values: np.ndarray) -> np.ndarray:
+    counts = np.zeros(len(values), np.int64)
+    count_edges(edges, np.ascontiguousarray(values, np.float64), counts)
+    return counts
 
 
 def count_cells(factors: Sequence[Factor]) -> int:
@@ -115,8 +121,12 @@ class Cross:
         """Each one's position in `self.cells`, or -1."""
         if self.lookup is not None:
             return self.lookup[cells]
-        positions = self.cells.searchsorted(cells)
-        return np.where(self.cells.take(positions, mode="clip") == cells, positions, -1)
+        positions = _count_edges(self._float_cells, cells.ravel()).reshape(cells.shape) - 1
+        return np.where(self.cells[positions] == cells, positions, -1)
+
+    @cached_property
+    def _float_cells(self) -> np.ndarray:
+        return self.cells.astype(np.float64)
 
     @cached_property
     def lookup(self) -> np.ndarray | None:
@@ -209,7 +219,7 @@ class CrossedEncoder(Encoder):
     def extend(self, encoded: np.ndarray, matches: Matches) -> np.ndarray:
         found = zip(self.crosses, self.locate(encoded, matches), strict=True)
         scores = [cross.padded_scores.take(rows, axis=0) for cross, rows in found]
-        return np.hstack([encoded, *scores])
+        return np.hstack([encoded, np.hstack(scores)])  # one pass over the wide result
 
     def locate(self, encoded: np.ndarray, matches: Matches) -> Iterator[np.ndarray]:
         """For each cross, each row's position in its `cells`, or -1."""

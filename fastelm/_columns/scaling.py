@@ -15,6 +15,7 @@ from fastelm._base.fields import Document, Fields, expect
 from fastelm._base.forking import cached_property
 from fastelm._base.onnx_graph import Graph, Value
 from fastelm._data.numbers import LONG
+from fastelm.kernels._vectors import aligned_zeros
 from fastelm.kernels.scaling import SCALED_ROWS, find_knots, pool_values, scale_rows, widen_range
 from fastelm.kernels.single_rows import scale_row
 
@@ -83,7 +84,7 @@ class Scaler:
         if len(X) == 1:
             is_finite = scale_row(*given, Z)
         else:
-            is_finite = scale_rows(*given, np.zeros((2, SCALED_ROWS)), Z)
+            is_finite = scale_rows(*given, aligned_zeros(2, SCALED_ROWS, dtype=float), Z)
         if not is_finite:
             raise InfiniteInput("X contains infinity, or a number too large for float64.")
         return Z

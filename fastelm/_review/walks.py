@@ -198,10 +198,8 @@ def _flat_walker(
 
     def walk(changes: np.ndarray) -> np.ndarray:
         parts = np.zeros((changes.shape[1], walks.n_players, n_outputs))
-        size = (_BATCHED_STEPS + 1) * n_nodes
-        steps = aligned_zeros(2 * size).view(real)[:size]
         scratch = (
-            steps,
+            aligned_zeros((_BATCHED_STEPS + 1) * n_nodes, dtype=real),
             np.empty(_BATCHED_STEPS, np.int32),
             np.empty((_BATCHED_STEPS, n_outputs), real),
         )

@@ -39,8 +39,8 @@ def aligned_empty(*shape: int, dtype: Any = np.float32) -> np.ndarray:
     return buffer[skipped : skipped + size].reshape(shape)
 
 
-def aligned_zeros(*shape: int) -> np.ndarray:
-    array = aligned_empty(*shape)
+def aligned_zeros(*shape: int, dtype: Any = np.float32) -> np.ndarray:
+    array = aligned_empty(*shape, dtype=dtype)
     array.fill(0)
     return array
 

@@ -20,7 +20,7 @@ from ._compile import (
 )
 from ._intrinsics import keep_loops_plain, prefer_wide_vectors
 
-SCALED_ROWS = 32  # at a time. Each column of them is copied out, and is then one short vector
+SCALED_ROWS = 64  # at a time. Each column of them is copied out, and is then one short vector
 
 
 @kernel

@@ -6,7 +6,7 @@ import twins
 from scipy.linalg import cho_factor, cho_solve
 from scipy.special import expit
 
-from fastelm.kernels import confusion, folds, least_squares, oddities, projection, scaling
+from fastelm.kernels import bins, confusion, folds, least_squares, oddities, projection, scaling
 from fastelm.kernels.activations import SIGMOID
 from fastelm.kernels.single_rows import scale_row
 
@@ -214,9 +214,18 @@ def test_minimum_norm(m, n, rank):
     np.testing.assert_allclose(targets[:, :n].T, twins.minimum_norm(A, T), atol=1e-11)
 
 
+@pytest.mark.parametrize("n_edges", [0, 1, 2, 3, 7, 8, 9, 1000])
+def test_count_edges(n_edges):
+    rng = np.random.default_rng(n_edges)
+    edges = np.sort(rng.integers(-500, 500, n_edges)).astype(float)
+    values = np.concatenate([edges, edges - 0.5, edges + 0.5, [-np.inf, 0, np.inf, np.nan]])
+    bins.count_edges(edges, values, counts := np.zeros(len(values), np.int64))
+    np.testing.assert_array_equal(counts, n_edges - (values[:, None] < edges).sum(axis=1))
+
+
 def test_range_and_scaling():
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(50, 3))
+    X = rng.normal(size=(150, 3))
     X[::7, 1] = np.nan
     low, high = np.full(3, np.inf), np.full(3, -np.inf)
     scaling.widen_range(X, np.arange(40), low, high)
@@ -224,7 +233,7 @@ def test_range_and_scaling():
 
     linear, Z = (
         np.array([(low + high) / 4, 4 / (high - low), [-0.5] * 3, [9] * 3]),
-        np.empty((50, 8)),
+        np.empty((150, 8)),
     )
     knots, ranks = np.sort(rng.normal(size=(2, 5, 3)), axis=1)
     widths, bases = np.diff(knots / 2, axis=0), np.tile(ranks[0] / 4, (4, 1))
@@ -233,7 +242,7 @@ def test_range_and_scaling():
     assert scaling.scale_rows(X, linear, np.array([1]), ramps, work, Z)
     ranked = [np.interp(*column) for column in zip(X.T, knots.T, ranks.T, strict=True)]
     scaled = twins.scale_to_range(X, np.array([low, high])).clip(-0.5, 9)
-    expected = np.column_stack([scaled, np.isnan(X[:, 1]), *ranked, np.ones(50)])
+    expected = np.column_stack([scaled, np.isnan(X[:, 1]), *ranked, np.ones(150)])
     np.testing.assert_allclose(Z, np.nan_to_num(expected), atol=1e-14)
     singly = np.full(Z.shape, np.nan)
     for row in range(len(X)):
