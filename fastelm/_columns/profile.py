@@ -397,13 +397,13 @@ def _imitate(base: Encoder, rows: np.ndarray, count: int) -> np.ndarray:
     for position, coding in base.categories.items():
         keys[position] = coding.level_keys(keys[position].astype(np.intp))
     keys[np.isnan(keys)] = np.inf
-    order = keys.argsort()
+    order = keys.argsort(kind="stable")
     steps = np.take_along_axis(keys, order[:, :: -(-n // _RANK_STEPS)], axis=1)
-    ranks = (keys[:, None] > steps[:, :, None]).sum(axis=1, dtype=np.float32)
+    ranks = (keys[:, None] > steps[:, :, None]).sum(axis=1, dtype=float)
     mixtures = (ranks - ranks.mean(axis=1, keepdims=True)) @ _mixing()[:n, :count]
     quantiles = order[:, (2 * np.arange(count) + 1) * n // (2 * count)]
     sources = np.empty_like(quantiles)
-    np.put_along_axis(sources, mixtures.argsort(), quantiles, axis=1)
+    np.put_along_axis(sources, mixtures.argsort(kind="stable"), quantiles, axis=1)
     return np.take_along_axis(rows, sources[inputs].T, axis=0)
 
 

@@ -188,7 +188,7 @@ def _draw_rate(
     # The smaller part decides how sure the rate is, and its rows may be lighter than the rest.
     inward, size = (-margins, is_flagged.sum()) if rate < 0.5 else (margins, (~is_flagged).sum())
     count = min(len(margins), size + _NEIGHBOURS)
-    nearest = weight[np.argpartition(inward, count - 1)[:count]]
+    nearest = weight[inward.argsort(kind="stable")[:count]]
     n_rows = nearest.sum() / max((nearest**2).sum(), 1e-30)
     n_rows /= 1 + n_rows * np.interp(min(rate, 1 - rate), _TAIL_SHARES, clustering)
     shapes = rate * n_rows + 0.5 + extra_rows + lean, (1 - rate) * n_rows + 0.5 - lean

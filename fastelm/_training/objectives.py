@@ -471,7 +471,7 @@ class Tweedie(Regression):
         self, codes: np.ndarray, responses: np.ndarray, n_outputs: int
     ) -> np.ndarray:
         """A few huge amounts would otherwise set the line."""
-        return np.log1p(responses.T)
+        return np.log1p(responses.T, dtype=float)
 
     def fit_slope(
         self, lines: np.ndarray, codes: np.ndarray, wanted: np.ndarray, weight: np.ndarray

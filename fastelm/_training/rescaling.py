@@ -118,7 +118,7 @@ def _as_if_learnt(result: FitResult, final: Predictor, raw: Raw, probe: Sample) 
 
 def _unexplained(first: np.ndarray, second: np.ndarray) -> float:
     """1 less the squared correlation of two models' ranks."""
-    first, second = (own.argsort(axis=0).argsort(axis=0) for own in (first, second))
+    first, second = (own.argsort(0, "stable").argsort(0) for own in (first, second))
     first, second = (own - own.mean(axis=0) for own in (first, second))
     product = max(0, (first * second).sum()) ** 2
     return float(max(0, 1 - product / max((first**2).sum() * (second**2).sum(), 1e-300)))
@@ -136,7 +136,7 @@ def _clock_directions(earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
 
 def _tail_shares(scores: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """(2, outputs): of the lowest few rows, and the highest. A sample's rare rows are light."""
-    ordered = weight[scores.argsort(axis=0)] / weight.sum()
+    ordered = weight[scores.argsort(0, "stable")] / weight.sum()
     return np.array([own[:_TAIL_ROWS].sum(axis=0) for own in (ordered, ordered[::-1])])
 
 
@@ -149,7 +149,7 @@ def _ranks(tail_shares: np.ndarray) -> np.ndarray:
 def _quantiles(scores: np.ndarray, weight: np.ndarray, ranks: np.ndarray) -> np.ndarray:
     quantiles = []
     for own, wanted in zip(scores.T, ranks, strict=True):
-        order = own.argsort()
+        order = own.argsort(kind="stable")
         reached = (weight[order].cumsum() - weight[order] / 2) / weight.sum()
         quantiles.append(np.interp(wanted, reached, own[order]))
     return np.array(quantiles)

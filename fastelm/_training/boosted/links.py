@@ -66,7 +66,7 @@ def _solve_ridge(
     mean = np.einsum("i,ij->j", share, X)
     X -= mean
     limits = take_limits(layout.limits, layout.linked)
-    pulls = (targets.T * share).astype(np.float32) @ X
+    pulls = np.einsum("ki,ij->kj", targets.T * share, X)
     columns = np.argsort(-np.abs(pulls).max(axis=0), kind="stable")
     columns = columns[usable(limits, len(mean))[columns]][: settings.link_columns]
     weighted = X[:, columns] * np.sqrt(share)[:, None]

@@ -15,7 +15,7 @@ from fastelm.kernels.directions import LANES, MAX_TERMS
 from fastelm.kernels.gates import RAMPS, SCRATCH_ROWS
 from fastelm.kernels.gradients import differentiate, sample_rows
 from fastelm.kernels.rounds import Chance, Rows, Step, Work, grow_stages
-from fastelm.kernels.stages import STRIP, Stages, add_stages
+from fastelm.kernels.stages import STRIP, Stages, add_stages, apply_links
 from .directions import Inputs, Winners, start_search
 from .layout import Layout, Side
 from .limits import take_limits
@@ -131,8 +131,7 @@ class Member:
         self.rounds: list[Stages] = []
         self.winners: list[Winners] = []  # after each round
         scores = aligned_empty(len(links), len(role))
-        wide = side.widened(links, layout.Z.shape[1])
-        np.matmul(wide, layout.inputs, out=scores.reshape(len(links), -1, STRIP).swapaxes(0, 1))
+        apply_links(layout.inputs, side.widened(links, layout.Z.shape[1]), scores)
         self.grown = self._validate(scores)
 
     def grow(self) -> Grown:
@@ -226,4 +225,4 @@ def disagreement(compared: Any) -> float:
 @lru_cache(8)
 def _random_tables(gentlest: float, steepest: float) -> tuple[np.ndarray, np.ndarray]:
     uniform, powers = np.random.default_rng(0).random((2, _TABLE_SIZE), np.float32)
-    return uniform, gentlest * (steepest / gentlest) ** powers
+    return uniform, (gentlest * (steepest / gentlest) ** powers.astype(float)).astype(np.float32)

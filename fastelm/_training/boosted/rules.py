@@ -17,7 +17,7 @@ from itertools import islice, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg.blas import ssyrk
+from scipy.linalg.blas import dsyrk
 
 from fastelm._fitted.networks import padded
 from fastelm._rows.census import Census
@@ -245,7 +245,7 @@ def solve_rules(
         rule_outputs(features, ramps[is_kept], x := aligned_empty(is_kept.sum(), len(curvatures)))
         x -= means[is_kept, None].astype(np.float32)
         x *= np.sqrt(curvatures)
-        gram, variances = ssyrk(1, x.T, trans=1).astype(np.float64), variances[is_kept]
+        gram, variances = dsyrk(1, x.T, trans=1), variances[is_kept]
         scales = np.sqrt(variances / (gram.diagonal() + 1e-30))
         gram *= np.outer(scales, scales)
         np.fill_diagonal(gram, (variances + settings.ridge) / settings.rate)
