@@ -59,7 +59,7 @@ _OF_LABEL = re.compile(r"label(\d{1,3})_(.+)")
 _SHARED = "encoder", "scaler", "profile"  # by labels that share their hidden layers too
 _MOST_TARGETS, _MOST_SPREAD_NODES = 1_000, 256
 _GATE_COUNTS = [2**levels - 1 for levels in range(2, 9)]  # the kernels need at least two levels
-_MOST_RULE_GATES = 6  # explanations take a rule as a full tree of this depth
+_MOST_RULE_GATES = 6  # as many as any fit gives a rule
 # With Z within ±1e12, no sum of a file's worth of these overflows float32.
 _LARGEST_WEIGHT = 1e15
 

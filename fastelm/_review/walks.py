@@ -158,15 +158,10 @@ def plan_walkers(ensemble: Ensemble, walks: Walks) -> list[Walker]:
 
 
 def _as_stages(rules: Rules, n_outputs: int) -> Stages:
-    """Each rule as a tree, whose last leaf is reached through the rule's gates."""
-    n_rules, depth = rules.biases.shape
-    used, shape = 2 ** np.arange(1, depth + 1) - 2, (n_rules, 2**depth - 1)
-    n_terms, biases = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
-    n_terms[:, used], biases[:, used] = np.diff(rules.bounds).reshape(n_rules, depth), rules.biases
-    leaves = np.zeros((n_rules, n_outputs, 2**depth), np.float32)
-    leaves[np.arange(n_rules), rules.outputs, -1] = rules.values
-    bounds = np.append(0, n_terms.cumsum()).astype(np.int32)
-    return Stages(bounds, rules.columns, rules.weights, biases, leaves)
+    """Each rule as a stage of one leaf, which is how the kernels take it."""
+    leaves = np.zeros((len(rules.values), n_outputs, 1), np.float32)
+    leaves[np.arange(len(leaves)), rules.outputs, 0] = rules.values
+    return Stages(*rules[:4], leaves)
 
 
 def _deal(n_parts: int, wanted: float, fewest: int) -> np.ndarray:
@@ -227,14 +222,14 @@ def _link_walker(links: np.ndarray, walks: Walks) -> Walker:
 
 def _stage_walker(stages: Stages, walks: Walks) -> Walker:
     leaves = stages.leaves
-    n_stages, n_outputs, n_leaves = leaves.shape
+    (n_stages, n_gates), n_outputs = stages.biases.shape, leaves.shape[1]
     dealt = _deal(n_stages, _STAGE_WALKS / n_stages, _FEWEST_STAGE_WALKS)
     plan = (*_plan_stages(stages, walks, dealt), leaves)
 
     def walk(changes: np.ndarray) -> np.ndarray:
         if (n_rows := changes.shape[1]) <= _FEW_WALKED_ROWS:
             each = np.zeros((n_rows, n_outputs, walks.n_players), np.float32)
-            steps = aligned_empty(2 * n_leaves, PIECE), np.empty(PIECE, np.int32)
+            steps = aligned_empty(2 * n_gates, PIECE), np.empty(PIECE, np.int32)
             for row, own in zip(np.ascontiguousarray(changes.T, np.float32), each, strict=True):
                 walk_row(*(row, *plan, *steps, own))  # as one tuple, or mypy miscounts them
             return each.swapaxes(1, 2) / np.float64(dealt.shape[1])
@@ -242,8 +237,8 @@ def _stage_walker(stages: Stages, walks: Walks) -> Walker:
         padded[:, :n_rows] = changes
         parts = aligned_zeros(n_outputs, walks.n_players, padded.shape[1])
         scratch = (
-            aligned_zeros(n_leaves, WALKED_ROWS),
-            aligned_zeros(n_outputs, 2 * n_leaves, WALKED_ROWS),
+            aligned_zeros(n_gates, WALKED_ROWS),
+            aligned_zeros(n_outputs, 2 * n_gates + 1, WALKED_ROWS),
         )
         walk_stages(*(padded, *plan, *scratch, parts))
         return parts.T[:n_rows] / np.float64(dealt.shape[1])

@@ -134,19 +134,22 @@ def walk_stages(
     rows), padded to a multiple of `WALKED_ROWS`, which is the last axis of the two scratch arrays:
     `inputs`, for each gate, and `values`, for each output and the tree below each gate or leaf. A
     move changes only those on the way from its gate to the root, which is what makes this quick.
+
+    A stage with one leaf is a rule. Its gates form a chain, in which each passes on to the next.
     """
     prefer_wide_vectors()
     (n_outputs, n_players, n_rows), n_gates = parts.shape, starts.shape[1]
+    is_rule = leaves.shape[2] == 1
     for walk in range(len(stages)):
         for output in range(n_outputs):
-            for leaf in range(n_gates + 1):
+            for leaf in range(leaves.shape[2]):
                 own = fill(leaves[stages[walk], output, leaf], WALKED_ROWS)
                 store(values[output], (n_gates + leaf) * WALKED_ROWS, own)
         for row in range(0, n_rows, WALKED_ROWS):
             for gate in range(n_gates - 1, -1, -1):
                 store(inputs, gate * WALKED_ROWS, fill(starts[walk, gate], WALKED_ROWS))
                 for output in range(n_outputs):
-                    _settle(inputs, values[output], gate)
+                    _settle(inputs, values[output], gate, is_rule)
             for move in range(bounds[walk], bounds[walk + 1]):
                 gate = moves[move, 0]
                 change = load(changes, moves[move, 1] * n_rows + row, WALKED_ROWS) - befores[move]
@@ -155,8 +158,8 @@ def walk_stages(
                     tree, above = values[output], gate
                     before = load(tree, 0, WALKED_ROWS)
                     while above >= 0:
-                        _settle(inputs, tree, above)
-                        above = (above - 1) >> 1
+                        _settle(inputs, tree, above, is_rule)
+                        above = above - 1 if is_rule else (above - 1) >> 1
                     credit = load(tree, 0, WALKED_ROWS) - before
                     place = (output * n_players + moves[move, 2]) * n_rows + row
                     store(parts, place, load(parts, place, WALKED_ROWS) + credit)
@@ -199,7 +202,7 @@ def walk_row(
                 store(values, place, load(values, place, PIECE) + since * weights[move])
                 players[step], move = player, move + np.uint64(1)
             for output in range(len(parts)):
-                _fold_steps(values, leaves[stages[walk], output])
+                _fold_steps(values, n_gates, leaves[stages[walk], output])
                 for at in range(np.int64(step)):
                     credit = values[n_gates, at + 1] - values[n_gates, at]
                     parts[output, np.uint32(players[at + 1])] += credit
@@ -210,10 +213,15 @@ def walk_row(
 
 
 @inlined
-def _fold_steps(values: Any, leaves: Any) -> None:
+def _fold_steps(values: Any, n_gates: Any, leaves: Any) -> None:
     """From the gates' inputs, in the first half of `values`, to their trees' in the second."""
     keep_loops_plain()
-    n_gates = len(leaves) - 1
+    if len(leaves) == 1:
+        product = fill(leaves[0], PIECE)
+        for gate in range(n_gates):
+            product *= clip_to_unit(load(values, gate * PIECE, PIECE))
+        store(values, n_gates * PIECE, product)
+        return
     for at in range(len(leaves) // 2):
         gate, kept, passed = n_gates // 2 + at, leaves[2 * at], leaves[2 * at + 1]
         opened = clip_to_unit(load(values, gate * PIECE, PIECE))
@@ -231,8 +239,11 @@ def _of(scratch: Any, node: Any) -> Any:
 
 
 @helper
-def _settle(inputs: Any, tree: Any, gate: Any) -> None:
+def _settle(inputs: Any, tree: Any, gate: Any, is_rule: Any) -> None:
     """Set a gate's value from those of its two sides."""
     prefer_wide_vectors()
-    kept, passed = _of(tree, 2 * gate + 1), _of(tree, 2 * gate + 2)
+    if is_rule:
+        kept, passed = fill(0.0, WALKED_ROWS), _of(tree, gate + 1)
+    else:
+        kept, passed = _of(tree, 2 * gate + 1), _of(tree, 2 * gate + 2)
     store(tree, gate * WALKED_ROWS, kept + clip_to_unit(_of(inputs, gate)) * (passed - kept))

@@ -55,16 +55,24 @@ def test_walk_nodes(seed, real, vote):
     np.testing.assert_allclose(parts, 1 + expected, atol=1e-9 if real is float else 1e-4)
 
 
-def test_walk_stages_and_walk_row(seed):
+def product(inputs, leaves):
+    return inputs.clip(0, 1).prod(axis=1, keepdims=True) * leaves.T
+
+
+@pytest.mark.parametrize("is_rule", [False, True])
+def test_walk_stages_and_walk_row(seed, is_rule):
     rng, n_outputs, n_gates = np.random.default_rng(seed), 1 + seed % 3, 2 ** (1 + seed % 4) - 1
+    n_gates, n_leaves = (1 + seed, 1) if is_rule else (n_gates, n_gates + 1)
     walks = changes, bounds, moves, befores = random_walks(rng, n_gates, 2 * WALKED_ROWS)
     weights, starts = rng.normal(size=len(moves)), rng.random((N_WALKS, n_gates))
-    leaves = rng.normal(size=(2, n_outputs, n_gates + 1))
+    leaves = rng.normal(size=(2, n_outputs, n_leaves))
     stages = rng.integers(2, size=N_WALKS, dtype=np.int32)
     directions = np.eye(n_gates)[moves[:, 0]] * weights[:, None]
     expected = sum(
         twins.walk_credits(
-            lambda inputs, stage=stage: twins.soft_tree(inputs, leaves[stage]),
+            lambda inputs, stage=stage: (product if is_rule else twins.soft_tree)(
+                inputs, leaves[stage]
+            ),
             starts[walk],
             steps_of(walk, *walks, directions),
             N_PLAYERS,
