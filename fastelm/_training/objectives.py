@@ -66,7 +66,9 @@ class Objective(ABC):
     has_classes: ClassVar[bool]
     suits_least_squares: ClassVar[bool]  # flat networks can lower no other loss
     gradient_kernel: ClassVar[Any]  # as `kernels.gradients` describes it
-    max_step: ClassVar[float] = 1.0  # of any row's score, by one boosted stage
+    # The most that one boosted stage moves a score, in log odds or standard deviations. A lone rare
+    # row or one far target would otherwise get a huge step, and throw its neighbours off.
+    max_step: ClassVar[float] = 1.0
     score_unit: ClassVar[float] = 1.0  # a boosted network's outputs are its scores times this
 
     # What y holds
@@ -171,7 +173,6 @@ class Classification(Objective):
 
     has_classes = suits_least_squares = True
     gradient_kernel = cross_entropy
-    max_step = 1.0  # in log odds: a lone rare row would otherwise get a huge step
     score_unit = 0.1  # keeps log odds where calibration's arcsinh is nearly linear
 
     def read_y(self, y: Any, n_rows: int | None, first_row: int) -> np.ndarray:
@@ -440,7 +441,6 @@ def _spread_of(head: TargetHead, result: FitResult, of_y: Units) -> Spread:
 class SquaredError(Regression):
     suits_least_squares = True
     gradient_kernel = squared_error
-    max_step = 2.0  # in standard deviations: one far target would else throw its neighbours off
 
     def loss(self, scores: np.ndarray, codes: np.ndarray, responses: np.ndarray) -> np.ndarray:
         return ((scores - responses) ** 2).sum(axis=0)
