@@ -67,7 +67,7 @@ class Factor:
 
     @cached_property
     def _ends(self) -> np.ndarray:
-        return np.append(cast(np.ndarray, self.edges), np.inf)  # which only NaN passes
+        return np.append(cast(np.ndarray, self.edges), np.inf)  # NaN passes it; no input is inf
 
     def bins(self, base: Encoder, encoded: np.ndarray, matches: Matches) -> np.ndarray:
         if self.edges is None:
@@ -195,7 +195,7 @@ class CrossedEncoder(Encoder):
                 at = lookup[cell]
             elif cells[at := bisect_right(cells, cell) - 1] != cell:
                 at = -1
-            encoded += scores[at * width : (at + 1) * width or None]
+            encoded += scores[at * width : (at + 1) * width or None]  # row -1 is an unseen cell's
         return row
 
     @cached_property

@@ -15,13 +15,14 @@ _NO_RULES = Rules(_NO_CODES, _NO_CODES, _NO_VALUES, _NO_VALUES[:, None], _NO_COD
 
 
 class RowScorer:
-    """It is safe to share between threads."""
+    """Gives one scaled row's outputs. It is safe to share between threads."""
 
     def __init__(self, links: np.ndarray, stages: Stages, rules: Rules | None) -> None:
         rules, (_, n_outputs, n_leaves) = rules or _NO_RULES, stages.leaves.shape
         of_stages, of_rules = _side_by_side(stages.biases), _side_by_side(rules.biases)
+        # Room follows the gates for `route_row`'s work, and then for the scores.
         self._starts = np.pad(np.append(of_stages, of_rules), (0, 2 * n_leaves + n_outputs))
-        self._scores = None, slice(-n_outputs, None)
+        self._where_scores = None, slice(-n_outputs, None)
 
         # Each gate is a sum of terms, and so are each output's links.
         outputs, linked = links.nonzero()
@@ -50,7 +51,7 @@ class RowScorer:
         given: Any = Z.astype(np.float32, "C"), *self._terms, (values := self._starts.copy())
         open_row(*given)
         self._add_nodes(values)
-        return values[self._scores].astype(np.float64)
+        return values[self._where_scores].astype(np.float64)
 
 
 def _side_by_side(array: np.ndarray) -> np.ndarray:

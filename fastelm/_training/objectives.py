@@ -66,8 +66,8 @@ class Objective(ABC):
     has_classes: ClassVar[bool]
     suits_least_squares: ClassVar[bool]  # flat networks can lower no other loss
     gradient_kernel: ClassVar[Any]  # as `kernels.gradients` describes it
-    # The most that one boosted stage moves a score, in log odds or standard deviations. A lone rare
-    # row or one far target would otherwise get a huge step, and throw its neighbours off.
+    # The most that one stage or rule moves a score, whose unit is a log or a standard deviation.
+    # A lone rare row or far target would otherwise get a huge step, and throw its neighbours off.
     max_step: ClassVar[float] = 1.0
     score_unit: ClassVar[float] = 1.0  # a boosted network's outputs are its scores times this
 

@@ -102,6 +102,10 @@ class Kernel:
         compiled = self._compiled.get((precision, activation and activation.name))
         return (compiled or self.compile(precision, activation))(*args)
 
+    def __reduce__(self) -> str:
+        """Pickle it by name, as a function is. Its machine code is of no use to another process."""
+        return self._function.__name__
+
     def compile(self, precision: str, activation: Any) -> Any:
         with no_fork:
             if (key := (precision, activation and activation.name)) not in self._compiled:

@@ -146,6 +146,14 @@ def test_predict_is_lazy():
     np.testing.assert_allclose(lazy.compute(), model.predict_proba(X), atol=1e-12)
 
 
+def test_a_model_that_has_served_one_row_goes_to_the_workers(client):
+    model = fastelm.fit(X[::10], Y[::10] > 0, method="boosted", random_state=0)
+    alone = model.predict_proba(X[:1])
+    model.explain(X[:1])
+    lazy = model.predict_proba(da.from_array(X[:101], chunks=((1, 100), 5)))
+    np.testing.assert_array_equal(client.compute(lazy).result(timeout=60)[:1], alone)
+
+
 def test_bad_input_is_named():
     spoilt = X.copy()
     spoilt[4002, 1] = np.inf
