@@ -72,13 +72,13 @@ def is_gap(level: Level) -> bool:
 
 
 def spelling_key(text: str) -> str:
-    """Equal for texts that differ only in spacing, case or Unicode form, or in how they write one
-    number, boolean, interval or instant."""
+    """Equal for texts that differ only in spacing, case, Unicode form or a period after words, or
+    in how they write one number, boolean, interval or instant."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).translate(_INVISIBLE)
     key = " ".join(text.casefold().replace("\0", "").split())
     if key[:1] not in _VALUE_STARTS:
-        return _BOOLEANS.get(key, key)
+        return _BOOLEANS.get(key, key.removesuffix("."))
     if key.isdecimal():
         return key.lstrip("0") or "0"
     if _NUMBER.fullmatch(key):

@@ -116,6 +116,7 @@ RESPELT = [
     (["02134", "00501", "10001"], [2134, 501, 10001]),
     ([2134, 501, 10001], ["02134", "00501", "10001"]),
     (["yes", "no", "n.a."], ["Yes", "NO", " n.a.\t"]),
+    (["married", "Acme Inc.", "x"], ["married.", "Acme Inc", "x"]),
     (["true", "false", "true"], [True, False, True]),
     (["Köln", "São Paulo", "x"], ["Ko\u0308ln", "São\xa0Paulo", "x\0"]),
     (
