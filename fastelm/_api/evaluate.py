@@ -175,6 +175,7 @@ def evaluate(
                         split, objective, replace(own, cv=cv, constrained_code=code), pool
                     )
                     outcomes.append(_test(model, split, testers, pool))
+                    del model  # or it would add to the next fit's peak memory
                 except ValueError as error:
                     problem = f"In the fit for outer split {split.number}: {template_of(error)}"
                     raise ParameterError(problem) from error
